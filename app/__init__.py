@@ -1,0 +1,1 @@
+"""Veilstat: a REST service for privacy-preserving analytics."""

@@ -1,0 +1,1 @@
+"""The state database: SQLite by default, PostgreSQL for replicas."""

@@ -1,0 +1,1 @@
+"""Pure types that describe a table and its privacy policy."""
