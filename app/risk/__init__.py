@@ -1,0 +1,1 @@
+"""Who in a table can be re-identified, through which columns, and how surely."""
