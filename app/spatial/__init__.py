@@ -1,0 +1,1 @@
+"""Polygons, grids and time frames. Pure: nothing here sees a row."""
