@@ -1,0 +1,75 @@
+"""One process's workers, and the housekeeping that goes on beside them."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import structlog
+from sqlalchemy import Connection, select
+
+from app.db.database import Database
+from app.db.schema import now
+from app.jobs.folders import JobFolders, remove
+from app.jobs.kinds import AnyKind
+from app.jobs.leases import Leases
+from app.jobs.queue import delete_ended
+from app.jobs.schemas import ACTIVE
+from app.jobs.tables import jobs
+from app.jobs.worker import Worker
+from app.settings import Settings
+
+log = structlog.get_logger()
+
+
+@contextmanager
+def worker_pool(settings: Settings, kinds: Sequence[AnyKind]) -> Iterator[None]:
+    """Run jobs in the background. On exit, exact jobs that are running go back in the queue."""
+    by_name = {kind.name: kind for kind in kinds}
+    if len(by_name) < len(kinds):
+        raise ValueError("Two kinds of job have the same name.")
+    stopping = threading.Event()
+    with closing(Database.open(settings)) as database:
+        leases = Leases(database, settings, by_name)
+        workers = [Worker(leases, settings, by_name, stopping) for _ in range(settings.job_workers)]
+
+        def keep_house() -> None:
+            while not stopping.wait(min(1.0, settings.job_lease_seconds / 5)):
+                try:
+                    leases.recover(alive=[held.token for w in workers if (held := w.lease)])
+                    sweep(database, settings)
+                except Exception as error:
+                    log.error("job_housekeeping_error", error=type(error).__name__)
+
+        tasks = (keep_house, *(worker.run for worker in workers))
+        threads = [threading.Thread(target=task, name="jobs") for task in tasks]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            stopping.set()
+            for thread in threads:
+                thread.join()
+
+
+def sweep(database: Database, settings: Settings) -> None:
+    """Delete expired jobs, and the files that a crash or a rolled-back request left behind."""
+    folders = JobFolders(settings)
+    expired = jobs.c.expires_at < now()
+    with database.read() as connection:
+        any_expired = connection.execute(select(jobs.c.id).where(expired)).first()
+        if not any_expired and not _orphans(connection, folders):
+            return
+    # Under the writer's lock, no request is between moving its input and committing its job.
+    with database.write() as connection:
+        delete_ended(connection, settings, expired)
+        for folder in _orphans(connection, folders):
+            remove(folder)
+
+
+def _orphans(connection: Connection, folders: JobFolders) -> list[Path]:
+    found = [*folders.inputs.glob("*"), *folders.work.glob("*")]
+    active = connection.execute(select(jobs.c.id, jobs.c.lease).where(jobs.c.status.in_(ACTIVE)))
+    in_use = {name for job in active for name in job}
+    return [folder for folder in found if folder.name not in in_use]

@@ -1,0 +1,125 @@
+"""Adding, ending and removing jobs. Every function joins its caller's write transaction.
+
+Files are deleted before that transaction commits: should it fail, personal data is gone too
+early, and not left behind with no record of it.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+
+from app.db.schema import new_id, now
+from app.errors import RateLimited
+from app.jobs.folders import JobFolders, remove
+from app.jobs.kinds import JobKind, RequestT, Source
+from app.jobs.outcomes import CANCELLED, DATA_REMOVED, RELEASE_FAILED, Outcome, Success
+from app.jobs.schemas import ACTIVE, JobStatus
+from app.jobs.tables import job_sources, jobs
+from app.settings import Settings
+
+
+def enqueue(
+    connection: Connection,
+    settings: Settings,
+    kind: JobKind[RequestT, Any],
+    request: RequestT,
+    *,
+    client_id: str,
+    sources: Sequence[Source] = (),
+    input_file: Path | None = None,
+) -> str:
+    """Queue a job and return its id. It takes `input_file` away, even if it is refused."""
+    job_id = new_id()
+    if input_file is not None:
+        JobFolders(settings).adopt_input(job_id, input_file)
+    if _waiting_jobs(connection, client_id) >= settings.max_waiting_jobs:
+        remove(JobFolders(settings).inputs / job_id)
+        raise RateLimited(
+            f"You already have {settings.max_waiting_jobs} jobs waiting, which is the limit. "
+            "Let some finish, or cancel them.",
+            retry_after_seconds=10,
+        )
+    connection.execute(
+        insert(jobs).values(
+            id=job_id,
+            kind=kind.name,
+            paid=kind.paid,
+            client_id=client_id,
+            status=JobStatus.QUEUED,
+            request=request.model_dump_json(by_alias=True, round_trip=True),
+            progress=0,
+            files=[],
+            crashes=0,
+            created_at=now(),
+        )
+    )
+    for source in set(sources):
+        connection.execute(insert(job_sources).values(job_id=job_id, **asdict(source)))
+    return job_id
+
+
+def _waiting_jobs(connection: Connection, client_id: str) -> int:
+    waiting = (jobs.c.client_id == client_id) & (jobs.c.status == JobStatus.QUEUED)
+    return connection.execute(select(func.count()).where(waiting)).scalar_one()
+
+
+def end(connection: Connection, settings: Settings, job_id: str, outcome: Outcome) -> None:
+    """The one way for a job to end. It takes the lease away, which stops a worker that has it."""
+    this_job = (jobs.c.id == job_id) & jobs.c.status.in_(ACTIVE)
+    job = connection.execute(select(jobs.c.paid, jobs.c.lease).where(this_job)).first()
+    if job is None:
+        return
+    folders = JobFolders(settings)
+    ending = update(jobs).where(this_job).values(request=None, stage=None, lease=None)
+    if not job.paid:
+        ending = ending.values(expires_at=now() + timedelta(days=settings.exact_result_days))
+    if isinstance(outcome, Success):
+        folders.publish(job_id, job.lease)
+        ending = ending.values(
+            status=JobStatus.DONE, progress=1, result=outcome.result_json, files=outcome.files
+        )
+    else:
+        remove(folders.results / job_id)  # from a worker that died between rename and commit
+        cancelled = outcome in (CANCELLED, DATA_REMOVED)
+        shown = RELEASE_FAILED if job.paid and not cancelled else outcome
+        ending = ending.values(
+            status=JobStatus.CANCELLED if cancelled else JobStatus.FAILED,
+            error=shown.detail,
+            error_code=shown.code,
+        )
+    connection.execute(ending)
+    remove(folders.inputs / job_id)
+    if job.lease is not None:
+        remove(folders.work / job.lease)
+
+
+def purge(
+    connection: Connection,
+    settings: Settings,
+    *,
+    dataset_id: str,
+    version_ids: Collection[str] | None = None,
+) -> int:
+    """Stop or delete the exact jobs that read a dataset, or these versions of it. Counts them."""
+    readers = select(job_sources.c.job_id).where(job_sources.c.dataset_id == dataset_id)
+    if version_ids is not None:
+        readers = readers.where(job_sources.c.version_id.in_(version_ids))
+    affected = jobs.c.id.in_(readers) & ~jobs.c.paid
+    deleted = delete_ended(connection, settings, affected)
+    active = connection.scalars(select(jobs.c.id).where(affected, jobs.c.status.in_(ACTIVE))).all()
+    for job_id in active:
+        end(connection, settings, job_id, DATA_REMOVED)
+    return deleted + len(active)
+
+
+def delete_ended(connection: Connection, settings: Settings, which: ColumnElement[bool]) -> int:
+    """Delete exact jobs that have ended, with their files. Paid ones are never deleted."""
+    deletion = delete(jobs).where(which, ~jobs.c.paid, jobs.c.status.not_in(ACTIVE))
+    job_ids = connection.scalars(deletion.returning(jobs.c.id)).all()
+    for job_id in job_ids:
+        remove(JobFolders(settings).results / job_id)
+    return len(job_ids)

@@ -1,0 +1,106 @@
+"""Following, cancelling and deleting jobs, and downloading their files."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Response
+from fastapi.responses import FileResponse
+
+from app.api.dependencies import DatabaseDep, SettingsDep
+from app.api.schemas import Name
+from app.clients.access import CallerDep
+from app.errors import Conflict
+from app.jobs import queue, reading
+from app.jobs.answers import JobsDep
+from app.jobs.outcomes import CANCELLED
+from app.jobs.schemas import AnyJob, JobList, JobStatus, JobSummary
+from app.jobs.tables import jobs as jobs_table
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+JobId = Annotated[str, Path(pattern=r"^[^\x00]*$")]  # PostgreSQL refuses to compare a NUL
+
+_MEDIA_TYPES = {
+    ".csv": "text/csv",
+    ".geojson": "application/geo+json",
+    ".gpx": "application/gpx+xml",
+    ".html": "text/html",
+    ".json": "application/json",
+}
+# A report quotes users' text, so it never gets the service's origin, and is never cached.
+_FILE_HEADERS = {
+    "Content-Security-Policy": "sandbox allow-scripts",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+@router.get("")
+def list_jobs(
+    database: DatabaseDep,
+    caller: CallerDep,
+    status: JobStatus | None = None,
+    kind: Name | None = None,
+    dataset: Name | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+) -> JobList:
+    """Your jobs, without their results. The admin sees everybody's."""
+    with database.read() as connection:
+        found = reading.list_jobs(
+            connection,
+            caller,
+            status=status,
+            kind=kind,
+            dataset=dataset,
+            limit=limit,
+            offset=offset,
+        )
+    return JobList(jobs=found)
+
+
+@router.get("/{id}", response_model=AnyJob)
+async def get_job(id: JobId, jobs: JobsDep) -> Response:
+    """A job's state and, once it is done, its result."""
+    return jobs.answer(id, unfinished_status=200)
+
+
+@router.get(
+    "/{id}/files/{name}",
+    response_class=FileResponse,
+    responses={200: {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}}},
+)
+def download_job_file(
+    id: JobId, name: str, database: DatabaseDep, settings: SettingsDep, caller: CallerDep
+) -> FileResponse:
+    """One of the files of a job that is done."""
+    path = reading.result_file(database, settings, caller, id, name)
+    media_type = _MEDIA_TYPES.get(path.suffix, "application/octet-stream")
+    return FileResponse(path, filename=name, media_type=media_type, headers=_FILE_HEADERS)
+
+
+@router.post("/{id}/cancel")
+def cancel_job(
+    id: JobId, database: DatabaseDep, settings: SettingsDep, caller: CallerDep
+) -> JobSummary:
+    """Stop a job. Its charge, if it has one, stands. A job that has ended is left as it is."""
+    with database.write() as connection:
+        reading.find_job(connection, caller, id)
+        queue.end(connection, settings, id, CANCELLED)
+        return reading.find_job(connection, caller, id)
+
+
+@router.delete("/{id}")
+def delete_job(
+    id: JobId, database: DatabaseDep, settings: SettingsDep, caller: CallerDep
+) -> JobSummary:
+    """Stop a job if it has not ended, and delete it with its result and files."""
+    with database.write() as connection:
+        if reading.find_job(connection, caller, id).paid:
+            raise Conflict(
+                "A job that was paid for from a budget is kept for good. "
+                f"To stop it while it runs, use POST /v1/jobs/{id}/cancel."
+            )
+        queue.end(connection, settings, id, CANCELLED)
+        job = reading.find_job(connection, caller, id)
+        queue.delete_ended(connection, settings, jobs_table.c.id == id)
+    return job

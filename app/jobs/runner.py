@@ -1,0 +1,138 @@
+"""The warm process in which handlers run. It can be killed at any time, and publishes nothing."""
+
+import gc
+import multiprocessing
+import os
+import pkgutil
+import signal
+import threading
+import traceback
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+
+import psutil
+
+from app.db.database import Database
+from app.errors import VeilstatError
+from app.jobs.folders import JobFolders, seal
+from app.jobs.kinds import AnyKind, JobContext
+from app.jobs.leases import Lease
+from app.jobs.outcomes import Failure, Outcome, Success, unexpected
+from app.settings import Settings
+
+
+@dataclass(frozen=True)
+class Progress:
+    fraction: float
+    stage: str | None
+
+
+@dataclass(frozen=True)
+class Finished:
+    outcome: Outcome
+    stack: str | None = None
+    """Where a handler raised. Never its message, which can quote the data."""
+
+
+class RunnerDied(Exception):
+    pass
+
+
+class Runner:
+    """The worker's handle on that process."""
+
+    def __init__(self, settings: Settings, kinds: Mapping[str, AnyKind]) -> None:
+        context = multiprocessing.get_context("spawn")  # a server's threads do not survive a fork
+        self._pipe, far_end = context.Pipe()
+        self._process = context.Process(target=_serve, args=(far_end, settings, kinds))
+        self._process.start()
+        far_end.close()
+
+    def is_alive(self) -> bool:
+        return self._process.is_alive()
+
+    def start(self, lease: Lease) -> None:
+        try:
+            self._pipe.send(lease)
+        except OSError as error:
+            raise RunnerDied from error
+
+    def receive(self, timeout: float) -> Progress | Finished | None:
+        try:
+            return self._pipe.recv() if self._pipe.poll(timeout) else None
+        except (EOFError, OSError) as error:
+            raise RunnerDied from error
+
+    def memory_bytes(self) -> int:
+        try:
+            return psutil.Process(self._process.pid).memory_info().rss
+        except psutil.NoSuchProcess:
+            return 0
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
+
+
+def _serve(pipe: Connection, settings: Settings, kinds: Mapping[str, AnyKind]) -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.SIG_IGN)  # sent to the whole group; the worker decides
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    warnings.simplefilter("ignore")  # a library's warning can quote the data
+    database = Database.open(settings)
+    cold = list(kinds.values())
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            while cold and not pipe.poll():
+                with suppress(Exception):  # a job of that kind will report it
+                    pkgutil.resolve_name(cold.pop(0).handler)
+            lease = pipe.recv()
+            pipe.send(_run(lease, kinds[lease.kind], settings, database, pipe))
+            gc.collect()
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        wait([parent.sentinel])
+        os._exit(1)
+
+
+def _run(
+    lease: Lease, kind: AnyKind, settings: Settings, database: Database, pipe: Connection
+) -> Finished:
+    sending = threading.Lock()
+
+    def send_progress(fraction: float, stage: str | None) -> None:
+        with sending:  # a handler may report from several threads
+            pipe.send(Progress(fraction, stage))
+
+    folders = JobFolders(settings)
+    job = JobContext(
+        id=lease.job_id,
+        settings=settings,
+        database=database,
+        input_file=folders.input_file(lease.job_id),
+        scratch_dir=folders.scratch_dir(lease.token),
+        output_dir=folders.output_dir(lease.token),
+        on_progress=send_progress,
+    )
+    try:
+        job.scratch_dir.mkdir(parents=True)
+        job.output_dir.mkdir()
+        handler = pkgutil.resolve_name(kind.handler)
+        job.progress(0)  # starts the clock
+        result = handler(kind.request.model_validate_json(lease.request_json), job)
+        result_json = kind.result.model_validate(result).model_dump_json(by_alias=True)
+        return Finished(Success(result_json, seal(job.output_dir)))
+    except VeilstatError as error:
+        return Finished(Failure(error.code, error.detail), _stack(error) if kind.paid else None)
+    except Exception as error:
+        return Finished(unexpected(error), _stack(error))
+
+
+def _stack(error: Exception) -> str:
+    return "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__
