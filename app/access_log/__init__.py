@@ -1,0 +1,1 @@
+"""Who uploaded, changed or downloaded what."""

@@ -1,0 +1,1 @@
+"""The `veilstat` command: `serve`, and a front for the Python client."""

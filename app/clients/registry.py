@@ -1,0 +1,51 @@
+"""Creates clients and looks after their keys."""
+
+from sqlalchemy import Connection, insert, select, update
+
+from app.clients.access import Caller, Role
+from app.clients.keys import hash_key, new_key
+from app.clients.tables import clients
+from app.db.schema import new_id, now
+from app.errors import Conflict, NotFound
+
+FIRST_ADMIN = "admin"
+
+
+def find_client(connection: Connection, name: str) -> Caller:
+    row = connection.execute(select(clients).where(clients.c.name == name)).first()
+    if row is None:
+        raise NotFound(f"There is no client {name!r}. The admin creates clients.")
+    return Caller(row.id, row.name, Role(row.role))
+
+
+def create_client(connection: Connection, name: str, role: Role) -> str:
+    """Returns the new client's key, which is not kept."""
+    if _exists(connection, name):
+        raise Conflict(f"A client {name!r} exists. Rotate its key, or choose another name.")
+    key = new_key()
+    connection.execute(
+        insert(clients).values(
+            id=new_id(), name=name, role=role, key_hash=hash_key(key), created_at=now()
+        )
+    )
+    return key
+
+
+def set_key(connection: Connection, name: str, key: str | None) -> None:
+    key_hash = key and hash_key(key)
+    connection.execute(update(clients).where(clients.c.name == name).values(key_hash=key_hash))
+
+
+def ensure_admin(connection: Connection, configured_key: str | None) -> str | None:
+    """Makes sure of a way in. Returns a key if one had to be made, to be shown this once."""
+    made = None
+    if not _exists(connection, FIRST_ADMIN):
+        made = create_client(connection, FIRST_ADMIN, Role.ADMIN)
+    if configured_key is None:
+        return made
+    set_key(connection, FIRST_ADMIN, configured_key)
+    return None
+
+
+def _exists(connection: Connection, name: str) -> bool:
+    return connection.scalar(select(clients.c.id).where(clients.c.name == name)) is not None

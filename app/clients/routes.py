@@ -1,0 +1,82 @@
+from sqlalchemy import delete, select
+
+from app.access_log.events import record
+from app.api.dependencies import DatabaseDep, SettingsDep
+from app.api.problems import documented
+from app.api.schemas import Name
+from app.clients import registry
+from app.clients.access import AdminDep, CallerDep, Role, closed_router
+from app.clients.keys import new_key
+from app.clients.schemas import ClientList, ClientSummary, ClientWithKey, Identity, NewClient
+from app.clients.tables import clients
+from app.errors import Conflict
+
+router = closed_router("clients")
+
+
+@router.post("/clients", status_code=201, responses=documented(Conflict))
+def create_client(body: NewClient, admin: AdminDep, database: DatabaseDep) -> ClientWithKey:
+    """Create a client and its key."""
+    with database.write() as connection:
+        key = registry.create_client(connection, body.name, body.role)
+        detail = f"{body.name} ({body.role})"
+        record(connection, actor=admin.name, action="create_client", detail=detail)
+    return ClientWithKey(name=body.name, role=body.role, key=key)
+
+
+@router.get("/clients")
+def list_clients(_admin: AdminDep, database: DatabaseDep) -> ClientList:
+    """List all clients."""
+    with database.read() as connection:
+        rows = connection.execute(select(clients).order_by(clients.c.name)).mappings().all()
+    return ClientList(clients=[ClientSummary(**row, revoked=not row["key_hash"]) for row in rows])
+
+
+@router.get("/me")
+async def get_identity(caller: CallerDep) -> Identity:
+    """Whose key this is."""
+    return Identity(name=caller.name, role=caller.role)
+
+
+@router.post("/clients/{name}/key", responses=documented(Conflict))
+def rotate_key(
+    name: Name, caller: CallerDep, database: DatabaseDep, settings: SettingsDep
+) -> ClientWithKey:
+    """Replace a key; the old one stops working at once. A client may rotate its own."""
+    if name != caller.name:
+        caller.require(Role.ADMIN)
+    if name == registry.FIRST_ADMIN and settings.admin_key is not None:
+        raise Conflict("This key comes from VEILSTAT_ADMIN_KEY. Change it there and restart.")
+    key = new_key()
+    with database.write() as connection:
+        client = registry.find_client(connection, name)
+        registry.set_key(connection, name, key)
+        record(connection, actor=caller.name, action="rotate_key", detail=name)
+    return ClientWithKey(name=name, role=client.role, key=key)
+
+
+@router.delete("/clients/{name}/key", responses=documented(Conflict))
+def revoke_key(name: Name, admin: AdminDep, database: DatabaseDep) -> Identity:
+    """Shut a client out, keeping its datasets and budgets. Rotating the key lets it back in."""
+    _protect_first_admin(name)
+    with database.write() as connection:
+        client = registry.find_client(connection, name)
+        registry.set_key(connection, name, None)
+        record(connection, actor=admin.name, action="revoke_key", detail=name)
+    return Identity(name=name, role=client.role)
+
+
+@router.delete("/clients/{name}", responses=documented(Conflict))
+def delete_client(name: Name, admin: AdminDep, database: DatabaseDep) -> Identity:
+    """Delete a client and its budgets. What it owned passes to the admin; spent stays spent."""
+    _protect_first_admin(name)
+    with database.write() as connection:
+        client = registry.find_client(connection, name)
+        connection.execute(delete(clients).where(clients.c.id == client.id))
+        record(connection, actor=admin.name, action="delete_client", detail=name)
+    return Identity(name=name, role=client.role)
+
+
+def _protect_first_admin(name: str) -> None:
+    if name == registry.FIRST_ADMIN:
+        raise Conflict("The first admin cannot be shut out. Rotate its key instead.")

@@ -1,0 +1,24 @@
+"""Clients and their keys."""
+
+from veilstat_client.transport import Json, Resource, path
+
+
+class Clients(Resource):
+    def create(self, name: str, *, role: str) -> Json:
+        """The reply's `key` is shown this once."""
+        return self._transport.json("POST", path("clients"), json={"name": name, "role": role})
+
+    def list(self) -> list[Json]:
+        return list(self._transport.json("GET", path("clients"))["clients"])
+
+    def me(self) -> Json:
+        return self._transport.json("GET", path("me"))
+
+    def rotate_key(self, name: str) -> Json:
+        return self._transport.json("POST", path("clients", name, "key"))
+
+    def revoke_key(self, name: str) -> Json:
+        return self._transport.json("DELETE", path("clients", name, "key"))
+
+    def delete(self, name: str) -> Json:
+        return self._transport.json("DELETE", path("clients", name))

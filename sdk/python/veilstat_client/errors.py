@@ -1,0 +1,86 @@
+"""The exceptions that the client raises.
+
+VeilstatError
+    Unreachable           no reply, even after retries
+    Refusal               the service sent a problem document
+        Unauthorized  Forbidden  BudgetExhausted  NotFound  Conflict
+        TooLarge  InvalidRequest  RateLimited  ServerError
+"""
+
+import httpx
+
+
+class VeilstatError(Exception):
+    """The base of every exception that this package raises."""
+
+
+class Unreachable(VeilstatError):
+    """The service did not reply."""
+
+
+class Refusal(VeilstatError):
+    def __init__(self, detail: str, *, status: int, code: str, field: str | None = None) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.status = status
+        self.code = code
+        self.field = field
+
+
+class Unauthorized(Refusal):
+    """The key is missing, rotated or revoked."""
+
+
+class Forbidden(Refusal):
+    """The key's role does not allow this."""
+
+
+class BudgetExhausted(Refusal):
+    """Your budget, or the dataset's total, does not cover the request. Nothing was charged."""
+
+
+class NotFound(Refusal):
+    """It does not exist, or this key may not know of it."""
+
+
+class Conflict(Refusal):
+    """The request contradicts what is stored."""
+
+
+class TooLarge(Refusal):
+    """The request is over a limit on size."""
+
+
+class InvalidRequest(Refusal):
+    """`field` says which part of the request is at fault."""
+
+
+class RateLimited(Refusal):
+    """Too many requests, even after waiting."""
+
+
+class ServerError(Refusal):
+    """The service failed or cannot reach its database."""
+
+
+_BY_STATUS: dict[int, type[Refusal]] = {
+    401: Unauthorized,
+    403: Forbidden,
+    404: NotFound,
+    409: Conflict,
+    413: TooLarge,
+    422: InvalidRequest,
+    429: RateLimited,
+}
+
+
+def refusal_from(response: httpx.Response) -> Refusal:
+    status = response.status_code
+    if response.headers.get("content-type") == "application/problem+json":
+        problem = response.json()
+    else:  # from a proxy, or another service at that address
+        problem = {"code": "unknown", "detail": f"{response.url} answered with status {status}."}
+    kind = _BY_STATUS.get(status, ServerError if status >= 500 else Refusal)
+    if problem["code"] == "budget_exhausted":
+        kind = BudgetExhausted
+    return kind(problem["detail"], status=status, code=problem["code"], field=problem.get("field"))
