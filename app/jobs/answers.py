@@ -13,8 +13,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
 from app.api.dependencies import DatabaseDep, SettingsDep
+from app.api.problems import documented
 from app.clients.access import Caller, CallerDep
 from app.db.database import Database
+from app.errors import RateLimited, VeilstatError
 from app.jobs.kinds import AnyKind, JobKind, RequestT, Source
 from app.jobs.queue import enqueue
 from app.jobs.reading import has_ended, read_job
@@ -26,13 +28,16 @@ MAX_WAIT_SECONDS = 3600
 _WAIT = re.compile(r'(?:^|[,;])\s*wait\s*=\s*"?(\d+(?:\.\d+)?)', re.IGNORECASE)
 
 
-def job_route(kind: AnyKind) -> dict[str, Any]:
-    """Keyword arguments for a route's decorator, which document the job and its typed result."""
+def job_route(kind: AnyKind, *errors: type[VeilstatError]) -> dict[str, Any]:
+    """Arguments for a route's decorator that document its job, typed result and extra errors."""
     model = Job.__class_getitem__(kind.result)
     return {
         "response_model": model,
         "response_description": "The job, which has ended",
-        "responses": {202: {"model": model, "description": "The job, queued or running"}},
+        "responses": {
+            202: {"model": model, "description": "The job, queued or running"},
+            **documented(RateLimited, *errors),
+        },
     }
 
 

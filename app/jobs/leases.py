@@ -39,7 +39,7 @@ class Leases:
         self._next_job = (
             select(jobs.c.id, jobs.c.kind, jobs.c.paid, jobs.c.request)
             .where(jobs.c.status == JobStatus.QUEUED, jobs.c.kind.in_(list(kinds)))
-            .order_by(last_turn.scalar_subquery().nulls_first(), jobs.c.created_at)
+            .order_by(last_turn.scalar_subquery().nulls_first(), jobs.c.serial)
             .limit(1)
         )
 

@@ -38,8 +38,8 @@ def worker_pool(settings: Settings, kinds: Sequence[AnyKind]) -> Iterator[None]:
                 try:
                     leases.recover(alive=[held.token for w in workers if (held := w.lease)])
                     sweep(database, settings)
-                except Exception as error:
-                    log.error("job_housekeeping_error", error=type(error).__name__)
+                except Exception:
+                    log.exception("job_housekeeping_error")
 
         tasks = (keep_house, *(worker.run for worker in workers))
         threads = [threading.Thread(target=task, name="jobs") for task in tasks]

@@ -4,6 +4,7 @@ Files are deleted before that transaction commits: should it fail, personal data
 early, and not left behind with no record of it.
 """
 
+import time
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from datetime import timedelta
@@ -46,6 +47,7 @@ def enqueue(
     connection.execute(
         insert(jobs).values(
             id=job_id,
+            serial=_next_serial(connection),
             kind=kind.name,
             paid=kind.paid,
             client_id=client_id,
@@ -60,6 +62,12 @@ def enqueue(
     for source in set(sources):
         connection.execute(insert(job_sources).values(job_id=job_id, **asdict(source)))
     return job_id
+
+
+def _next_serial(connection: Connection) -> int:
+    """Rises with the clock: a plain count would tell a caller of other clients' jobs."""
+    last: int = connection.scalar(select(func.max(jobs.c.serial))) or 0
+    return max(last + 1, time.time_ns() // 1000)
 
 
 def _waiting_jobs(connection: Connection, client_id: str) -> int:

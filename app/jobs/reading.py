@@ -4,17 +4,17 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, select
 
 from app.access_log import events
-from app.clients.access import Caller
+from app.api.paging import Page
+from app.clients.access import Caller, Role
 from app.db.database import Database
 from app.db.schema import now
 from app.errors import Conflict, NotFound
 from app.jobs.folders import JobFolders
-from app.jobs.schemas import AnyJob, JobStatus, JobSummary
+from app.jobs.schemas import AnyJob, JobList, JobStatus, JobSummary
 from app.jobs.tables import job_sources, jobs
 from app.settings import Settings
 
@@ -22,7 +22,8 @@ _SUMMARY = select(*(jobs.c[name] for name in JobSummary.model_fields if name in 
 
 
 def find_job(connection: Connection, caller: Caller, job_id: str) -> JobSummary:
-    rows = connection.execute(_SUMMARY.where(jobs.c.id == job_id, _visible_to(caller))).all()
+    query = _SUMMARY.where(jobs.c.id == job_id, _visible_to(caller))
+    rows = connection.execute(query).mappings().all()
     if not rows:
         raise _no_such_job()
     return _summaries(connection, rows)[0]
@@ -31,14 +32,13 @@ def find_job(connection: Connection, caller: Caller, job_id: str) -> JobSummary:
 def list_jobs(
     connection: Connection,
     caller: Caller,
+    page: Page,
     *,
     status: JobStatus | None,
     kind: str | None,
     dataset: str | None,
-    limit: int,
-    offset: int,
-) -> list[JobSummary]:
-    query = _SUMMARY.where(_visible_to(caller))
+) -> JobList:
+    query = _SUMMARY.add_columns(jobs.c.serial).where(_visible_to(caller))
     if status is not None:
         query = query.where(jobs.c.status == status)
     if kind is not None:
@@ -46,8 +46,8 @@ def list_jobs(
     if dataset is not None:
         readers = select(job_sources.c.job_id).where(job_sources.c.dataset_name == dataset)
         query = query.where(jobs.c.id.in_(readers))
-    page = query.order_by(jobs.c.created_at.desc(), jobs.c.id).limit(limit).offset(offset)
-    return _summaries(connection, connection.execute(page).all())
+    rows, before = page.fetch(connection, query, jobs.c.serial)
+    return JobList(jobs=_summaries(connection, rows), next=before)
 
 
 def has_ended(database: Database, caller: Caller, job_id: str) -> bool:
@@ -67,7 +67,7 @@ def read_job(database: Database, caller: Caller, job_id: str) -> AnyJob:
         result_json = connection.scalar(select(jobs.c.result).where(jobs.c.id == job_id))
     if result_json is None:
         raise _no_such_job()
-    _log_access(database, caller, job, "result_read", f"{job.kind} job {job.id}")
+    _log_access(database, caller, job, "read_result", f"{job.kind} job {job.id}")
     return AnyJob(**dict(job), result=json.loads(result_json))
 
 
@@ -83,7 +83,7 @@ def result_file(
     path = JobFolders(settings).results / job.id / name
     if not path.is_file():
         raise NotFound("The job's files have been deleted. Run the job again.")
-    _log_access(database, caller, job, "file_downloaded", f"{name} of {job.kind} job {job.id}")
+    _log_access(database, caller, job, "download_file", f"{name} of {job.kind} job {job.id}")
     return path
 
 
@@ -102,15 +102,15 @@ def _log_access(
 
 def _visible_to(caller: Caller) -> ColumnElement[bool]:
     current = jobs.c.expires_at.is_(None) | (jobs.c.expires_at > now())
-    return current if caller.role == "admin" else current & (jobs.c.client_id == caller.id)
+    return current if caller.role is Role.ADMIN else current & (jobs.c.client_id == caller.id)
 
 
-def _summaries(connection: Connection, rows: Sequence[Row[Any]]) -> list[JobSummary]:
+def _summaries(connection: Connection, rows: Sequence[RowMapping]) -> list[JobSummary]:
     datasets = defaultdict(set)
-    sources = select(job_sources).where(job_sources.c.job_id.in_([row.id for row in rows]))
+    sources = select(job_sources).where(job_sources.c.job_id.in_([row["id"] for row in rows]))
     for source in connection.execute(sources):
         datasets[source.job_id].add(source.dataset_name)
-    return [JobSummary(**row._asdict(), datasets=sorted(datasets[row.id])) for row in rows]
+    return [JobSummary(**row, datasets=sorted(datasets[row["id"]])) for row in rows]
 
 
 def _no_such_job() -> NotFound:

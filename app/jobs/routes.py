@@ -2,12 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import Path, Response
 from fastapi.responses import FileResponse
 
 from app.api.dependencies import DatabaseDep, SettingsDep
+from app.api.paging import PageDep
+from app.api.problems import documented
 from app.api.schemas import Name
-from app.clients.access import CallerDep
+from app.clients.access import CallerDep, closed_router
 from app.errors import Conflict
 from app.jobs import queue, reading
 from app.jobs.answers import JobsDep
@@ -15,7 +17,7 @@ from app.jobs.outcomes import CANCELLED
 from app.jobs.schemas import AnyJob, JobList, JobStatus, JobSummary
 from app.jobs.tables import jobs as jobs_table
 
-router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+router = closed_router("jobs")
 
 JobId = Annotated[str, Path(pattern=r"^[^\x00]*$")]  # PostgreSQL refuses to compare a NUL
 
@@ -34,40 +36,35 @@ _FILE_HEADERS = {
 }
 
 
-@router.get("")
+@router.get("/jobs")
 def list_jobs(
     database: DatabaseDep,
     caller: CallerDep,
+    page: PageDep,
     status: JobStatus | None = None,
     kind: Name | None = None,
     dataset: Name | None = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
 ) -> JobList:
     """Your jobs, without their results. The admin sees everybody's."""
     with database.read() as connection:
-        found = reading.list_jobs(
-            connection,
-            caller,
-            status=status,
-            kind=kind,
-            dataset=dataset,
-            limit=limit,
-            offset=offset,
+        return reading.list_jobs(
+            connection, caller, page, status=status, kind=kind, dataset=dataset
         )
-    return JobList(jobs=found)
 
 
-@router.get("/{id}", response_model=AnyJob)
+@router.get("/jobs/{id}", response_model=AnyJob)
 async def get_job(id: JobId, jobs: JobsDep) -> Response:
     """A job's state and, once it is done, its result."""
     return jobs.answer(id, unfinished_status=200)
 
 
 @router.get(
-    "/{id}/files/{name}",
+    "/jobs/{id}/files/{name}",
     response_class=FileResponse,
-    responses={200: {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}}},
+    responses={
+        200: {"content": {"*/*": {"schema": {"type": "string", "format": "binary"}}}},
+        **documented(Conflict),
+    },
 )
 def download_job_file(
     id: JobId, name: str, database: DatabaseDep, settings: SettingsDep, caller: CallerDep
@@ -78,7 +75,7 @@ def download_job_file(
     return FileResponse(path, filename=name, media_type=media_type, headers=_FILE_HEADERS)
 
 
-@router.post("/{id}/cancel")
+@router.post("/jobs/{id}/cancel")
 def cancel_job(
     id: JobId, database: DatabaseDep, settings: SettingsDep, caller: CallerDep
 ) -> JobSummary:
@@ -89,7 +86,7 @@ def cancel_job(
         return reading.find_job(connection, caller, id)
 
 
-@router.delete("/{id}")
+@router.delete("/jobs/{id}", responses=documented(Conflict))
 def delete_job(
     id: JobId, database: DatabaseDep, settings: SettingsDep, caller: CallerDep
 ) -> JobSummary:

@@ -6,7 +6,6 @@ import os
 import pkgutil
 import signal
 import threading
-import traceback
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,6 +13,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 
 import psutil
+import structlog
 
 from app.db.database import Database
 from app.errors import VeilstatError
@@ -21,20 +21,16 @@ from app.jobs.folders import JobFolders, seal
 from app.jobs.kinds import AnyKind, JobContext
 from app.jobs.leases import Lease
 from app.jobs.outcomes import Failure, Outcome, Success, unexpected
+from app.logs import configure_logs
 from app.settings import Settings
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
 class Progress:
     fraction: float
     stage: str | None
-
-
-@dataclass(frozen=True)
-class Finished:
-    outcome: Outcome
-    stack: str | None = None
-    """Where a handler raised. Never its message, which can quote the data."""
 
 
 class RunnerDied(Exception):
@@ -60,7 +56,7 @@ class Runner:
         except OSError as error:
             raise RunnerDied from error
 
-    def receive(self, timeout: float) -> Progress | Finished | None:
+    def receive(self, timeout: float) -> Progress | Outcome | None:
         try:
             return self._pipe.recv() if self._pipe.poll(timeout) else None
         except (EOFError, OSError) as error:
@@ -82,6 +78,7 @@ def _serve(pipe: Connection, settings: Settings, kinds: Mapping[str, AnyKind]) -
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)  # sent to the whole group; the worker decides
     threading.Thread(target=_die_with_parent, daemon=True).start()
+    configure_logs()
     warnings.simplefilter("ignore")  # a library's warning can quote the data
     database = Database.open(settings)
     cold = list(kinds.values())
@@ -103,7 +100,7 @@ def _die_with_parent() -> None:
 
 def _run(
     lease: Lease, kind: AnyKind, settings: Settings, database: Database, pipe: Connection
-) -> Finished:
+) -> Outcome:
     sending = threading.Lock()
 
     def send_progress(fraction: float, stage: str | None) -> None:
@@ -127,12 +124,9 @@ def _run(
         job.progress(0)  # starts the clock
         result = handler(kind.request.model_validate_json(lease.request_json), job)
         result_json = kind.result.model_validate(result).model_dump_json(by_alias=True)
-        return Finished(Success(result_json, seal(job.output_dir)))
-    except VeilstatError as error:
-        return Finished(Failure(error.code, error.detail), _stack(error) if kind.paid else None)
+        return Success(result_json, seal(job.output_dir))
     except Exception as error:
-        return Finished(unexpected(error), _stack(error))
-
-
-def _stack(error: Exception) -> str:
-    return "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__
+        if isinstance(error, VeilstatError) and not kind.paid:
+            return Failure(error.code, error.detail)
+        log.exception("job_handler_raised", job=lease.job_id, kind=kind.name)
+        return unexpected(error)

@@ -63,3 +63,5 @@ class AnyJob(Job[dict[str, Any]]):
 class JobList(ResponseBody):
     jobs: list[JobSummary]
     """Newest first."""
+    next: int | None
+    """Pass as `before` for the next page."""

@@ -1,6 +1,17 @@
 """The queue, which is also the record of ended jobs."""
 
-from sqlalchemy import JSON, Boolean, Column, Float, ForeignKey, Index, Integer, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    Table,
+    Text,
+)
 
 from app.db.schema import Instant, metadata
 
@@ -8,6 +19,7 @@ jobs = Table(
     "jobs",
     metadata,
     Column("id", Text, primary_key=True),
+    Column("serial", BigInteger, nullable=False, unique=True),
     Column("kind", Text, nullable=False),
     Column("paid", Boolean, nullable=False),
     Column("client_id", Text, nullable=False),

@@ -14,7 +14,7 @@ from app.jobs.folders import JobFolders, remove
 from app.jobs.kinds import AnyKind
 from app.jobs.leases import Lease, Leases
 from app.jobs.outcomes import Failure, Outcome
-from app.jobs.runner import Finished, Progress, Runner, RunnerDied
+from app.jobs.runner import Progress, Runner, RunnerDied
 from app.settings import Settings
 
 log = structlog.get_logger()
@@ -29,6 +29,11 @@ _PAID_GRACE_SECONDS = 8.0
 
 class _Abandoned(Exception):
     """The job was cancelled or passed to another worker, or the service is stopping."""
+
+
+class _OverLimit(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
 
 
 class Worker:
@@ -51,8 +56,8 @@ class Worker:
         while not self._stopping.wait(pause):
             try:
                 pause = 0 if self._take_one_job() else _IDLE_SECONDS
-            except Exception as error:  # a full disk or a lost database: the lease will lapse
-                log.error("job_worker_error", error=type(error).__name__)
+            except Exception:  # a full disk or a lost database: the lease will lapse
+                log.exception("job_worker_error")
                 pause = _RETRY_SECONDS
         self._runner.kill()
 
@@ -81,28 +86,21 @@ class Worker:
         """Returns or raises with the runner either idle or dead, never still at work."""
         try:
             self._runner.start(lease)
-            ending = self._watch(lease)
+            return self._watch(lease)
+        except _OverLimit as over:
+            self._runner.kill()
+            return over.failure
         except BaseException:
             self._runner.kill()
             raise
-        if isinstance(ending, Failure):
-            self._runner.kill()
-            ending = Finished(ending)
-        if isinstance(ending.outcome, Failure):
-            code = ending.outcome.code
-            log.warning(
-                "job_failed", job=lease.job_id, kind=lease.kind, code=code, stack=ending.stack
-            )
-        return ending.outcome
 
-    def _watch(self, lease: Lease) -> Finished | Failure:
-        """Wait until the runner finishes or breaks a limit."""
+    def _watch(self, lease: Lease) -> Outcome:
         heartbeat = _Heartbeat(self._leases, lease, self._settings.job_lease_seconds)
         time_is_up = shutdown = math.inf
         next_check = monotonic() + _WATCH_SECONDS
         while True:
             message = self._runner.receive(_WATCH_SECONDS)
-            if isinstance(message, Finished):
+            if isinstance(message, Outcome):
                 return message
             if message is not None:
                 time_is_up = min(time_is_up, monotonic() + self._settings.job_seconds)
@@ -111,9 +109,9 @@ class Worker:
                 continue
             next_check = monotonic() + _WATCH_SECONDS
             if monotonic() > time_is_up:
-                return outcomes.out_of_time(self._settings.job_seconds)
+                raise _OverLimit(outcomes.out_of_time(self._settings.job_seconds))
             if self._runner.memory_bytes() > self._settings.job_memory:
-                return outcomes.out_of_memory(self._settings.job_memory.human_readable())
+                raise _OverLimit(outcomes.out_of_memory(self._settings.job_memory.human_readable()))
             if self._stopping.is_set():
                 shutdown = min(shutdown, monotonic() + lease.paid * _PAID_GRACE_SECONDS)
             if monotonic() >= shutdown or not heartbeat.beat():
@@ -121,6 +119,8 @@ class Worker:
 
     def _finish(self, lease: Lease, outcome: Outcome) -> None:
         """A paid result cannot be made again, so it waits for a database that is down."""
+        ending = outcome.code if isinstance(outcome, Failure) else "done"
+        log.info("job_ended", job=lease.job_id, kind=lease.kind, outcome=ending)
         while True:
             try:
                 return self._leases.finish(lease, outcome)

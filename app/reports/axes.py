@@ -63,7 +63,7 @@ class Scale:
     def ticks(self) -> list[tuple[float, str]]:
         first = math.ceil(self._low / self._step - 1e-9)
         last = math.floor(self._high / self._step + 1e-9)
-        values = np.arange(first, last + 1) * float(self._step)
+        values = np.arange(first, last + 1, dtype=np.float64) * self._step
         if self.axis.log:
             values = 10.0 ** values[abs(values) <= 300]
         return list(zip(self.position(values).tolist(), map(self.axis.format, values), strict=True))

@@ -131,7 +131,7 @@ def _trace(series: Series, across: Scale, up: Scale) -> _Trace:
     if series.band is not None:
         low, high = (100 - up.position(_floats(end)) for end in series.band)
         band = _path(np.append(left, left[::-1]), np.append(low, high[::-1]))
-    dotted = np.flatnonzero(np.isfinite(left + top)) if "points" in series.style else []
+    dotted = np.flatnonzero(np.isfinite(left + top) & ("points" in series.style)).tolist()
     points = [
         _Point(
             left[i],

@@ -11,6 +11,7 @@ def upgrade() -> None:
     op.create_table(
         "jobs",
         sa.Column("id", sa.Text),
+        sa.Column("serial", sa.BigInteger, nullable=False),
         sa.Column("kind", sa.Text, nullable=False),
         sa.Column("paid", sa.Boolean, nullable=False),
         sa.Column("client_id", sa.Text, nullable=False),
@@ -29,6 +30,7 @@ def upgrade() -> None:
         sa.Column("started_at", sa.DateTime),
         sa.Column("expires_at", sa.DateTime),
         sa.PrimaryKeyConstraint("id", name="pk_jobs"),
+        sa.UniqueConstraint("serial", name="uq_jobs_serial"),
     )
     op.create_index("ix_jobs_status", "jobs", ["status"])
     op.create_index("ix_jobs_expires_at", "jobs", ["expires_at"])

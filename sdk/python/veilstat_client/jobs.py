@@ -1,0 +1,148 @@
+"""Following jobs, and fetching their files."""
+
+import math
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Self
+
+import httpx
+
+from veilstat_client.errors import Unreachable, VeilstatError, refusal_from
+from veilstat_client.transport import Json, Resource, Transport, given, path
+
+_PROGRESS_WAIT_SECONDS = 1
+_LONGEST_WAIT_SECONDS = 20
+
+
+class JobFailed(VeilstatError):
+    """The job failed or was cancelled. `code` is a stable name for the cause."""
+
+    def __init__(self, job: "Job") -> None:
+        super().__init__(job.state["error"])
+        self.job = job
+        self.code: str = job.state["error_code"]
+
+
+class JobTimeout(VeilstatError):
+    """The wait ran out. The job goes on, and can be waited for again."""
+
+
+class Job:
+    """A job on the service. `state` is the service's latest answer about it."""
+
+    def __init__(self, transport: Transport, state: Json) -> None:
+        self._transport = transport
+        self.state = state
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id} {self.state['kind']} {self.status}>"
+
+    @property
+    def id(self) -> str:
+        return str(self.state["id"])
+
+    @property
+    def status(self) -> str:
+        return str(self.state["status"])
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+    @property
+    def result(self) -> Json:
+        """Waits for the job if need be."""
+        return dict(self.wait().state["result"])
+
+    @property
+    def files(self) -> list[str]:
+        """Waits for the job if need be."""
+        return list(self.wait().state["files"])
+
+    def refresh(self, *, wait: int = 0) -> Self:
+        """Fetch the state, letting the service hold its answer for up to `wait` seconds."""
+        patience = self._transport.http.timeout.read
+        self.state = self._transport.json(
+            "GET",
+            path("jobs", self.id),
+            headers={"Prefer": f"wait={wait}"},
+            timeout=patience and patience + wait,
+        )
+        return self
+
+    def wait(
+        self, *, timeout: float = math.inf, on_progress: Callable[[Self], None] | None = None
+    ) -> Self:
+        """Return once the job is done. Raises `JobFailed` or `JobTimeout` otherwise."""
+        deadline = time.monotonic() + timeout
+        longest = _PROGRESS_WAIT_SECONDS if on_progress else _LONGEST_WAIT_SECONDS
+        while True:
+            if on_progress:
+                on_progress(self)
+            if self.status == "done":
+                return self
+            if self.has_ended:
+                raise JobFailed(self)
+            if (left := deadline - time.monotonic()) <= 0:
+                raise JobTimeout(f"Job {self.id} is still {self.status} after {timeout:g} seconds.")
+            self.refresh(wait=math.ceil(min(left, longest)))
+
+    def cancel(self) -> Self:
+        """Stop the job. Its charge, if it has one, stands."""
+        self._transport.json("POST", path("jobs", self.id, "cancel"))
+        return self.refresh()
+
+    def read(self, name: str) -> bytes:
+        """One of the job's files, in memory. Waits for the job if need be."""
+        return self._transport.request("GET", self.wait()._file_route(name)).content
+
+    def download(self, name: str, target: str | os.PathLike[str]) -> Path:
+        """Save one file, whole or not at all, for your user alone. `target` may be a folder."""
+        route = self.wait()._file_route(name)
+        file = Path(target) / Path(name).name if Path(target).is_dir() else Path(target)
+        descriptor, partial = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
+        try:
+            with (
+                os.fdopen(descriptor, "wb") as sink,
+                self._transport.http.stream("GET", route) as reply,
+            ):
+                if not reply.is_success:
+                    reply.read()
+                    raise refusal_from(reply)
+                sink.writelines(reply.iter_bytes())
+            return Path(partial).replace(file)
+        except httpx.TransportError as error:
+            raise Unreachable(f"The download of {name} broke off: {error}") from error
+        finally:
+            Path(partial).unlink(missing_ok=True)
+
+    def download_all(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Save all of the job's files in a folder, which is made if need be."""
+        if self.files:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        return [self.download(name, folder) for name in self.files]
+
+    def _file_route(self, name: str) -> str:
+        return path("jobs", self.id, "files", name)
+
+
+class Jobs(Resource):
+    def get(self, job_id: str) -> Job:
+        return Job(self._transport, self._transport.json("GET", path("jobs", job_id)))
+
+    def list(
+        self, *, status: str | None = None, kind: str | None = None, dataset: str | None = None
+    ) -> Iterator[Json]:
+        """Your jobs, newest first and without their results."""
+        filters = given(status=status, kind=kind, dataset=dataset)
+        return self._transport.pages(path("jobs"), "jobs", **filters)
+
+    def cancel(self, job_id: str) -> Json:
+        return self._transport.json("POST", path("jobs", job_id, "cancel"))
+
+    def delete(self, job_id: str) -> Json:
+        """Stop a job and delete its result and files. A paid job cannot be deleted."""
+        return self._transport.json("DELETE", path("jobs", job_id))
