@@ -4,8 +4,9 @@ import importlib
 import importlib.util
 import signal
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from app.jobs.kinds import AnyKind
 from app.jobs.pool import worker_pool
@@ -34,3 +35,9 @@ def job_workers(settings: Settings) -> Iterator[None]:
             yield
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def run_workers(settings: Settings) -> None:
+    """`veilstat worker`: run jobs, and nothing else, until told to stop."""
+    with suppress(KeyboardInterrupt), job_workers(settings):
+        threading.Event().wait()
