@@ -1,0 +1,1 @@
+"""How much of an original table's usefulness a released table keeps."""
