@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, StringConstraints, field_validator
 
 from app.api.schemas import RequestBody, ResponseBody
 from app.policy.columns import ColumnType
@@ -28,7 +28,7 @@ class ReadOptions(RequestBody):
     sheet: str | None = None
     """The name of the sheet, in a workbook that has several."""
     encoding: str | None = Field(default=None, max_length=40)
-    """The text's encoding, such as `windows-1250`."""
+    """The encoding of text that is not UTF-8 or UTF-16, such as `windows-1250`."""
     separator: Separator | None = None
     """The character between cells."""
     decimal: DecimalMark | None = None
@@ -41,6 +41,15 @@ class ReadOptions(RequestBody):
     """How many rows, empty ones not counted, stand below the table."""
     value_labels: bool | None = None
     """Whether to read the labels of an SPSS or Stata file in place of its codes."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str | None) -> str | None:
+        try:
+            "a".encode(encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError("there is no such encoding; one example is windows-1250") from None
+        return encoding and encoding.lower()
 
 
 class Reading(ResponseBody):

@@ -1,17 +1,30 @@
 """The one reader: a user's file in, a typed DuckDB file out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
 
-from app.engines.connection import ROWS_TABLE, STORAGE_TYPES, connect, storage_name
-from app.errors import InvalidRequest
+from app.engines.connection import connect
+from app.errors import InvalidRequest, TooLarge
+from app.files import loading
+from app.files.advice import notes_on_types
+from app.files.cells import Cells, Field, check_names, listed, tidy
+from app.files.columns import Draft
+from app.files.delimited import read_delimited
+from app.files.encoding import as_utf8
+from app.files.isolation import run_apart
+from app.files.json_lines import is_json, read_json
 from app.files.options import Reading, ReadOptions
-from app.policy.columns import Column, ColumnType
+from app.files.parquet import read_parquet
+from app.files.unpack import find_format, unpack
+from app.policy.columns import Column, ColumnType, find_column
 from app.settings import Settings
+
+_SMALL_FILE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -32,55 +45,175 @@ def read_table(
     settings: Settings,
     expected: Sequence[Column] | None = None,
 ) -> LoadedTable:
-    """Write the table in `source` to the new file `target`, or refuse and leave nothing."""
+    """Write the table in `source` to the new file `target`, or refuse and leave nothing.
+
+    The content decides the format; `filename` is for messages. With `expected`, the file must
+    have those columns, in any order, and is stored in their order and with their types.
+    """
     settings.scratch_dir.mkdir(parents=True, exist_ok=True)
-    with source.open("rb") as file:
-        is_parquet = file.read(4) == b"PAR1"
     with TemporaryDirectory(dir=settings.scratch_dir) as directory:
         work = Path(directory).resolve()
+        source = unpack(source.resolve(), work, settings.max_decompressed_size)
         built = work / "table.duckdb"
         with connect(
             directories=[work, source.parent], spill_dir=work, memory_bytes=settings.upload_memory
         ) as connection:
-            path = str(source.resolve())
+            loading.attach(connection, built, small=source.stat().st_size < _SMALL_FILE_BYTES)
+            wanted = options.types | {column.name: column.type for column in expected or ()}
+            attempts = _cells(connection, source, work, options, settings, wanted)
             try:
-                relation = (
-                    connection.read_parquet(path)
-                    if is_parquet
-                    else connection.read_csv(
-                        path,
-                        header=options.names is None,
-                        sample_size=-1,
-                        na_values=["", *options.missing],
-                    )
-                )
-                names = options.names or relation.columns
-                found = [
-                    Column(name, options.types.get(name) or _type_of(str(kind)))
-                    for name, kind in zip(names, relation.types, strict=True)
-                ]
-                columns = tuple(expected or found)
-                if sorted(names) != sorted(column.name for column in columns):
-                    raise InvalidRequest(f"{filename} has other columns than the dataset.")
-                cells = ", ".join(
-                    f"#{names.index(column.name) + 1}::{STORAGE_TYPES[column.type]}"
-                    f" AS {storage_name(position)}"
-                    for position, column in enumerate(columns)
-                )
-                connection.execute(f"ATTACH '{built}' AS built")
-                relation.project(cells).create(f"built.main.{ROWS_TABLE}")
-                rows = len(connection.table(f"built.main.{ROWS_TABLE}"))
+                table = _load_first_that_reads(connection, attempts, options, expected)
+            except duckdb.OutOfMemoryException:
+                raise TooLarge(
+                    f"Reading {filename!r} takes more memory than VEILSTAT_UPLOAD_MEMORY allows. "
+                    "Leave out columns, or upload it in parts."
+                ) from None
             except duckdb.Error as error:
-                raise InvalidRequest(f"{filename} cannot be read as a table.") from error
+                if "No space left" in str(error):
+                    raise
+                # DuckDB's own message is left behind, since it quotes the data.
+                raise InvalidRequest(
+                    f"{filename!r} is damaged, was cut short, or has a row of over 2 MiB. Save it "
+                    "again.",
+                    field="file",
+                ) from None
+            connection.execute("CHECKPOINT built")
         built.replace(target)
-    return LoadedTable(columns, rows, Reading(format="parquet" if is_parquet else "csv"), options)
+    return table
 
 
-def _type_of(kind: str) -> ColumnType:
-    if "INT" in kind:
-        return ColumnType.INTEGER
-    if kind.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
-        return ColumnType.NUMBER
-    if kind.startswith("TIMESTAMP"):
-        return ColumnType.TIMESTAMP
-    return {"BOOLEAN": ColumnType.BOOLEAN, "DATE": ColumnType.DATE}.get(kind, ColumnType.TEXT)
+def _cells(
+    connection: duckdb.DuckDBPyConnection,
+    source: Path,
+    work: Path,
+    options: ReadOptions,
+    settings: Settings,
+    wanted: Mapping[str, ColumnType],
+) -> Iterator[Cells]:
+    """The ways to get at the file's cells, the quickest first."""
+    limit = settings.max_decompressed_size
+    match find_format(source):
+        case "parquet":
+            yield read_parquet(connection, source, Reading(format="parquet"), limit)
+        case "excel":
+            from app.files.excel import read_workbook
+
+            convert = partial(read_workbook, source, work, options, wanted)
+            yield run_apart(convert, "Excel", settings)
+        case "spss" | "stata" as kind:
+            from app.files.statistical import rewrite_as_parquet
+
+            copy = work / "copy.parquet"
+            rewrite = partial(rewrite_as_parquet, source, copy, kind, options, wanted)
+            reading = run_apart(rewrite, "SPSS" if kind == "spss" else "Stata", settings)
+            yield read_parquet(connection, copy, reading, limit)
+        case _:
+            text = as_utf8(source, work, options.encoding)
+            if is_json(text.path):
+                yield read_json(connection, text, work)
+            else:
+                yield from read_delimited(text, work, options, wanted)
+
+
+def _load_first_that_reads(
+    connection: duckdb.DuckDBPyConnection,
+    attempts: Iterator[Cells],
+    options: ReadOptions,
+    expected: Sequence[Column] | None,
+) -> LoadedTable:
+    cells = next(attempts)
+    try:
+        return _load(connection, cells, options, expected)
+    except duckdb.InvalidInputException:
+        if (second := next(attempts, None)) is None:
+            raise
+    return _load(connection, second, options, expected)
+
+
+def _load(
+    connection: duckdb.DuckDBPyConnection,
+    cells: Cells,
+    options: ReadOptions,
+    expected: Sequence[Column] | None,
+) -> LoadedTable:
+    drafts = _drafts(cells.fields, options, expected)
+    rows = loading.load(connection, cells, drafts, options)
+    if rows == 0 and not all(draft.wanted or draft.source.stored for draft in drafts):
+        raise InvalidRequest(
+            f"The file has the header {listed([draft.name for draft in drafts])} and no rows. "
+            "Export it again or, to start with an empty table, give all of its `types`.",
+            field="file",
+        )
+    conventions = {draft.spelling.convention for draft in drafts if draft.spelling}
+    used = {
+        "decimal": _only(conventions & {".", ","}),
+        "date_order": _only(conventions & {"dmy", "mdy", "ymd"}),
+    }
+    notes = [*cells.reading.notes, *notes_on_types(connection, drafts)]
+    reading = cells.reading.model_copy(update={**used, "notes": notes})
+    return LoadedTable(
+        tuple(Column(draft.name, draft.type) for draft in drafts),
+        rows,
+        reading,
+        _for_later_batches(options, reading),
+    )
+
+
+def _only(conventions: Collection[str | None]) -> str | None:
+    return next(iter(conventions)) if len(conventions) == 1 else None
+
+
+def _for_later_batches(options: ReadOptions, reading: Reading) -> ReadOptions:
+    """Keeps what cells mean, not where they were: a later file's footer may be a row of data."""
+    is_legacy = reading.encoding and not reading.encoding.startswith("utf")
+    return ReadOptions(
+        types=options.types,
+        missing=options.missing,
+        names=options.names if options.skip_rows in (None, 0) else None,
+        value_labels=options.value_labels,
+        encoding=options.encoding or (reading.encoding if is_legacy else None),
+        decimal=options.decimal or reading.decimal,
+        date_order=options.date_order or reading.date_order,
+    )
+
+
+def _drafts(
+    fields: Sequence[Field], options: ReadOptions, expected: Sequence[Column] | None
+) -> list[Draft]:
+    check_names([field.name for field in fields])
+    if expected is not None:
+        fields = _in_expected_order(fields, expected)
+    columns = [Column(field.name, ColumnType.TEXT) for field in fields]
+
+    def known(name: str, option: str) -> str:
+        return find_column(columns, tidy(name), field=f"options.{option}").name
+
+    declared = {known(name, "types"): kind for name, kind in options.types.items()}
+    wanted = declared | {column.name: column.type for column in expected or ()}
+    if isinstance(options.missing, dict):
+        codes = {known(name, "missing"): codes for name, codes in options.missing.items()}
+    else:
+        codes = {field.name: options.missing for field in fields}
+    return [
+        Draft(field, wanted.get(field.name), field.name in declared, codes.get(field.name, ()))
+        for field in fields
+    ]
+
+
+def _in_expected_order(fields: Sequence[Field], expected: Sequence[Column]) -> list[Field]:
+    names = [column.name for column in expected]
+    by_name = {field.name: field for field in fields}
+    lacking = {name.casefold(): name for name in names if name not in by_name}
+    for name in by_name.keys() - set(names):
+        if name.casefold() in lacking:
+            by_name[lacking.pop(name.casefold())] = by_name.pop(name)
+    faults = {
+        "lacks": [name for name in names if name not in by_name],
+        "has in addition": sorted(by_name.keys() - set(names)),
+    }
+    if any(faults.values()):
+        found = " and ".join(f"{fault} {listed(these)}" for fault, these in faults.items() if these)
+        raise InvalidRequest(
+            f"The file must have the dataset's columns, but it {found}.", field="file"
+        )
+    return [replace(by_name[name], name=name) for name in names]
