@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from app.risk.coding import Coded, Floats, Integers, combine, sum_by
+from app.risk.coding import Coded, Flags, Floats, Integers, combine, greatest_by, sum_by
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,22 @@ class EquivalenceClasses:
     def fk(self) -> Integers:
         """The size of each row's class."""
         return self.sizes[self.of_row.codes]
+
+    @cached_property
+    def people(self) -> int:
+        """The number of people in the table."""
+        return int(np.count_nonzero(self.units.counts())) if self.units else len(self.of_row.codes)
+
+    def people_in(self, chosen: Flags) -> int:
+        """The number of people who have a row in any of the `chosen` classes."""
+        if self.units is None:
+            return int(self.sizes[chosen].sum())
+        return int(np.count_nonzero(self.units.take(chosen[self.of_row.codes]).counts()))
+
+    def worst_by_person(self, by_class: Floats) -> Floats:
+        """For each person, the greatest of the non-negative values of their rows' classes."""
+        by_row = by_class[self.of_row.codes]
+        return greatest_by(self.units, by_row) if self.units else by_row
 
     def weighted_sizes(self, weights: Floats) -> Floats:
         """Each class's summed weight, in which a person counts once, with their mean weight."""

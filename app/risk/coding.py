@@ -130,3 +130,10 @@ def sort_keys(keys: Integers, size: int) -> tuple[Integers, Integers]:
 def sum_by(codes: Integers, amounts: Floats | Integers | Flags, size: int) -> Floats:
     """The sum of `amounts` for each code in `range(size)`."""
     return np.bincount(codes, weights=amounts, minlength=size).astype(np.float64, copy=False)
+
+
+def greatest_by(groups: Coded, amounts: Floats) -> Floats:
+    """The greatest of each group's `amounts`, which are not negative."""
+    greatest = np.zeros(groups.size)
+    np.maximum.at(greatest, groups.codes, amounts)
+    return greatest

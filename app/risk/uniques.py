@@ -107,7 +107,9 @@ class _UniquenessTable:
 
     def mark(self, masks: Integers, records: Integers) -> None:
         """Each pair is marked once at most, so adding a bit sets it."""
-        cells = self.positions(masks) * self._bits.shape[1] + (records >> 3)
+        starts = np.flatnonzero(np.diff(masks, prepend=0))  # masks come in long runs
+        subsets = np.repeat(self.positions(masks[starts]), np.diff(starts, append=len(masks)))
+        cells = subsets * self._bits.shape[1] + (records >> 3)
         np.add.at(self._bits.reshape(-1), cells, (1 << (records & 7)).astype(np.uint8))
 
     def close(self) -> Iterator[tuple[Integers, Integers]]:

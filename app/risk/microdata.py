@@ -1,0 +1,100 @@
+"""The columns that an assessment needs, coded. They are read one at a time, to bound memory."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from app.errors import InvalidRequest
+from app.risk.coding import Coded, Floats, Integers, code_column, code_values, is_ordered
+from app.risk.identifiers import Identifier, find_identifiers
+from app.risk.request import Cell, RiskRequest
+
+ReadColumn = Callable[[str], pa.ChunkedArray]
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    coded: Coded
+    values: pa.Array
+    """The value of each code."""
+
+    @property
+    def ordered(self) -> bool:
+        return is_ordered(self.values)
+
+    def code_of(self, cell: Cell) -> int:
+        """-1 for a value that no row has."""
+        try:
+            value = pa.array([cell]).cast(self.values.type)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            raise InvalidRequest(
+                f"A record's value for {self.name!r} does not fit that column's type. Write it as "
+                "the column has it, with dates as 2021-04-03.",
+                field="records",
+            ) from None
+        return int(pc.index_in(value, value_set=self.values).fill_null(-1)[0].as_py())
+
+
+@dataclass(frozen=True)
+class Microdata:
+    keys: Sequence[Variable]
+    sensitive: Sequence[Variable]
+    weights: Floats | None
+    households: Coded | None
+    units: Coded | None
+    clusters: Coded | None
+    identifiers: Sequence[Identifier]
+
+    @property
+    def key_codes(self) -> list[Coded]:
+        return [key.coded for key in self.keys]
+
+    def code_records(self, records: Sequence[Mapping[str, Cell]]) -> Integers:
+        """A row of codes for each key."""
+        codes = [[key.code_of(record[key.name]) for record in records] for key in self.keys]
+        return np.array(codes, dtype=np.intp)
+
+
+def read_microdata(names: Sequence[str], read: ReadColumn, request: RiskRequest) -> Microdata:
+    """`names` are all of the table's columns, since any of them may be a direct identifier."""
+    units = None if request.privacy_unit is None else code_column(read(request.privacy_unit))
+    wanted = {name for field, name in request.named_columns() if field != "weight"}
+    variables: dict[str | None, Variable] = {}
+    identifiers, weights = [], None
+    for name in names:
+        column = read(name)
+        identifiers += find_identifiers(pa.table({name: column}), units)
+        if name in wanted:
+            variables[name] = Variable(name, *code_values(column))
+        if name == request.weight:
+            weights = _weights(name, column)
+    households, clusters = (variables.get(name) for name in (request.household, request.cluster))
+    return Microdata(
+        keys=[variables[name] for name in request.quasi_identifiers],
+        sensitive=[variables[name] for name in request.sensitive],
+        weights=weights,
+        households=households.coded if households else None,
+        units=units,
+        clusters=clusters.coded if clusters else None,
+        identifiers=identifiers,
+    )
+
+
+def _weights(name: str, column: pa.ChunkedArray) -> Floats:
+    weights: Floats = column.cast(pa.float64(), safe=False).to_numpy()
+    unusable = np.flatnonzero(~((weights >= 0) & (weights <= 1e15)))
+    if len(unusable):
+        raise InvalidRequest(
+            f"The weight {name!r} is empty, negative or above 1e15 in {len(unusable):,} of the "
+            f"rows, first in row {unusable[0]} (counted from 0). Correct them, or name no weight.",
+            field="weight",
+        )
+    if not weights.any():
+        raise InvalidRequest(
+            f"The weight {name!r} is 0 in every row. Name another column.", field="weight"
+        )
+    return weights
