@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 
 import pyarrow as pa
@@ -46,8 +47,11 @@ def write_csv(table: pa.Table, path: Path) -> None:
     prepared = [_prepare(column) for column in table.columns]
     columns = [column for column, _ in prepared]
     quoted = any(needs_quotes for _, needs_quotes in prepared)
-    if len(columns) == 1 and columns[0].null_count:  # readers skip blank lines
-        columns, quoted = [columns[0].cast(pa.large_string()).fill_null("")], True
+    if all(column.null_count for column in columns):
+        # Readers skip a line with nothing on it, unless a quoted empty cell shows it to be a row.
+        is_blank = reduce(pc.and_, (column.is_null() for column in columns))
+        if pc.any(is_blank).as_py():
+            columns[0], quoted = pc.if_else(is_blank, "", columns[0].cast(pa.string())), True
     options = pyarrow.csv.WriteOptions(
         include_header=False, batch_size=16384, quoting_style="needed" if quoted else "none"
     )
@@ -65,11 +69,20 @@ def _prepare(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, bool]:
         return _prepare_text(column)
     column = column.cast(kind)
     if pa.types.is_floating(kind):
-        return pc.if_else(pc.is_nan(column), None, column), False
+        return _prepare_floats(column), False
     if pa.types.is_timestamp(kind):
         with suppress(pa.ArrowInvalid):  # fractions of a second are written only if there are any
             column = column.cast(pa.timestamp("s", kind.tz))
     return column, False
+
+
+def _prepare_floats(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Whole numbers alone would be read back as integers, so they get a decimal place."""
+    column = pc.if_else(pc.is_nan(column), None, column)
+    is_whole = pc.and_(pc.equal(pc.trunc(column), column), pc.less(pc.abs(column), 1e15))
+    if pc.all(is_whole).as_py():
+        return column.cast(pa.int64(), safe=False).cast(pa.decimal128(20, 1))
+    return column
 
 
 def _prepare_text(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, bool]:

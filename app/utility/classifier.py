@@ -16,10 +16,13 @@ _ROUNDS = 40
 _PARAMETERS = {
     "objective": "binary:logistic",
     "base_score": 0.5,
-    "max_depth": 4,
-    "learning_rate": 0.3,
+    "max_depth": 5,
+    "learning_rate": 0.2,
     "min_child_weight": 5,
-    "min_split_loss": 6,  # a split must beat chance, or the propensities of equal tables scatter
+    # A release often keeps every column's own distribution, so no first split gains anything.
+    # Sampled rows and no minimum gain let the trees reach the relations below such a split.
+    "subsample": 0.6,
+    "reg_lambda": 50,  # or the propensities of equal tables would scatter
     "max_bin": 128,
     "max_cat_to_onehot": 1,
     "nthread": 1,

@@ -22,12 +22,14 @@ def correspondence_maps(original: Records, released: Records) -> Maps | None:
     """Both tables on the original's first two axes, so that the maps can be compared.
 
     The original's points are its principal coordinates. A released category is a supplementary
-    point: the mean position of the released records that have it.
+    point: the mean position of the released records that have it. New values and missing
+    cells are passive and left off: columns that are empty together would take a whole axis.
     """
     columns = len(original.sizes)
     burt = _burt_table(original)
     shares = np.diag(burt)
-    root = np.sqrt(np.where(shares > 0, shares, np.inf) * columns)
+    active = np.concatenate([np.arange(size) < size - 2 for size in original.sizes])
+    root = np.sqrt(np.where(active & (shares > 0), shares, np.inf) * columns)
     residuals = (burt - np.outer(shares, shares)) / np.outer(root, root)
     eigenvalues, eigenvectors = np.linalg.eigh(residuals)
     inertia, axes = eigenvalues[::-1][:2], eigenvectors[:, ::-1][:, :2]
@@ -38,7 +40,8 @@ def correspondence_maps(original: Records, released: Records) -> Maps | None:
     scores = axes / root[:, None] / np.sqrt(inertia)
 
     def category_means(table: Floats) -> list[Floats]:
-        means = table @ scores / np.where(np.diag(table) > 0, np.diag(table), np.nan)[:, None]
+        held = np.where(active & (np.diag(table) > 0), np.diag(table), np.nan)
+        means = table @ scores / held[:, None] - shares @ scores
         return np.split(means, np.cumsum(original.sizes)[:-1])
 
     first, second = inertia / eigenvalues.sum()

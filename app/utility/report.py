@@ -22,9 +22,9 @@ def utility_report(comparison: Comparison, subtitle: str) -> Report:
 def verdict(utility: Utility) -> Verdict:
     moved = (utility.two_way or utility.one_way).total_variation
     auc = utility.classifier.auc if utility.classifier else 0.5
-    worst = max(utility.columns, key=lambda column: column.total_variation)
+    worst = (utility.two_way or utility.one_way).worst[0]
     tone: Tone
-    if moved <= 0.05 and auc <= 0.65 and worst.total_variation <= 0.1:
+    if moved <= 0.05 and auc <= 0.65 and worst.total_variation <= 0.15:
         tone, headline = "good", "The released table is close to the original."
     elif moved <= 0.2:
         tone, headline = (
@@ -38,9 +38,8 @@ def verdict(utility: Utility) -> Verdict:
         f"In a typical table of {tables}, {percent(moved)} of records are in another cell."
     )
     if worst.total_variation >= 0.01:
-        explanation += (
-            f" The column that changed most is {worst.name} ({percent(worst.total_variation)})."
-        )
+        names = " and ".join(worst.columns)
+        explanation += f" In the worst, of {names}, it is {percent(worst.total_variation)}."
     return Verdict(tone, headline, f"{explanation} This says nothing of how safe the table is.")
 
 
@@ -136,7 +135,9 @@ def _columns(comparison: Comparison) -> Section:
         )
     if len(order) > _MOST_DISTRIBUTIONS:
         blocks.append(f"The {_MOST_DISTRIBUTIONS} columns that changed most are drawn.")
-    blocks += [charts.distribution(comparison, column) for column in order[:_MOST_DISTRIBUTIONS]]
+    # Plots of about the same height go next to each other.
+    drawn = sorted(order[:_MOST_DISTRIBUTIONS], key=lambda at: -comparison.variables[at].present)
+    blocks += [charts.distribution(comparison, column) for column in drawn]
     return Section("Column by column", blocks)
 
 

@@ -56,6 +56,16 @@ def test_a_lone_column_keeps_its_empty_rows(tmp_path):
     assert written(pa.table({"a": [1, None, 3]}), tmp_path) == [["a"], ["1"], [""], ["3"]]
 
 
+def test_a_row_of_empty_cells_is_not_a_blank_line(tmp_path):
+    write_csv(pa.table({"a": [None, None, 3], "b": [None, 2, None]}), tmp_path / "data.csv")
+    assert (tmp_path / "data.csv").read_text() == 'a,b\n"",\n,2\n"3",\n'
+
+
+def test_whole_numbers_do_not_turn_into_integers(tmp_path):
+    table = pa.table({"a": [1.0, -20.0], "b": [1, -20]})
+    assert written(table, tmp_path)[1:] == [["1.0", "1"], ["-20.0", "-20"]]
+
+
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)
 @given(st.lists(st.text(" \t\r\n\x0b\x85\u2003;,\"'=+-@＋(|1a.é", max_size=6), max_size=6))
 def test_both_writers_agree_with_safe_text(tmp_path_factory, texts):
