@@ -84,7 +84,13 @@ class PopulationModel:
         # People of one cluster resemble each other, so a class is seen once in each cluster.
         sightings = count_people(classes.of_row, design.clusters or classes.units)
         sightings = np.minimum(sightings, classes.sizes)
-        self._sample = Sample([by_class[j] for j in kept], [ordered[j] for j in kept], sightings)
+        # Sorted by the kept keys, so that the others cannot even move the models' random starts.
+        rank = combine(by_class[j] for j in kept)
+        order = rank.representatives()
+        self._places = np.append(rank.codes, np.arange(rank.size, len(self._sizes)))
+        self._sample = Sample(
+            [by_class[j].take(order) for j in kept], [ordered[j] for j in kept], sightings[order]
+        )
         self._growth = design.population / classes.people
         self.keys_fix_cluster = _fix_cluster(keys, classes, design.clusters)
         self._all_seen = self._growth == 1 or self.keys_fix_cluster
@@ -142,7 +148,7 @@ class PopulationModel:
         if self._all_seen:
             return self._chances_in_sample()
         codes = np.hstack([np.array([key.codes for key in self._sample.keys]), self._others])
-        shares = self._copula.probabilities(list(codes))
+        shares = self._copula.probabilities(list(codes))[self._places]
         return copula_chances(shares, self._sizes, self._sample.size * self._growth)
 
     def _chances_in_sample(self) -> Chances:
@@ -168,7 +174,7 @@ class PopulationModel:
             predicted = counts @ np.exp(-expected * np.exp(shift))
             return float(predicted - uniques - _CALIBRATION_PRIOR * shift)
 
-        return logs + solve(surplus, reach=8)
+        return logs[self._places] + solve(surplus, reach=8)
 
     @cached_property
     def _unseen(self) -> Floats:
