@@ -3,17 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import duckdb
 
 from app.engines.connection import storage_name
-from app.files.cells import GUARD, counted, listed, shown
+from app.files.cells import GUARD, SURE_POINT, counted, listed, shown
 from app.files.columns import Draft
 from app.files.loading import TABLE
-from app.files.spellings import FIRST_SHORT_YEAR, Moment, Numeral, Spelling, spellings
+from app.files.spellings import FIRST_SHORT_YEAR, Moment, Numeral, Spelling, is_value, spellings
+from app.policy.columns import ColumnType
 
 _FEW_CODES = 3
 _EXAMPLES = 200
+_DATE_NAME = re.compile(r"(?i)date|datum|fecha|дата|(^|[ _])(day|dob|born)$")
+_DAY_NUMBER = re.compile(rf"[1-4][0-9]{{4}}([.,{SURE_POINT}][0-9]+)?")
 _DRESSED_NUMBER = re.compile(r"[$€£¥(] ?-?\d[\d., ]*\)?|-?\d[\d., ]*(?:[-%$€£]|\s[^\d\s]{1,4})")
 
 
@@ -24,32 +28,40 @@ def notes_on_types(connection: duckdb.DuckDBPyConnection, drafts: Sequence[Draft
 def _remarks(drafts: Sequence[Draft]) -> Iterator[str]:
     columns: defaultdict[str, list[str]] = defaultdict(list)
     for draft in drafts:
-        if remark := _remark(draft):
+        remarks = _remarks_on_text if draft.type is ColumnType.TEXT else _remarks_on_values
+        for remark in remarks(draft):
             columns[remark].append(draft.name)
-        if isinstance(draft.spelling, Moment) and draft.spelling.short_years:
-            years = f"{FIRST_SHORT_YEAR} to {FIRST_SHORT_YEAR + 99}"
-            columns[f"Two-digit years were read as {years} in {{}}."].append(draft.name)
     return (remark.format(listed(names)) for remark, names in columns.items())
 
 
-def _remark(draft: Draft) -> str | None:
-    markers = listed(sorted(draft.markers))
-    if markers and (draft.spelling or draft.is_blank) and draft.type != "text":
-        return f"{markers} was read as missing in {{}}."
-    if draft.required or draft.spelling:
-        return None
-    if markers:
-        return f"{markers} was kept as text in {{}}. If it means missing, list it in `missing`."
+def _remarks_on_values(draft: Draft) -> Iterator[str]:
+    if draft.markers:
+        yield f"{listed(sorted(draft.markers))} was read as missing in {{}}."
+    if isinstance(draft.spelling, Moment) and draft.spelling.short_years:
+        years = f"{FIRST_SHORT_YEAR} to {FIRST_SHORT_YEAR + 99}"
+        yield f"Two-digit years were read as {years} in {{}}."
+    is_named_date = not draft.required and _DATE_NAME.search(draft.name)
+    if is_named_date and draft.examples and all(map(_DAY_NUMBER.fullmatch, draft.examples)):
+        yield "The numbers in {} look like a spreadsheet's dates. If so, save them as dates."
+
+
+def _remarks_on_text(draft: Draft) -> Iterator[str]:
     if draft.source.may_be_guarded and any(map(GUARD.search, draft.examples)):
-        return "Apostrophes that kept text from becoming a formula were removed in {}."
-    if draft.is_blank:
-        return "There are no values in {}, so the type is text. `types` can set another."
-    if all(map(_DRESSED_NUMBER.fullmatch, draft.examples)):
-        return (
+        yield "Apostrophes that kept text from becoming a formula were removed in {}."
+    if draft.required:
+        return
+    if draft.markers:
+        markers = listed(sorted(draft.markers))
+        yield f"{markers} was kept as text in {{}}. If it means missing, list it in `missing`."
+    elif draft.is_blank:
+        yield "There are no values in {}, so the type is text. `types` can set another."
+    elif all(map(_DRESSED_NUMBER.fullmatch, draft.examples)):
+        yield (
             "Units, currency signs, brackets or a trailing minus kept the numbers in {} as text. "
             "Save them as plain numbers to calculate with them."
         )
-    return None
+    elif draft.source.stored and all(map(is_value, draft.examples)):
+        yield "The file stores the numbers in {} as text. `types` can make them numbers."
 
 
 def _near_misses(connection: duckdb.DuckDBPyConnection, drafts: Sequence[Draft]) -> Iterator[str]:
@@ -58,6 +70,10 @@ def _near_misses(connection: duckdb.DuckDBPyConnection, drafts: Sequence[Draft])
         for position, draft in enumerate(drafts)
         if not (draft.required or draft.spelling) and (spelling := _nearest(draft))
     ]
+    if suspects:  # most are words throughout, which their smallest cell shows at little cost
+        checks = ", ".join(f"min({name}) < ':'" for _, name, _ in suspects)
+        [has_digits] = connection.execute(f"SELECT {checks} FROM {TABLE}").fetchall()  # noqa: S608
+        suspects = list(compress(suspects, has_digits))
     if not suspects:
         return
     cells = ", ".join(

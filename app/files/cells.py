@@ -84,13 +84,15 @@ def check_names(names: Sequence[str]) -> None:
 
 
 def tidy(text: str) -> str:
-    """Text without padding, and with its accents composed, as `tidy_sql` gives it."""
-    return unicodedata.normalize("NFC", text.strip(PADDING))
+    """Text that looks the same is made the same: no padding, plain spaces, composed accents."""
+    return unicodedata.normalize("NFC", text.strip(PADDING).replace("\u00a0", " "))
 
 
 def tidy_sql(cell: str) -> str:
+    """As `tidy`, with NULL for an empty cell."""
+    trimmed = f"replace(trim({cell}, {literal(PADDING)}), chr(160), ' ')"
     # Trimming costs more than parsing the file, and ASCII with visible ends needs none.
     return (
         f"CASE WHEN {cell} >= '!' AND {cell}[-1] >= '!' AND strlen({cell}) = length({cell}) "
-        f"THEN {cell} ELSE nullif(nfc_normalize(trim({cell}, {literal(PADDING)})), '') END"
+        f"THEN {cell} ELSE nullif(nfc_normalize({trimmed}), '') END"
     )

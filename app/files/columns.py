@@ -75,58 +75,67 @@ class Draft:
 
     def cell_sql(self, written: str) -> str:
         """The cell without padding, or NULL if it is empty or one of the owner's codes."""
-        return self._unless_coded(tidy_sql(written))
+        return _unless(tidy_sql(written), self._code_forms)
 
     def value_sql(self, written: str) -> str:
         """The value to store. A cell that does not fit stops the query with `MISFIT`."""
         if self.is_ready:
             return written
-        cell = self.cell_sql(written)
-        if self.spelling is None and not self.is_blank:
-            if self.source.has_sure_points or self.source.stored is ColumnType.NUMBER:
-                return rf"regexp_replace({cell}, '([0-9]){SURE_POINT}([0-9])', '\1.\2')"
-            if self.source.may_be_guarded:
-                bare = rf"regexp_replace({cell}, {literal(GUARD.pattern)}, '\1\2', 'g')"
-                return f"CASE WHEN contains({written}, '''') THEN {bare} ELSE {cell} END"
-            return cell
         misfit = f"error('{MISFIT}')"
-        if self.spelling is None:
-            rest = cell if self.type is ColumnType.TEXT else "NULL"
-            return f"CASE WHEN {self._is_missing(cell)} THEN {rest} ELSE {misfit} END"
-        return (
-            f"coalesce({self.spelling.shortcut_sql(self._unless_coded(written), self.type)}, "
-            f"CASE WHEN {self._is_missing(cell)} THEN NULL "
-            f"ELSE coalesce({self._read(self.spelling, cell)}, {misfit}) END)"
-        )
+        if self.spelling:
+            value = self._if_present(written, f"coalesce({self._read(self.spelling)}, {misfit})")
+            return f"coalesce({self._shortcut(self.spelling, written)}, {value})"
+        if self.is_blank:
+            markers = self.cell_sql(written) if self.type is ColumnType.TEXT else "NULL"
+            return f"coalesce({self._if_present(written, misfit)}, {markers})"
+        text = self.cell_sql(written)
+        if self.source.has_sure_points or self.source.stored is ColumnType.NUMBER:
+            return rf"regexp_replace({text}, '([0-9]){SURE_POINT}([0-9])', '\1.\2')"
+        if self.source.may_be_guarded:
+            bare = rf"regexp_replace({text}, {literal(GUARD.pattern)}, '\1\2', 'g')"
+            return f"CASE WHEN contains({written}, chr(39)) THEN {bare} ELSE {text} END"
+        return text
 
     def news_sql(self, written: str) -> str | None:
         """The cell if it would change what is known of the column, else NULL."""
-        cell = self.cell_sql(written)
         if self.is_blank:
-            return f"CASE WHEN NOT {self._is_missing(cell)} THEN {cell} END"
+            return self._if_present(written, "cell")
         if self.spelling is None:
             return None
         if self.rivals:
-            fits = " AND ".join(rival.matches_sql(cell) for rival in self.rivals)
-        else:
-            shortcut = self.spelling.shortcut_sql(written, self.type)
-            fits = f"coalesce({shortcut}, {self._read(self.spelling, cell)}) IS NOT NULL"
-        return f"CASE WHEN {fits} THEN NULL WHEN NOT {self._is_missing(cell)} THEN {cell} END"
+            fits = " AND ".join(rival.matches_sql("cell") for rival in self.rivals)
+            return self._if_present(written, f"CASE WHEN NOT ({fits}) THEN cell END")
+        odd = self._if_present(
+            written, f"CASE WHEN {self._read(self.spelling)} IS NULL THEN cell END"
+        )
+        return f"CASE WHEN {self._shortcut(self.spelling, written)} IS NULL THEN {odd} END"
 
-    def _read(self, spelling: Spelling, cell: str) -> str:
+    def _shortcut(self, spelling: Spelling, written: str) -> str:
+        return spelling.shortcut_sql(_unless(written, self._code_forms), self.type)
+
+    def _read(self, spelling: Spelling) -> str:
+        value = spelling.value_sql("cell", self.type)
+        return f"CASE WHEN {spelling.matches_sql('cell')} THEN {value} END"
+
+    def _if_present(self, written: str, sql: str) -> str:
+        """`sql`, in which `cell` is the tidied cell, or NULL if that is missing."""
+        missing = ", ".join(map(literal, ["", *sorted(self.markers), *self._code_forms]))
+        # The lambda names the cell. Were its SQL repeated, DuckDB would work it out in advance
+        # for every row, even those that the shortcut has read.
         return (
-            f"CASE WHEN {spelling.matches_sql(cell)} THEN {spelling.value_sql(cell, self.type)} END"
+            f"CASE WHEN {written} NOT IN ({missing}) THEN list_transform([{tidy_sql(written)}], "
+            f"lambda cell: CASE WHEN cell NOT IN ({missing}) THEN {sql} END)[1] END"
         )
 
-    def _is_missing(self, cell: str) -> str:
-        markers = ", ".join(map(literal, ["", *sorted(self.markers)]))
-        return f"coalesce({cell}, '') IN ({markers})"
+    @property
+    def _code_forms(self) -> list[str]:
+        return [form for code in self.codes for form in _forms(tidy(code))]
 
-    def _unless_coded(self, cell: str) -> str:
-        if not self.codes:
-            return cell
-        forms = sorted({form for code in self.codes for form in _forms(tidy(code))})
-        return f"CASE WHEN {cell} NOT IN ({', '.join(map(literal, forms))}) THEN {cell} END"
+
+def _unless(cell: str, codes: Sequence[str]) -> str:
+    if not codes:
+        return cell
+    return f"CASE WHEN {cell} NOT IN ({', '.join(map(literal, codes))}) THEN {cell} END"
 
 
 def _forms(code: str) -> list[str]:

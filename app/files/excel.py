@@ -1,5 +1,8 @@
 """Workbooks: xlsx, xlsb, xls and ods."""
 
+import fnmatch
+import re
+import zipfile
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -13,6 +16,12 @@ from app.files.grid import Row
 from app.files.header import HEAD_ROWS, find_header
 from app.files.options import Reading, ReadOptions
 
+_BLANKS = {
+    "The workbook has errors such as #DIV/0!, which are read as missing.": rb' t="e"',
+    "The workbook has formulas without a saved result, which are read as missing. A spreadsheet "
+    "program would calculate and save them.": rb"</f>(<v ?/>|<v></v>)?</c>",
+}
+
 
 def read_workbook(source: Path, work: Path, options: ReadOptions, known: Collection[str]) -> Cells:
     with source.open("rb") as file:
@@ -23,6 +32,7 @@ def read_workbook(source: Path, work: Path, options: ReadOptions, known: Collect
     header = find_header(head, options, known)
     copy = work / "sheet.csv"
     notes = [*header.notes, *write_body(chain(head[header.above :], rows), header, copy, options)]
+    notes += _notes_on_blanks(source, sheet, header.above)
     if not options.sheet and (others := [n for n in workbook.sheet_names if n != sheet.name]):
         notes.append(f"Other sheets were not read: {listed(others)}.")
     return Cells(
@@ -61,6 +71,22 @@ def _choose_sheet(workbook: CalamineWorkbook, name: str | None) -> CalamineSheet
             field="options.sheet",
         )
     return tables[0]
+
+
+def _notes_on_blanks(source: Path, sheet: CalamineSheet, above: int) -> Iterator[str]:
+    """Cells that show something in a spreadsheet, and that the parser gives as empty."""
+    merged = sheet.merged_cell_ranges or ()
+    if any(above <= top < bottom for (top, _), (bottom, _) in merged):
+        yield "Of cells that are merged across rows, only the first has the value."
+    if not zipfile.is_zipfile(source):
+        return
+    found = set()
+    with zipfile.ZipFile(source) as archive:
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            with archive.open(name) as xml:
+                while block := xml.read(2**22):
+                    found |= {note for note, mark in _BLANKS.items() if re.search(mark, block)}
+    yield from sorted(found)
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:

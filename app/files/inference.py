@@ -96,7 +96,7 @@ def _is_allowed(spelling: Spelling, draft: Draft, options: ReadOptions) -> bool:
         return isinstance(spelling, _FAMILIES[draft.required])
     if draft.source.stored is ColumnType.TEXT and not draft.codes:
         # The file could have stored a number, and did not. But JSON has only text for dates.
-        return isinstance(spelling, Moment) and spelling.convention is None
+        return isinstance(spelling, Moment)
     return True
 
 

@@ -14,7 +14,7 @@ from app.files.encoding import Text
 from app.files.options import MAX_COLUMNS, Reading
 from app.policy.columns import ColumnType
 
-_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*("(\\.|[^"\\])*"\s*:|\})')
+_START = re.compile(rb'(\xef\xbb\xbf)?((#|//|```).*\n)*\s*(\[\s*)?\{\s*("(\\.|[^"\\])*"\s*:|\})')
 
 
 def is_json(path: Path) -> bool:
@@ -86,6 +86,7 @@ def _kinds_by_key(connection: duckdb.DuckDBPyConnection, objects: str) -> dict[s
 def _field(name: str, cell: str, kinds: set[str]) -> Field:
     if kinds <= {"VARCHAR", "OBJECT", "ARRAY"}:
         return Field(name, cell, ColumnType.TEXT)
-    if "DOUBLE" in kinds and "VARCHAR" not in kinds:
-        return Field(name, f"replace({cell}, '.', '{SURE_POINT}')", has_sure_points=True)
+    if "DOUBLE" in kinds:
+        number = rf"regexp_replace({cell}, '^(-?\d+)\.([-+\deE]+)$', '\1{SURE_POINT}\2')"
+        return Field(name, number, has_sure_points=True)
     return Field(name, cell)

@@ -18,7 +18,7 @@ from app.files.inference import Misfit, ambiguity, choose_spellings
 from app.files.options import ReadOptions
 
 TABLE = f"built.{ROWS_TABLE}"
-_EXAMPLE_CELLS = 40_000
+_EXAMPLE_CELLS = 20_000
 _NEWS_PER_COLUMN = 8
 
 

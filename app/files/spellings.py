@@ -7,7 +7,7 @@ which holds every cell to it.
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from app.files.cells import SURE_POINT, literal
 from app.files.options import DateOrder, DecimalMark
@@ -42,7 +42,11 @@ class Spelling(ABC):
     """What must be known to read it, where another convention would read it differently."""
 
     def matches(self, cell: str) -> bool:
-        return re.fullmatch(self.pattern, cell) is not None
+        return self._compiled.fullmatch(cell) is not None
+
+    @cached_property
+    def _compiled(self) -> re.Pattern[str]:
+        return re.compile(self.pattern)
 
     def matches_sql(self, cell: str) -> str:
         return f"regexp_full_match({cell}, {literal(self.pattern)})"
@@ -84,15 +88,24 @@ class Numeral(Spelling):
         )
 
     def shortcut_sql(self, cell: str, into: ColumnType) -> str:
-        # DuckDB's casts also take `007`, `1_0` and `0x1F`, and round `1.5`.
+        # A pattern costs more than the cast that it guards, and DuckDB's casts need a guard: they
+        # take `007`, `+1`, `1_0` and `0x1F`, and round `1.5` to an integer.
         if into is ColumnType.INTEGER:
             integer = f"TRY_CAST({cell} AS BIGINT)"
             return f"CASE WHEN {integer}::VARCHAR = {cell} THEN {integer} END"
-        if self.convention is None:
+        mark = self.convention
+        if mark is None:
             return "NULL"
-        plain = rf"-?(?:0|[1-9][0-9]{{0,14}})(?:[{self.convention}][0-9]+)?"
-        digits = cell if self.convention == "." else f"replace({cell}, ',', '.')"
-        return f"CASE WHEN regexp_full_match({cell}, '{plain}') THEN {digits}::DOUBLE + 0.0 END"
+        digits = cell if mark == "." else f"replace(replace({cell}, '.', 'x'), ',', '.')"
+        number = f"TRY_CAST({digits} AS DOUBLE)"
+        starts_well = (
+            f"{cell} >= '1' OR prefix({cell}, '0{mark}') OR {cell} = '0' "
+            f"OR ({cell} >= '-1' AND {cell} < '-:') OR prefix({cell}, '-0{mark}')"
+        )
+        return (
+            f"CASE WHEN abs({number}) < 1e15 AND ({starts_well}) AND NOT contains({cell}, '_') "
+            f"THEN {number} + 0.0 END"
+        )
 
 
 @dataclass(frozen=True)
@@ -181,10 +194,10 @@ def _numerals(declared: bool) -> list[Spelling]:
 
     def number(decimal: str, thousands: str) -> str:
         point = f"[{decimal}{SURE_POINT}]"
-        fraction = f"(?:{digits}|{grouped(thousands)})?{point}[0-9]+"
+        fraction = f"(?:{digits}|{grouped(thousands)})?{point}[0-9]+|{digits}{point}"
         return (
             f"{whole(15)}|[-{_MINUS}]?{grouped(thousands)}|"
-            f"{sign}(?:{fraction}{_EXPONENT}?|{digits}{_EXPONENT}|(?i:inf|infinity))"
+            f"{sign}(?:(?:{fraction}){_EXPONENT}?|{digits}{_EXPONENT}|(?i:inf|infinity))"
         )
 
     return [

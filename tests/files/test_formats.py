@@ -101,9 +101,11 @@ def test_an_archive_of_several_files_is_refused(read):
 
 def test_a_csv_file_that_veilstat_wrote_loads_as_the_same_table(read, tmp_path):
     texts = ["=1+1", "+49 30 1234", "-x", "@home", "a;=b()", "it's", "'quoted'", "*", "-", None]
-    table = pa.table({"=name": texts, "n": [n / 4 - 1 for n in range(len(texts))]})
+    table = pa.table({"=name": texts, "n": [n / 4 - 1 for n in range(9)] + [None]})
+    table = table.append_column("whole", pa.array([1.0] * 9 + [None]))
     write_csv(table, tmp_path / "safe.csv")
     result = read(tmp_path / "safe.csv")
+    assert result.types["whole"] == "number"
     assert [dict(zip(result.types, row, strict=True)) for row in result.rows] == table.to_pylist()
 
 
@@ -127,6 +129,12 @@ class TestWorkbooks:
         assert result.rows == [(1.234, "2.5"), (2.5, "a")]
         assert "'Survey'" in result.notes
         assert "'Source: us'" in result.notes
+
+    def test_errors_and_formulas_without_a_result_are_reported(self, read):
+        result = read(workbook(data=[["a", "b"], [1, "#DIV/0!"], [2, "=A3*2"], [3, 6]]))
+        assert result.rows == [(1, None), (2, None), (3, 6)]
+        assert "#DIV/0!" in result.notes
+        assert "without a saved result" in result.notes
 
     def test_one_that_needs_too_much_memory_does_not_end_this_process(self, read):
         book, file = openpyxl.Workbook(), io.BytesIO()
@@ -183,6 +191,7 @@ class TestJson:
         result = read('{"b": 1, "zip": "123"}\n' * 30_000 + '{"a/~": [1], "b": 2.5}\n')
         assert result.types == {"b": "number", "zip": "text", "a/~": "text"}
         assert result.rows[-1] == (2.5, None, "[1]")
+        assert "stores the numbers in 'zip' as text" in result.notes
 
     @pytest.mark.parametrize(
         ("line", "message"), [("[1]", "not an object"), ('{"a": 1, "a": 2}', "a key twice")]

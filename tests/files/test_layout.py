@@ -22,6 +22,7 @@ SAME_TABLE = {
     "byte order mark": "\ufeff" + CLEAN.replace("\n", "\r\n").rstrip(),
     "spaces": CLEAN.replace(",", " , "),
     "decomposed accents": CLEAN.replace("ë", "e\u0308"),
+    "no-break spaces": CLEAN.replace(" ", "\u00a0"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "an empty first column": "," + CLEAN.replace("\n", "\n,")[:-1],
     "blank lines": "\n\n" + CLEAN.replace("\n", "\n\n"),

@@ -167,6 +167,11 @@ def test_numbers_with_units_are_pointed_out(read):
     assert "Units, currency signs" in read(column("12 kg", "7,5 kg")).notes
 
 
+def test_a_spreadsheets_day_numbers_are_pointed_out(read):
+    notes = read("start_date,pay\n44299,44299\n44300,30000\n").notes
+    assert "The numbers in 'start_date' look like a spreadsheet's dates" in notes
+
+
 def test_declared_types_override_the_guess(read):
     types = {"a": "text", "b": "integer", "c": "number", "d": "boolean", "e": "timestamp"}
     result = read("a,b,c,d,e\n1.50,007,1,yes,2021-04-03\n2,12.0,2,0,\n", types=types)
