@@ -1,0 +1,1 @@
+"""Anonymisation: recipes of masking methods, and the search for the best of them."""

@@ -1,0 +1,265 @@
+"""Running a recipe: each step's method, applied to the draft."""
+
+import hmac
+import json
+from collections.abc import Callable, Mapping
+from typing import assert_never
+
+import numpy as np
+import pyarrow as pa
+
+from app.anonymize import cells, steps
+from app.anonymize.draft import Draft, Source
+from app.anonymize.generalisation import generalize, reach_k, require_people
+from app.anonymize.methods import numeric, permutations, randomization, replacement
+from app.anonymize.methods.microaggregation import microaggregate
+from app.anonymize.methods.sampling import sample
+from app.anonymize.recipe import NEW_WEIGHT, SHUFFLE_ID, Recipe
+from app.errors import InvalidRequest
+from app.reports.formats import count
+from app.risk.classes import count_people, equivalence_classes
+from app.risk.coding import (
+    Coded,
+    Floats,
+    code_column,
+    code_columns,
+    code_values,
+    densify,
+    is_ordered,
+    sort_keys,
+    sum_by,
+)
+
+TOKENS_FILE = "private-tokens.csv"
+TRANSITIONS_FILE = "transitions.csv"
+
+
+def mask(source: Source, recipe: Recipe, on_step: Callable[[int], None] = lambda _: None) -> Draft:
+    """The rows after every step, in random order."""
+    if source.table.num_rows == 0:
+        raise InvalidRequest("The dataset has no rows, so there is nothing to anonymise.")
+    draft = Draft(source)
+    for position, step in enumerate(recipe.steps):
+        on_step(position)
+        try:
+            _apply(draft, step, recipe)
+        except InvalidRequest as error:
+            detail = f"Step {position + 1} ({step.method}): {error.detail}"
+            raise InvalidRequest(detail, field=f"steps.{position}") from None
+    for name in recipe.households():
+        if name not in (*recipe.keep, *recipe.changed(*steps.Effect)):
+            households = code_column(draft.table[name])
+            numbers = draft.rng.permutation(households.size)[households.codes] + 1
+            draft.set({name: pa.array(numbers, mask=households.is_missing())})
+            draft.notes.append(f"The households in {name!r} were numbered afresh, at random.")
+    draft.take(draft.rng.permutation(draft.table.num_rows))
+    return draft
+
+
+def _apply(draft: Draft, step: steps.Step, recipe: Recipe) -> None:  # noqa: C901
+    match step:
+        case steps.Remove() | steps.Decompose():
+            pass  # They decide what is written.
+        case steps.Pseudonymize() | steps.Tokenize() | steps.Encrypt():
+            draft.set({name: _stand_in(draft, step, name) for name in step.columns})
+        case steps.Round() | steps.TopBottomCode():
+            draft.set({name: _coarsened(draft, step, name) for name in step.columns})
+        case steps.Generalize():
+            generalize(draft, step)
+        case steps.Suppress() | steps.KAnonymize():
+            reach_k(draft, step)
+        case steps.Microaggregate():
+            _microaggregate(draft, step)
+        case steps.AddNoise():
+            _add_noise(draft, step)
+        case steps.Pram() | steps.RandomizedResponse():
+            draft.set({name: _randomised(draft, step, name) for name in step.columns})
+        case steps.Sample():
+            _sample(draft, step, step.weight or recipe.released_weight() or NEW_WEIGHT)
+        case steps.Shuffle():
+            _shuffle(draft, step)
+        case steps.RankSwap():
+            draft.set({name: _rank_swapped(draft, step, name) for name in step.columns})
+        case steps.SwapRecords():
+            _swap_records(draft, step)
+        case _:
+            assert_never(step)
+
+
+def _stand_in(
+    draft: Draft, step: steps.Pseudonymize | steps.Tokenize | steps.Encrypt, name: str
+) -> pa.Array:
+    column = draft.table[name]
+    if isinstance(step, steps.Tokenize):
+        tokens, lookup = replacement.tokenize(column)
+        draft.attach(TOKENS_FILE, lookup.add_column(0, "column", pa.repeat(name, len(lookup))))
+        return tokens
+    key = draft.source.keys[step.key]
+    if isinstance(step, steps.Pseudonymize):
+        return replacement.pseudonyms(column, key)
+    cipher = replacement.FormatCipher(key, step.alphabet, step.tweak)
+    return replacement.map_values(
+        column, cipher.encrypt if step.method == "encrypt" else cipher.decrypt
+    )
+
+
+def _coarsened(draft: Draft, step: steps.Round | steps.TopBottomCode, name: str) -> pa.Array:
+    values = cells.numbers(draft.table, [name], finite=isinstance(step, steps.Round))[:, 0]
+    if isinstance(step, steps.Round):
+        coarse = numeric.round_to(values, step.base)
+    else:
+        bottom = -np.inf if step.bottom is None else step.bottom
+        top = np.inf if step.top is None else step.top
+        if step.bottom_share:
+            bottom = min(top, numeric.tail_threshold(values, step.bottom_share, upper=False))
+        if step.top_share:
+            top = max(bottom, numeric.tail_threshold(values, step.top_share, upper=True))
+        coarse = numeric.code_tails(values, bottom, top, by_mean=step.replacement == "mean")
+    return cells.number_column(coarse, whole=bool((np.nan_to_num(coarse) % 1 == 0).all()))
+
+
+def _microaggregate(draft: Draft, step: steps.Microaggregate) -> None:
+    values, units = cells.numbers(draft.table, step.columns), draft.units
+    strata = cells.groups_of(draft.table, step.within)
+    require_people(strata, units, step.k, "A group of `within`" if step.within else "The table")
+    order, ordered = sort_keys(strata.codes, strata.size)
+    for rows in np.split(order, cells.run_starts(ordered)[1:]):
+        share = len(rows) / len(values)
+        values[rows] = microaggregate(values[rows], step.k, units and units.take(rows), share)
+    draft.set(dict(zip(step.columns, map(cells.number_column, values.T), strict=True)))
+
+
+def _add_noise(draft: Draft, step: steps.AddNoise) -> None:
+    values = cells.numbers(draft.table, step.columns)
+    noisy = numeric.add_noise(values, step.level, draft.rng, correlated=step.correlated)
+    for name, column in zip(step.columns, noisy.T, strict=True):
+        whole = pa.types.is_integer(draft.table[name].type)
+        draft.set({name: cells.number_column(column, whole=whole)})
+
+
+def _randomised(draft: Draft, step: steps.Pram | steps.RandomizedResponse, name: str) -> pa.Array:
+    coded, values = code_values(draft.table[name])
+    if coded.size > randomization.MAX_CATEGORIES:
+        raise InvalidRequest(
+            f"{name!r} has {coded.size:,} different values, and the limit is "
+            f"{randomization.MAX_CATEGORIES:,}. Generalise it first, or use add_noise."
+        )
+    texts = cells.as_text(values)
+    if isinstance(step, steps.RandomizedResponse):
+        matrix = randomization.response_matrix(coded.size, step.epsilon)
+    else:
+        matrix = randomization.retention_matrix(coded.size, step.retention)
+        if name in step.matrices:
+            matrix = _given_matrix(name, texts.fill_null("").to_pylist(), step.matrices[name])
+        if step.invariant:
+            matrix = randomization.invariant(matrix, coded.counts())
+    true, released = np.nonzero(matrix)
+    chances = {
+        "value": texts.take(true),
+        "released": texts.take(released),
+        "chance": matrix[true, released],
+    }
+    draft.attach(TRANSITIONS_FILE, pa.table({"column": pa.repeat(name, len(true)), **chances}))
+    return values.take(randomization.transition(coded.codes, matrix, draft.rng))
+
+
+def _given_matrix(name: str, values: list[str], given: Mapping[str, Mapping[str, float]]) -> Floats:
+    place = {value: position for position, value in enumerate(values)}
+    matrix = np.zeros((len(values), len(values)))
+    for value, row in zip(values, matrix, strict=True):
+        chances = given.get(value, {} if value else {"": 1.0})  # Missing cells may be left out.
+        if strays := [outcome for outcome in chances if outcome not in place]:
+            raise InvalidRequest(
+                f"The matrix for {name!r} leads to {strays[0]!r}, which is not in the column."
+            )
+        row[[place[outcome] for outcome in chances]] = list(chances.values())
+        if abs(row.sum() - 1) > 1e-6:
+            raise InvalidRequest(
+                f"In the matrix for {name!r}, the chances for {value!r} add up to {row.sum():g}. "
+                "They must add up to 1."
+            )
+    return matrix
+
+
+def _households(table: pa.Table, name: str | None) -> Coded:
+    """A row with no household lives alone."""
+    rows = np.arange(table.num_rows)
+    if name is None:
+        return Coded(rows, len(rows))
+    named = code_column(table[name])
+    return densify(
+        np.where(named.is_missing(), named.size + rows, named.codes), named.size + len(rows)
+    )
+
+
+def _sample(draft: Draft, step: steps.Sample, weight: str) -> None:
+    if weight not in draft.table.column_names:
+        draft.add(weight, pa.array(np.ones(draft.table.num_rows)))
+    households = _households(draft.table, step.household)
+    strata = cells.groups_of(draft.table, step.within).take(households.representatives())
+    drawn, factors = sample(strata, step.fraction, draft.rng)
+    if not drawn.any():
+        raise InvalidRequest("The sample is empty. Choose a larger fraction.")
+    draft.set({weight: pa.array(cells.weights(draft.table, weight) * factors[households.codes])})
+    draft.take(drawn[households.codes])
+
+
+def _shuffle(draft: Draft, step: steps.Shuffle) -> None:
+    groups = cells.groups_of(draft.table, step.within)
+    if step.key is None:
+        donors = permutations.shuffle(groups, draft.rng)
+    else:
+        if step.method == "shuffle" and SHUFFLE_ID not in draft.added:
+            draft.add(SHUFFLE_ID, replacement.random_tokens(draft.table.num_rows))
+        row_ids = cells.as_text(draft.table[SHUFFLE_ID]).fill_null("").to_pylist()
+        # Columns shuffled in different steps must not travel together. No text has the first byte.
+        purpose = b"\xff" + json.dumps(sorted(step.columns)).encode()
+        key = hmac.digest(draft.source.keys[step.key], purpose, "sha256")
+        donors = permutations.keyed_shuffle(groups, row_ids, key)
+    if step.method == "unshuffle":
+        donors = np.argsort(donors)
+    elif alone := int(np.count_nonzero(groups.counts() == 1)):
+        draft.notes.append(f"{count(alone, 'row')} had nobody in their group to shuffle with.")
+    draft.set({name: draft.table[name].take(donors) for name in step.columns})
+
+
+def _rank_swapped(draft: Draft, step: steps.RankSwap, name: str) -> pa.ChunkedArray:
+    column = draft.table[name]
+    if not is_ordered(column):
+        raise InvalidRequest(f"{name!r} holds neither numbers nor dates. Use shuffle or pram.")
+    return column.take(permutations.rank_swap(code_column(column), step.window, draft.rng))
+
+
+def _swap_records(draft: Draft, step: steps.SwapRecords) -> None:
+    households = _households(draft.table, step.household)
+    places, heads = cells.groups_of(draft.table, step.columns), households.representatives()
+    if count_people(households, places).max() > 1:
+        raise InvalidRequest(
+            f"Some households in {step.household!r} have rows in more than one place. "
+            "Name a column that identifies households throughout the table."
+        )
+    keys = [places, *code_columns(draft.table, step.quasi_identifiers)]
+    rare = equivalence_classes(keys, draft.units).fk < step.k
+    at_risk = sum_by(households.codes, rare, households.size) > 0
+    # Random numbers for the members' values add up to the same only for the same members.
+    kinds, profiles = (
+        cells.groups_of(draft.table, step.similar),
+        np.zeros(households.size, np.int64),
+    )
+    np.add.at(profiles, households.codes, draft.rng.integers(2**63, size=kinds.size)[kinds.codes])
+    donors = permutations.swap_places(
+        places.take(heads), code_column(pa.array(profiles)), at_risk, step.rate, draft.rng
+    )
+    draft.set(
+        {name: draft.table[name].take(heads[donors][households.codes]) for name in step.columns}
+    )
+    swapped = donors != np.arange(households.size)
+    draft.notes.append(
+        f"{swapped.sum():,} of {count(households.size, 'household')} changed places, among them "
+        f"{(swapped & at_risk).sum():,} of the {at_risk.sum():,} at risk."
+    )
+    if stranded := int((at_risk & ~swapped).sum()):
+        draft.warnings.append(
+            f"{count(stranded, 'household')} at risk found no similar one elsewhere and stayed in "
+            "place. Match on fewer columns, or suppress cells as well."
+        )

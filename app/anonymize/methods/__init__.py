@@ -1,0 +1,1 @@
+"""The masking methods, on arrays and Arrow columns."""

@@ -1,0 +1,45 @@
+"""Post-randomisation (PRAM) and randomized response: categories change by a transition matrix.
+
+`matrix[i, j]` is the chance that a cell of category i is released as j.
+"""
+
+import math
+
+import numpy as np
+
+from app.risk.coding import Floats, Integers, sort_keys
+
+MAX_CATEGORIES = 1000
+
+
+def retention_matrix(size: int, retention: float) -> Floats:
+    """A cell stays with chance `retention`, and otherwise becomes any other category alike."""
+    if size == 1:
+        return np.ones((1, 1))
+    return np.where(np.eye(size, dtype=np.bool_), retention, (1 - retention) / (size - 1))
+
+
+def response_matrix(size: int, epsilon: float) -> Floats:
+    """The truth is e^epsilon times as likely as each other answer."""
+    return retention_matrix(size, 1 / (1 + (size - 1) * math.exp(-epsilon)))
+
+
+def invariant(matrix: Floats, counts: Integers) -> Floats:
+    """A matrix under which the expected counts are `counts` (Gouweleeuw et al. 1998).
+
+    It is `matrix` followed by a draw from the posterior of the original category.
+    """
+    joint = counts[:, None] * matrix
+    released = joint.sum(axis=0)
+    posterior = np.divide(joint, released, out=np.eye(len(counts)), where=released > 0).T
+    result: Floats = matrix @ posterior
+    return result
+
+
+def transition(codes: Integers, matrix: Floats, rng: np.random.Generator) -> Integers:
+    order, ordered = sort_keys(codes, len(matrix))
+    bounds = ordered.searchsorted(np.arange(len(matrix) + 1))
+    released = np.empty_like(codes)
+    for chances, start, end in zip(matrix, bounds[:-1], bounds[1:], strict=True):
+        released[order[start:end]] = rng.choice(len(matrix), end - start, p=chances / chances.sum())
+    return released
