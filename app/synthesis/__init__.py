@@ -1,0 +1,1 @@
+"""Synthetic microdata: from models of the rows, or from differentially private marginals."""

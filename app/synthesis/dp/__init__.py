@@ -1,0 +1,1 @@
+"""Differentially private synthesis. Only `measuring` and `domains` see real rows."""

@@ -1,0 +1,113 @@
+"""From coded rows to a model that holds only noisy values, and from that model to new rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from app.risk.coding import Coded, Flags
+from app.synthesis.dp.aim import fit_marginals, round_count
+from app.synthesis.dp.columns import NoisyColumn
+from app.synthesis.dp.estimation import Estimate, Measurement
+from app.synthesis.dp.measuring import Measurer
+from app.synthesis.draws import BATCH_ROWS, even_shares
+from app.synthesis.rules import BoundRule
+from app.synthesis.variables import Frame, Variable
+
+_ONE_WAY = Fraction(15, 100)
+_REDRAWS = 20
+_LEAST_TRIES = 5_000
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A column's levels, which are public or paid for, and each real row's level, which is not."""
+
+    variable: Variable
+    rows: Coded
+    """A row whose value has no level gets one more code, the last."""
+    undeclared: list[int] = field(default_factory=list)
+    """Levels that the data may well lack, such as the empty cell."""
+
+
+@dataclass(frozen=True)
+class PrivateModel:
+    """Everything here is public or noisy, so whatever is drawn from it is free."""
+
+    columns: list[NoisyColumn]
+    measurements: list[Measurement]
+    estimate: Estimate
+    total: float
+    """The noisy number of rows."""
+
+    @classmethod
+    def fit(cls, measurer: Measurer, domains: list[Domain], rng: np.random.Generator) -> Self:
+        """Spends the rest of the charge. `rng` draws no noise: it only samples the model."""
+        budget = measurer.meter.remaining
+        one_way = budget * (_ONE_WAY if len(domains) > 1 else Fraction(1, 2))
+        # These shares give the least summed error over tables of unequal size.
+        weights = [round(10 * domain.rows.size ** (2 / 3)) for domain in domains]
+        tables = [
+            measurer.measure(measurer.exact([domain.rows]), one_way * weight / sum(weights))
+            for domain, weight in zip(domains, weights, strict=True)
+        ]
+        precisions = [1 / (len(table.counts) * table.deviation**2) for table in tables]
+        total = max(1.0, float(np.average([t.counts.sum() for t in tables], weights=precisions)))
+
+        later = measurer.deviation((budget - one_way) / round_count(len(domains)))
+        columns, singles, rows = [], [], []
+        for position, (domain, table) in enumerate(zip(domains, tables, strict=True)):
+            column = NoisyColumn.read(domain.variable, table, domain.undeclared, total, later)
+            counts = np.bincount(column.classes, table.counts).astype(np.float64)
+            variance = np.bincount(column.classes).astype(np.float64) * table.deviation**2
+            columns.append(column)
+            singles.append(Measurement((position,), counts, variance))
+            rows.append(Coded(column.classes[domain.rows.codes], len(counts)))
+        estimate, measurements = fit_marginals(measurer, rows, singles, total, rng)
+        return cls(columns, measurements, estimate, total)
+
+    @property
+    def variables(self) -> dict[str, Variable]:
+        return {column.variable.name: column.variable for column in self.columns}
+
+    def batches(
+        self, rows: int, rules: list[BoundRule], rng: np.random.Generator
+    ) -> Iterator[pa.Table]:
+        """Rows that break a rule are drawn again. If the model has next to none that keep the
+        rules, there are fewer rows than were asked for: the budget is spent, so this never fails.
+        """
+        for start in range(0, rows, BATCH_ROWS):
+            frame = self._draw(min(BATCH_ROWS, rows - start), rng)
+            broken = np.flatnonzero(~_keeps(frame, rules))
+            for _ in range(_REDRAWS):
+                if not len(broken):
+                    break
+                spares = self._draw(min(BATCH_ROWS, max(_LEAST_TRIES, 3 * len(broken))), rng)
+                sound = np.flatnonzero(_keeps(spares, rules))[: len(broken)]
+                for name, cells in frame.items():
+                    cells.put(broken[: len(sound)], spares[name].take(sound))
+                broken = broken[len(sound) :]
+            table = pa.table({name: v.decode(frame[name]) for name, v in self.variables.items()})
+            yield table.filter(_keeps(frame, rules))
+
+    def _draw(self, rows: int, rng: np.random.Generator) -> Frame:
+        frame = {}
+        drawn = self.estimate.sample(rows, rng)
+        for column, classes in zip(self.columns, drawn, strict=True):
+            shares = even_shares([classes, *drawn], rows, rng)
+            levels = np.empty(rows, dtype=np.int32)
+            for index, upto in enumerate(np.cumsum(column.within, axis=1)):
+                these = classes == index
+                levels[these] = np.searchsorted(upto / upto[-1], shares[these], side="right")
+            frame[column.variable.name] = column.variable.draw(levels, rng)
+        return frame
+
+
+def _keeps(frame: Frame, rules: list[BoundRule]) -> Flags:
+    flags = np.ones(len(next(iter(frame.values())).levels), dtype=np.bool_)
+    for rule in rules:
+        flags &= rule.holds(frame)
+    return flags

@@ -1,0 +1,192 @@
+"""The three kinds of model. Each predicts a class, or a score, from the levels of other columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.risk.coding import Floats, Integers
+from app.synthesis.draws import Chances
+from app.synthesis.variables import Variable
+
+Matrix = NDArray[np.float32]
+Predict = Callable[[list[Integers]], Matrix]
+Design = Callable[[list[Integers]], Any]
+
+
+@dataclass(frozen=True)
+class Examples:
+    predictors: list[Variable]
+    levels: list[Integers]
+    weights: Floats
+    """With a mean of one."""
+    seed: int
+
+
+class Learner(Protocol):
+    def classify(self, examples: Examples, classes: Integers) -> Predict:
+        """Predicts the chance of each class. There are at least two, and all occur."""
+
+    def regress(self, examples: Examples, scores: Floats) -> Predict:
+        """Predicts the mean score."""
+
+
+class Boosting:
+    """XGBoost with one tree for all classes, which is quicker than a tree for each."""
+
+    def classify(self, examples: Examples, classes: Integers) -> Predict:
+        design = _ranked_design(examples, classes)
+        shares = np.bincount(classes, examples.weights) / len(classes)
+        start = np.log(shares).astype(np.float32)
+        options = {
+            "objective": "multi:softprob",
+            "num_class": len(shares),
+            "multi_strategy": "multi_output_tree",
+            "base_score": start.tolist(),
+            "eta": 0.8,
+            "max_delta_step": 2,
+        }
+        # Many rows support more detail, and with few the penalty makes each round a small step.
+        rounds = int(np.clip(max(np.sqrt(len(classes)) / 20, 40_000 / len(classes)), 6, 16))
+        return self._train(examples, design, classes, options, rounds)
+
+    def regress(self, examples: Examples, scores: Floats) -> Predict:
+        design = _ranked_design(examples, _quintiles(scores))
+        return self._train(examples, design, scores, {"eta": 0.2}, rounds=30)
+
+    def _train(
+        self,
+        examples: Examples,
+        design: Design,
+        target: Integers | Floats,
+        options: dict[str, Any],
+        rounds: int,
+    ) -> Predict:
+        import xgboost
+
+        rows = xgboost.DMatrix(design(examples.levels), target, weight=examples.weights, nthread=1)
+        limits = {"max_depth": 5, "reg_lambda": 10, "nthread": 1}
+        booster = xgboost.train(options | limits, rows, rounds)
+        return lambda levels: np.asarray(booster.inplace_predict(design(levels)), dtype=np.float32)
+
+
+class Forest:
+    """A random forest whose leaves are too large to give a record back."""
+
+    def classify(self, examples: Examples, classes: Integers) -> Predict:
+        from sklearn.ensemble import RandomForestClassifier
+
+        design = _ranked_design(examples, classes)
+        forest = RandomForestClassifier(**self._options(examples))
+        forest.fit(design(examples.levels), classes, sample_weight=examples.weights)
+        return lambda levels: forest.predict_proba(design(levels)).astype(np.float32)
+
+    def regress(self, examples: Examples, scores: Floats) -> Predict:
+        from sklearn.ensemble import RandomForestRegressor
+
+        design = _ranked_design(examples, _quintiles(scores))
+        forest = RandomForestRegressor(**self._options(examples))
+        forest.fit(design(examples.levels), scores, sample_weight=examples.weights)
+        return lambda levels: forest.predict(design(levels)).astype(np.float32)
+
+    def _options(self, examples: Examples) -> dict[str, Any]:
+        return {
+            "n_estimators": 25,
+            "min_samples_leaf": max(15, len(examples.weights) // 2_000),
+            "max_features": 0.5,
+            "random_state": examples.seed,
+        }
+
+
+class Logit:
+    """Multinomial logistic regression, or linear regression, on an indicator for each class."""
+
+    def classify(self, examples: Examples, classes: Integers) -> Predict:
+        import warnings
+
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        design = _indicator_design(examples)
+        model = LogisticRegression(max_iter=100, tol=1e-3)
+        # What stopping early leaves in the totals is taken out by the column's adjustment.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            model.fit(design(examples.levels), classes, sample_weight=examples.weights)
+        return lambda levels: model.predict_proba(design(levels)).astype(np.float32)
+
+    def regress(self, examples: Examples, scores: Floats) -> Predict:
+        from sklearn.linear_model import Ridge
+
+        design = _indicator_design(examples)
+        model = Ridge().fit(design(examples.levels), scores, sample_weight=examples.weights)
+        return lambda levels: model.predict(design(levels)).astype(np.float32)
+
+
+LEARNERS: dict[str, Learner] = {"xgboost": Boosting(), "forest": Forest(), "logit": Logit()}
+
+
+def fit_chances(
+    learner: Learner, examples: Examples, classes: Integers, size: int
+) -> Callable[[list[Integers]], Chances]:
+    """`classify` for any classes in `range(size)`, even if one alone occurs."""
+    seen, dense = np.unique(classes, return_inverse=True)
+    shares = (np.bincount(dense, examples.weights) / len(dense)).astype(np.float32)
+    informed = len(seen) > 1 and any(np.ptp(levels) for levels in examples.levels)
+    predict = learner.classify(examples, dense) if informed else lambda _: shares
+
+    def chances(levels: list[Integers]) -> Chances:
+        result = np.zeros((len(levels[0]), size), dtype=np.float32)
+        result[:, seen] = predict(levels)
+        return result
+
+    return chances
+
+
+def cross_table(
+    rows: Integers, columns: Integers, shape: tuple[int, int], weights: Floats | None = None
+) -> Floats:
+    cells = rows.astype(np.int64) * shape[1] + columns
+    return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).astype(np.float64)
+
+
+def _quintiles(scores: Floats) -> Integers:
+    return np.searchsorted(np.quantile(scores, [0.2, 0.4, 0.6, 0.8]), scores)
+
+
+def _ranked_design(examples: Examples, classes: Integers) -> Design:
+    """Trees split on order, so categories are ranked by what they say about the target."""
+    ranks = [
+        np.arange(variable.size) if variable.ordered else _rank(variable, levels, classes)
+        for variable, levels in zip(examples.predictors, examples.levels, strict=True)
+    ]
+    return lambda levels: np.column_stack(
+        [rank.astype(np.float32)[column] for rank, column in zip(ranks, levels, strict=True)]
+    )
+
+
+def _rank(variable: Variable, levels: Integers, classes: Integers) -> Integers:
+    """The order of the levels on the first axis of their correspondence analysis with `classes`."""
+    table = cross_table(levels, classes, (variable.size, int(classes.max()) + 1))
+    sizes, shares = table.sum(axis=1, keepdims=True) + 5, table.sum(axis=0) / table.sum()
+    profiles = ((table + 5 * shares) / sizes - shares) / np.sqrt(shares + 1e-12)
+    _, axes = np.linalg.eigh((profiles * sizes).T @ profiles)
+    return np.argsort(np.argsort(profiles @ axes[:, -1]))
+
+
+def _indicator_design(examples: Examples) -> Design:
+    from scipy.sparse import csr_array
+
+    variables = examples.predictors
+    offsets = np.cumsum([0] + [variable.class_count for variable in variables])
+
+    def design(levels: list[Integers]) -> Any:
+        classes = [v.classes[column] for v, column in zip(variables, levels, strict=True)]
+        indices = (np.column_stack(classes) + offsets[:-1]).ravel().astype(np.int32)
+        starts = np.arange(0, len(indices) + 1, len(variables), dtype=np.int32)
+        ones = np.ones(len(indices))
+        return csr_array((ones, indices, starts), shape=(len(levels[0]), offsets[-1]))
+
+    return design
