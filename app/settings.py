@@ -32,3 +32,7 @@ class Settings(BaseSettings):
     def scratch_dir(self) -> Path:
         """Uploads in flight and spilled queries: personal data, so never the system's /tmp."""
         return self.data_dir / "scratch"
+
+    @property
+    def rows_dir(self) -> Path:
+        return self.data_dir / "rows"

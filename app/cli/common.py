@@ -88,3 +88,25 @@ def cell(value: object) -> Text:
     else:
         text = str(value)
     return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
+
+
+def named_text(options: Iterable[str] | None, form: str) -> dict[str, str]:
+    """Repeated options of the form NAME=TEXT."""
+    named = {}
+    for option in options or ():
+        name, sign, text = option.partition("=")
+        if not sign:
+            raise typer.BadParameter(f"Write {form}, not {option!r}.")
+        named[name] = text
+    return named
+
+
+def named_bounds(options: Iterable[str] | None) -> dict[str, list[float]]:
+    form = "COLUMN=LOW:HIGH"
+    try:
+        return {
+            name: [float(end) for end in text.split(":")]
+            for name, text in named_text(options, form).items()
+        }
+    except ValueError:
+        raise typer.BadParameter(f"Write {form}, such as age=0:100.") from None

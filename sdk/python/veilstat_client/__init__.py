@@ -1,0 +1,40 @@
+"""The Python client of Veilstat."""
+
+from veilstat_client.client import DEFAULT_URL, Client
+from veilstat_client.errors import (
+    BudgetExhausted,
+    Conflict,
+    Forbidden,
+    InvalidRequest,
+    NotFound,
+    RateLimited,
+    Refusal,
+    ServerError,
+    TooLarge,
+    Unauthorized,
+    Unreachable,
+    VeilstatError,
+)
+from veilstat_client.jobs import Job, JobFailed, JobTimeout
+from veilstat_client.queries import Answer
+
+__all__ = [
+    "DEFAULT_URL",
+    "Answer",
+    "BudgetExhausted",
+    "Client",
+    "Conflict",
+    "Forbidden",
+    "InvalidRequest",
+    "Job",
+    "JobFailed",
+    "JobTimeout",
+    "NotFound",
+    "RateLimited",
+    "Refusal",
+    "ServerError",
+    "TooLarge",
+    "Unauthorized",
+    "Unreachable",
+    "VeilstatError",
+]

@@ -1,0 +1,126 @@
+"""`veilstat policy`"""
+
+import csv
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from app.cli.common import (
+    AsJson,
+    DatasetName,
+    connect,
+    console,
+    named_bounds,
+    named_text,
+    print_fields,
+    print_json,
+    print_table,
+    read_json,
+)
+from veilstat_client.transport import Json, given
+
+commands = typer.Typer(name="policy", help="A dataset's privacy policy.", no_args_is_help=True)
+
+
+@commands.command("set")
+def set_policy(
+    context: typer.Context,
+    dataset: DatasetName,
+    file: Annotated[
+        Path | None, typer.Argument(help="A policy as JSON; options add to it.")
+    ] = None,
+    unit: Annotated[str | None, typer.Option(help="The column that says whose row it is.")] = None,
+    row_level: Annotated[
+        bool, typer.Option("--row-level", help="Each row is a different person.")
+    ] = False,
+    epsilon: Annotated[float | None, typer.Option(help="The total over all clients.")] = None,
+    delta: Annotated[float | None, typer.Option(help="The total over all clients.")] = None,
+    accounting: Literal["basic", "zcdp"] | None = None,
+    bounds: Annotated[list[str] | None, typer.Option(metavar="COLUMN=LOW:HIGH")] = None,
+    values: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=A,B", help="A column's groups. An empty one means missing."),
+    ] = None,
+    hide: Annotated[list[str] | None, typer.Option(metavar="COLUMN")] = None,
+    max_rows_per_unit: int | None = None,
+    weight: Annotated[str | None, typer.Option(help="A column of survey weights.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Replace a dataset's policy."""
+    client = connect(context)
+    policy = read_json(file) if file else {}
+    if not isinstance(policy, dict):
+        raise typer.BadParameter(f"{file} must hold a JSON object.")
+    if unit or row_level:
+        policy["privacy_unit"] = unit
+    if "privacy_unit" not in policy or (unit and row_level):
+        raise typer.BadParameter("Give either --unit COLUMN or --row-level.")
+    policy |= given(max_rows_per_unit=max_rows_per_unit, weight=weight)
+    limits = given(epsilon=epsilon, delta=delta, accounting=accounting)
+    policy["budget"] = (policy.get("budget") or {}) | limits
+
+    columns = policy.setdefault("columns", {})
+    for name, limit in named_bounds(bounds).items():
+        columns.setdefault(name, {})["bounds"] = limit
+    if values:
+        types = {
+            column["name"]: column["type"] for column in client.datasets.get(dataset)["columns"]
+        }
+        for name, listed in named_text(values, "COLUMN=A,B").items():
+            cells = next(csv.reader([listed], skipinitialspace=True))
+            columns.setdefault(name, {})["values"] = [_value(c, types.get(name)) for c in cells]
+    for name in hide or ():
+        columns.setdefault(name, {})["hidden"] = True
+
+    reply = client.policies.set(dataset, **policy)
+    _show(reply, as_json)
+    if not as_json:
+        _warn(reply)
+
+
+@commands.command("show")
+def show_policy(context: typer.Context, dataset: DatasetName, as_json: AsJson = False) -> None:
+    """Show a dataset's policy. The owner can edit the JSON and set it again."""
+    _show(connect(context).policies.get(dataset), as_json)
+
+
+def _value(text: str, kind: str | None) -> object:
+    if text and kind in ("integer", "number", "boolean"):
+        try:
+            return json.loads(text.lower())
+        except ValueError:
+            raise typer.BadParameter(f"{text!r} is not of the column's type, {kind}.") from None
+    return text or None
+
+
+def _show(policy: Json, as_json: bool) -> None:
+    if as_json:
+        print_json(policy)
+        return
+    print_fields(
+        given(
+            privacy_unit=policy["privacy_unit"] or "each row",
+            max_rows_per_unit=policy["max_rows_per_unit"],
+            weight=policy["weight"],
+            censored=True if policy["censor"] else None,
+            **policy["budget"] or {},
+        )
+    )
+    if policy["columns"]:
+        print_table({"column": name} | rules for name, rules in policy["columns"].items())
+
+
+def _warn(fit: Json) -> None:
+    findings = {
+        "have no privacy unit, and are left out": fit["rows_without_unit"],
+        "have no weight, and count for nothing": fit["rows_without_weight"],
+    }
+    for name, count in fit["rows_outside_values"].items():
+        findings[f"are outside the values of {name!r}, and fall in no group"] = count
+    for name, count in fit["rows_outside_bounds"].items():
+        findings[f"are outside the bounds of {name!r}, and are clamped"] = count
+    for finding, count in findings.items():
+        if count:
+            console.print(f"{count:,} rows {finding}.", style="yellow")

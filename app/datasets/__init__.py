@@ -1,0 +1,1 @@
+"""Datasets: their versions, policies and budgets."""

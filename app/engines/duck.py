@@ -1,0 +1,109 @@
+"""The embedded engine: one DuckDB instance a process, reading versions' files in place."""
+
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import duckdb
+from sqlglot import exp
+
+from app.engines.connection import connect
+from app.settings import Settings
+
+_WATCH_SECONDS = 0.5
+_IDLE_SECONDS = 600
+_MOST_IDLE_FILES = 200
+
+
+@dataclass
+class Session:
+    """A connection of one's own, on which a version's files are attached as `databases`."""
+
+    connection: duckdb.DuckDBPyConnection
+    databases: tuple[str, ...]
+    counted_units_for: object = None
+
+
+@dataclass
+class _Attachment:
+    users: int = 0
+    last_used: float = 0
+
+
+class DuckEngine:
+    """Files stay attached between queries, so that their pages stay in memory."""
+
+    def __init__(self, settings: Settings) -> None:
+        # DuckDB makes the folder when it first spills, and removes it again.
+        spill_dir = Path(tempfile.mkdtemp(prefix="spill-", dir=settings.scratch_dir))
+        shutil.rmtree(spill_dir)
+        self._root = connect(
+            directories=[settings.data_dir], spill_dir=spill_dir, memory_bytes=settings.query_memory
+        )
+        self._seconds = settings.query_seconds
+        self._lock = threading.Lock()
+        self._attached: dict[Path, _Attachment] = {}
+        self._deadlines: dict[duckdb.DuckDBPyConnection, float] = {}
+        threading.Thread(target=self._watch, name="engine-watch", daemon=True).start()
+
+    @contextmanager
+    def session(self, files: Sequence[Path] = ()) -> Iterator[Session]:
+        """Files are named by ids that are never reused, and never change."""
+        with self._lock:
+            attachments = [self._attach(file) for file in files]
+            for attachment in attachments:
+                attachment.users += 1
+            connection = self._root.cursor()
+            self._deadlines[connection] = time.monotonic() + self._seconds
+        try:
+            yield Session(connection, tuple(file.stem for file in files))
+        finally:
+            with self._lock:
+                del self._deadlines[connection]
+                for attachment in attachments:
+                    attachment.users -= 1
+                    attachment.last_used = time.monotonic()
+            connection.close()
+
+    def _attach(self, file: Path) -> _Attachment:
+        if file not in self._attached:
+            path = exp.Literal.string(str(file.resolve())).sql("duckdb")
+            self._root.execute(f"ATTACH {path} AS {_database(file)} (READ_ONLY)")
+            self._attached[file] = _Attachment()
+        return self._attached[file]
+
+    def _watch(self) -> None:
+        """Stops what runs too long, and lets go of deleted files so that their rows are gone."""
+        while True:
+            time.sleep(_WATCH_SECONDS)
+            with self._lock:
+                now = time.monotonic()
+                for connection, deadline in self._deadlines.items():
+                    if now > deadline:
+                        connection.interrupt()
+                idle = [(a.last_used, file) for file, a in self._attached.items() if not a.users]
+                for rank, (last_used, file) in enumerate(sorted(idle, reverse=True)):
+                    is_stale = rank >= _MOST_IDLE_FILES or now - last_used > _IDLE_SECONDS
+                    if is_stale or not file.exists():
+                        self._root.execute(f"DETACH {_database(file)}")
+                        del self._attached[file]
+
+
+def _database(file: Path) -> str:
+    return exp.to_identifier(file.stem, quoted=True).sql("duckdb")
+
+
+_STARTING = threading.Lock()
+_engine = cache(DuckEngine)
+
+
+def engine_for(settings: Settings) -> DuckEngine:
+    """The process's engine. Sharing one makes its memory limit hold over all queries together."""
+    with _STARTING:
+        return _engine(settings)

@@ -1,0 +1,221 @@
+"""Compiles a scan's requests to SELECT statements."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlglot import ErrorLevel, exp
+
+from app.engines.censoring import outside
+from app.engines.connection import ROWS_TABLE
+from app.engines.expressions import ExpressionCompiler, Sql, binary, case, cast, integer
+from app.plan.expressions import Call, Expression, Operation
+from app.plan.terms import (
+    GRID,
+    GRID_BITS,
+    HIGHEST_OCTAVE,
+    LOWEST_OCTAVE,
+    Cell,
+    Difference,
+    Key,
+    Octave,
+    OnGrid,
+    Portion,
+    Rows,
+    Sum,
+    Term,
+    UnitWeight,
+)
+from app.policy.columns import ColumnType, find_column
+from app.policy.policy import Policy
+from app.policy.values import Value
+
+UNITS_TABLE = "units"
+WINDOWS_TABLE = "windows"
+
+
+@dataclass(frozen=True)
+class Statement:
+    sql: str
+    parameters: dict[str, Value]
+    needs_units: bool = False
+
+
+def stored_rows(databases: Sequence[str]) -> exp.Subquery:
+    """All rows of a version, from the databases as which its files are attached."""
+    parts: list[exp.Query] = [
+        exp.select(exp.Star()).from_(exp.table_(ROWS_TABLE, db=name, quoted=True))
+        for name in databases
+    ]
+    while len(parts) > 1:  # pairwise, to keep the tree shallow
+        pairs = zip(parts[::2], parts[1::2], strict=False)
+        unions = [exp.union(a.subquery(), b.subquery(), distinct=False) for a, b in pairs]
+        parts = [*unions, *parts[2 * len(unions) :]]
+    return parts[0].subquery("stored")
+
+
+class StatementBuilder:
+    """Builds one statement on the policy's view of the rows.
+
+    An inner SELECT reads the view and computes each value once. The outer one weighs and sums.
+    """
+
+    def __init__(self, databases: Sequence[str], policy: Policy, rows: Rows) -> None:
+        self.expressions = ExpressionCompiler(policy.columns)
+        self._databases = databases
+        self._policy = policy
+        self._rows = rows
+        self._inner: dict[Key | OnGrid, exp.Column] = {}
+        self._projections: list[Sql] = []
+        self._caps: set[int] = set()
+        for key in rows.distinct or ():
+            self._value(key)
+
+    def view(self, *projections: Sql) -> exp.Select:
+        """The only way to the rows: without those that have no unit, are censored or filtered."""
+        policy, compile_ = self._policy, self.expressions.compile
+        conditions = [] if self._rows.filter is None else [compile_(self._rows.filter)]
+        if policy.unit is not None:
+            conditions.append(compile_(policy.unit).is_(exp.Null()).not_())
+        if censor := policy.rules.censor:
+            latitude = compile_(find_column(policy.columns, censor.latitude))
+            longitude = compile_(find_column(policy.columns, censor.longitude))
+            conditions.append(outside(latitude, longitude, [censor.area]))
+        rows = exp.select(*projections, copy=False).from_(stored_rows(self._databases), copy=False)
+        return rows.where(*conditions, copy=False)
+
+    def finish(self, select: exp.Query) -> Statement:
+        sql = select.sql("duckdb", unsupported_level=ErrorLevel.RAISE, copy=False)
+        return Statement(sql, self.expressions.parameters, needs_units=bool(self._caps))
+
+    def units(self) -> Statement:
+        """Each unit, and its number of matching rows."""
+        select = exp.select("unit", exp.Count(this=exp.Star()).as_("size"))
+        return self.finish(self._from_rows(select).group_by("unit", copy=False))
+
+    def sums(self, keys: Sequence[Key], sums: Sequence[Sum]) -> Statement:
+        """The keys, then the sums, for each combination of keys that occurs."""
+        groups = [self._value(key) for key in keys]
+        return self.finish(self._grouped(groups, [self._sum(item) for item in sums]))
+
+    def cell_sums(self, keys: Sequence[Expression], cell: Cell, mass: Sum) -> Statement:
+        """Each cell that occurs, and its mass."""
+        position = self._value(cell.position)
+        index = binary(
+            exp.Mul, exp.column("group", WINDOWS_TABLE, quoted=True), integer(cell.cells)
+        )
+        for window in range(cell.windows):
+            index = binary(exp.Add, index, _edges_passed(position, window, cell.bins))
+        same_group = [
+            exp.NullSafeEQ(this=self._value(key), expression=exp.column(f"key_{i}", WINDOWS_TABLE))
+            for i, key in enumerate(keys)
+        ]
+        select = self._grouped([index], [self._sum(mass)])
+        on = exp.and_(*same_group) if same_group else exp.true()
+        return self.finish(select.join(WINDOWS_TABLE, on=on, copy=False))
+
+    def votes(self, keys: Sequence[Expression]) -> Statement:
+        """The keys, and how many units count towards them. Each unit counts towards one."""
+        if self._policy.unit is None:
+            return self.sums(keys, [Sum(1)])
+        values = [self._value(key) for key in keys]
+        # A hash of the unit's own values picks among its keys, so that no key is always passed over.
+        draw = exp.func("HASH", exp.func("HASH", exp.column("unit"), *values))
+        picks = [exp.func("ARG_MIN_NULL", value, draw).as_(value.name) for value in values]
+        ballots = self._from_rows(exp.select(*picks)).group_by("unit", copy=False)
+        tally = exp.select(*values, exp.Count(this=exp.Star())).from_(ballots.subquery("ballots"))
+        return self.finish(tally.group_by(*values, copy=False))
+
+    def each_row(self, keys: Sequence[Key], terms: Sequence[Term]) -> Statement:
+        projections = [*map(self._value, keys), *map(self._term, terms)]
+        return self.finish(self._from_rows(exp.select(*projections, copy=False)))
+
+    def _grouped(self, groups: Sequence[Sql], totals: Sequence[Sql]) -> exp.Select:
+        select = self._from_rows(exp.select(*groups, *totals, copy=False))
+        positions = [integer(position + 1) for position in range(len(groups))]
+        return select.group_by(*positions, copy=False) if groups else select
+
+    def _from_rows(self, select: exp.Select) -> exp.Select:
+        unit = self._policy.unit
+        whose = integer(0) if unit is None else self.expressions.compile(unit)
+        inner = self.view(whose.as_("unit"), *self._projections)
+        if self._rows.distinct is not None:
+            inner = inner.distinct(copy=False)
+        select = select.from_(inner.subquery("matching", copy=False), copy=False)
+        if not self._caps:
+            return select
+        weights = exp.select("unit", *map(_unit_weight, sorted(self._caps))).from_(UNITS_TABLE)
+        return select.join(weights.subquery("weights"), using=["unit"], copy=False)
+
+    def _sum(self, item: Sum) -> Sql:
+        where = item.where
+        if not isinstance(item.term, int):
+            term = self._term(item.term)
+            chosen = term if where is None else case([(self._value(where), term)])
+            total: Sql = exp.Coalesce(this=exp.Sum(this=chosen), expressions=[integer(0)])
+            return cast(total, ColumnType.INTEGER)
+        # Counting is faster than summing a constant.
+        if where is None:
+            counted: Sql = exp.Star()
+        elif isinstance(where, Call) and where.operation is Operation.IS_NOT_NULL:
+            counted = self._value(where.operands[0])
+        else:
+            counted = case([(self._value(where), integer(1))])
+        return binary(exp.Mul, exp.Count(this=counted), integer(item.term))
+
+    def _term(self, term: Term) -> Sql:
+        match term:
+            case int():
+                return cast(integer(term), ColumnType.INTEGER)
+            case OnGrid():
+                return self._value(term)
+            case UnitWeight(cap):
+                self._caps.add(cap)
+                return exp.column(f"weight_{cap}")
+            case Portion(whole, part):
+                product = binary(exp.Mul, self._term(whole), self._term(part))
+                return binary(exp.BitwiseRightShift, product, integer(GRID_BITS))
+            case Difference(left, right):
+                return binary(exp.Sub, self._term(left), self._term(right))
+
+    def _value(self, value: Key | OnGrid) -> exp.Column:
+        if value not in self._inner:
+            name = f"v{len(self._inner)}"
+            self._inner[value] = exp.column(name)
+            self._projections.append(exp.alias_(self._compute(value), name, copy=False))
+        return self._inner[value].copy()
+
+    def _compute(self, value: Key | OnGrid) -> Sql:
+        compiler = self.expressions
+        if isinstance(value, OnGrid):
+            offset = compiler.clamp(compiler.number(value.value), value.low, value.high)
+            if value.origin:
+                offset = binary(exp.Sub, offset, compiler.bind(value.origin))
+            return cast(binary(exp.Mul, offset, compiler.bind(value.scale)), ColumnType.INTEGER)
+        if isinstance(value, Octave):
+            number = compiler.number(value.value)
+            size = compiler.clamp(exp.Abs(this=number), 2.0**LOWEST_OCTAVE, 2.0**HIGHEST_OCTAVE)
+            octave = exp.Ceil(this=exp.Log(this=integer(2), expression=size))
+            steps = binary(exp.Sub, cast(octave, ColumnType.INTEGER), integer(LOWEST_OCTAVE))
+            return binary(exp.Mul, steps, exp.Sign(this=number.copy()))
+        return compiler.compile(value)
+
+
+def _unit_weight(cap: int) -> Sql:
+    size = exp.column("size")
+    shared = binary(exp.IntDiv, integer(cap * GRID), size.copy())
+    weight = case([(binary(exp.GT, size, integer(cap)), shared)], integer(GRID))
+    return cast(weight, ColumnType.INTEGER).as_(f"weight_{cap}")
+
+
+def _edges_passed(position: Sql, window: int, bins: int) -> Sql:
+    start = exp.column(f"start_{window}", WINDOWS_TABLE)
+    width = exp.column(f"width_{window}", WINDOWS_TABLE)
+    offset = binary(exp.Sub, position.copy(), start.copy())
+    inside = binary(exp.Add, binary(exp.IntDiv, offset.copy(), width.copy()), integer(1))
+    return case(
+        [
+            (binary(exp.LT, position.copy(), start), integer(0)),
+            (binary(exp.GTE, offset, binary(exp.Mul, width, integer(bins))), integer(bins + 1)),
+        ],
+        inside,
+    )

@@ -1,0 +1,1 @@
+"""Budgets, and every charge against them."""

@@ -1,0 +1,71 @@
+"""Reads accounts. Only `budgets` and `charges` write them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row, bindparam, select
+
+from app.ledger.tables import TOTAL, accounts, terms
+from app.privacy.accounting import Accountant, Accounting, Budget, Cost, accountant_for
+
+
+@dataclass(frozen=True)
+class Account:
+    client: str
+    holder_id: str | None
+    accounting: Accounting
+    budget: Budget
+    spent: Cost
+
+    @property
+    def accountant(self) -> Accountant:
+        return accountant_for(self.accounting, self.budget)
+
+    def covers(self, cost: Cost) -> bool:
+        return self.accountant.covers(self.spent + cost)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The accounts that one client's charges go to."""
+
+    total: Account | None
+    own: Account | None
+
+
+_ACCOUNTS = (
+    select(accounts, terms.c.accounting)
+    .join(terms, terms.c.dataset == accounts.c.dataset)
+    .where(accounts.c.dataset == bindparam("dataset"))
+)
+_TOTAL_AND_ONE = _ACCOUNTS.where(
+    (accounts.c.client == TOTAL) | (accounts.c.client == bindparam("client"))
+)
+
+
+def standing(connection: Connection, dataset: str, client: str) -> Standing:
+    """`own` is None unless the client holds a budget now."""
+    rows = connection.execute(_TOTAL_AND_ONE, {"dataset": dataset, "client": client}).all()
+    total = next((_account(row) for row in rows if row.client == TOTAL), None)
+    return Standing(total, next((_account(row) for row in rows if row.holder_id), None))
+
+
+def all_accounts(connection: Connection, dataset: str) -> dict[str, Account]:
+    """By client, the total and withdrawn budgets included."""
+    rows = connection.execute(_ACCOUNTS.order_by(accounts.c.client), {"dataset": dataset})
+    return {row.client: _account(row) for row in rows}
+
+
+def datasets_open_to(connection: Connection, client_id: str) -> list[str]:
+    held = select(accounts.c.dataset).where(accounts.c.holder_id == client_id)
+    return list(connection.scalars(held))
+
+
+def _account(row: Row[*tuple[Any, ...]]) -> Account:
+    return Account(
+        row.client,
+        row.holder_id,
+        Accounting(row.accounting),
+        Budget(row.budget_epsilon, row.budget_delta),
+        Cost(row.epsilon, row.delta, row.rho, row.selection_delta),
+    )

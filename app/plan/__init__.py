@@ -1,0 +1,1 @@
+"""Plans: typed descriptions of what to compute, for any engine."""

@@ -1,0 +1,215 @@
+"""Builds expressions, checking their types. SQL and JSON both come through here."""
+
+from collections.abc import Sequence
+from datetime import date, datetime
+
+from app.errors import InvalidRequest
+from app.plan.expressions import (
+    Bucket,
+    Call,
+    Case,
+    Constant,
+    DatePart,
+    Expression,
+    InList,
+    Operation,
+    Period,
+    StartOf,
+    children,
+    describe,
+    is_arithmetic,
+)
+from app.policy.columns import ColumnType
+from app.policy.values import Value, typed_value
+
+MAX_LIST_LENGTH = 10_000
+MAX_BUCKETS = 10_000
+MAX_STEPS = 2_000
+
+NULL = Constant(None, ColumnType.TEXT)  # takes its type from what it meets
+
+_TIMES = (ColumnType.DATE, ColumnType.TIMESTAMP)
+_NUMBERS = (ColumnType.INTEGER, ColumnType.NUMBER)
+
+
+def constant(value: Value | None) -> Constant:
+    match value:
+        case None:
+            return NULL
+        case bool():
+            kind = ColumnType.BOOLEAN
+        case int() | float():
+            is_integer = isinstance(value, int) and abs(value) < 2**63
+            kind = ColumnType.INTEGER if is_integer else ColumnType.NUMBER
+        case date():
+            kind = ColumnType.TIMESTAMP if isinstance(value, datetime) else ColumnType.DATE
+        case str():
+            kind = ColumnType.TEXT
+    return Constant(typed_value(value, kind, of="a constant"), kind)
+
+
+def condition(expression: Expression) -> Expression:
+    return _of_type(expression, (ColumnType.BOOLEAN,), "A condition")
+
+
+def number(expression: Expression, user: str) -> Expression:
+    return _of_type(expression, _NUMBERS, user)
+
+
+def logical(operation: Operation, *operands: Expression) -> Expression:
+    """AND, OR or NOT."""
+    if len(operands) == 1 and operation is not Operation.NOT:
+        return condition(operands[0])
+    return Call(operation, tuple(map(condition, operands)), ColumnType.BOOLEAN)
+
+
+def all_of(*conditions: Expression | None) -> Expression | None:
+    present = [item for item in conditions if item is not None]
+    return logical(Operation.AND, *present) if present else None
+
+
+def is_null(operand: Expression) -> Expression:
+    return Call(Operation.IS_NULL, (operand,), ColumnType.BOOLEAN)
+
+
+def is_not_null(operand: Expression) -> Expression:
+    return Call(Operation.IS_NOT_NULL, (operand,), ColumnType.BOOLEAN)
+
+
+def compare(operation: Operation, left: Expression, right: Expression) -> Expression:
+    if NULL in (left, right):
+        raise InvalidRequest("Nothing equals or exceeds NULL. Use IS NULL or IS NOT NULL.")
+    return Call(operation, _alike((left, right))[0], ColumnType.BOOLEAN)
+
+
+def between(operand: Expression, low: Expression, high: Expression) -> Expression:
+    return logical(
+        Operation.AND,
+        compare(Operation.AT_LEAST, operand, low),
+        compare(Operation.AT_MOST, operand, high),
+    )
+
+
+def is_in(operand: Expression, values: Sequence[Value | None]) -> Expression:
+    if not 0 < len(values) <= MAX_LIST_LENGTH:
+        raise InvalidRequest(f"IN takes 1 to {MAX_LIST_LENGTH:,} values.")
+    typed, of = [], describe(operand)
+    for value in values:
+        if value is None:
+            raise InvalidRequest("IN cannot match NULL. Add OR ... IS NULL.")
+        typed.append(typed_value(value, operand.type, of=of))
+    return InList(operand, tuple(dict.fromkeys(typed)))
+
+
+def is_among(operand: Expression, values: Sequence[Value | None]) -> Expression:
+    """For values that are already typed, such as declared ones. None matches a missing value."""
+    present = tuple(value for value in values if value is not None)
+    tests: list[Expression] = [InList(operand, present)] if present else []
+    if None in values:
+        tests.append(is_null(operand))
+    return logical(Operation.OR, *tests)
+
+
+def like(operand: Expression, pattern: str) -> Expression:
+    """Only patterns that take linear time. A general one could be made slow on one chosen row."""
+    text = pattern.strip("%")
+    if "%" in text or "_" in text:
+        raise InvalidRequest("LIKE takes only 'start%', '%end' and '%part%', without _.")
+    operation = {
+        (False, False): Operation.EQUAL,
+        (False, True): Operation.STARTS_WITH,
+        (True, False): Operation.ENDS_WITH,
+        (True, True): Operation.CONTAINS,
+    }[pattern.startswith("%"), pattern.endswith("%")]
+    operands = (_of_type(operand, (ColumnType.TEXT,), "LIKE"), constant(text))
+    return Call(operation, operands, ColumnType.BOOLEAN)
+
+
+def change_case(operation: Operation, operand: Expression) -> Expression:
+    text = _of_type(operand, (ColumnType.TEXT,), operation.upper())
+    return Call(operation, (text,), ColumnType.TEXT)
+
+
+def arithmetic(operation: Operation, *operands: Expression) -> Expression:
+    checked = tuple(number(operand, operation.upper()) for operand in operands)
+    return Call(operation, checked, ColumnType.NUMBER)
+
+
+def case(conditions: Sequence[Expression], results: Sequence[Expression]) -> Expression:
+    return Case(tuple(map(condition, conditions)), *_alike(results))
+
+
+def coalesce(operands: Sequence[Expression]) -> Expression:
+    return Call(Operation.COALESCE, *_alike(operands))
+
+
+def date_part(period: str, operand: Expression) -> Expression:
+    return DatePart(_of_type(operand, _TIMES, "A date part"), _period(period, tuple(Period)))
+
+
+def start_of(period: str, operand: Expression) -> Expression:
+    chosen = _period(period, tuple(p for p in Period if p not in (Period.DOW, Period.ISODOW)))
+    kind = ColumnType.TIMESTAMP if chosen in (Period.HOUR, Period.MINUTE) else ColumnType.DATE
+    return StartOf(_of_type(operand, _TIMES, "DATE_TRUNC"), chosen, kind)
+
+
+def bucket(operand: Expression, low: float, high: float, count: float) -> Expression:
+    if not (1e-100 < high - low < 1e100 and 1 <= count <= MAX_BUCKETS and count == int(count)):
+        raise InvalidRequest(
+            f"Write WIDTH_BUCKET(column, low, high, count), with low below high and a whole count "
+            f"of up to {MAX_BUCKETS:,}."
+        )
+    return Bucket(number(operand, "WIDTH_BUCKET"), low, high, int(count))
+
+
+def within_limit(expression: Expression) -> Expression:
+    """Bounds the work for each row."""
+    if _steps(expression) > MAX_STEPS:
+        raise InvalidRequest(
+            f"An expression may take {MAX_STEPS:,} steps a row. Use IN, or nest it less deeply."
+        )
+    return expression
+
+
+def _steps(expression: Expression) -> int:
+    # An engine evaluates a guarded operand twice, so nested guards multiply.
+    def repeats(child: Expression) -> int:
+        if isinstance(expression, Call) and expression.operation is Operation.DIVIDE:
+            return 2
+        guarded = 2 if is_arithmetic(child) and not is_arithmetic(expression) else 1
+        return guarded * (3 if isinstance(expression, Bucket) else 1)
+
+    return 1 + sum(repeats(child) * _steps(child) for child in children(expression))
+
+
+def _period(name: str, allowed: tuple[Period, ...]) -> Period:
+    if name.lower() not in allowed:
+        raise InvalidRequest(f"{name!r} is not supported here. Use one of {', '.join(allowed)}.")
+    return Period(name.lower())
+
+
+def _of_type(expression: Expression, kinds: tuple[ColumnType, ...], user: str) -> Expression:
+    if expression.type not in kinds:
+        raise InvalidRequest(
+            f"{user} needs a value of type {' or '.join(kinds)}, and {describe(expression)} is "
+            f"of type {expression.type}."
+        )
+    return expression
+
+
+def _alike(operands: Sequence[Expression]) -> tuple[tuple[Expression, ...], ColumnType]:
+    """The operands in one type. Constants adapt; a row's value only ever widens to a number."""
+    known = [operand for operand in operands if operand != NULL] or [NULL]
+    model = next((operand for operand in known if not isinstance(operand, Constant)), known[0])
+    kind = model.type
+    if kind.is_numeric and any(operand.type is ColumnType.NUMBER for operand in known):
+        kind = ColumnType.NUMBER
+
+    def adapted(operand: Expression) -> Expression:
+        if isinstance(operand, Constant):
+            if operand.value is None:
+                return Constant(None, kind)
+            return Constant(typed_value(operand.value, kind, of=describe(model)), kind)
+        return _of_type(operand, _NUMBERS if kind.is_numeric else (kind,), describe(model))
+
+    return tuple(map(adapted, operands)), kind

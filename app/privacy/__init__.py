@@ -1,0 +1,1 @@
+"""Noise, accounting and private estimates. Nothing here does I/O or knows of a service."""

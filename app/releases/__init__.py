@@ -1,0 +1,1 @@
+"""The one path to a noisy answer: validate, replay, charge, measure, store."""

@@ -1,0 +1,48 @@
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from app.api.schemas import RequestBody
+from app.ledger.schemas import MIN_EPSILON, Delta
+from app.privacy.accounting import MAX_REQUEST_EPSILON, Offer, exact
+from app.privacy.noise import Mechanism
+
+MIN_RHO = 1e-12
+
+
+class PaidRequest(RequestBody):
+    """The fields that every noisy release shares."""
+
+    epsilon: Annotated[float, Field(ge=MIN_EPSILON, le=MAX_REQUEST_EPSILON, strict=True)] | None = (
+        None
+    )
+    """The cost of the whole release. Required, unless `rho` is given."""
+    delta: Delta = 0
+    """If 0 and one is needed, the same share of your budget's delta as of its epsilon is taken."""
+    rho: Annotated[float, Field(ge=MIN_RHO, le=100, strict=True)] | None = None
+    """In place of `epsilon`, for Gaussian noise on a `zcdp` dataset."""
+    mechanism: Mechanism = Mechanism.LAPLACE
+    fresh: bool = False
+    """Pay for a new draw, even if there is a stored answer."""
+    version: Annotated[int, Field(ge=1, lt=2**31, strict=True)] | None = None
+    """By default, the latest."""
+
+    @model_validator(mode="after")
+    def _check_cost(self) -> Self:
+        if (self.epsilon is None) == (self.rho is None):
+            raise ValueError("Give epsilon, such as 0.1, or else rho, but not both")
+        if self.rho is not None and self.mechanism is not Mechanism.GAUSSIAN:
+            raise ValueError("rho needs the mechanism gaussian")
+        return self
+
+    def offer(self) -> Offer:
+        return Offer(
+            self.mechanism,
+            None if self.epsilon is None else exact(self.epsilon),
+            exact(self.delta),
+            None if self.rho is None else exact(self.rho),
+        )
+
+    def question_json(self) -> str:
+        """The fields that a subclass adds: what is asked, apart from what is offered for it."""
+        return self.model_dump_json(exclude=set(PaidRequest.model_fields))

@@ -1,0 +1,44 @@
+from enum import StrEnum, auto
+
+from sqlalchemy import Column, ForeignKey, Index, String, Table
+
+from app.db.schema import Instant, Serial, metadata
+from app.ledger.tables import Amount
+
+
+class State(StrEnum):
+    CHARGED = auto()
+    MEASURING = auto()
+    STORED = auto()
+    FAILED = auto()
+
+
+releases = Table(
+    "releases",
+    metadata,
+    Column("serial", Serial, primary_key=True),
+    Column("id", String, nullable=False, unique=True),
+    Column("dataset_id", String, ForeignKey("datasets.id", ondelete="CASCADE"), nullable=False),
+    Column("client_id", String, nullable=False),
+    Column("kind", String, nullable=False),
+    Column("summary", String, nullable=False),
+    Column("fingerprint", String, nullable=False),
+    Column("request_hash", String, nullable=False),
+    Column("idempotency_key", String),  # hashed with the client and the kind
+    Column("version_id", String, nullable=False),
+    Column("policy_id", String, nullable=False),
+    Column("mechanism", String, nullable=False),
+    Column("accounting", String, nullable=False),
+    Column("epsilon", Amount, nullable=False),
+    Column("delta", Amount, nullable=False),
+    Column("rho", Amount, nullable=False),
+    Column("selection_delta", Amount, nullable=False),
+    Column("state", String, nullable=False),
+    Column("job_id", String, index=True),
+    Column("answer", String),
+    Column("created_at", Instant, nullable=False),
+    Column("lease_ends_at", Instant),
+    Index(None, "fingerprint", "serial"),
+    Index(None, "dataset_id", "client_id", "serial"),
+    Index(None, "idempotency_key", unique=True),
+)

@@ -1,0 +1,35 @@
+"""What a caller may release from. Finding it reads no rows."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from app.clients.access import Caller, Role
+from app.datasets.catalog import Dataset, Version, find_version, known_dataset
+from app.datasets.policies import load_policy, required_policy_id
+from app.errors import Conflict, Forbidden
+from app.ledger.accounts import Account
+from app.policy.policy import Policy
+
+
+@dataclass(frozen=True)
+class Target:
+    dataset: Dataset
+    version: Version
+    policy_id: str
+    policy: Policy
+    account: Account
+    """The caller's own. An owner with no budget of its own draws on the total."""
+
+
+def find_target(connection: Connection, caller: Caller, name: str, version: int | None) -> Target:
+    if caller.role is Role.AUDITOR:
+        raise Forbidden("An auditor sees ledgers and the access log, and no answers.")
+    dataset, held = known_dataset(connection, caller, name)
+    policy_id = required_policy_id(dataset)
+    policy = load_policy(connection, policy_id)
+    chosen = find_version(connection, dataset, version)
+    account = held.own or held.total
+    if account is None or chosen.columns != policy.columns:
+        raise Conflict("That version has other columns than the policy. Use a later one.")
+    return Target(dataset, chosen, policy_id, policy, account)

@@ -1,0 +1,38 @@
+"""Budgets, the ledger and the access log."""
+
+from collections.abc import Iterator
+
+from veilstat_client.transport import Json, Resource, path
+
+
+class Budgets(Resource):
+    def grant(self, dataset: str, client: str, *, epsilon: float, delta: float = 0) -> Json:
+        """Set a client's limit, which includes what it has already spent."""
+        body = {"epsilon": epsilon, "delta": delta}
+        return self._transport.json("PUT", path("datasets", dataset, "budgets", client), json=body)
+
+    def get(self, dataset: str, client: str | None = None) -> Json:
+        """A client's budget and spending: by default, your own."""
+        name = client or self._transport.json("GET", path("me"))["name"]
+        return self._transport.json("GET", path("datasets", dataset, "budgets", name))
+
+    def withdraw(self, dataset: str, client: str) -> Json:
+        return self._transport.json("DELETE", path("datasets", dataset, "budgets", client))
+
+    def list(self, dataset: str) -> Json:
+        """The `total`, and every client's under `budgets`."""
+        return self._transport.json("GET", path("datasets", dataset, "budgets"))
+
+    def ledger(self, dataset: str, *, client: str | None = None) -> Iterator[Json]:
+        """Charges and changes of budget, newest first."""
+        route = path("datasets", dataset, "ledger")
+        return self._transport.pages(route, "entries", client=client, limit=1000)
+
+    def access_log(self, *, dataset: str | None = None) -> Iterator[Json]:
+        """Uploads, changes and downloads of exact results, newest first."""
+        return self._transport.pages(path("access-log"), "events", dataset=dataset, limit=1000)
+
+    def explain(self, epsilon: float, delta: float = 0, *, prior: float = 0.5) -> Json:
+        """How far a budget can move an attacker's belief that a person is in the data."""
+        params = {"epsilon": epsilon, "delta": delta, "prior": prior}
+        return self._transport.json("GET", path("budgets", "explanation"), params=params)

@@ -1,0 +1,64 @@
+"""The entry point to all routes."""
+
+import os
+from typing import Self
+
+from veilstat_client.anonymize import Anonymization
+from veilstat_client.budgets import Budgets
+from veilstat_client.clients import Clients
+from veilstat_client.datasets import Datasets
+from veilstat_client.geo import Geo
+from veilstat_client.jobs import Jobs
+from veilstat_client.local import Collections
+from veilstat_client.policies import Policies
+from veilstat_client.queries import Queries
+from veilstat_client.risk import Risk
+from veilstat_client.synthesis import Synthesis
+from veilstat_client.transport import Transport
+from veilstat_client.utility import Utility
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+
+class Client:
+    """`url` and `key` default to the variables VEILSTAT_URL and VEILSTAT_KEY.
+
+    A call is retried only where that cannot repeat its effect: a query is never charged twice.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        timeout: float = 900,
+        retries: int = 4,
+    ) -> None:
+        self._transport = transport = Transport(
+            url or os.environ.get("VEILSTAT_URL") or DEFAULT_URL,
+            key or os.environ.get("VEILSTAT_KEY"),
+            timeout=timeout,
+            retries=retries,
+        )
+        self.clients = Clients(transport)
+        self.datasets = Datasets(transport)
+        self.policies = Policies(transport)
+        self.budgets = Budgets(transport)
+        self.queries = Queries(transport)
+        self.query = self.queries.run
+        self.collections = Collections(transport)
+        self.geo = Geo(transport)
+        self.risk = Risk(transport)
+        self.anonymization = Anonymization(transport)
+        self.synthesis = Synthesis(transport)
+        self.utility = Utility(transport)
+        self.jobs = Jobs(transport)
+
+    def close(self) -> None:
+        self._transport.http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()

@@ -1,0 +1,5 @@
+from veilstat_client.transport import Resource
+
+
+class Utility(Resource):
+    pass

@@ -1,0 +1,73 @@
+"""Releases on a real engine with no server or ledger around them, for many quick draws."""
+
+from contextlib import contextmanager
+from fractions import Fraction
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from app.datasets.catalog import Version
+from app.datasets.storage import adopt_part, open_version
+from app.files.options import ReadOptions
+from app.files.reader import read_table
+from app.ledger.schemas import Charged
+from app.policy.policy import bind_policy
+from app.policy.rules import Rules
+from app.privacy.accounting import BasicAccountant, Budget, Offer, exact
+from app.privacy.meter import Meter, Noisy
+from app.privacy.noise import Mechanism
+from app.releases.release import Release
+from tests.support.service import unique_name
+
+
+def store(settings, table):
+    """A version that holds `table`, loaded as an upload would be."""
+    source = settings.scratch_dir / unique_name("table")
+    pyarrow.parquet.write_table(pa.table(table), source)
+    target = source.with_suffix(".duckdb")
+    loaded = read_table(
+        source, target, filename="t.parquet", options=ReadOptions(), settings=settings
+    )
+    source.unlink()
+    return Version(source.name, 1, loaded.columns, (adopt_part(settings, target),), loaded.rows)
+
+
+def cost_of(mechanism="laplace", epsilon=1, delta=1e-6, *, selects_keys=False):
+    accountant = BasicAccountant(Budget(Fraction(1000), Fraction(1)))
+    offer = Offer(Mechanism(mechanism), exact(epsilon), exact(delta))
+    return accountant.price(offer, selects_keys=selects_keys)
+
+
+def meter_for(mechanism="laplace", epsilon=1, delta=1e-6, *, selects_keys=False, kind=Meter):
+    return kind(Mechanism(mechanism), cost_of(mechanism, epsilon, delta, selects_keys=selects_keys))
+
+
+def policy_for(version, **rules):
+    return bind_policy(Rules(**{"privacy_unit": None} | rules), version.columns)
+
+
+@contextmanager
+def local_release(settings, version, policy, meter):
+    with open_version(settings, version) as session:
+        yield Release("test", 1, policy, meter, Charged(), session)
+
+
+class RecordingMeter(Meter):
+    """Keeps each exact vector, with its stated sensitivity and the noisy result.
+
+    With `script` set to another meter's `records`, it hands those noisy results back. A release
+    on a neighbouring table then takes the same turns, and the exact vectors can be compared.
+    """
+
+    script = None
+
+    def __init__(self, mechanism, cost):
+        super().__init__(mechanism, cost)
+        self.records = []
+
+    def noise(self, exact, sensitivity, share):
+        noisy = super().noise(exact, sensitivity, share)
+        if self.script is not None:
+            noisy = Noisy(self.script[len(self.records)][2].values, noisy.noise)
+        self.records.append((exact.copy(), sensitivity, noisy))
+        return noisy

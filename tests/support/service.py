@@ -1,0 +1,147 @@
+"""A real `veilstat serve` process on loopback, for tests and benchmarks."""
+
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import httpx
+import psutil
+import pyarrow as pa
+import pyarrow.parquet
+
+from veilstat_client import Client
+
+VEILSTAT = Path(sys.executable).with_name("veilstat")
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def unique_name(prefix):
+    return f"{prefix}_{secrets.token_hex(5)}"
+
+
+class Caller(Client):
+    """The Python client, with its name and key, plain HTTP and the command line."""
+
+    def __init__(self, service, name, key):
+        super().__init__(service.url, key, retries=0, timeout=600)
+        self.service, self.name, self.key = service, name, key
+        self.http = self._transport.http
+
+    def cli(self, *arguments, check=True, cwd=None):
+        result = subprocess.run(
+            [VEILSTAT, *map(str, arguments)],
+            env=os.environ | {"VEILSTAT_URL": self.service.url, "VEILSTAT_KEY": self.key},
+            capture_output=True,
+            text=True,
+            timeout=600,
+            cwd=cwd,
+        )
+        assert not check or result.returncode == 0, result.stderr
+        return result
+
+    def upload(self, table, *, policy=None, **options):
+        """Makes a dataset from a file, or from what `pyarrow.table` takes. Returns its name.
+
+        A policy is row-level, with the largest budget, unless it says otherwise.
+        """
+        name = unique_name("data")
+        if isinstance(table, Path):
+            self.datasets.upload(name, table, **options)
+        else:
+            file = self.service.folder / f"{name}.parquet"
+            pyarrow.parquet.write_table(pa.table(table), file)
+            self.datasets.upload(name, file, **options)
+            file.unlink()
+        if policy is not None:
+            defaults = {"privacy_unit": None, "budget": {"epsilon": 1000, "delta": 1e-3}}
+            self.policies.set(name, **defaults | policy)
+        return name
+
+
+class Service:
+    """Keyword arguments are settings: `job_workers=0` sets VEILSTAT_JOB_WORKERS."""
+
+    def __init__(self, folder, *, workers=1, **settings):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.data_dir = Path(settings.pop("data_dir", self.folder / "data"))
+        self.log_file = self.folder / "service.log"
+        self.settings = {"admin_key": "the-admin-key"} | settings
+        self.workers = workers
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.process = None
+        self._callers = ExitStack()
+        self.admin = self.caller("admin", self.settings["admin_key"])
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self._callers.close()
+        self.kill()
+
+    @property
+    def log(self):
+        return self.log_file.read_text()
+
+    def caller(self, name, key):
+        return self._callers.enter_context(Caller(self, name, key))
+
+    def new_caller(self, role):
+        name = unique_name(role)
+        return self.caller(name, self.admin.clients.create(name, role=role)["key"])
+
+    def start(self):
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("VEILSTAT_")}
+        settings = {f"VEILSTAT_{k.upper()}": str(v) for k, v in self.settings.items()}
+        options = ["--port", self.port, "--data-dir", self.data_dir, "--workers", self.workers]
+        with self.log_file.open("a") as log:
+            self.process = subprocess.Popen(
+                [VEILSTAT, "serve", *map(str, options)],
+                env=inherited | settings,
+                stdout=log,
+                stderr=log,
+            )
+        deadline = time.monotonic() + 120
+        while self.process.poll() is None and time.monotonic() < deadline:
+            with suppress(httpx.TransportError):
+                if self.admin.http.get("/readyz").is_success:
+                    return
+            time.sleep(0.05)
+        self.kill()
+        raise RuntimeError(f"The service did not start:\n{self.log}")
+
+    def processes(self):
+        """The server and all that it started."""
+        server = psutil.Process(self.process.pid)
+        return [server, *server.children(recursive=True)]
+
+    def kill(self):
+        """kill -9 for the whole service. `start` brings it back on the same port and data."""
+        if self.process.poll() is None:
+            processes = self.processes()
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            self.process.wait()
+            while any(map(_is_alive, processes)):
+                time.sleep(0.01)
+
+
+def _is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
