@@ -51,14 +51,20 @@ def bar_chart(
     series: Mapping[str, ArrayLike],
     *,
     format: Callable[[float], str] = formats.number,
+    intervals: Mapping[str, tuple[ArrayLike, ArrayLike]] | None = None,
     caption: str = "",
 ) -> Plot:
-    """Horizontal bars from zero: for each label, one bar of each series."""
-    values = np.column_stack([_floats(one) for one in series.values()])
+    """Horizontal bars from zero: for each label, one bar of each series.
+
+    `intervals` gives a series whiskers, by their low and high ends.
+    """
+    whiskers = intervals or {}
+    # Indexed by series, then by value, low end or high end, then by label.
+    values = _floats([(one, *whiskers.get(name, (one, one))) for name, one in series.items()])
     lengths = np.where(np.isfinite(values), values, 0).clip(min=0)
     lengths = np.round(lengths / (lengths.max(initial=0) or 1), 4)
     groups = [
-        (label, list(zip(lengths[row].tolist(), map(format, values[row].tolist()), strict=True)))
+        (label, list(zip(lengths[..., row].tolist(), map(format, values[:, 0, row]), strict=True)))
         for row, label in enumerate(labels)
     ]
     return Plot(title, render("bars.html", names=list(series), groups=groups), caption)

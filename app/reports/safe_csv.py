@@ -32,18 +32,18 @@ def safe_text(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
 
 
-def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def csv_text(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> str:
     """For a few thousand rows of Python values. `None` becomes an empty cell."""
     text = io.StringIO()
     csv.writer(text).writerows(
         [safe_text(cell) if isinstance(cell, str) else cell for cell in row]
-        for row in (header, *rows)
+        for row in (rows if header is None else (header, *rows))
     )
     return text.getvalue()
 
 
-def write_csv(table: pa.Table, path: Path) -> None:
-    """For tables of any size, in UTF-8. Null and NaN become empty cells."""
+def write_csv(table: pa.Table, path: Path, *, append: bool = False) -> None:
+    """For tables of any size, in UTF-8. Null and NaN become empty cells. `append` adds rows."""
     prepared = [_prepare(column) for column in table.columns]
     columns = [column for column, _ in prepared]
     quoted = any(needs_quotes for _, needs_quotes in prepared)
@@ -55,8 +55,9 @@ def write_csv(table: pa.Table, path: Path) -> None:
     options = pyarrow.csv.WriteOptions(
         include_header=False, batch_size=16384, quoting_style="needed" if quoted else "none"
     )
-    with path.open("wb") as file:
-        file.write(csv_text(table.column_names, []).removesuffix("\r\n").encode() + b"\n")
+    with path.open("ab" if append else "wb") as file:
+        if not append:
+            file.write(csv_text(table.column_names, []).removesuffix("\r\n").encode() + b"\n")
         pyarrow.csv.write_csv(pa.table(columns, names=table.column_names), file, options)
 
 

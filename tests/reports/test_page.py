@@ -45,6 +45,11 @@ def test_bars_are_in_proportion():
     assert re.findall(r"--length: ([\d.]+)", html) == ["0.25", "0.5", "1.0", "0.0"]
 
 
+def test_whiskers_fit_on_the_bars_scale():
+    html = bar_chart("", ["a"], {"x": [2]}, intervals={"x": ([1], [4])}).html
+    assert "--length: 0.5; --low: 0.25; --high: 1.0" in html
+
+
 def test_a_step_holds_its_level_until_the_next_x():
     series = Series("", [0, 5, 10], [0, 0.5, 1], "step")
     html = xy_chart("", [series], x=Axis(""), y=Axis("")).html

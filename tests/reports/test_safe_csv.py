@@ -52,6 +52,12 @@ def test_plain_values_are_written_plainly(tmp_path):
     assert (tmp_path / "data.csv").read_text() == "a,b,c\nx,-1.5,2020-01-02 00:00:00\n*,,\n"
 
 
+def test_batches_can_be_appended_under_one_header(tmp_path):
+    for batch in range(2):
+        write_csv(pa.table({"a": [batch]}), tmp_path / "data.csv", append=batch > 0)
+    assert (tmp_path / "data.csv").read_text() == "a\n0\n1\n"
+
+
 def test_a_lone_column_keeps_its_empty_rows(tmp_path):
     assert written(pa.table({"a": [1, None, 3]}), tmp_path) == [["a"], ["1"], [""], ["3"]]
 
