@@ -26,7 +26,7 @@ def assess(
     recipe: Recipe, draft: Draft, released: pa.Table, comparison: Comparison | None
 ) -> Assessment:
     """`released` has the draft's rows in the draft's order, as a recipient will read them."""
-    source, keys, units = draft.source, recipe.keys(), draft.units
+    source, keys, units = draft.source, recipe.key_columns(), draft.units
     before = after = linkage = risk = None
     if keys:
         weight = recipe.released_weight()

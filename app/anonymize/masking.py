@@ -14,7 +14,7 @@ from app.anonymize.generalisation import generalize, reach_k, require_people
 from app.anonymize.methods import numeric, permutations, randomization, replacement
 from app.anonymize.methods.microaggregation import microaggregate
 from app.anonymize.methods.sampling import sample
-from app.anonymize.recipe import NEW_WEIGHT, SHUFFLE_ID, Recipe
+from app.anonymize.recipe import NEW_WEIGHT, SHUFFLE_ID, TOKENS_FILE, Recipe
 from app.errors import InvalidRequest
 from app.reports.formats import count
 from app.risk.classes import count_people, equivalence_classes
@@ -30,7 +30,6 @@ from app.risk.coding import (
     sum_by,
 )
 
-TOKENS_FILE = "private-tokens.csv"
 TRANSITIONS_FILE = "transitions.csv"
 
 

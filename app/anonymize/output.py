@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
 from app.anonymize import steps
 from app.anonymize.draft import Draft
 from app.anonymize.methods.replacement import random_tokens
-from app.anonymize.recipe import RECORD_ID, Recipe
+from app.anonymize.recipe import EXACT_TOKENS_FILE, RECORD_ID, TOKENS_FILE, Recipe
 from app.errors import InvalidRequest
 from app.reports.safe_csv import write_csv
 
@@ -28,6 +29,8 @@ def write_release(recipe: Recipe, draft: Draft, path_of: Callable[[str], Path]) 
     table = draft.table.select(released_columns(recipe, draft))
     for name, side_table in draft.side_tables.items():
         write_csv(side_table, path_of(name))
+        if name == TOKENS_FILE:  # CSV changes text that could pass for a formula, such as +49 30.
+            pyarrow.parquet.write_table(side_table, path_of(EXACT_TOKENS_FILE))
     if not isinstance(last := recipe.steps[-1], steps.Decompose):
         return _write_and_read(table, path_of(DATA_FILE))
 

@@ -14,6 +14,8 @@ from app.policy.columns import Column, find_column
 SHUFFLE_ID = "shuffle_id"
 RECORD_ID = "record_id"
 NEW_WEIGHT = "sampling_weight"
+TOKENS_FILE = "private-tokens.csv"
+EXACT_TOKENS_FILE = "private-tokens.parquet"
 
 
 class Target(Diversity):
@@ -58,7 +60,7 @@ class Recipe(RecipeOptions):
                     raise ValueError(f"{both[0]!r} is removed, but kept or used by a later step")
         if not self.released():
             raise ValueError("no column would be released; list some in keep")
-        if self.target and not self.keys():
+        if self.target and not self.key_columns():
             raise ValueError("a target needs quasi_identifiers")
         if self.target and (self.target.l or self.target.t is not None) and not self.secrets():
             raise ValueError("a target's l and t need sensitive columns")
@@ -75,7 +77,7 @@ class Recipe(RecipeOptions):
             named.add(self.weight)
         return {*self.keep, *named} - removed
 
-    def keys(self) -> list[str]:
+    def key_columns(self) -> list[str]:
         """The quasi-identifiers."""
         if self.quasi_identifiers:
             return self.quasi_identifiers

@@ -9,9 +9,9 @@ import pyarrow as pa
 from app.anonymize import steps
 from app.anonymize.assessment import assess, compare, prepare_original
 from app.anonymize.draft import Draft, Source
-from app.anonymize.masking import TOKENS_FILE, mask
+from app.anonymize.masking import mask
 from app.anonymize.output import released_columns, write_release
-from app.anonymize.recipe import Recipe
+from app.anonymize.recipe import TOKENS_FILE, Recipe
 from app.anonymize.schemas import AnonymizeResult, Assessment, Guarantee
 from app.errors import InvalidRequest
 from app.reports.formats import count, number

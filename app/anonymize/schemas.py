@@ -7,7 +7,7 @@ from pydantic import Field
 
 from app.anonymize.recipe import Recipe
 from app.anonymize.steps import CipherOptions
-from app.api.schemas import RequestBody, ResponseBody
+from app.api.schemas import Name, RequestBody, ResponseBody
 from app.utility.schemas import Utility, UtilityScore
 
 
@@ -134,7 +134,14 @@ class RecipeSummary(ResponseBody):
     """When it was last saved."""
 
 
+class RecipeList(ResponseBody):
+    recipes: list[RecipeSummary]
+    """By name."""
+
+
 class NewKey(RequestBody):
+    name: Name
+    """What steps will call it."""
     secret: str | None = Field(None, pattern=r"^([0-9a-fA-F]{16}){2,4}$", repr=False)
     """16, 24 or 32 bytes in hexadecimal, to agree with another system. By default, random."""
 
@@ -144,6 +151,11 @@ class KeyInfo(ResponseBody):
     """What steps call it. The secret itself is never shown."""
     created_at: datetime
     """When it was made."""
+
+
+class KeyList(ResponseBody):
+    keys: list[KeyInfo]
+    """By name."""
 
 
 Values = Annotated[list[Annotated[str, Field(max_length=1000)] | None], Field(max_length=10_000)]

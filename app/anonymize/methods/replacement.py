@@ -4,9 +4,12 @@ import hmac
 import math
 import secrets
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
 from ffx import FF1, DomainError
 
 from app.anonymize.cells import ArrowColumn, as_text
@@ -45,6 +48,13 @@ def tokenize(column: ArrowColumn) -> tuple[pa.Array, pa.Table]:
     tokens = random_tokens(len(present))
     cells = tokens.take(pa.array(coded.codes, mask=coded.is_missing()))
     return cells, pa.table({"token": tokens, "value": as_text(present)})
+
+
+def look_up_tokens(lookup_file: Path, tokens: Sequence[str | None]) -> list[str | None]:
+    table = pyarrow.parquet.ParquetFile(lookup_file).read()
+    found = table.filter(pc.is_in(table["token"], pa.array(tokens, pa.string())))
+    values = dict(zip(found["token"].to_pylist(), found["value"].to_pylist(), strict=True))
+    return [values.get(token) for token in tokens]
 
 
 class FormatCipher:
