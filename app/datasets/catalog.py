@@ -101,6 +101,12 @@ def find_version(connection: Connection, dataset: Dataset, number: int | None) -
     return _version(row)
 
 
+def all_versions(connection: Connection, dataset: Dataset) -> list[Version]:
+    """Oldest first."""
+    of_dataset = select(versions).where(versions.c.dataset_id == dataset.id)
+    return [_version(row) for row in connection.execute(of_dataset.order_by(versions.c.number))]
+
+
 def version_by_id(connection: Connection, version_id: str) -> Version:
     """For a job, which pins its version by id."""
     row = connection.execute(select(versions).where(versions.c.id == version_id)).first()

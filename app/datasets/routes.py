@@ -1,34 +1,47 @@
-"""Uploading, listing and deleting datasets."""
+"""Uploading datasets, looking at them, and deleting them in whole or in part."""
 
 from typing import Annotated
 
-from fastapi import Form, UploadFile
+from fastapi import Form, Query, UploadFile
+from pydantic import Field
 from sqlalchemy import select
 
-from app.api.dependencies import DatabaseDep, SettingsDep
+from app.access_log.events import record
+from app.api.dependencies import DatabaseDep, IdempotencyKey, SettingsDep
 from app.api.problems import documented
 from app.api.schemas import Name
 from app.api.uploads import json_part, saved
 from app.clients.access import Caller, CallerDep, CuratorDep, Role, closed_router
-from app.datasets import catalog, uploads
+from app.datasets import catalog, deletion, erasure, uploads
 from app.datasets.policies import load_policy
 from app.datasets.schemas import (
     DatasetDetail,
     DatasetList,
     DatasetSummary,
     Deleted,
+    DeletedVersions,
+    Erasure,
+    ErasureRequest,
+    Profile,
     Upload,
     VersionList,
     VersionSummary,
 )
+from app.datasets.storage import open_version
 from app.datasets.tables import versions
 from app.errors import Conflict
 from app.files.options import ReadOptions
+from app.files.profile import profile_column
 from app.ledger.accounts import datasets_open_to
+from app.policy.columns import find_column
 
 router = closed_router("datasets")
 
-OptionsPart = Annotated[str | None, Form(description="How to read the file, as JSON.")]
+OptionsPart = Annotated[
+    str | None,
+    Form(description=f"How to read the file, as JSON: {', '.join(ReadOptions.model_fields)}."),
+]
+VersionNumber = Annotated[int, Field(ge=1, lt=2**31)]
 
 
 @router.post("/datasets", status_code=201, responses=documented(Conflict))
@@ -39,12 +52,20 @@ def create_dataset(
     database: DatabaseDep,
     settings: SettingsDep,
     options: OptionsPart = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Upload:
     """Upload a table. Nobody else can use it until it has a policy."""
     reading = json_part(ReadOptions, options or "{}")
     with saved(file, settings) as path:
         return uploads.create_dataset(
-            database, settings, curator, name, path, filename=file.filename or "", options=reading
+            database,
+            settings,
+            curator,
+            name,
+            path,
+            filename=file.filename or "",
+            options=reading,
+            idempotency_key=idempotency_key,
         )
 
 
@@ -57,6 +78,7 @@ def add_version(
     database: DatabaseDep,
     settings: SettingsDep,
     options: OptionsPart = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Upload:
     """Append rows, or replace them all. Earlier versions stay."""
     reading = json_part(ReadOptions, options) if options else None
@@ -70,6 +92,7 @@ def add_version(
             filename=file.filename or "",
             mode=mode,
             options=reading,
+            idempotency_key=idempotency_key,
         )
 
 
@@ -127,8 +150,71 @@ def delete_dataset(
     name: Name, caller: CallerDep, database: DatabaseDep, settings: SettingsDep
 ) -> Deleted:
     """Delete the rows, the policy, the budgets and the stored answers. The ledger stays."""
-    uploads.delete_dataset(database, settings, caller, name)
+    deletion.delete_dataset(database, settings, caller, name)
     return Deleted(name=name)
+
+
+@router.get("/datasets/{name}/profile")
+def get_profile(
+    name: Name,
+    caller: CallerDep,
+    database: DatabaseDep,
+    settings: SettingsDep,
+    version: VersionNumber | None = None,
+    column: Annotated[list[str] | None, Query(description="By default, all of them.")] = None,
+) -> Profile:
+    """Exact figures on each column, for the owner. Bounds for a policy must not come from here."""
+    with database.write() as connection:
+        dataset = catalog.owned_dataset(connection, caller, name)
+        chosen = catalog.find_version(connection, dataset, version)
+        named = [find_column(chosen.columns, one, field="column") for one in column or ()]
+        detail = f"version {chosen.number}"
+        record(connection, actor=caller.name, action="profile", dataset=name, detail=detail)
+    with open_version(settings, chosen) as session:
+        profiles = [
+            profile_column(session, position, stored)
+            for position, stored in enumerate(chosen.columns)
+            if stored in named or not named
+        ]
+    return Profile(name=name, version=chosen.number, rows=chosen.rows, columns=profiles)
+
+
+@router.post("/datasets/{name}/erasures", responses=documented(Conflict))
+def erase_units(
+    name: Name,
+    body: ErasureRequest,
+    caller: CallerDep,
+    database: DatabaseDep,
+    settings: SettingsDep,
+) -> Erasure:
+    """Erase people's rows from every version, with the exact results made from those versions."""
+    return erasure.erase(database, settings, caller, name, body)
+
+
+@router.delete("/datasets/{name}/versions/{version}", responses=documented(Conflict))
+def delete_version(
+    name: Name,
+    version: VersionNumber,
+    caller: CallerDep,
+    database: DatabaseDep,
+    settings: SettingsDep,
+) -> DeletedVersions:
+    """Delete an old version, with the exact results made from it."""
+    with database.read() as connection:
+        catalog.find_version(connection, catalog.owned_dataset(connection, caller, name), version)
+    return deletion.delete_versions(database, settings, caller, name, range(version, version + 1))
+
+
+@router.delete("/datasets/{name}/versions", responses=documented(Conflict))
+def delete_earlier_versions(
+    name: Name,
+    before: VersionNumber,
+    caller: CallerDep,
+    database: DatabaseDep,
+    settings: SettingsDep,
+) -> DeletedVersions:
+    """Delete all versions before one, with the exact results made from them."""
+    return deletion.delete_versions(database, settings, caller, name, range(before))
 
 
 def _summary(caller: Caller, dataset: catalog.Dataset) -> DatasetSummary:

@@ -1,10 +1,14 @@
 from datetime import datetime
 from typing import Self
 
-from app.api.schemas import ResponseBody
+from pydantic import Field
+
+from app.api.schemas import RequestBody, ResponseBody
 from app.datasets.catalog import Version
 from app.files.options import Reading
+from app.files.profile import ColumnProfile
 from app.policy.columns import Column
+from app.policy.values import JsonValue
 
 
 class DatasetSummary(ResponseBody):
@@ -57,3 +61,37 @@ class VersionList(ResponseBody):
 
 class Deleted(ResponseBody):
     name: str
+
+
+class DeletedVersions(ResponseBody):
+    name: str
+    versions: list[int]
+    """The versions that were deleted."""
+    jobs_deleted: int
+    """Jobs with exact results from them, which were stopped or deleted with their files."""
+
+
+class Profile(ResponseBody):
+    name: str
+    version: int
+    rows: int
+    columns: list[ColumnProfile]
+
+
+class ErasureRequest(RequestBody):
+    units: list[JsonValue] = Field(min_length=1, max_length=10_000)
+    """The ids of the people to erase."""
+    column: str | None = None
+    """The column that holds those ids. By default, the policy's privacy unit."""
+
+
+class Erasure(ResponseBody):
+    name: str
+    column: str
+    """The column in which the ids were sought."""
+    rows_erased: int
+    """From the latest version."""
+    versions: list[int]
+    """The versions that had any of the rows. Empty if nobody was found."""
+    jobs_deleted: int
+    """Jobs with exact results from them, which were stopped or deleted with their files."""

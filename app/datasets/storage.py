@@ -19,17 +19,34 @@ def part_path(settings: Settings, part: str) -> Path:
     return settings.rows_dir / f"{part}.duckdb"
 
 
-def adopt_part(settings: Settings, file: Path) -> str:
+def new_part_id(successor_of: str | None = None) -> str:
+    """A part that replaces another shares the start of its id."""
+    return f"{_lineage(successor_of)}_{new_id()}" if successor_of else new_id()
+
+
+def adopt_part(settings: Settings, file: Path, part: str | None = None) -> str:
     """Makes a finished file durable in its place, before any record names it. Returns its id."""
-    part = new_id()
-    _sync(file)
+    part = part or new_part_id()
+    sync(file)
     file.rename(part_path(settings, part))
-    _sync(settings.rows_dir)
+    sync(settings.rows_dir)
     return part
 
 
 def open_version(settings: Settings, version: Version) -> AbstractContextManager[Session]:
-    return engine_for(settings).session([part_path(settings, part) for part in version.parts])
+    return engine_for(settings).session([_current_path(settings, part) for part in version.parts])
+
+
+def _current_path(settings: Settings, part: str) -> Path:
+    """An erasure may come between a query's charge and its reading. The query must not fail."""
+    path = part_path(settings, part)
+    if path.exists():
+        return path
+    return next(settings.rows_dir.glob(f"{_lineage(part)}_*{path.suffix}"), path)
+
+
+def _lineage(part: str) -> str:
+    return part.partition("_")[0]
 
 
 def load_rows(settings: Settings, version: Version, names: Sequence[str] | None = None) -> pa.Table:
@@ -41,7 +58,7 @@ def load_rows(settings: Settings, version: Version, names: Sequence[str] | None 
         return read_columns(session, version.columns, wanted)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -51,3 +51,19 @@ policies = Table(
     Column("rules", String, nullable=False),
     Column("columns", String, nullable=False),
 )
+
+upload_receipts = Table(
+    "upload_receipts",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column(
+        "dataset_id",
+        String,
+        ForeignKey("datasets.id", ondelete="CASCADE"),
+        nullable=False,
+        index=True,
+    ),
+    Column("request", String, nullable=False),
+    Column("reply", String, nullable=False),
+    Column("notes", JSON, nullable=False),
+)

@@ -1,25 +1,26 @@
-"""Makes datasets and versions from files, and deletes them."""
+"""Makes datasets and versions from files."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, insert, select, update
 
 from app.access_log.events import record
 from app.clients.access import Caller
 from app.datasets.catalog import Dataset, Version, encode_columns, find_dataset, owned_dataset
+from app.datasets.compaction import join_latest
+from app.datasets.frozen_options import for_next_file, with_what_was_learnt
+from app.datasets.parts import changing_parts
+from app.datasets.receipts import Receipt
 from app.datasets.schemas import Upload
-from app.datasets.storage import adopt_part, part_path
+from app.datasets.storage import sync
 from app.datasets.tables import datasets, versions
 from app.db.database import Database
 from app.db.schema import new_id, now
 from app.errors import Conflict, TooLarge
 from app.files.options import ReadOptions
 from app.files.reader import LoadedTable, read_table
-from app.jobs.queue import purge
-from app.ledger.budgets import withdraw
 from app.policy.columns import Column
 from app.settings import Settings
 
@@ -37,13 +38,19 @@ def create_dataset(
     *,
     filename: str,
     options: ReadOptions,
+    idempotency_key: str | None = None,
 ) -> Upload:
+    """`file` is alone in a scratch folder, which the caller removes."""
+    receipt = Receipt.of(idempotency_key, owner, name, "create", file, options)
     with database.read() as connection:
+        if earlier := receipt.earlier_reply(connection):
+            return earlier
         _check_name_is_free(connection, name)
-    with (
-        _stored(settings, file, filename, options) as (loaded, part),
-        database.write() as connection,
-    ):
+    loaded, stored = _read(settings, file, filename, options)
+
+    with changing_parts(database, settings) as (connection, parts):
+        if earlier := receipt.earlier_reply(connection):
+            return earlier
         _check_name_is_free(connection, name)
         dataset_id = new_id()
         connection.execute(
@@ -56,10 +63,10 @@ def create_dataset(
                 created_at=now(),
             )
         )
-        version = Version(new_id(), 1, loaded.columns, (part,), loaded.rows)
+        version = Version(new_id(), 1, loaded.columns, (parts.add(stored),), loaded.rows)
         _insert_version(connection, dataset_id, version)
         record(connection, actor=owner.name, action="upload", dataset=name, detail="version 1")
-    return Upload.of(name, version, loaded.reading)
+        return receipt.keep(connection, dataset_id, Upload.of(name, version, loaded.reading))
 
 
 def add_version(
@@ -72,77 +79,68 @@ def add_version(
     filename: str,
     mode: Mode,
     options: ReadOptions | None,
+    idempotency_key: str | None = None,
 ) -> Upload:
+    """An append stores the new rows alone, and shares the earlier ones with the last version."""
+    options = options or ReadOptions()
+    receipt = Receipt.of(idempotency_key, caller, name, mode, file, options)
     with database.read() as connection:
         before = owned_dataset(connection, caller, name)
-        frozen = select(datasets.c.read_options).where(datasets.c.id == before.id)
-        frozen_options = ReadOptions.model_validate_json(connection.execute(frozen).scalar_one())
+        if earlier := receipt.earlier_reply(connection):
+            return earlier
+        kept = _kept_options(connection, before)
     expected = _required_columns(before, mode)
-    if options is not None and before.policy_id is not None and options != frozen_options:
-        raise Conflict("The policy has frozen the reading options. Send none.", field="options")
-    options = options or (ReadOptions() if expected is None else frozen_options)
+    if expected is not None:
+        options = for_next_file(kept, options, is_frozen=before.policy_id is not None)
+    loaded, stored = _read(settings, file, filename, options, expected)
+    joined = join_latest(before.latest.parts, file.parent, settings) if mode == "append" else None
 
-    with (
-        _stored(settings, file, filename, options, expected) as (loaded, part),
-        database.write() as connection,
-    ):
+    with changing_parts(database, settings) as (connection, parts):
         dataset = owned_dataset(connection, caller, name)
+        if earlier := receipt.earlier_reply(connection):
+            return earlier
         if dataset.id != before.id or _required_columns(dataset, mode) != expected:
             raise Conflict("The dataset changed during the upload. Send the file again.")
         latest = dataset.latest
-        kept_parts, kept_rows = (latest.parts, latest.rows) if mode == "append" else ((), 0)
+        old_parts, old_rows = (latest.parts, latest.rows) if mode == "append" else ((), 0)
+        if joined:
+            old_parts = joined.replace_in(old_parts, parts)
+        all_parts = (*old_parts, parts.add(stored))
         version = Version(
-            new_id(),
-            latest.number + 1,
-            loaded.columns,
-            (*kept_parts, part),
-            kept_rows + loaded.rows,
+            new_id(), latest.number + 1, loaded.columns, all_parts, old_rows + loaded.rows
         )
         _insert_version(connection, dataset.id, version)
-        changes: dict[str, object] = {"latest_version": version.number}
-        if expected is None:
-            changes["read_options"] = loaded.options.model_dump_json()
-        connection.execute(update(datasets).where(datasets.c.id == dataset.id).values(changes))
+        to_keep = loaded.options
+        if expected is not None:
+            to_keep = with_what_was_learnt(_kept_options(connection, dataset), loaded.options)
+        connection.execute(
+            update(datasets)
+            .where(datasets.c.id == dataset.id)
+            .values(latest_version=version.number, read_options=to_keep.model_dump_json())
+        )
         detail = f"version {version.number} ({mode})"
         record(connection, actor=caller.name, action="upload", dataset=name, detail=detail)
-    return Upload.of(name, version, loaded.reading)
+        return receipt.keep(connection, dataset.id, Upload.of(name, version, loaded.reading))
 
 
-def delete_dataset(database: Database, settings: Settings, caller: Caller, name: str) -> None:
-    """The rows, the policy, the budgets and all that was derived go. The ledger stays."""
-    with database.write() as connection:
-        dataset = owned_dataset(connection, caller, name)
-        lists = connection.scalars(
-            select(versions.c.parts).where(versions.c.dataset_id == dataset.id)
-        )
-        parts = {part for listed in lists for part in listed}
-        purge(connection, settings, dataset_id=dataset.id)
-        withdraw(connection, dataset.actor(caller))
-        connection.execute(delete(datasets).where(datasets.c.id == dataset.id))
-        record(connection, actor=caller.name, action="delete_dataset", dataset=name)
-    for part in parts:
-        part_path(settings, part).unlink(missing_ok=True)
-
-
-@contextmanager
-def _stored(
+def _read(
     settings: Settings,
     file: Path,
     filename: str,
     options: ReadOptions,
     expected: Sequence[Column] | None = None,
-) -> Iterator[tuple[LoadedTable, str]]:
-    """Reads the file into a new part, which is removed again unless the block succeeds."""
-    target = file.with_name("table.duckdb")
+) -> tuple[LoadedTable, Path]:
+    stored = file.with_name("table.duckdb")
     loaded = read_table(
-        file, target, filename=filename, options=options, settings=settings, expected=expected
+        file, stored, filename=filename, options=options, settings=settings, expected=expected
     )
-    part = adopt_part(settings, target)
-    try:
-        yield loaded, part
-    except BaseException:
-        part_path(settings, part).unlink()
-        raise
+    sync(stored)  # now, and not while all other writers wait
+    return loaded, stored
+
+
+def _kept_options(connection: Connection, dataset: Dataset) -> ReadOptions:
+    kept = connection.scalar(select(datasets.c.read_options).where(datasets.c.id == dataset.id))
+    return ReadOptions.model_validate_json(kept or "{}")
 
 
 def _required_columns(dataset: Dataset, mode: Mode) -> tuple[Column, ...] | None:

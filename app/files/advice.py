@@ -10,8 +10,8 @@ import duckdb
 from app.engines.connection import storage_name
 from app.files.cells import GUARD, SURE_POINT, counted, listed, shown
 from app.files.columns import Draft
-from app.files.loading import TABLE
 from app.files.spellings import FIRST_SHORT_YEAR, Moment, Numeral, Spelling, is_value, spellings
+from app.files.stored import TABLE
 from app.policy.columns import ColumnType
 
 _FEW_CODES = 3

@@ -57,8 +57,11 @@ class Draft:
         """Whether nothing has been seen yet from which to tell its spelling."""
         return not (self.is_ready or self.examples or self.required is ColumnType.TEXT)
 
-    def learn(self, cells: Iterable[str | None]) -> None:
-        for cell in filter(None, cells):
+    def learn(self, cells: Iterable[str]) -> None:
+        codes = self._code_forms
+        for cell in cells:
+            if not cell or cell in codes:
+                continue
             if cell.lower() in MISSING_MARKERS:
                 self.markers.add(cell)
             else:

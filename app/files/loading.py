@@ -6,26 +6,19 @@ is made again. So a regular file is read once, and no file is typed by its first
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import duckdb
 
-from app.engines.connection import ROWS_TABLE, STORAGE_TYPES, storage_name
+from app.engines.connection import STORAGE_TYPES, storage_name
 from app.errors import InvalidRequest
-from app.files.cells import Cells, literal, shown
+from app.files.cells import Cells, shown, tidy
 from app.files.columns import MISFIT, Draft
 from app.files.inference import Misfit, ambiguity, choose_spellings
 from app.files.options import ReadOptions
+from app.files.stored import TABLE
 
-TABLE = f"built.{ROWS_TABLE}"
 _EXAMPLE_CELLS = 20_000
 _NEWS_PER_COLUMN = 8
-
-
-def attach(connection: duckdb.DuckDBPyConnection, path: Path, *, small: bool) -> None:
-    # With the usual blocks, a batch of ten rows would take half a megabyte.
-    block_size = 2**14 if small else 2**18
-    connection.execute(f"ATTACH {literal(str(path))} AS built (BLOCK_SIZE {block_size})")
 
 
 def load(
@@ -36,8 +29,7 @@ def load(
 ) -> int:
     """Create `TABLE` with a column for each draft, and return its number of rows."""
     by_name = {storage_name(position): draft for position, draft in enumerate(drafts)}
-    written = ", ".join(f"{draft.written_sql()} AS {name}" for name, draft in by_name.items())
-    rows = f"(SELECT {written} FROM {cells.sql})"  # noqa: S608
+    rows = _select({name: draft.written_sql() for name, draft in by_name.items()}, cells.sql)
     _learn_from_first_rows(connection, rows, by_name)
     try:
         while True:
@@ -58,24 +50,27 @@ def _learn_from_first_rows(
     unknown = {name: draft for name, draft in drafts.items() if not draft.is_ready}
     if not unknown:
         return
-    cells = ", ".join(draft.cell_sql(name) for name, draft in unknown.items())
     limit = max(200, _EXAMPLE_CELLS // len(unknown))
-    first = connection.execute(f"SELECT {cells} FROM (FROM {rows} LIMIT {limit})").fetchall()  # noqa: S608
+    first = connection.execute(f"SELECT {', '.join(unknown)} FROM {rows} LIMIT {limit}").fetchall()  # noqa: S608
     for draft, column in zip(unknown.values(), zip(*first, strict=True), strict=False):
-        draft.learn(dict.fromkeys(column))
+        draft.learn(tidy(cell) for cell in dict.fromkeys(column) if cell)
+
+
+def _select(expressions: dict[str, str], rows: str) -> str:
+    columns = ", ".join(f"{sql} AS {name}" for name, sql in expressions.items())
+    return f"(SELECT {columns} FROM {rows})"  # noqa: S608
 
 
 def _store(
     connection: duckdb.DuckDBPyConnection, rows: str, drafts: dict[str, Draft]
 ) -> int | None:
-    values = ", ".join(
-        f"({draft.value_sql(name)})::{STORAGE_TYPES[draft.type]} AS {name}"
+    values = {
+        name: f"({draft.value_sql(name)})::{STORAGE_TYPES[draft.type]}"
         for name, draft in drafts.items()
-    )
+    }
     try:
-        [(count,)] = connection.execute(
-            f"CREATE OR REPLACE TABLE {TABLE} AS SELECT {values} FROM {rows}"  # noqa: S608
-        ).fetchall()
+        create = f"CREATE TABLE {TABLE} AS FROM {_select(values, rows)}"
+        [(count,)] = connection.execute(create).fetchall()
     except duckdb.InvalidInputException as error:
         if str(error).endswith(MISFIT):
             return None
@@ -86,12 +81,11 @@ def _store(
 def _learn_from_all_rows(
     connection: duckdb.DuckDBPyConnection, rows: str, drafts: dict[str, Draft]
 ) -> bool:
-    searches = [(draft, sql) for name, draft in drafts.items() if (sql := draft.news_sql(name))]
-    columns = ", ".join(f"{sql} AS news{n}" for n, (_, sql) in enumerate(searches))
-    [found] = connection.execute(
-        f"SELECT approx_top_k(COLUMNS(*), {_NEWS_PER_COLUMN}) FROM (SELECT {columns} FROM {rows})"  # noqa: S608
-    ).fetchall()
-    for (draft, _), news in zip(searches, found, strict=True):
+    searches = {name: sql for name, draft in drafts.items() if (sql := draft.news_sql(name))}
+    samples = ", ".join(f"approx_top_k({name}, {_NEWS_PER_COLUMN})" for name in searches)
+    [found] = connection.execute(f"SELECT {samples} FROM {_select(searches, rows)}").fetchall()  # noqa: S608
+    for name, news in zip(searches, found, strict=True):
+        draft = drafts[name]
         draft.learn(news or ())
         if draft.spelling and not draft.rivals:
             draft.impossible = next(filter(draft.spelling.matches, news or ()), None)

@@ -1,18 +1,17 @@
 """The one reader: a user's file in, a typed DuckDB file out."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
 
-from app.engines.connection import connect
 from app.errors import InvalidRequest, TooLarge
 from app.files import loading
 from app.files.advice import notes_on_types
-from app.files.cells import Cells, Field, check_names, listed, tidy
+from app.files.cells import Cells, Field, check_names, listed, shown, tidy
 from app.files.columns import Draft
 from app.files.delimited import read_delimited
 from app.files.encoding import as_utf8
@@ -20,11 +19,10 @@ from app.files.isolation import run_apart
 from app.files.json_lines import is_json, read_json
 from app.files.options import Reading, ReadOptions
 from app.files.parquet import read_parquet
+from app.files.stored import building, workspace
 from app.files.unpack import find_format, unpack
 from app.policy.columns import Column, ColumnType, find_column
 from app.settings import Settings
-
-_SMALL_FILE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -50,36 +48,32 @@ def read_table(
     The content decides the format; `filename` is for messages. With `expected`, the file must
     have those columns, in any order, and is stored in their order and with their types.
     """
-    settings.scratch_dir.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=settings.scratch_dir) as directory:
-        work = Path(directory).resolve()
+    wanted = options.types | {column.name: column.type for column in expected or ()}
+    with workspace(settings) as work:
         source = unpack(source.resolve(), work, settings.max_decompressed_size)
-        built = work / "table.duckdb"
-        with connect(
-            directories=[work, source.parent], spill_dir=work, memory_bytes=settings.upload_memory
-        ) as connection:
-            loading.attach(connection, built, small=source.stat().st_size < _SMALL_FILE_BYTES)
-            wanted = options.types | {column.name: column.type for column in expected or ()}
+        with building(target, [source], work, settings) as connection, _as_refusals(filename):
             attempts = _cells(connection, source, work, options, settings, wanted)
-            try:
-                table = _load_first_that_reads(connection, attempts, options, expected)
-            except duckdb.OutOfMemoryException:
-                raise TooLarge(
-                    f"Reading {filename!r} takes more memory than VEILSTAT_UPLOAD_MEMORY allows. "
-                    "Leave out columns, or upload it in parts."
-                ) from None
-            except duckdb.Error as error:
-                if "No space left" in str(error):
-                    raise
-                # DuckDB's own message is left behind, since it quotes the data.
-                raise InvalidRequest(
-                    f"{filename!r} is damaged, was cut short, or has a row of over 2 MiB. Save it "
-                    "again.",
-                    field="file",
-                ) from None
-            connection.execute("CHECKPOINT built")
-        built.replace(target)
-    return table
+            return _load_first_that_reads(connection, attempts, options, expected)
+
+
+@contextmanager
+def _as_refusals(filename: str) -> Iterator[None]:
+    """DuckDB's own messages are left behind, since they quote the data."""
+    try:
+        yield
+    except duckdb.OutOfMemoryException:
+        raise TooLarge(
+            f"Reading {shown(filename)} takes more memory than VEILSTAT_UPLOAD_MEMORY allows. "
+            "Leave out columns, or upload it in parts."
+        ) from None
+    except duckdb.Error as error:
+        if "No space left" in str(error):
+            raise
+        raise InvalidRequest(
+            f"{shown(filename)} is damaged, was cut short, or has a row of over 2 MiB. Save it "
+            "again.",
+            field="file",
+        ) from None
 
 
 def _cells(
@@ -189,6 +183,13 @@ def _drafts(
         return find_column(columns, tidy(name), field=f"options.{option}").name
 
     declared = {known(name, "types"): kind for name, kind in options.types.items()}
+    for column in expected or ():
+        if declared.get(column.name, column.type) is not column.type:
+            raise InvalidRequest(
+                f"The dataset's column {shown(column.name)} is of type {column.type}, and this "
+                "file cannot change that.",
+                field="options.types",
+            )
     wanted = declared | {column.name: column.type for column in expected or ()}
     if isinstance(options.missing, dict):
         codes = {known(name, "missing"): codes for name, codes in options.missing.items()}

@@ -48,3 +48,17 @@ def upgrade() -> None:
         sa.Column("rules", sa.String, nullable=False),
         sa.Column("columns", sa.String, nullable=False),
     )
+    op.create_table(
+        "upload_receipts",
+        sa.Column("key", sa.String, primary_key=True),
+        sa.Column(
+            "dataset_id",
+            sa.String,
+            sa.ForeignKey("datasets.id", ondelete="CASCADE"),
+            nullable=False,
+            index=True,
+        ),
+        sa.Column("request", sa.String, nullable=False),
+        sa.Column("reply", sa.String, nullable=False),
+        sa.Column("notes", sa.JSON, nullable=False),
+    )

@@ -1,17 +1,40 @@
 """Datasets and their versions."""
 
+import io
 import json
-from os import PathLike
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from os import PathLike, fspath
 from typing import Any, Literal
 
-from veilstat_client.transport import Json, Resource, path
+import httpx
+
+from veilstat_client.transport import Json, Resource, given, once, path
+
+OnProgress = Callable[[int], object]
+Unit = str | int | float
+
+# These take time in proportion to the data, so no one limit would suit them.
+_PATIENT = httpx.Timeout(None, connect=10)
 
 
 class Datasets(Resource):
-    def upload(self, name: str, file: str | PathLike[str], **options: Any) -> Json:
-        """Create a dataset. `options` say how to read the file."""
-        return self._send(path("datasets"), {"name": name}, file, options)
+    def upload(
+        self,
+        name: str,
+        file: str | PathLike[str],
+        *,
+        on_progress: OnProgress | None = None,
+        idempotency_key: str | None = None,
+        **options: Any,
+    ) -> Json:
+        """Create a dataset. The reply's `reading` says how the file was read.
+
+        `options` are `types`, `missing`, `names`, `sheet`, `encoding`, `separator`, `decimal`,
+        `date_order`, `skip_rows`, `skip_footer` and `value_labels`. `on_progress` is called with
+        the number of bytes sent so far.
+        """
+        route, fields = path("datasets"), {"name": name}
+        return self._send(route, fields, file, options, on_progress, idempotency_key)
 
     def add_version(
         self,
@@ -19,15 +42,38 @@ class Datasets(Resource):
         file: str | PathLike[str],
         *,
         mode: Literal["append", "replace"],
+        on_progress: OnProgress | None = None,
+        idempotency_key: str | None = None,
         **options: Any,
     ) -> Json:
-        return self._send(path("datasets", name, "versions"), {"mode": mode}, file, options)
+        """Append rows or replace them all. Takes what `upload` takes. A retry appends once."""
+        route, fields = path("datasets", name, "versions"), {"mode": mode}
+        return self._send(route, fields, file, options, on_progress, idempotency_key)
 
     def get(self, name: str) -> Json:
         return self._transport.json("GET", path("datasets", name))
 
+    def profile(
+        self, name: str, *, columns: Sequence[str] | None = None, version: int | None = None
+    ) -> Json:
+        """Exact figures on each column, for the owner."""
+        params = given(column=columns, version=version)
+        return self._transport.json("GET", path("datasets", name, "profile"), params=params)
+
+    def erase(self, name: str, *units: Unit, column: str | None = None) -> Json:
+        """Erase people from every version. `column` is the privacy unit unless it is given."""
+        route, body = path("datasets", name, "erasures"), given(units=units, column=column)
+        return self._transport.json("POST", route, json=body, timeout=_PATIENT)
+
     def versions(self, name: str) -> list[Json]:
         return list(self._transport.json("GET", path("datasets", name, "versions"))["versions"])
+
+    def delete_version(self, name: str, version: int) -> Json:
+        return self._transport.json("DELETE", path("datasets", name, "versions", version))
+
+    def delete_versions(self, name: str, *, before: int) -> Json:
+        route = path("datasets", name, "versions")
+        return self._transport.json("DELETE", route, params={"before": before})
 
     def list(self) -> list[Json]:
         return list(self._transport.json("GET", path("datasets"))["datasets"])
@@ -35,8 +81,35 @@ class Datasets(Resource):
     def delete(self, name: str) -> Json:
         return self._transport.json("DELETE", path("datasets", name))
 
-    def _send(self, route: str, fields: Json, file: str | PathLike[str], options: Json) -> Json:
-        if options:
+    def _send(
+        self,
+        route: str,
+        fields: Json,
+        file: str | PathLike[str],
+        options: Json,
+        on_progress: OnProgress | None,
+        idempotency_key: str | None,
+    ) -> Json:
+        if options := given(**options):
             fields["options"] = json.dumps(options)
-        with Path(file).open("rb") as content:
-            return self._transport.json("POST", route, data=fields, files={"file": content})
+        with _WatchedFile(file, on_progress) as content:
+            return self._transport.json(
+                "POST",
+                route,
+                data=fields,
+                files={"file": content},
+                headers=once(idempotency_key),
+                timeout=_PATIENT,
+            )
+
+
+class _WatchedFile(io.FileIO):
+    def __init__(self, file: str | PathLike[str], on_progress: OnProgress | None) -> None:
+        super().__init__(fspath(file))
+        self._on_progress = on_progress
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        block = super().read(size)
+        if self._on_progress:
+            self._on_progress(self.tell())
+        return block

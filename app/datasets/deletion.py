@@ -1,0 +1,81 @@
+"""Deletes datasets and old versions, with the exact results made from them. The ledger stays."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, delete, select
+
+from app.access_log.events import record
+from app.clients.access import Caller
+from app.datasets.catalog import Dataset, Version, all_versions, owned_dataset
+from app.datasets.parts import changing_parts
+from app.datasets.receipts import forget_notes
+from app.datasets.schemas import DeletedVersions
+from app.datasets.tables import datasets, versions
+from app.db.database import Database
+from app.errors import Conflict
+from app.jobs.queue import purge
+from app.jobs.schemas import ACTIVE
+from app.jobs.tables import job_sources, jobs
+from app.ledger.budgets import withdraw
+from app.settings import Settings
+
+
+def delete_dataset(database: Database, settings: Settings, caller: Caller, name: str) -> None:
+    """The rows, the policy, the budgets and all that was derived go."""
+    with changing_parts(database, settings) as (connection, parts):
+        dataset = owned_dataset(connection, caller, name)
+        parts.drop(_parts_of(all_versions(connection, dataset)))
+        purge(connection, settings, dataset_id=dataset.id)
+        withdraw(connection, dataset.actor(caller))
+        connection.execute(delete(datasets).where(datasets.c.id == dataset.id))
+        record(connection, actor=caller.name, action="delete_dataset", dataset=name)
+
+
+def delete_versions(
+    database: Database, settings: Settings, caller: Caller, name: str, numbers: range
+) -> DeletedVersions:
+    """Delete those of the versions `numbers` that still exist."""
+    with changing_parts(database, settings) as (connection, parts):
+        dataset = owned_dataset(connection, caller, name)
+        if dataset.latest.number in numbers:
+            raise Conflict(
+                f"Version {dataset.latest.number} is the latest. Upload another first, or delete "
+                "the whole dataset."
+            )
+        found = all_versions(connection, dataset)
+        doomed = [version for version in found if version.number in numbers]
+        if not doomed:
+            return DeletedVersions(name=name, versions=[], jobs_deleted=0)
+        ids = {version.id for version in doomed}
+        _check_no_paid_job_waits(connection, dataset, ids)
+
+        parts.drop(_parts_of(doomed) - _parts_of([v for v in found if v.id not in ids]))
+        jobs_deleted = purge(connection, settings, dataset_id=dataset.id, version_ids=ids)
+        forget_notes(connection, dataset.id)
+        first, last = doomed[0].number, doomed[-1].number
+        connection.execute(
+            delete(versions).where(
+                versions.c.dataset_id == dataset.id, versions.c.number.between(first, last)
+            )
+        )
+        detail = f"version {first}" if first == last else f"versions {first} to {last}"
+        record(connection, actor=caller.name, action="delete_versions", dataset=name, detail=detail)
+    return DeletedVersions(
+        name=name, versions=[version.number for version in doomed], jobs_deleted=jobs_deleted
+    )
+
+
+def _parts_of(found: Sequence[Version]) -> set[str]:
+    return {part for version in found for part in version.parts}
+
+
+def _check_no_paid_job_waits(connection: Connection, dataset: Dataset, ids: set[str]) -> None:
+    pinned = connection.scalars(
+        select(job_sources.c.version_id)
+        .join(jobs)
+        .where(job_sources.c.dataset_id == dataset.id, jobs.c.paid, jobs.c.status.in_(ACTIVE))
+    )
+    if ids & set(pinned):
+        raise Conflict(
+            "A job that was paid for still has to read that version. Try again when it has ended."
+        )
