@@ -71,18 +71,21 @@ class Jobs:
             )
         return self.answer(job_id)
 
-    def answer(self, job_id: str, *, unfinished_status: int = 202) -> Response:
+    def answer(
+        self, job_id: str, *, replayed: bool = False, unfinished_status: int = 202
+    ) -> Response:
         """Answer with a job whose transaction has been committed."""
-        return _JobResponse(self, job_id, unfinished_status)
+        return _JobResponse(self, job_id, replayed, unfinished_status)
 
 
 class _JobResponse(Response):
     """Waits as it is being sent, on the event loop, so a waiting caller holds no thread."""
 
-    def __init__(self, jobs: Jobs, job_id: str, unfinished_status: int) -> None:
+    def __init__(self, jobs: Jobs, job_id: str, replayed: bool, unfinished_status: int) -> None:
         super().__init__()
         self._job = (jobs.database, jobs.caller, job_id)
         self._wait_seconds = jobs.wait_seconds
+        self._replayed = replayed
         self._unfinished_status = unfinished_status
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -101,6 +104,7 @@ class _JobResponse(Response):
 
     def _current_state(self) -> Response:
         job = read_job(*self._job)
+        job.replayed = self._replayed
         return Response(
             job.model_dump_json(),
             status_code=200 if job.status.has_ended else self._unfinished_status,

@@ -34,15 +34,15 @@ class JobFolders:
             self.results.mkdir(exist_ok=True)
             remove(self.results / job_id)
             self.output_dir(lease).rename(self.results / job_id)
-        _sync(self.results / job_id)
-        _sync(self.results)
+        sync(self.results / job_id)
+        sync(self.results)
 
 
 def seal(folder: Path) -> list[str]:
     """Put a folder's files safely on disk, and name them."""
     files = sorted(folder.iterdir())
     for path in (*files, folder):
-        _sync(path)
+        sync(path)
     return [path.name for path in files]
 
 
@@ -51,7 +51,8 @@ def remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
+    """Make a file, or a folder's list of names, outlast a power cut."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

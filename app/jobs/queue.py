@@ -83,7 +83,7 @@ def end(connection: Connection, settings: Settings, job_id: str, outcome: Outcom
         return
     folders = JobFolders(settings)
     ending = update(jobs).where(this_job).values(request=None, stage=None, lease=None)
-    if not job.paid:
+    if not job.paid or outcome == DATA_REMOVED:
         ending = ending.values(expires_at=now() + timedelta(days=settings.exact_result_days))
     if isinstance(outcome, Success):
         folders.publish(job_id, job.lease)
@@ -112,11 +112,16 @@ def purge(
     dataset_id: str,
     version_ids: Collection[str] | None = None,
 ) -> int:
-    """Stop or delete the exact jobs that read a dataset, or these versions of it. Counts them."""
+    """Stop or delete the jobs that read a dataset, and count them.
+
+    With `version_ids`, as for an erasure, only the exact jobs on those versions go: the loss of a
+    paid result would tell an analyst that somebody in it had been erased.
+    """
     readers = select(job_sources.c.job_id).where(job_sources.c.dataset_id == dataset_id)
+    affected: ColumnElement[bool] = jobs.c.id.in_(readers)
     if version_ids is not None:
         readers = readers.where(job_sources.c.version_id.in_(version_ids))
-    affected = jobs.c.id.in_(readers) & ~jobs.c.paid
+        affected = jobs.c.id.in_(readers) & ~jobs.c.paid
     deleted = delete_ended(connection, settings, affected)
     active = connection.scalars(select(jobs.c.id).where(affected, jobs.c.status.in_(ACTIVE))).all()
     for job_id in active:
@@ -125,8 +130,8 @@ def purge(
 
 
 def delete_ended(connection: Connection, settings: Settings, which: ColumnElement[bool]) -> int:
-    """Delete exact jobs that have ended, with their files. Paid ones are never deleted."""
-    deletion = delete(jobs).where(which, ~jobs.c.paid, jobs.c.status.not_in(ACTIVE))
+    """Delete jobs that have ended, with their files."""
+    deletion = delete(jobs).where(which, jobs.c.status.not_in(ACTIVE))
     job_ids = connection.scalars(deletion.returning(jobs.c.id)).all()
     for job_id in job_ids:
         remove(JobFolders(settings).results / job_id)

@@ -94,7 +94,7 @@ def delete_job(
     with database.write() as connection:
         if reading.find_job(connection, caller, id).paid:
             raise Conflict(
-                "A job that was paid for from a budget is kept for good. "
+                "A job that was paid for from a budget is kept for as long as its dataset. "
                 f"To stop it while it runs, use POST /v1/jobs/{id}/cancel."
             )
         queue.end(connection, settings, id, CANCELLED)

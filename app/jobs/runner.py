@@ -5,12 +5,14 @@ import multiprocessing
 import os
 import pkgutil
 import signal
+import tempfile
 import threading
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 
 import psutil
 import structlog
@@ -74,6 +76,16 @@ class Runner:
         self._pipe.close()
 
 
+class _JobSettings(Settings):
+    """Keeps what a job spills in its own folder, which is removed even if the job is killed."""
+
+    job_scratch_dir: Path
+
+    @property
+    def scratch_dir(self) -> Path:
+        return self.job_scratch_dir
+
+
 def _serve(pipe: Connection, settings: Settings, kinds: Mapping[str, AnyKind]) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)  # sent to the whole group; the worker decides
@@ -108,12 +120,14 @@ def _run(
             pipe.send(Progress(fraction, stage))
 
     folders = JobFolders(settings)
+    scratch_dir = folders.scratch_dir(lease.token)
+    tempfile.tempdir = str(scratch_dir)
     job = JobContext(
         id=lease.job_id,
-        settings=settings,
+        settings=_JobSettings.model_construct(**dict(settings), job_scratch_dir=scratch_dir),
         database=database,
         input_file=folders.input_file(lease.job_id),
-        scratch_dir=folders.scratch_dir(lease.token),
+        scratch_dir=scratch_dir,
         output_dir=folders.output_dir(lease.token),
         on_progress=send_progress,
     )

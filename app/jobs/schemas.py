@@ -30,7 +30,7 @@ class JobSummary(ResponseBody):
     kind: str
     """What the job does, such as `risk`."""
     paid: bool
-    """Whether it spends a privacy budget. Such a job never runs twice, and is kept for good."""
+    """Whether it spends a privacy budget. Such a job never runs twice, and never expires."""
     status: JobStatus
     """A job that is `done`, `failed` or `cancelled` has ended and does not change again."""
     progress: float
@@ -54,6 +54,8 @@ class JobSummary(ResponseBody):
 class Job(JobSummary, Generic[ResultT]):
     result: ResultT | None
     """The outcome, once the job is done."""
+    replayed: bool = False
+    """Whether this request got a job that had been paid for earlier, and cost nothing."""
 
 
 class AnyJob(Job[dict[str, Any]]):

@@ -18,7 +18,7 @@ from app.policy.policy import Policy
 from app.privacy.accounting import Accounting, Cost
 from app.privacy.meter import Meter
 from app.privacy.noise import Mechanism
-from app.releases.purchase import Order, Question, purchase
+from app.releases.purchase import Found, Order, Question, purchase
 from app.releases.release import Release
 from app.releases.schemas import PaidRequest
 from app.releases.tables import State, releases
@@ -45,7 +45,8 @@ def submit_paid(
 
     order = Order(jobs.caller, kind.name, dataset, body, idempotency_key)
     outcome = purchase(jobs.database, order, ask, queue_job)
-    return jobs.answer(str(outcome.job_id))
+    replayed = isinstance(outcome, Found) and not outcome.is_retry
+    return jobs.answer(str(outcome.job_id), replayed=replayed)
 
 
 @contextmanager

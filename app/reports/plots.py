@@ -60,7 +60,8 @@ def bar_chart(
     """
     whiskers = intervals or {}
     # Indexed by series, then by value, low end or high end, then by label.
-    values = _floats([(one, *whiskers.get(name, (one, one))) for name, one in series.items()])
+    ends = [(one, *whiskers.get(name, (one, one))) for name, one in series.items()]
+    values = np.array(ends, dtype=np.float64)
     lengths = np.where(np.isfinite(values), values, 0).clip(min=0)
     lengths = np.round(lengths / (lengths.max(initial=0) or 1), 4)
     groups = [

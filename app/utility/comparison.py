@@ -34,6 +34,7 @@ class Original:
         *,
         columns: Sequence[str] | None = None,
         categorical: Collection[str] = (),
+        identifiers: Collection[str] = (),
         weights: Weights = None,
     ) -> None:
         self.table = table
@@ -42,6 +43,7 @@ class Original:
             _other_columns(table, weights) if columns is None else [*dict.fromkeys(columns)]
         )
         self._categorical = categorical
+        self._identifiers = identifiers
         self._variables: dict[str, Variable] = {}
 
     def compare(
@@ -61,8 +63,8 @@ class Original:
         for name in self._names:
             if name not in offered:
                 left_out[name] = "not released"
-            elif (variable := self._variable(name)).is_identifier:
-                left_out[name] = "most of its values are unique"
+            elif name in self._identifiers or (variable := self._variable(name)).is_identifier:
+                left_out[name] = "an identifier"
             else:
                 variables.append(variable)
         if not variables:

@@ -36,6 +36,8 @@ class Job:
     def __init__(self, transport: Transport, state: Json) -> None:
         self._transport = transport
         self.state = state
+        self.replayed = bool(state["replayed"])
+        """Whether the request got a job that had been paid for earlier, and cost nothing."""
 
     def __repr__(self) -> str:
         return f"<Job {self.id} {self.state['kind']} {self.status}>"
@@ -65,12 +67,13 @@ class Job:
     def refresh(self, *, wait: int = 0) -> Self:
         """Fetch the state, letting the service hold its answer for up to `wait` seconds."""
         patience = self._transport.http.timeout.read
-        self.state = self._transport.json(
+        state = self._transport.json(
             "GET",
             path("jobs", self.id),
             headers={"Prefer": f"wait={wait}"},
             timeout=patience and patience + wait,
         )
+        self.state = state | {"replayed": self.replayed}
         return self
 
     def wait(
