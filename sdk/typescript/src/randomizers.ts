@@ -1,0 +1,179 @@
+/** What a device does to a value before it leaves. It must match ../../vectors.json bit for bit. */
+
+import { hmac } from "@noble/hashes/hmac.js";
+import { md5 } from "@noble/hashes/legacy.js";
+import { sha256 } from "@noble/hashes/sha2.js";
+import { bytesToHex, concatBytes, createView, utf8ToBytes } from "@noble/hashes/utils.js";
+
+const MAX_EPSILON = 100;
+
+export interface RapporParameters {
+  k: number;
+  h: number;
+  m: number;
+  p: number;
+  q: number;
+  f: number;
+  hash: string;
+}
+
+export interface Config {
+  mechanism: string;
+  epsilon: number;
+  values: string[];
+  other: string | null;
+  rappor: RapporParameters;
+  window_seconds: number;
+  closed: boolean;
+}
+
+export type Report = { values?: number[]; cohorts?: number[]; bits?: string[] };
+type Seeds = Record<"permanent" | "cohort" | "fresh", Uint8Array>;
+
+export interface Randomizer {
+  /** The privacy loss of one report, and of any number of reports of one value. */
+  epsilon: number;
+  lifetimeEpsilon: number;
+  identity: Uint8Array;
+  lists(value: string): boolean;
+  randomize(value: string, seeds: Seeds): Report;
+}
+
+/** Takes the parameters alone: what a config claims about RAPPOR's epsilon is not trusted. */
+export function fromConfig(config: Config): Randomizer {
+  const { mechanism } = config;
+  check(["rr", "oue", "rappor"].includes(mechanism), "its mechanism is not known");
+  const randomizer = mechanism === "rappor" ? rappor(config.rappor) : dictionary(config);
+  check(randomizer.epsilon > 0 && randomizer.epsilon <= MAX_EPSILON, "epsilon is out of range");
+  return randomizer;
+}
+
+/**
+ * A tag that names the permanent response without showing the value, and the report. Every
+ * parameter goes into the seed: the same draws under two configs could betray the value.
+ */
+export function randomize(
+  randomizer: Randomizer,
+  collection: string,
+  value: string,
+  secret: Uint8Array,
+  fresh: Uint8Array,
+): { tag: string; report: Report } {
+  const scope = [fields([collection]), randomizer.identity];
+  const permanent = mac(secret, fields(["permanent"]), ...scope, fields([value]));
+  const cohort = mac(secret, fields(["cohort"]), ...scope);
+  return {
+    tag: bytesToHex(mac(permanent, utf8ToBytes("tag")).subarray(0, 16)),
+    report: randomizer.randomize(value, { permanent, cohort, fresh }),
+  };
+}
+
+function dictionary({ mechanism, epsilon, values, other }: Config): Randomizer {
+  check(typeof epsilon === "number", "epsilon is not a number");
+  check(Array.isArray(values) && values.length >= 2, "it has fewer than two values");
+  const size = values.length;
+  const otherPosition = other == null ? -1 : values.indexOf(other);
+  check(other == null || otherPosition >= 0, "other is not one of its values");
+  const odds = Math.exp(epsilon);
+  const lists = (value: string) => otherPosition >= 0 || values.includes(value);
+  return {
+    epsilon,
+    lifetimeEpsilon: epsilon,
+    identity: fields([mechanism, epsilon, otherPosition, size, ...values]),
+    lists,
+    randomize(value, { permanent }) {
+      const draw = uniformDraws(permanent);
+      // Staying silent about an unlisted value would give it away, so a random one stands in.
+      let position = Math.floor(draw() * size);
+      if (lists(value)) position = values.includes(value) ? values.indexOf(value) : otherPosition;
+      if (mechanism === "oue") {
+        return { bits: [hexadecimal(size, (bit) => draw() < 1 / (bit === position ? 2 : odds + 1))] };
+      }
+      const lies = draw() < size / (odds + size - 1);
+      return { values: [lies ? Math.floor(draw() * size) : position] };
+    },
+  };
+}
+
+function rappor(parameters: RapporParameters): Randomizer {
+  const { k, h, m, p, q, f, hash } = parameters;
+  check(hash === "python" || hash === "java", "its hash is not known");
+  check(isCount(k, 4096) && isCount(m, 1024), "k or m is out of range");
+  check(isCount(h, hash === "python" ? 16 : 8), "h is out of range");
+  check([p, q, f].every(isChance), "p, q or f is out of range");
+  const coin = (f * (p + q)) / 2;
+  const [absent, present] = [coin + (1 - f) * p, coin + (1 - f) * q];
+  return {
+    epsilon: h * Math.abs(Math.log((present * (1 - absent)) / (absent * (1 - present)))),
+    lifetimeEpsilon: f > 0 ? 2 * h * Math.log(2 / f - 1) : Infinity,
+    identity: fields(["rappor", k, h, m, p, q, f, hash]),
+    lists: () => true,
+    randomize(value, seeds) {
+      const cohort = Math.floor(uniformDraws(seeds.cohort)() * m);
+      const bloom = bloomBits(parameters, value, cohort);
+      const [permanent, fresh] = [uniformDraws(seeds.permanent), uniformDraws(seeds.fresh)];
+      const bits = hexadecimal(k, (bit) => {
+        const draw = permanent();
+        const kept = draw < f ? draw < f / 2 : bloom.includes(bit);
+        return fresh() < (kept ? q : p);
+      });
+      return { cohorts: [cohort], bits: [bits] };
+    },
+  };
+}
+
+/** The h positions that a value sets in a cohort's filter, as in Google's clients. */
+export function bloomBits({ k, h, hash }: RapporParameters, value: string, cohort: number) {
+  const digest = createView(md5(concatBytes(fourBytes(cohort), utf8ToBytes(value))));
+  const word = (i: number) => (hash === "python" ? digest.getUint8(i) : digest.getUint16(2 * i));
+  return Array.from({ length: h }, (_, i) => word(i) % k);
+}
+
+export function isCount(count: number, most: number): boolean {
+  return Number.isInteger(count) && count >= 1 && count <= most;
+}
+
+function isChance(chance: number): boolean {
+  return typeof chance === "number" && chance >= 0 && chance <= 1;
+}
+
+export function check(holds: boolean, fault: string): void {
+  if (!holds) throw new RangeError(`The collection's config is not safe to use: ${fault}.`);
+}
+
+/** Numbers in [0, 1) of 53 bits each, from HMAC-SHA256 in counter mode. */
+function uniformDraws(seed: Uint8Array): () => number {
+  let drawn = 0;
+  let block: DataView;
+  return () => {
+    if (drawn % 4 === 0) block = createView(mac(seed, fourBytes(drawn / 4)));
+    const at = 8 * (drawn++ % 4);
+    return (block.getUint32(at) * 2 ** 21 + (block.getUint32(at + 4) >>> 11)) / 2 ** 53;
+  };
+}
+
+function mac(key: Uint8Array, ...parts: Uint8Array[]): Uint8Array {
+  return hmac(sha256, key, concatBytes(...parts));
+}
+
+/** Text as its length and its UTF-8, numbers as doubles: the same bytes in every language. */
+function fields(items: (string | number)[]): Uint8Array {
+  const parts = items.flatMap((item) => {
+    if (typeof item === "string") return [fourBytes(utf8ToBytes(item).length), utf8ToBytes(item)];
+    const bytes = new Uint8Array(8);
+    createView(bytes).setFloat64(0, item);
+    return [bytes];
+  });
+  return Uint8Array.from(parts.flatMap((part) => [...part]));
+}
+
+function fourBytes(number: number): Uint8Array {
+  return Uint8Array.of(number >>> 24, number >>> 16, number >>> 8, number);
+}
+
+/** Asks for the bits from the first to the last, and writes whole bytes with the last bit first. */
+function hexadecimal(size: number, isSet: (bit: number) => boolean): string {
+  const bytes = new Uint8Array(Math.ceil(size / 8));
+  for (let bit = 0; bit < size; bit++) if (isSet(bit)) bytes[bit >> 3] |= 1 << (bit & 7);
+  return bytesToHex(bytes.reverse());
+}
