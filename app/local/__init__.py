@@ -1,0 +1,1 @@
+"""Local DP: collections of reports that devices randomised themselves, and their decoding."""

@@ -1,0 +1,135 @@
+"""From what an owner asks for to a mechanism's parameters, and the reports that it needs."""
+
+import math
+from dataclasses import asdict, replace
+from statistics import NormalDist
+
+import numpy as np
+
+from app.errors import InvalidRequest
+from app.local.candidates import check_distinct
+from app.local.schemas import (
+    CollectionPlan,
+    Design,
+    Guarantee,
+    PlanRequest,
+    RapporClient,
+    RapporOptions,
+    RapporParameters,
+)
+from veilstat_client.randomizers import Dictionary, Randomizer, Rappor
+
+MAX_COUNTERS = 2**18
+_USUAL_CANDIDATES = 100
+
+
+def choose_randomizer(design: Design) -> Randomizer:
+    try:
+        if design.mechanism == "rappor" or (design.mechanism == "auto" and design.rappor):
+            return _rappor(design)
+        return _dictionary(design)
+    except ValueError as error:
+        raise InvalidRequest(str(error)) from None
+
+
+def _dictionary(design: Design) -> Dictionary:
+    if design.rappor is not None:
+        raise InvalidRequest("Remove rappor, or set mechanism to rappor.", field="rappor")
+    if design.values is None:
+        raise InvalidRequest("List the values, or set mechanism to rappor.", field="values")
+    if design.epsilon is None:
+        raise InvalidRequest("Give epsilon, the privacy loss of a report.", field="epsilon")
+    check_distinct(design.values, "values")
+    direct = Dictionary("rr", design.epsilon, tuple(design.values), design.other)
+    unary = replace(direct, mechanism="oue")
+    if design.mechanism == "auto":
+        size = len(design.values)
+        return min(direct, unary, key=lambda one: report_variance(one, 1 / size, size))
+    return direct if design.mechanism == "rr" else unary
+
+
+def _rappor(design: Design) -> Rappor:
+    options = design.rappor or RapporOptions()
+    if design.values is not None or design.other is not None:
+        raise InvalidRequest(
+            "RAPPOR has no dictionary. Remove values and other; name candidates when you decode.",
+            field="values",
+        )
+    if options.k * options.m > MAX_COUNTERS:
+        raise InvalidRequest(f"k times m must be at most {MAX_COUNTERS:,}.", field="rappor")
+    rappor = Rappor(options.k, options.h, options.m, options.p, options.q, 0.5, options.hash)
+    if options.f is not None and design.epsilon is None:
+        return replace(rappor, f=f_as_used(options.f, options.client))
+    if options.f is None and design.epsilon is not None:
+        f = _least_f(rappor, design.epsilon)
+        # Rounded up, so that the client's own rounding cannot carry it over the target.
+        return replace(rappor, f=f if options.client == "veilstat" else math.ceil(f * 128) / 128)
+    raise InvalidRequest("Give one of epsilon and rappor.f: each fixes the other.", field="epsilon")
+
+
+def _least_f(rappor: Rappor, epsilon: float) -> float:
+    too_little, enough = 0.0, 1.0
+    for _ in range(52):
+        f = (too_little + enough) / 2
+        try:
+            is_enough = replace(rappor, f=f).epsilon <= epsilon
+        except ValueError:  # no privacy at all
+            is_enough = False
+        too_little, enough = (too_little, f) if is_enough else (f, enough)
+    if not too_little and 0 < min(rappor.p, rappor.q) <= max(rappor.p, rappor.q) < 1:
+        raise InvalidRequest(
+            "p and q alone keep a report within that epsilon, which leaves f open. Give f instead.",
+            field="epsilon",
+        )
+    return enough
+
+
+def f_as_used(f: float, client: RapporClient) -> float:
+    """Google's clients compare f with seven random bits, and each rounds in its own way."""
+    match client:
+        case "google_python":
+            return math.ceil(f * 128) / 128
+        case "google_cpp":
+            return math.floor(f * 128) / 128
+        case "google_java":
+            return math.floor(f * 128 + 0.5) / 128
+    return f
+
+
+def guarantee(randomizer: Randomizer) -> Guarantee:
+    lifetime = randomizer.lifetime_epsilon
+    if isinstance(randomizer, Dictionary):
+        return Guarantee(
+            mechanism=randomizer.mechanism, epsilon=lifetime, lifetime_epsilon=lifetime, rappor=None
+        )
+    return Guarantee(
+        mechanism="rappor",
+        epsilon=round(randomizer.epsilon, 10),
+        lifetime_epsilon=round(lifetime, 10) if math.isfinite(lifetime) else None,
+        rappor=RapporParameters(**asdict(randomizer)),
+    )
+
+
+def report_variance(randomizer: Randomizer, share: float, size: int) -> float:
+    """The variance of a share's estimate, times the number of reports."""
+    absent, present = randomizer.rates
+    if isinstance(randomizer, Dictionary):
+        rate = absent + (present - absent) * share
+        return rate * (1 - rate) / (present - absent) ** 2
+    filled = 1 - (1 - 1 / randomizer.k) ** randomizer.h
+    rate = absent + (present - absent) * (share + (1 - share) * filled)
+    bits = randomizer.k * filled * (1 - filled)
+    crowding = 1 - min(size / (randomizer.k * randomizer.m), 1 / 4)
+    noise = rate * (1 - rate) / (present - absent) ** 2 / bits / crowding
+    return noise + share * (1 - share) * (1 - 1 / randomizer.h)
+
+
+def plan(request: PlanRequest) -> CollectionPlan:
+    if request.size and not (request.values or request.rappor or request.mechanism == "rappor"):
+        request = request.model_copy(update={"values": list(map(str, range(request.size)))})
+    randomizer = choose_randomizer(request)
+    shares = np.linspace(0, 1, 101).tolist() if request.share is None else [request.share]
+    size = request.size or _USUAL_CANDIDATES
+    variance = max(report_variance(randomizer, share, size) for share in shares)
+    reports = variance * (NormalDist().inv_cdf(0.975) / request.margin) ** 2
+    return CollectionPlan(**dict(guarantee(randomizer)), reports=max(math.ceil(reports), 1))

@@ -1,0 +1,95 @@
+"""Decodes a range of a collection's windows, as a whole or step by step."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import partial
+from itertools import groupby
+
+from app.db.database import Database
+from app.errors import InvalidRequest, TooLarge
+from app.local import windows
+from app.local.candidates import hash_candidates
+from app.local.decoding import Decoded, RapporDecoder, decode_dictionary, most_repeats
+from app.local.registry import Collection
+from app.local.schemas import Estimate, EstimateOptions, Estimates, Series, SeriesRequest, Share
+from app.local.tally import Counts, Tally
+from veilstat_client.randomizers import Dictionary
+
+_MAX_POINTS = 2000
+_MAX_SERIES_ESTIMATES = 200_000
+
+
+class Estimator:
+    def __init__(
+        self,
+        collection: Collection,
+        candidates: Sequence[str] | None,
+        candidate_map: Counts | None = None,
+    ) -> None:
+        self._collection = collection
+        self._values: Sequence[str]
+        self._decode: Callable[[Tally, float], Decoded]
+        randomizer = collection.randomizer
+        if isinstance(randomizer, Dictionary):
+            if candidates is not None:
+                raise InvalidRequest(
+                    "This collection has a dictionary, so leave candidates out.", field="candidates"
+                )
+            self._values, self._decode = randomizer.values, partial(decode_dictionary, randomizer)
+        elif candidates is None:
+            raise InvalidRequest("List the candidates that RAPPOR looks for.", field="candidates")
+        else:
+            if candidate_map is None:
+                candidate_map = hash_candidates(randomizer, candidates)
+            self._values, self._decode = candidates, RapporDecoder(randomizer, candidate_map).decode
+
+    def estimate(self, database: Database, options: EstimateOptions) -> Estimates:
+        starts = windows.starts(database, self._collection, options)
+        return self._pool(windows.read(database, self._collection, starts), options)
+
+    def series(self, database: Database, request: SeriesRequest) -> Series:
+        collection = self._collection
+        starts = windows.starts(database, collection, request)
+        if not starts:
+            return Series(points=[])
+        origin = collection.window_of(request.start.timestamp()) if request.start else starts[0]
+
+        def step_of(window: int) -> int:
+            return (window - origin) // (request.step * collection.window_seconds)
+
+        most = min(_MAX_POINTS, _MAX_SERIES_ESTIMATES // len(self._values))
+        if len(set(map(step_of, starts))) > most:
+            raise TooLarge(
+                f"A series of these values may have {most:,} points. Raise step, or narrow the "
+                "range with start and end.",
+                field="step",
+            )
+        steps = groupby(windows.read(database, collection, starts), lambda w: step_of(w[0]))
+        return Series(points=[self._pool(step, request) for _, step in steps])
+
+    def _pool(self, tallies: Iterable[tuple[int, Tally]], options: EstimateOptions) -> Estimates:
+        total, sizes = Tally.empty(self._collection.randomizer), {}
+        for start, tally in tallies:
+            total, sizes[start] = total + tally, tally.reports
+        repeats = options.reports_per_device or most_repeats(list(sizes.values()))
+        decoded = self._decode(total, repeats)
+        columns = (decoded.shares, decoded.low, decoded.high, decoded.detected)
+        rows = zip(self._values, *(column.tolist() for column in columns), strict=True)
+        return Estimates(
+            reports=total.reports,
+            start=_time(min(sizes)) if sizes else None,
+            end=_time(max(sizes) + self._collection.window_seconds) if sizes else None,
+            estimates=[
+                Estimate(value=value, share=share, low=low, high=high, detected=detected)
+                for value, share, low, high, detected in rows
+            ],
+            unexplained=Share(**asdict(decoded.unexplained)) if decoded.unexplained else None,
+            indistinguishable=[
+                [self._values[index] for index in group] for group in decoded.indistinguishable
+            ],
+        )
+
+
+def _time(unix_time: int) -> datetime:
+    return datetime.fromtimestamp(unix_time, UTC)
