@@ -110,7 +110,7 @@ def assess(data: Microdata, request: RiskRequest, progress: Progress) -> Assessm
         sizes=sizes,
         weighted_sizes=weighted_sizes,
         risk=risk,
-        household_risk=data.households and _household_risk(classes, risk, data.households),
+        household_risk=_household_risk(classes, risk, data.households) if data.households else None,
         disclosures={
             column.name: _disclosure(classes, column, request.recursive_l)
             for column in data.sensitive

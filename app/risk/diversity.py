@@ -37,7 +37,8 @@ class ValueCounts:
         tail = self._per_class(counts * (rank >= diversity - 1))
         diverse = self.distinct_l() >= diversity
         ratio = np.full(len(tail), np.inf)
-        return np.divide(counts[self._starts], tail, out=ratio, where=diverse)
+        np.divide(counts[self._starts], tail, out=ratio, where=diverse)
+        return ratio
 
     def t(self, *, ordered: bool) -> Floats:
         """The earth mover's distance from each class to the whole table."""
@@ -61,7 +62,8 @@ class ValueCounts:
         above = level * (crossing - position) - (area[crossing] - area[position])
         below = area[end] - area[crossing] - level * (end - crossing)
         distance = self._per_class(above + below) + area[position[self._starts]]
-        return np.maximum(distance, 0) / max(len(whole) - 1, 1)
+        scaled: Floats = np.maximum(distance, 0) / max(len(whole) - 1, 1)
+        return scaled
 
     def _per_class(self, amounts: Floats | Integers) -> Floats:
         return sum_by(self.classes, amounts, len(self.people))

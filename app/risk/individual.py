@@ -21,7 +21,8 @@ def individual_risk(sizes: Integers, weighted_sizes: Floats | None = None) -> Fl
     alone = np.where(small, 1 - tiny / 2 + tiny**2 / 3, np.log1p(x) / x)
     paired = np.where(small, 1 / 2 - tiny / 3 + tiny**2 / 4, (1 - alone) / x)
     crowded = 1 / ((sizes - 1) * (1 + unseen) + 1)
-    return np.select([sizes == 1, sizes == 2], [alone, paired], crowded)
+    risk: Floats = np.select([sizes == 1, sizes == 2], [alone, paired], crowded)
+    return risk
 
 
 def household_risk(risk: Floats, households: Coded) -> Floats:

@@ -32,7 +32,7 @@ def record_scores(assessment: Assessment) -> pa.Table:
         by_class[f"t_{name}"] = disclosure.t
 
     classes = assessment.classes.of_row.codes
-    columns = {"row": np.arange(len(classes))}
+    columns: dict[str, pa.Array] = {"row": pa.array(np.arange(len(classes)))}
     columns |= {name: _spelt_once(values, classes) for name, values in by_class.items()}
     if assessment.household_risk is not None:
         columns["household_risk"] = assessment.household_risk

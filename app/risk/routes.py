@@ -1,3 +1,63 @@
+"""Risk assessments of a dataset, or of a file that is not kept."""
+
+from typing import Annotated
+
+from fastapi import Form, Query, Response, UploadFile
+
+from app.api.schemas import Name
+from app.api.uploads import json_part, saved
 from app.clients.access import closed_router
+from app.datasets.catalog import find_version, owned_dataset
+from app.datasets.policies import load_policy
+from app.datasets.routes import OptionsPart
+from app.db.schema import new_id
+from app.files.options import ReadOptions
+from app.files.reader import read_table
+from app.jobs.answers import JobsDep, job_route
+from app.risk.jobs import RISK, RiskJob
+from app.risk.request import RiskRequest
 
 router = closed_router("risk")
+
+
+@router.post("/datasets/{name}/risk", **job_route(RISK))
+def assess_dataset_risk(
+    name: Name,
+    body: RiskRequest,
+    jobs: JobsDep,
+    version: Annotated[
+        int | None, Query(ge=1, lt=2**31, description="By default, the latest.")
+    ] = None,
+) -> Response:
+    """Find who can be re-identified, for the owner.
+
+    Files: `report.html`, `records.csv`, `msus.csv` and `subsets.csv`.
+    """
+    with jobs.database.read() as connection:
+        dataset = owned_dataset(connection, jobs.caller, name)
+        chosen = find_version(connection, dataset, version)
+        unit = load_policy(connection, dataset.policy_id).unit if dataset.policy_id else None
+    if unit and body.privacy_unit is None:
+        body = body.model_copy(update={"privacy_unit": unit.name})
+    body.check(chosen.columns, chosen.rows)
+    job = RiskJob(request=body, columns=chosen.columns, version_id=chosen.id)
+    return jobs.submit(RISK, job, sources=[dataset.source(chosen)])
+
+
+@router.post("/risk", **job_route(RISK))
+def assess_file_risk(
+    file: UploadFile,
+    spec: Annotated[str, Form(description="The body of POST /v1/datasets/{name}/risk, as JSON.")],
+    jobs: JobsDep,
+    options: OptionsPart = None,
+) -> Response:
+    """The same for a file, and for any client. The table is deleted when the job ends."""
+    request, reading = json_part(RiskRequest, spec), json_part(ReadOptions, options or "{}")
+    with saved(file, jobs.settings) as path:
+        stored = path.with_name(f"{new_id()}.duckdb")  # the engine tells files apart by name
+        table = read_table(
+            path, stored, filename=file.filename or "", options=reading, settings=jobs.settings
+        )
+        request.check(table.columns, table.rows)
+        job = RiskJob(request=request, columns=table.columns, notes=table.reading.notes)
+        return jobs.submit(RISK, job, input_file=stored)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import comb, factorial
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class SudaScores:
 def suda_scores(
     uniques: Uniques, keys: int, class_sizes: Integers, sampling_fraction: float
 ) -> SudaScores:
-    kind = np.int64 if keys <= _MAX_KEYS_FOR_INTEGERS else np.float64
+    kind: type[Any] = np.int64 if keys <= _MAX_KEYS_FOR_INTEGERS else np.float64
     suda, mu_suda = np.zeros(len(class_sizes), dtype=kind), np.zeros(len(class_sizes))
     msus, smallest = np.zeros((2, len(class_sizes)), dtype=np.int64)
     msu_sizes = uniques.sizes.astype(np.uint8)[uniques.msu_subsets]

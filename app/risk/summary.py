@@ -65,7 +65,8 @@ def _verdict(k: int, uniques: int, people: int) -> str:
 
 
 def _class_sizes(assessment: Assessment) -> list[schemas.ClassSizes]:
-    sizes, bands = assessment.sizes, []
+    sizes = assessment.sizes
+    bands: list[schemas.ClassSizes] = []
     for start, end in zip(_BAND_STARTS, [*_BAND_STARTS[1:], None], strict=True):
         below, upto = sizes < start, sizes < (end or np.inf)
         people = assessment.classes.people_in(upto) - sum(band.people for band in bands)

@@ -59,7 +59,7 @@ def wildcard_sizes(
     rows = classes.of_row.representatives()
     columns = sorted((key.take(rows) for key in keys), key=lambda key: key.missing is not None)
     everyone, zeros = np.arange(size), np.zeros(size, dtype=np.intp)
-    own = classes.sizes, classes.weighted_sizes(weights)
+    own = classes.sizes.astype(np.float64), classes.weighted_sizes(weights)
     matched = np.zeros((2, size))
     repeats = _Repeats(classes, weights)
     for blocks in _match(_Blocks(everyone, zeros, everyone, zeros, 1), columns):

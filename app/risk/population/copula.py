@@ -38,13 +38,17 @@ class Copula:
             matrix[i, j] = matrix[j, i] = _matching_correlation(keys[i], keys[j], rng)
         return cls(marginals, _positive_definite(matrix))
 
+    @property
+    def _factor(self) -> Floats:
+        return np.linalg.cholesky(self.correlation).astype(np.float64)
+
     def unique_share(self, population: float) -> float:
         """The expected share of uniques among `population` simulated records.
 
         Averaging (1 - q)^(N - 1) over simulated records gives it without simulating all N.
         """
         rng = np.random.default_rng(0)
-        factor, shares = np.linalg.cholesky(self.correlation), []
+        factor, shares = self._factor, []
         for _ in range(_SIMULATED_RECORDS // 100):  # each time with the values in another order
             points = special.ndtr(factor @ rng.standard_normal((len(factor), 100)))
             starts, sides = np.empty((2, *points.shape))
@@ -62,7 +66,7 @@ class Copula:
 
         A code of -1 is a value that the sample lacks, taken to be as rare as the rarest.
         """
-        factor = np.linalg.cholesky(self.correlation)
+        factor = self._factor
         masses = []
         for start in range(0, len(codes[0]), _BLOCK_RECORDS):
             rng = np.random.default_rng(0)
@@ -93,7 +97,8 @@ def _box_mass(factor: Floats, starts: Floats, sides: Floats, rng: np.random.Gene
         )
         mass *= upto - below
         draws[key] = special.ndtri(np.clip(below + fraction * (upto - below), 1e-15, 1 - 1e-15))
-    return np.clip(mass.mean(axis=1), _TINY, 1)
+    masses: Floats = np.clip(mass.mean(axis=1), _TINY, 1)
+    return masses
 
 
 def _marginal(counts: Floats) -> Floats:

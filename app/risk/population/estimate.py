@@ -110,7 +110,7 @@ class PopulationModel:
             return Uniqueness(0, 0, min(3 / sample.size, 1) * (1 - 1 / self._growth), 0, 0, 0)
 
         def stays_unique(shift: float) -> Floats:
-            return alone * np.exp(-np.exp(self._log_expected + shift))
+            return np.where(alone, np.exp(-np.exp(self._log_expected + shift)), 0)
 
         doubt = _Z * _LOG_ERROR_PER_STEP * np.log(self._growth)
         above, latent, below = (self._share(stays_unique(shift)) for shift in (-doubt, 0, doubt))
@@ -174,7 +174,8 @@ class PopulationModel:
             predicted = counts @ np.exp(-expected * np.exp(shift))
             return float(predicted - uniques - _CALIBRATION_PRIOR * shift)
 
-        return logs[self._places] + solve(surplus, reach=8)
+        calibrated: Floats = logs[self._places] + solve(surplus, reach=8)
+        return calibrated
 
     @cached_property
     def _unseen(self) -> Floats:
@@ -183,7 +184,8 @@ class PopulationModel:
         if self._design.weights is not None:
             totals, sizes = self._classes.weighted_sizes(self._design.weights), self._classes.sizes
             growth[: len(sizes)] *= totals / sizes / (totals.sum() / sizes.sum())
-        return self._sample.size * np.maximum(growth - 1, 1e-12)
+        unseen: Floats = self._sample.size * np.maximum(growth - 1, 1e-12)
+        return unseen
 
     @cached_property
     def _log_expected(self) -> Floats:

@@ -1,5 +1,59 @@
-from veilstat_client.transport import Resource
+"""Re-identification risk."""
+
+import json
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from veilstat_client.jobs import Job
+from veilstat_client.transport import Resource, given, path
 
 
 class Risk(Resource):
-    pass
+    def assess(
+        self,
+        dataset: str,
+        quasi_identifiers: Sequence[str],
+        *,
+        version: int | None = None,
+        **options: Any,
+    ) -> Job:
+        """Find who in a dataset of yours can be re-identified.
+
+        `options` are `sensitive`, `weight`, `household`, `privacy_unit`, `missing`,
+        `population_size`, `cluster`, `records`, `sampling_fraction`, `max_msu_size` and
+        `recursive_l`.
+        """
+        state = self._transport.json(
+            "POST",
+            path("datasets", dataset, "risk"),
+            params=given(version=version),
+            json=given(quasi_identifiers=quasi_identifiers, **options),
+        )
+        return Job(self._transport, state)
+
+    def assess_file(
+        self,
+        file: str | PathLike[str],
+        quasi_identifiers: Sequence[str],
+        *,
+        read_options: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Job:
+        """The same for a file, which the service deletes when the job ends.
+
+        `read_options` are the options of `datasets.upload`.
+        """
+        spec = given(quasi_identifiers=quasi_identifiers, **options)
+        with Path(file).open("rb") as content:
+            state = self._transport.json(
+                "POST",
+                path("risk"),
+                data={"spec": json.dumps(spec), "options": json.dumps(dict(read_options or {}))},
+                files={"file": content},
+                timeout=httpx.Timeout(None, connect=10),  # reading takes as long as the file needs
+            )
+        return Job(self._transport, state)
