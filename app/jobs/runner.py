@@ -99,6 +99,7 @@ def _serve(pipe: Connection, settings: Settings, kinds: Mapping[str, AnyKind]) -
             while cold and not pipe.poll():
                 with suppress(Exception):  # a job of that kind will report it
                     pkgutil.resolve_name(cold.pop(0).handler)
+                gc.freeze()  # or every collection would walk through all the libraries' objects
             lease = pipe.recv()
             pipe.send(_run(lease, kinds[lease.kind], settings, database, pipe))
             gc.collect()
