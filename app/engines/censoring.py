@@ -26,9 +26,7 @@ class _Edge(NamedTuple):
     slope: float
 
 
-def outside(
-    latitude: exp.Expression, longitude: exp.Expression, areas: Iterable[Area]
-) -> exp.Expression:
+def outside(latitude: exp.Expr, longitude: exp.Expr, areas: Iterable[Area]) -> exp.Expr:
     """False for a point in or on any of `areas`, else true; never NULL and never an error.
 
     The operands are numeric, and longitudes count modulo 360. A row that lacks a coordinate
@@ -40,13 +38,13 @@ def outside(
     return exp.Not(this=exp.Paren(this=_any(hits)))
 
 
-def double(value: float) -> exp.Expression:
+def double(value: float) -> exp.Expr:
     """With an exponent, engines read a literal as the same double and not as a decimal."""
     digits = repr(float(value))
     return exp.Literal(this=digits + "e0" * ("e" not in digits), is_string=False)
 
 
-def wrapped(longitude: exp.Expression, west: float) -> exp.Expression:
+def wrapped(longitude: exp.Expr, west: float) -> exp.Expr:
     """The same meridian within 360 degrees east of `west`; unchanged if it is there already."""
     turns = exp.Floor(
         this=exp.Div(this=exp.paren(longitude - double(west)), expression=double(360))
@@ -54,9 +52,7 @@ def wrapped(longitude: exp.Expression, west: float) -> exp.Expression:
     return exp.Paren(this=longitude - double(360) * turns)
 
 
-def _inside(
-    latitude: exp.Expression, longitude: exp.Expression, polygon: "Polygon"
-) -> exp.Expression:
+def _inside(latitude: exp.Expr, longitude: exp.Expr, polygon: "Polygon") -> exp.Expr:
     west, south, east, north = polygon.bounds
     # The seam lies opposite the polygon, where rounding cannot move a point in or out.
     meridian = wrapped(longitude, (west + east) / 2 - 180)
@@ -79,9 +75,7 @@ def _inside(
     return _choose(in_bounds, odd, exp.false())
 
 
-def _crossings(
-    latitude: exp.Expression, longitude: exp.Expression, edges: Sequence[_Edge]
-) -> exp.Expression:
+def _crossings(latitude: exp.Expr, longitude: exp.Expr, edges: Sequence[_Edge]) -> exp.Expr:
     """How many edges a ray from the point due east meets."""
     if not edges:
         return exp.convert(0)
@@ -99,9 +93,7 @@ def _crossings(
     return _count_crossings(latitude, longitude, edges)
 
 
-def _count_crossings(
-    latitude: exp.Expression, longitude: exp.Expression, edges: Sequence[_Edge]
-) -> exp.Expression:
+def _count_crossings(latitude: exp.Expr, longitude: exp.Expr, edges: Sequence[_Edge]) -> exp.Expr:
     """The edges go in as data: an expression for each makes planning take seconds."""
     edge = exp.to_identifier("edge")
     south, north, southern_longitude, slope = (
@@ -118,13 +110,11 @@ def _count_crossings(
     return exp.ArraySize(this=met)
 
 
-def _choose(
-    condition: exp.Expression, then: exp.Expression, otherwise: exp.Expression
-) -> exp.Expression:
+def _choose(condition: exp.Expr, then: exp.Expr, otherwise: exp.Expr) -> exp.Expr:
     return exp.Case(ifs=[exp.If(this=condition, true=then)], default=otherwise)
 
 
-def _any(conditions: Sequence[exp.Expression]) -> exp.Expression:
+def _any(conditions: Sequence[exp.Expr]) -> exp.Expr:
     """A balanced tree: a long chain would pass the engine's limit on the depth of expressions."""
     if len(conditions) == 1:
         return conditions[0]

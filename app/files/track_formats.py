@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
@@ -26,9 +27,10 @@ class RawPoint(NamedTuple):
 
 def gpx_points(path: Path, skipped: Counter[str]) -> Iterator[RawPoint]:
     """Elements are known by local name, so every version and namespace prefix reads alike."""
+    content = BytesIO(path.read_bytes().lstrip())
     try:
         # Expat fetches no external entity and limits the growth of internal ones.
-        for _, element in ElementTree.iterparse(path):  # noqa: S314
+        for _, element in ElementTree.iterparse(content):  # noqa: S314
             name = element.tag.rpartition("}")[2]
             if name == "trkpt":
                 yield RawPoint(element.get("lat"), element.get("lon"), element.findtext("{*}time"))

@@ -1,3 +1,36 @@
-from app.clients.access import closed_router
+"""Heat maps. Planning needs Shapely and H3, so it is imported on first use."""
 
-router = closed_router("geo")
+from fastapi import APIRouter, Response
+
+from app.api.dependencies import IdempotencyKey
+from app.api.schemas import Name
+from app.clients.access import closed_router
+from app.errors import BudgetExhausted, Conflict
+from app.geo import track_routes
+from app.geo.checks import routes as check_routes
+from app.geo.jobs import HEATMAP
+from app.geo.schemas import HeatmapRequest
+from app.jobs.answers import JobsDep, job_route
+from app.policy.policy import Policy
+from app.releases.paid_jobs import submit_paid
+from app.releases.purchase import Question
+
+_releases = closed_router("geo")
+
+
+@_releases.post("/datasets/{name}/heatmaps", **job_route(HEATMAP, BudgetExhausted, Conflict))
+def release_heatmap(
+    name: Name, body: HeatmapRequest, jobs: JobsDep, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Release a sequence of heat maps, for one charge. Asking again gives the same job, free."""
+    from app.geo.plans import plan_map
+
+    def ask(policy: Policy) -> Question[str]:
+        return Question(plan=body.question_json(), summary=plan_map(body, policy).summary)
+
+    return submit_paid(jobs, HEATMAP, name, body, idempotency_key, ask)
+
+
+router = APIRouter()
+for part in (_releases, check_routes.router, track_routes.router):
+    router.include_router(part)

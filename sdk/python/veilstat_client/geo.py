@@ -1,5 +1,71 @@
-from veilstat_client.transport import Resource
+"""Heat maps, the owner's checks of them, and track files."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from datetime import date
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from veilstat_client.jobs import Job
+from veilstat_client.transport import Json, Resource, given, once, path
+
+File = str | PathLike[str]
 
 
 class Geo(Resource):
-    pass
+    """`fields` are those of the route's body. Dates and Shapely shapes may stand in them."""
+
+    def heatmap(self, dataset: str, *, idempotency_key: str | None = None, **fields: Any) -> Job:
+        """Release a sequence of heat maps, for one charge."""
+        return self._start(path("datasets", dataset, "heatmaps"), fields, once(idempotency_key))
+
+    def check(self, dataset: str, **fields: Any) -> Job:
+        """For the owner: which rows the map would use, and what looks wrong with the others."""
+        return self._start(path("datasets", dataset, "heatmaps", "check"), fields)
+
+    def quality(self, dataset: str, **fields: Any) -> Job:
+        """For the owner: how close the release would be to the exact maps."""
+        return self._start(path("datasets", dataset, "heatmaps", "quality"), fields)
+
+    def compare(self, dataset: str, **fields: Any) -> Job:
+        """For the owner: how often maps of the groups `a` and `b` lead to the right decision."""
+        return self._start(path("datasets", dataset, "heatmaps", "comparison"), fields)
+
+    def audit(self, dataset: str, **fields: Any) -> Job:
+        """For the owner: whether attacks can rebuild the censored areas."""
+        return self._start(path("datasets", dataset, "heatmaps", "audit"), fields)
+
+    def upload_tracks(
+        self,
+        name: str,
+        files: Mapping[Any, str] | Sequence[File],
+        *,
+        unit_property: str | None = None,
+        time_zone: str | None = None,
+        mode: Literal["append", "replace"] | None = None,
+    ) -> Json:
+        """Make a dataset from GPX or GeoJSON files, or with `mode` a new version of one.
+
+        `files` maps each path to whose it is. With `unit_property`, it is a list of paths.
+        """
+        units = list(files.values()) if isinstance(files, Mapping) else None
+        form = given(
+            name=name, unit=units, unit_property=unit_property, time_zone=time_zone, mode=mode
+        )
+        with ExitStack() as stack:
+            parts = [("file", stack.enter_context(Path(file).open("rb"))) for file in files]
+            return self._transport.json("POST", path("track-files"), data=form, files=parts)
+
+    def _start(self, route: str, fields: Json, headers: Mapping[str, str] | None = None) -> Job:
+        body = _as_json(given(**fields))
+        return Job(self._transport, self._transport.json("POST", route, json=body, headers=headers))
+
+
+def _as_json(value: Any) -> Any:
+    value = getattr(value, "__geo_interface__", value)
+    if isinstance(value, Mapping):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    return value.isoformat() if isinstance(value, date) else value

@@ -1,0 +1,1 @@
+"""Private heat maps of tracks, and the owner's checks before publishing one."""

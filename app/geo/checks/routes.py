@@ -1,0 +1,79 @@
+"""The owner's checks before publishing. They are exact and cost nothing."""
+
+from dataclasses import replace
+from typing import Any
+
+from fastapi import Response
+
+from app.api.schemas import Name
+from app.clients.access import closed_router
+from app.datasets.catalog import owned_dataset
+from app.errors import Conflict, InvalidRequest
+from app.geo.checks.schemas import AuditRequest, ComparisonRequest, QualityRequest
+from app.geo.jobs import AUDIT, CHECK, COMPARISON, QUALITY
+from app.geo.schemas import HeatmapRequest
+from app.jobs.answers import Jobs, JobsDep, job_route
+from app.jobs.kinds import AnyKind
+from app.privacy.accounting import MAX_REQUEST_EPSILON, Cost, Offer, exact
+from app.releases.target import Target, find_target
+
+router = closed_router("geo")
+
+
+@router.post("/datasets/{name}/heatmaps/check", **job_route(CHECK, Conflict))
+def check_heatmap(name: Name, body: HeatmapRequest, jobs: JobsDep) -> Response:
+    """Count the rows that this map would use, and say why the others are left out."""
+    return _submit(jobs, CHECK, _target(jobs, name, body), body)
+
+
+@router.post("/datasets/{name}/heatmaps/quality", **job_route(QUALITY, Conflict))
+def score_heatmap(name: Name, body: QualityRequest, jobs: JobsDep) -> Response:
+    """Simulate this release, by both methods, and score it against the exact maps."""
+    return _submit(jobs, QUALITY, _target(jobs, name, body), body)
+
+
+@router.post("/datasets/{name}/heatmaps/comparison", **job_route(COMPARISON, Conflict))
+def compare_heatmaps(name: Name, body: ComparisonRequest, jobs: JobsDep) -> Response:
+    """How often released maps of two groups or periods lead to the exact maps' decisions."""
+    target = _target(jobs, name, body.request_for(body.a), body.request_for(body.b))
+    middle = float(_price(target, body.offer()).epsilon)
+    epsilons = body.epsilons or [min(middle * 2**n, MAX_REQUEST_EPSILON) for n in range(-2, 3)]
+    offers = [replace(body.offer(), epsilon=exact(e), rho=None) for e in sorted(set(epsilons))]
+    return _submit(jobs, COMPARISON, target, body, costs=[_price(target, o) for o in offers])
+
+
+@router.post("/datasets/{name}/heatmaps/audit", **job_route(AUDIT, Conflict))
+def audit_heatmap(name: Name, body: AuditRequest, jobs: JobsDep) -> Response:
+    """Try to rebuild the censored areas from simulated releases."""
+    target = _target(jobs, name, body)
+    if body.censor is None and target.policy.rules.censor is None:
+        raise InvalidRequest("There is no censored area to audit. Give one.", field="censor")
+    return _submit(jobs, AUDIT, target, body)
+
+
+def _target(jobs: Jobs, name: str, *maps: HeatmapRequest) -> Target:
+    from app.geo.plans import plan_map
+
+    with jobs.database.read() as connection:
+        owned_dataset(connection, jobs.caller, name)
+        target = find_target(connection, jobs.caller, name, maps[0].version)
+    for request in maps:
+        plan_map(request, target.policy)
+    return target
+
+
+def _price(target: Target, offer: Offer) -> Cost:
+    return target.account.accountant.price(offer, selects_keys=False)
+
+
+def _submit(
+    jobs: Jobs, kind: AnyKind, target: Target, body: HeatmapRequest, **more: Any
+) -> Response:
+    pinned = kind.request(
+        request=body,
+        version_id=target.version.id,
+        policy_id=target.policy_id,
+        cost=_price(target, body.offer()),
+        **more,
+    )
+    return jobs.submit(kind, pinned, sources=[target.dataset.source(target.version)])

@@ -1,0 +1,1 @@
+"""The files of a release. They are made from noisy values and the request alone."""
