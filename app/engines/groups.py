@@ -1,5 +1,6 @@
 """Tables of group keys."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from app.plan.query import GroupKey
 from app.policy.columns import ColumnType
 
 ARROW_TYPES = {
@@ -22,6 +24,26 @@ ARROW_TYPES = {
 def one_spelling(keys: pa.ChunkedArray) -> pa.ChunkedArray:
     """An engine spells a group's key as one of its rows did, and -0.0 would give that row away."""
     return pc.add(keys, 0.0) if pa.types.is_floating(keys.type) else keys
+
+
+def all_combinations(keys: Sequence[GroupKey], selected: pa.Table | None) -> pa.Table:
+    """Crosses the keys' public values with the rows of `selected`, which has all other keys."""
+    axes: list[dict[int, pa.Array]] = [
+        {index: pa.array(key.values, ARROW_TYPES[key.expression.type])}
+        for index, key in enumerate(keys)
+        if key.values is not None
+    ]
+    if selected is not None:
+        private = [index for index, key in enumerate(keys) if key.values is None]
+        axes.insert(private[0], dict(zip(private, selected.columns, strict=True)))
+    lengths = [len(next(iter(axis.values()))) for axis in axes]
+    picks = np.indices(lengths).reshape(len(axes), math.prod(lengths))
+    columns = {
+        index: values.take(pick)
+        for axis, pick in zip(axes, picks, strict=True)
+        for index, values in axis.items()
+    }
+    return pa.table({f"key_{index}": columns[index] for index in range(len(keys))})
 
 
 def locate(groups: pa.Table, keys: Sequence[pa.Array]) -> NDArray[np.int64]:

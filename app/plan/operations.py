@@ -83,11 +83,8 @@ def compare(operation: Operation, left: Expression, right: Expression) -> Expres
 
 
 def between(operand: Expression, low: Expression, high: Expression) -> Expression:
-    return logical(
-        Operation.AND,
-        compare(Operation.AT_LEAST, operand, low),
-        compare(Operation.AT_MOST, operand, high),
-    )
+    ends = compare(Operation.AT_LEAST, operand, low), compare(Operation.AT_MOST, operand, high)
+    return within_limit(logical(Operation.AND, *ends))
 
 
 def is_in(operand: Expression, values: Sequence[Value | None]) -> Expression:
@@ -135,8 +132,22 @@ def arithmetic(operation: Operation, *operands: Expression) -> Expression:
     return Call(operation, checked, ColumnType.NUMBER)
 
 
+def rounded(operand: Expression, digits: float) -> Expression:
+    if digits not in range(-15, 16):
+        raise InvalidRequest("ROUND takes a whole number of digits, from -15 to 15.")
+    there, back = Operation.MULTIPLY, Operation.DIVIDE
+    if digits < 0:
+        there, back = back, there
+    step = constant(10 ** abs(digits))
+    return arithmetic(back, arithmetic(Operation.ROUND, arithmetic(there, operand, step)), step)
+
+
+def null_if(operand: Expression, unwanted: Expression) -> Expression:
+    return case([compare(Operation.EQUAL, operand, unwanted)], [NULL, operand])
+
+
 def case(conditions: Sequence[Expression], results: Sequence[Expression]) -> Expression:
-    return Case(tuple(map(condition, conditions)), *_alike(results))
+    return within_limit(Case(tuple(map(condition, conditions)), *_alike(results)))
 
 
 def coalesce(operands: Sequence[Expression]) -> Expression:
@@ -163,23 +174,26 @@ def bucket(operand: Expression, low: float, high: float, count: float) -> Expres
 
 
 def within_limit(expression: Expression) -> Expression:
-    """Bounds the work for each row."""
-    if _steps(expression) > MAX_STEPS:
-        raise InvalidRequest(
-            f"An expression may take {MAX_STEPS:,} steps a row. Use IN, or nest it less deeply."
-        )
+    """Bounds the work for each row. It counts repeats, which multiply when they nest."""
+    steps, pending = 0, [expression]
+    while pending:
+        steps += 1
+        if steps > MAX_STEPS:
+            raise InvalidRequest(
+                f"An expression may take {MAX_STEPS:,} steps a row. Use IN, or nest it less deeply."
+            )
+        parent = pending.pop()
+        for position, child in enumerate(children(parent)):
+            pending += [child] * _evaluations(parent, position, child)
     return expression
 
 
-def _steps(expression: Expression) -> int:
-    # An engine evaluates a guarded operand twice, so nested guards multiply.
-    def repeats(child: Expression) -> int:
-        if isinstance(expression, Call) and expression.operation is Operation.DIVIDE:
-            return 2
-        guarded = 2 if is_arithmetic(child) and not is_arithmetic(expression) else 1
-        return guarded * (3 if isinstance(expression, Bucket) else 1)
-
-    return 1 + sum(repeats(child) * _steps(child) for child in children(expression))
+def _evaluations(parent: Expression, position: int, child: Expression) -> int:
+    """An engine evaluates an operand again for each guard: against NaN, zero or a bound."""
+    if isinstance(parent, Call) and (parent.operation, position) == (Operation.DIVIDE, 1):
+        return 2
+    guards_nan = is_arithmetic(child) and not is_arithmetic(parent)
+    return (2 if guards_nan else 1) * (3 if isinstance(parent, Bucket) else 1)
 
 
 def _period(name: str, allowed: tuple[Period, ...]) -> Period:

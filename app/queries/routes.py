@@ -1,3 +1,120 @@
-from app.clients.access import closed_router
+import os
+from typing import Annotated, Any
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import Header, Path, Response
+from sqlalchemy import select
+
+from app.api.dependencies import DatabaseDep, IdempotencyKey, SettingsDep
+from app.api.paging import PageDep
+from app.api.problems import documented
+from app.api.schemas import Name
+from app.clients.access import CallerDep, closed_router
+from app.datasets.catalog import known_dataset
+from app.datasets.tables import datasets
+from app.errors import BudgetExhausted, Conflict, NotFound, ReleaseFailed
+from app.policy.policy import Policy
+from app.queries.answers import Answer, PastQueries, PastQuery, QueryPlan
+from app.queries.design import Design
+from app.queries.forecast import forecast
+from app.queries.formats import answer_response
+from app.queries.measure import measure
+from app.queries.prepare import prepare
+from app.queries.requests import PlanRequest, QueryRequest
+from app.queries.results import answer_from
+from app.releases.immediate import release_now
+from app.releases.purchase import Order, Question
+from app.releases.release import Release
+from app.releases.tables import State, releases
+from app.releases.target import find_target
 
 router = closed_router("queries")
+
+KIND = "query"
+
+# Further queries wait their turn without a thread, so that other routes stay quick.
+_TURNS = CapacityLimiter(max(4, os.cpu_count() or 1))
+
+Accept = Annotated[str, Header(include_in_schema=False)]
+_ALSO_AS_CSV: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"text/csv": {"schema": {"type": "string"}}}}
+}
+
+
+@router.post(
+    "/queries",
+    response_model=Answer,
+    responses=_ALSO_AS_CSV | documented(BudgetExhausted, Conflict, ReleaseFailed),
+)
+async def run_query(
+    body: QueryRequest,
+    caller: CallerDep,
+    database: DatabaseDep,
+    settings: SettingsDep,
+    idempotency_key: IdempotencyKey = None,
+    accept: Accept = "",
+) -> Response:
+    """Pay for a noisy answer. The same question gets the stored answer again, free."""
+
+    def respond() -> Response:
+        dataset, design = prepare(body)
+
+        def ask(policy: Policy) -> Question[Design]:
+            plan = design(policy)
+            summary = body.sql or body.model_dump_json(exclude_defaults=True, by_alias=True)
+            return Question(plan, summary, plan.selects_keys)
+
+        order = Order(caller, KIND, dataset, body, idempotency_key)
+        answered = release_now(database, settings, order, ask, _answer)
+        return answer_response(answered.json, replayed=answered.replayed, accept=accept)
+
+    return await to_thread.run_sync(respond, limiter=_TURNS)
+
+
+@router.post("/queries/plan", responses=documented(Conflict))
+def plan_query(body: PlanRequest, caller: CallerDep, database: DatabaseDep) -> QueryPlan:
+    """The cost and expected error of a query, or the epsilon for a width. Reads no data; free."""
+    dataset, design = prepare(body)
+    with database.read() as connection:
+        target = find_target(connection, caller, dataset, body.version)
+    return forecast(design(target.policy), body, target.policy, target.account)
+
+
+@router.get("/queries/{id}", response_model=Answer, responses=_ALSO_AS_CSV)
+def get_answer(
+    answer_id: Annotated[str, Path(alias="id", pattern="^[0-9a-f]{32}$")],
+    caller: CallerDep,
+    database: DatabaseDep,
+    accept: Accept = "",
+) -> Response:
+    """An answer that you have paid for, while you hold a budget on its dataset."""
+    with database.read() as connection:
+        row = connection.execute(
+            select(releases.c.answer, datasets.c.name)
+            .join(datasets)
+            .where(releases.c.id == answer_id, releases.c.client_id == caller.id)
+        ).first()
+        if row is None or row.answer is None:
+            raise NotFound("You have no answer with that id.")
+        known_dataset(connection, caller, row.name)
+    return answer_response(row.answer, replayed=True, accept=accept)
+
+
+@router.get("/datasets/{name}/queries")
+def list_queries(
+    name: Name, caller: CallerDep, database: DatabaseDep, page: PageDep
+) -> PastQueries:
+    """Your own earlier queries on a dataset."""
+    shown = ("serial", "id", "created_at", "summary", "epsilon", "delta", "state")
+    with database.read() as connection:
+        dataset, _ = known_dataset(connection, caller, name)
+        own = select(*releases.c[shown]).filter_by(
+            dataset_id=dataset.id, client_id=caller.id, kind=KIND
+        )
+        rows, following = page.fetch(connection, own, releases.c.serial)
+    past = [PastQuery(**r, at=r["created_at"], has_answer=r["state"] == State.STORED) for r in rows]
+    return PastQueries(queries=past, next=following)
+
+
+def _answer(design: Design, release: Release) -> str:
+    return answer_from(design, measure(design, release), release).model_dump_json()

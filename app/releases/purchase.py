@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -144,6 +145,7 @@ def purchase(
         job_id = queue_job(connection, target) if queue_job else None
         release = {
             "id": release_id,
+            "serial": time.time_ns() // 1000,
             "dataset_id": target.dataset.id,
             "kind": order.kind,
             "summary": summary,

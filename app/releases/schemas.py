@@ -29,11 +29,17 @@ class PaidRequest(RequestBody):
 
     @model_validator(mode="after")
     def _check_cost(self) -> Self:
-        if (self.epsilon is None) == (self.rho is None):
-            raise ValueError("Give epsilon, such as 0.1, or else rho, but not both")
+        offers = (self.epsilon is not None) + (self.rho is not None)
+        if offers == 0 and self._needs_cost():
+            raise ValueError("Give epsilon: what you will pay for this, such as 0.1")
+        if offers > self._needs_cost():
+            raise ValueError("Give only one of epsilon, rho and, in a plan, width")
         if self.rho is not None and self.mechanism is not Mechanism.GAUSSIAN:
             raise ValueError("rho needs the mechanism gaussian")
         return self
+
+    def _needs_cost(self) -> bool:
+        return True
 
     def offer(self) -> Offer:
         return Offer(

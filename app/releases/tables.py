@@ -1,8 +1,8 @@
 from enum import StrEnum, auto
 
-from sqlalchemy import Column, ForeignKey, Index, String, Table
+from sqlalchemy import BigInteger, Column, ForeignKey, Index, String, Table
 
-from app.db.schema import Instant, Serial, metadata
+from app.db.schema import Instant, metadata
 from app.ledger.tables import Amount
 
 
@@ -16,8 +16,9 @@ class State(StrEnum):
 releases = Table(
     "releases",
     metadata,
-    Column("serial", Serial, primary_key=True),
-    Column("id", String, nullable=False, unique=True),
+    Column("id", String, primary_key=True),
+    # Microseconds on the clock: a plain count would tell a client of others' releases.
+    Column("serial", BigInteger, nullable=False),
     Column("dataset_id", String, ForeignKey("datasets.id", ondelete="CASCADE"), nullable=False),
     Column("client_id", String, nullable=False),
     Column("kind", String, nullable=False),

@@ -1,0 +1,45 @@
+"""Arithmetic, HAVING and ORDER BY on noisy results, with the same meaning as on rows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from sqlglot import ErrorLevel, exp
+
+from app.engines.connection import storage_name
+from app.engines.duck import Session
+from app.engines.expressions import ExpressionCompiler
+from app.plan.query import Presentation
+from app.policy.columns import Column
+
+
+def present(
+    session: Session, results: Mapping[Column, pa.Array], presentation: Presentation
+) -> tuple[NDArray[np.int64], list[pa.Array]]:
+    """Which rows of `results` are shown, in order, and each output's values for them."""
+    outputs = [expression for _, expression in presentation.outputs]
+    rows = np.arange(len(next(iter(results.values()))))
+    plain = [results[output] for output in outputs if isinstance(output, Column)]
+    if len(plain) == len(outputs) and presentation == Presentation(presentation.outputs):
+        return rows, plain
+
+    stored = {storage_name(position): values for position, values in enumerate(results.values())}
+    session.connection.register("results", pa.table(stored | {"position": rows}))
+    compiler = ExpressionCompiler(list(results))
+    order = [
+        exp.Ordered(
+            this=compiler.compile(item.expression),
+            desc=item.descending,
+            nulls_first=item.missing_first,
+        )
+        for item in presentation.order
+    ]
+    position = exp.column("position", quoted=True)
+    select = exp.select(position, *map(compiler.compile, outputs)).from_("results")
+    if presentation.having is not None:
+        select = select.where(compiler.compile(presentation.having))
+    sql = select.order_by(*order, position).sql("duckdb", unsupported_level=ErrorLevel.RAISE)
+    table = session.connection.execute(sql, compiler.parameters).to_arrow_table()
+    shown, *values = table.slice(presentation.offset, presentation.limit).columns
+    return shown.to_numpy(), values

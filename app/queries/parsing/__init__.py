@@ -1,0 +1,1 @@
+"""From SQL or JSON to a `Query`. Users' SQL is never run."""

@@ -1,0 +1,34 @@
+"""How much each row counts in a statistic."""
+
+from dataclasses import dataclass
+
+from app.plan.terms import GRID, Term, UnitWeight, portion
+from app.queries.design import Design
+from app.queries.statistics import Kind, Statistic
+
+
+@dataclass(frozen=True)
+class Weighing:
+    mass: Term
+    full_row: int
+    """The most mass that a row can have."""
+    cap: int
+    worth: float
+    """What one step of mass stands for: rows, or survey weight."""
+    is_survey: bool = False
+
+    @property
+    def sensitivity(self) -> int:
+        """The most mass that a unit can have."""
+        return self.cap * self.full_row
+
+
+def weighing_for(design: Design, statistic: Statistic, cap: int) -> Weighing:
+    mass: Term = UnitWeight(cap) if design.is_user_level else GRID
+    if design.survey_weight is not None and statistic.kind is not Kind.UNITS:
+        worth = design.survey_weight.high / GRID
+        return Weighing(portion(mass, design.survey_weight), GRID, cap, worth, is_survey=True)
+    needs_no_fractions = statistic.kind in (Kind.COUNT, Kind.QUANTILES) and not design.is_user_level
+    if needs_no_fractions or (statistic.kind is Kind.UNITS and not design.query.keys):
+        return Weighing(1, 1, 1, 1.0)
+    return Weighing(mass, GRID, cap, 1 / GRID)
