@@ -70,8 +70,8 @@ class Margins:
         steps = np.sqrt(total / (members.power(2).T @ start + 1))
 
         def factors(scaled: Floats) -> Floats:
-            logs: Floats = members @ (scaled * steps)
-            return np.exp(logs.clip(-30, 30))
+            result: Floats = np.exp(np.clip(members @ (scaled * steps), -30, 30))
+            return result
 
         def dual(scaled: Floats) -> tuple[float, Floats]:
             raked = start * factors(scaled)

@@ -15,6 +15,7 @@ MAX_CATEGORIES = 2_000
 
 _MAX_COUNT = 150  # whole numbers up to here are ages, counts or codes, and not amounts
 _MAX_MARKERS = 10
+_LEAST_CODES = 10
 _ORDERED_CLASSES = 20
 _CATEGORY_CLASSES = 40
 _LARGEST = 1e150  # leaves room to add and square amounts
@@ -58,7 +59,7 @@ class Encoder:
                 f"{MAX_CATEGORIES:,}. Recode it more coarsely, or leave it out of `columns`.",
                 field="columns",
             )
-        ordered = numeric and not categorical
+        ordered = numeric and (not categorical or _are_counts(numbers))
         order = np.argsort(np.nan_to_num(numbers, nan=-np.inf), kind="stable")
         levels = np.argsort(order).astype(np.int32)[coded.codes]
         counts = coded.counts()[order]
@@ -93,6 +94,7 @@ class Encoder:
     ) -> Encoded:
         is_label = np.isnan(numbers)
         labels = values.filter(is_label)
+        numbers = _snap_rare_codes(numbers, holders) if parts is None else numbers
         distinct, position = np.unique(numbers[~is_label], return_inverse=True)
         held = np.bincount(position, holders[~is_label]).astype(np.int64)
         masses = sum_by(coded.codes, self.weights, coded.size)
@@ -119,6 +121,21 @@ def _is_numeric_text(values: pa.Array, numbers: Floats) -> bool:
 def _are_counts(numbers: Floats) -> bool:
     known = numbers[~np.isnan(numbers)]
     return bool(np.all((known == np.rint(known)) & (np.abs(known) <= _MAX_COUNT)))
+
+
+def _snap_rare_codes(numbers: Floats, holders: Integers) -> Floats:
+    """Whole numbers that mostly repeat may be codes, between which none must be invented.
+
+    So a rare one counts as its nearest common one, unless it is in a long tail.
+    """
+    known = ~np.isnan(numbers)
+    common = np.sort(numbers[known & (holders >= COMMON)])
+    if len(common) < max(_LEAST_CODES, known.sum() / 2) or (numbers[known] % 1).any():
+        return numbers
+    nearest = common[np.searchsorted(common[1:] / 2 + common[:-1] / 2, numbers)]
+    for tail in (numbers < common[0], numbers > common[-1]):
+        known &= ~tail | (holders[tail].sum() < 2 * COMMON)
+    return np.where(known, nearest, numbers)
 
 
 def _ordered_classes(counts: Integers, markers: int) -> Integers:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from app.api.schemas import ResponseBody
+from app.ledger.schemas import Charged, ChargedRho
 from app.synthesis.schemas import Model
 from app.utility.schemas import Utility
 
@@ -100,3 +101,51 @@ class SynthesisResult(ResponseBody):
     """Of up to 100,000 synthetic people against the weighted real ones. Null without `report`."""
     disclosure: Disclosure | None
     """Of the same people. Null without `report`."""
+
+
+class ColumnDomain(ResponseBody):
+    column: str
+    """The column's name."""
+    source: Literal["declared", "estimated"]
+    """Whether its values or bounds came from the policy, or were paid for."""
+    levels: int
+    """How many values or ranges it can take in the file."""
+
+
+class MeasuredMarginal(ResponseBody):
+    columns: list[str]
+    """The columns that were cross-tabulated."""
+    cells: int
+    """The size of the table, after small levels were joined."""
+    deviation: float
+    """Of the noise in one cell, in rows."""
+    noise_share: float
+    """The total-variation distance that the noise is expected to add."""
+
+
+class PrivateSynthesisResult(ResponseBody):
+    """Of the method `dp`. All of it follows from the policy, the request and noisy values."""
+
+    method: Literal["dp"] = "dp"
+    """Tells this result from a model-based one."""
+    rows: int
+    """Rows in the file."""
+    charged: ChargedRho | Charged
+    """What the release cost when it was made. Asking for it again is free."""
+    version: int
+    """The version of the data that was read."""
+    domains: list[ColumnDomain]
+    """Where each column's values came from."""
+    marginals: list[MeasuredMarginal]
+    """The tables that were measured."""
+    notes: list[str]
+    """What was lost, and deserves a look."""
+
+
+class AuditResult(ResponseBody):
+    """Of a private file against the real rows. It is exact, and for the owner alone."""
+
+    utility: Utility
+    """Of the file's first rows, about 100,000 at most."""
+    disclosure: Disclosure
+    """Of the same rows."""

@@ -1,7 +1,6 @@
-"""Checks a request against the table, and settles what part each column plays."""
+"""Settles what part each column plays, from its name and its values."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,8 @@ from app.errors import InvalidRequest
 from app.risk.classes import count_people
 from app.risk.coding import Coded, code_column
 from app.risk.identifiers import IdentifierKind, find_identifiers
-from app.synthesis.schemas import MAX_COLUMNS, SynthesisRequest
+from app.synthesis.planning import named_columns, output_columns
+from app.synthesis.schemas import SynthesisRequest
 from app.synthesis.variables import is_text, to_numbers
 
 _AGE = re.compile(r"agep?|age[ _]?(in[ _])?(years|group|band|class)", re.IGNORECASE)
@@ -36,47 +36,10 @@ class Roles:
     sex: str | None
 
 
-def named_columns(request: SynthesisRequest) -> dict[str, list[str]]:
-    """By field of the request, the columns that it names and that must be synthesised."""
-    singles = {"stratum": request.stratum, "age": request.age, "sex": request.sex}
-    return {field: [name] for field, name in singles.items() if name is not None} | {
-        "categorical": request.categorical,
-        "totals": [name for total in request.totals for name in (total.total, *total.components)],
-        "rules": sorted({name for rule in request.rules for name in rule.columns}),
-        "margins": sorted({name for margin in request.margins for name in margin.where}),
-    }
-
-
-def output_columns(request: SynthesisRequest, available: list[str]) -> list[str]:
-    """The file's columns. This needs names alone, so a route can refuse before it queues a job."""
-    output = [name for name in request.columns or available if name != request.weight]
-    if request.household is not None and request.household not in output:
-        output.insert(0, request.household)
-    named = named_columns(request)
-    for field, names in (("columns", output), ("totals", named["totals"])):
-        if repeated := [name for name, times in Counter(names).items() if times > 1]:
-            raise InvalidRequest(
-                f"`{field}` names {repeated[0]!r} twice. Name it once.", field=field
-            )
-    for field, names in named.items():
-        for name in names:
-            if name not in output or name == request.household:
-                raise InvalidRequest(
-                    f"`{field}` names {name!r}, which is not among the synthesised columns. Add it "
-                    "to `columns`; the weight and the household's identifier cannot be used here.",
-                    field=field,
-                )
-    if len(output) > MAX_COLUMNS:
-        raise InvalidRequest(
-            f"The table has {len(output):,} columns, and the limit is {MAX_COLUMNS}. "
-            "Choose some in `columns`.",
-            field="columns",
-        )
-    return output
-
-
 def assign_roles(table: pa.Table, request: SynthesisRequest, households: Coded) -> Roles:
     output = output_columns(request, table.column_names)
+    if request.household not in (request.columns or output) and households.size == table.num_rows:
+        output = [name for name in output if name != request.household]
     named = {name for names in named_columns(request).values() for name in names}
     declared = {request.household, request.stratum, *request.categorical}
     suspects = table.select([name for name in output if name not in declared])

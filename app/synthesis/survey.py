@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from app.errors import InvalidRequest
-from app.risk.coding import Coded, Flags, Floats, Integers, code_column
+from app.risk.coding import Coded, Flags, Floats, Integers, code_column, densify
 from app.synthesis.components import encode_component
 from app.synthesis.encoding import Encoded, Encoder
 from app.synthesis.households import Layout
@@ -126,14 +126,13 @@ def encode(
 def _households(table: pa.Table, name: str | None) -> Coded:
     if name is None:
         return Coded(np.arange(table.num_rows), table.num_rows)
+    # Censuses leave the household empty for those who live in none, so each stands alone.
     households = code_column(table[name])
-    if empty := int(households.is_missing().sum()):
-        raise InvalidRequest(
-            f"{empty:,} rows have no {name!r}, so their household is unknown. Fill them in, with a "
-            "new number for each person who lives alone.",
-            field="household",
-        )
-    return households
+    alone = households.is_missing()
+    return densify(
+        np.where(alone, households.size + np.cumsum(alone), households.codes),
+        households.size + len(alone) + 1,
+    )
 
 
 def _weights(table: pa.Table, name: str | None) -> Floats:

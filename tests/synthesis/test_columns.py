@@ -133,6 +133,12 @@ def test_numbers_that_are_declared_codes_are_never_invented():
     assert set(run(real, categorical=["zip"])[0].zip) <= set(real["zip"])
 
 
+def test_numbers_that_mostly_repeat_are_not_invented_either():
+    codes = np.random.default_rng(0).choice(np.arange(1_000, 3_000, 37), 900)
+    people, _ = run({"industry": np.append(codes, [1_500, 2_222, 9_999])}, rows=20_000)
+    assert set(people.industry) <= set(codes)
+
+
 def identified():
     rng = np.random.default_rng(0)
     return {

@@ -125,6 +125,13 @@ def test_a_signature_ignores_the_order_of_members_but_not_who_has_what():
     assert first == reordered != swapped
 
 
+def test_people_with_no_household_live_alone():
+    real = REAL.assign(home=REAL.home.where(REAL.region != "east"))
+    people, _ = run(real, **HOUSEHOLDS, columns=["region", "age"])
+    assert people[people.region == "east"].home.is_unique
+    assert not people[people.region == "north"].home.is_unique
+
+
 def test_households_with_no_weight_are_left_out():
     real = REAL.assign(weight=np.where(REAL.region == "east", 0, 1))
     people, _ = run(real, **HOUSEHOLDS, columns=["region", "age"])
@@ -138,7 +145,6 @@ def test_households_with_no_weight_are_left_out():
         ({"weight": np.nan}, {}, "empty, negative"),
         ({"weight": 1e9}, {}, "over the limit"),
         ({"weight": 1e-3}, {}, "far fewer"),
-        ({"home": np.nan}, {}, "household is unknown"),
         ({"home": 1}, {}, "at least 20 households"),
         ({}, {"stratum": "sex"}, "differ in 'sex'"),
         ({}, {"totals": [{"total": "income", "components": SOURCES[1:]}]}, "add up"),

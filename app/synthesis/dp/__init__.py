@@ -1,1 +1,1 @@
-"""Differentially private synthesis. Only `measuring` and `domains` see real rows."""
+"""Differentially private synthesis. Real rows reach its model only through `measuring`."""

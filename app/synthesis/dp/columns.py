@@ -1,13 +1,14 @@
 """What a column's noisy one-way table says: its levels' shares, and which levels to join."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from app.risk.coding import Floats, Integers
+from app.synthesis.dp.domains import Domain
 from app.synthesis.dp.measuring import NoisyCounts
-from app.synthesis.variables import Variable
+from app.synthesis.variables import Cells, Variable
 
 _MAX_CLASSES = 40
 # Each is in deviations of the noise.
@@ -21,6 +22,7 @@ class NoisyColumn:
     """A column has a code for each level, and one more, the last, for values that have none."""
 
     variable: Variable
+    source: Literal["declared", "estimated"]
     noisy: NoisyCounts
     classes: Integers
     """For each code, the class that stands for it in wider tables."""
@@ -28,28 +30,31 @@ class NoisyColumn:
     """For each class, the chance of each level. A value with no level becomes any other."""
 
     @classmethod
-    def read(
-        cls,
-        variable: Variable,
-        noisy: NoisyCounts,
-        undeclared: list[int],
-        total: float,
-        later_deviation: float,
-    ) -> Self:
-        """The `undeclared` levels are only output if they stand out from the noise."""
+    def read(cls, domain: Domain, noisy: NoisyCounts, total: float, later_deviation: float) -> Self:
+        """Undeclared levels are only output if they stand out from the noise."""
+        variable, undeclared = domain.variable, domain.undeclared
         counts = _denoised(noisy.counts, total)
         for code in [*undeclared, variable.size]:
             counts[code] *= noisy.counts[code] > _LEAST_UNDECLARED * noisy.deviation
         classes = _classes(variable, counts, later_deviation)
         overall = counts[:-1].copy()
         if not overall.any():
-            overall += 1e-30
-            overall[np.setdiff1d(np.arange(variable.size), undeclared)] = 1
+            sure = np.setdiff1d(np.arange(variable.size), undeclared)
+            overall[sure if len(sure) else 0] = 1
         within = np.zeros((int(classes.max()) + 1, variable.size))
         within[classes[:-1], np.arange(variable.size)] = counts[:-1]
         within[classes[-1]] += counts[-1] * overall / overall.sum()
         within[~within.any(axis=1)] = overall
-        return cls(variable, noisy, classes, within / within.sum(axis=1, keepdims=True))
+        within /= within.sum(axis=1, keepdims=True)
+        return cls(variable, domain.source, noisy, classes, within)
+
+    def draw(self, classes: Integers, shares: Floats, rng: np.random.Generator) -> Cells:
+        """For each row, the level at that share of its class, and a value of that level."""
+        levels = np.empty(len(classes), dtype=np.int32)
+        for index, upto in enumerate(np.cumsum(self.within, axis=1)):
+            these = classes == index
+            levels[these] = np.searchsorted(upto / upto[-1], shares[these], side="right")
+        return self.variable.draw(levels, rng)
 
 
 def _denoised(counts: Floats, total: float) -> Floats:

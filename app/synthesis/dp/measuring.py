@@ -16,8 +16,8 @@ class Masses:
     """How much each row counts. One privacy unit's rows have at most `per_unit` together."""
 
     of_row: Integers
-    whole_row: int
-    """The mass of a row that counts in full."""
+    whole_row: float
+    """The mass that stands for one row, or with survey weights for one person."""
     per_unit: int
 
 

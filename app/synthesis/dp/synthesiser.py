@@ -1,7 +1,7 @@
 """From coded rows to a model that holds only noisy values, and from that model to new rows."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 from app.risk.coding import Coded, Flags
 from app.synthesis.dp.aim import fit_marginals, round_count
 from app.synthesis.dp.columns import NoisyColumn
+from app.synthesis.dp.domains import Domain
 from app.synthesis.dp.estimation import Estimate, Measurement
 from app.synthesis.dp.measuring import Measurer
 from app.synthesis.draws import BATCH_ROWS, even_shares
@@ -18,19 +19,9 @@ from app.synthesis.rules import BoundRule
 from app.synthesis.variables import Frame, Variable
 
 _ONE_WAY = Fraction(15, 100)
+_MENDS = 12
 _REDRAWS = 20
 _LEAST_TRIES = 5_000
-
-
-@dataclass(frozen=True)
-class Domain:
-    """A column's levels, which are public or paid for, and each real row's level, which is not."""
-
-    variable: Variable
-    rows: Coded
-    """A row whose value has no level gets one more code, the last."""
-    undeclared: list[int] = field(default_factory=list)
-    """Levels that the data may well lack, such as the empty cell."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +51,7 @@ class PrivateModel:
         later = measurer.deviation((budget - one_way) / round_count(len(domains)))
         columns, singles, rows = [], [], []
         for position, (domain, table) in enumerate(zip(domains, tables, strict=True)):
-            column = NoisyColumn.read(domain.variable, table, domain.undeclared, total, later)
+            column = NoisyColumn.read(domain, table, total, later)
             counts = np.bincount(column.classes, table.counts).astype(np.float64)
             variance = np.bincount(column.classes).astype(np.float64) * table.deviation**2
             columns.append(column)
@@ -80,12 +71,12 @@ class PrivateModel:
         rules, there are fewer rows than were asked for: the budget is spent, so this never fails.
         """
         for start in range(0, rows, BATCH_ROWS):
-            frame = self._draw(min(BATCH_ROWS, rows - start), rng)
+            frame = self._draw(min(BATCH_ROWS, rows - start), rules, rng)
             broken = np.flatnonzero(~_keeps(frame, rules))
             for _ in range(_REDRAWS):
                 if not len(broken):
                     break
-                spares = self._draw(min(BATCH_ROWS, max(_LEAST_TRIES, 3 * len(broken))), rng)
+                spares = self._draw(min(BATCH_ROWS, max(_LEAST_TRIES, 3 * len(broken))), rules, rng)
                 sound = np.flatnonzero(_keeps(spares, rules))[: len(broken)]
                 for name, cells in frame.items():
                     cells.put(broken[: len(sound)], spares[name].take(sound))
@@ -93,16 +84,21 @@ class PrivateModel:
             table = pa.table({name: v.decode(frame[name]) for name, v in self.variables.items()})
             yield table.filter(_keeps(frame, rules))
 
-    def _draw(self, rows: int, rng: np.random.Generator) -> Frame:
-        frame = {}
+    def _draw(self, rows: int, rules: list[BoundRule], rng: np.random.Generator) -> Frame:
         drawn = self.estimate.sample(rows, rng)
-        for column, classes in zip(self.columns, drawn, strict=True):
-            shares = even_shares([classes, *drawn], rows, rng)
-            levels = np.empty(rows, dtype=np.int32)
-            for index, upto in enumerate(np.cumsum(column.within, axis=1)):
-                these = classes == index
-                levels[these] = np.searchsorted(upto / upto[-1], shares[these], side="right")
-            frame[column.variable.name] = column.variable.draw(levels, rng)
+        columns = {
+            c.variable.name: (c, classes) for c, classes in zip(self.columns, drawn, strict=True)
+        }
+        frame = {
+            name: column.draw(classes, even_shares([classes, *drawn], rows, rng), rng)
+            for name, (column, classes) in columns.items()
+        }
+        # A class may straddle a rule's threshold. Mending rows within it keeps the class's share.
+        for _ in range(_MENDS if rules else 0):
+            broken = np.flatnonzero(~_keeps(frame, rules))
+            for name in {name for rule in rules for name in rule.columns}:
+                column, classes = columns[name]
+                frame[name].put(broken, column.draw(classes[broken], rng.random(len(broken)), rng))
         return frame
 
 

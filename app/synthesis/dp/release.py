@@ -1,0 +1,52 @@
+"""Spends one charge on a model of a table. What comes back is safe to show to an analyst."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from app.plan.terms import GRID, OnGrid, row_mass
+from app.policy.columns import Column
+from app.policy.values import Value
+from app.privacy.limits import Goal
+from app.releases.estimates import private_keys, private_unit_sizes
+from app.releases.release import Release
+from app.synthesis.dp.domains import DomainFinder
+from app.synthesis.dp.measuring import Masses, Measurer
+from app.synthesis.dp.plan import PrivatePlan
+from app.synthesis.dp.synthesiser import PrivateModel
+
+_CAP = Fraction(3, 100)
+_COUNT = Fraction(1, 200)
+_ONE_DOMAIN = Fraction(4, 100)
+_ALL_DOMAINS = Fraction(1, 4)
+_MOST_SELECTED_VALUES = 2_000
+# A typical table of the later rounds, for which the cap is chosen.
+_TYPICAL_CELLS, _TYPICAL_SHARE = 50, Fraction(3, 100)
+
+
+def measure(release: Release, plan: PrivatePlan) -> PrivateModel:
+    policy, meter, scan = release.policy, release.meter, release.scan()
+    cap = 1 if policy.unit is None else policy.rules.max_rows_per_unit
+    if cap is None:
+        noise = meter.calibrate(1, _TYPICAL_SHARE).deviation
+        cap = private_unit_sizes(scan, meter, _CAP).cap(Goal.TOTAL, _TYPICAL_CELLS, noise)
+    weight = (
+        OnGrid.from_zero(policy.weight, *policy.bounds[policy.weight]) if policy.weight else None
+    )
+    *cells, masses = scan.each_row(plan.columns, [row_mass(policy.unit, cap, weight)])
+    of_row = masses.fill_null(0).to_numpy().astype(np.int64)
+    measurer = Measurer(meter, Masses(of_row, weight.scale if weight else GRID, cap * GRID))
+
+    def select_values(column: Column, share: Fraction) -> list[Value | None]:
+        delta_share = Fraction(1, len(plan.selected))
+        selected = private_keys(
+            scan, meter, [column], share, most=_MOST_SELECTED_VALUES, delta_share=delta_share
+        )
+        values: list[Value | None] = selected.keys.column(0).to_pylist()
+        return values
+
+    total = float(measurer.measure(measurer.exact([]), _COUNT).counts[0])
+    share = meter.remaining * min(_ONE_DOMAIN, _ALL_DOMAINS / max(1, len(plan.undeclared)))
+    finder = DomainFinder(policy, measurer, select_values, share, total)
+    domains = [finder.find(*column) for column in zip(plan.columns, cells, strict=True)]
+    return PrivateModel.fit(measurer, domains, np.random.default_rng())

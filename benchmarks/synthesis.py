@@ -1,0 +1,237 @@
+"""Synthesis: fidelity, copies, speed and scale. `python -m benchmarks.synthesis [SECTION ...]`"""
+
+import io
+import os
+import time
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import xgboost
+
+from benchmarks.harness import (
+    REFERENCE,
+    ROOT,
+    main,
+    peak_memory,
+    python_peer,
+    report,
+    run_peer,
+    running_service,
+    seconds,
+)
+
+COLUMNS = [
+    *("PUMA", "AGEP", "SEX", "MSP", "HISP", "RAC1P"),
+    *("HOUSING_TYPE", "OWN_RENT", "EDU", "INDP_CAT", "DPHY", "PINCP"),
+]
+INCOME_CUTS = 1_000 * np.array([0, 5, 10, 20, 30, 40, 50, 75, 100, 200])
+SPLITS = int(os.environ.get("SYNTHESIS_SPLITS", "3"))
+PEOPLE = int(os.environ.get("SYNTHESIS_PEOPLE", "10000000"))
+MST_ITERATIONS = 1_000  # a fifth of its default, in its favour
+
+
+def halves(seed):
+    everybody = pd.read_csv(REFERENCE / "data" / "acs_national2019.csv")[COLUMNS]
+    shuffled = everybody.sample(frac=1, random_state=seed)
+    return shuffled[: len(shuffled) // 2], shuffled[len(shuffled) // 2 :]
+
+
+def income(people):
+    return pd.to_numeric(people.PINCP, errors="coerce")
+
+
+def banded(people):
+    bands = np.digitize(income(people), INCOME_CUTS, right=True)
+    return people.assign(
+        AGEP=np.minimum(people.AGEP // 5, 18), PINCP=np.where(income(people).isna(), -1, bands)
+    ).astype(str)
+
+
+def tv3(first, second):
+    """The mean total-variation distance over all three-way tables of banded rows."""
+    codes = {name: column.factorize()[0] for name, column in pd.concat([first, second]).items()}
+    signed = np.append(np.full(len(first), 1 / len(first)), np.full(len(second), -1 / len(second)))
+    tables = (
+        np.bincount(codes[a] * 1024 + codes[b] * 32 + codes[c], signed)
+        for a, b, c in combinations(COLUMNS, 3)
+    )
+    return np.mean([np.abs(table).sum() / 2 for table in tables])
+
+
+def quality(synthetic, training, other):
+    """TV3, excess copies in points, and the percentage of impossible rows."""
+
+    def records(people):
+        spelt = people.assign(PINCP=income(people).astype(float).fillna(np.inf)).astype(str)
+        return pd.util.hash_pandas_object(spelt, index=False)
+
+    unique = records(training).drop_duplicates(keep=False)
+    excess = records(synthetic).isin(unique).mean() - records(other).isin(unique).mean()
+    child = synthetic.AGEP < 15
+    impossible = (child != (synthetic.MSP == "N")) | (child != income(synthetic).isna())
+    return tv3(banded(synthetic), banded(other)), 100 * excess, 100 * impossible.mean()
+
+
+def upload(curator, people, **options):
+    file = curator.service.folder / "people.csv"
+    people.to_csv(file, index=False)
+    return curator.upload(file, **options)
+
+
+def synthesise(curator, dataset, **request):
+    route = f"/v1/datasets/{dataset}/synthesize"
+    job = curator.http.post(route, json=request, headers={"Prefer": "wait=600"}).json()
+    assert job.get("status") == "done", job
+    return curator.jobs.get(job["id"])
+
+
+def rows(job):
+    return pd.read_csv(io.BytesIO(job.read("data.csv")))
+
+
+def age_rules(no_income):
+    def rule(age, op):
+        income = {"op": "is null" if op == "=" else "is not null"}
+        if no_income is not None:
+            income = {"op": op, "value": no_income}
+        then = [{"column": "MSP", "op": op, "value": "N"}, {"column": "PINCP", **income}]
+        return {"if": [{"column": "AGEP", "op": age, "value": 15}], "then": then}
+
+    return [rule("<", "="), rule(">=", "!=")]
+
+
+def plain_xgboost(training):
+    """The baseline: a classifier of depth 4 and 30 rounds for each column in turn."""
+    rng, labels = np.random.default_rng(), banded(training)
+    codes = np.column_stack([column.factorize(sort=True)[0] for _, column in labels.items()])
+    codes[:, 1] = labels.AGEP.astype(int)
+    made = rng.choice(codes[:, 0], (len(codes), 1))
+    for column in range(1, len(COLUMNS)):
+        model = xgboost.XGBClassifier(max_depth=4, n_estimators=30)
+        model.fit(codes[:, :column], codes[:, column])
+        below = model.predict_proba(made).cumsum(axis=1)[:, :-1] < rng.random((len(made), 1))
+        made = np.column_stack([made, below.sum(axis=1)])
+    return made
+
+
+def models():
+    with running_service() as service:
+        curator = service.new_caller("curator")
+        splits = [(*pair, upload(curator, pair[0])) for pair in map(halves, range(SPLITS))]
+
+        def measured(count=SPLITS, **request):
+            scores = [
+                quality(rows(synthesise(curator, name, report=False, **request)), training, other)
+                for training, other, name in splits[:count]
+            ]
+            return np.mean(scores, axis=0)
+
+        floor = np.mean([tv3(banded(training), banded(other)) for training, other, _ in splits])
+        distance, excess, impossible = measured()
+        report("TV3", f"{distance:.4f} (the floor is {floor:.4f})", "<= 0.072", distance <= 0.072)
+        report("Excess copies", f"{excess:+.2f} points", "<= 0.5", excess <= 0.5)
+        report("Impossible rows, no rules", f"{impossible:.3f}%", "<= 0.1%", impossible <= 0.1)
+        impossible = measured(1, rules=age_rules("N"))[2]
+        report("Impossible rows, with rules", f"{impossible:.3f}%", "0", impossible == 0)
+        for request in ({"method": "forest"}, {"method": "logit"}, {"amounts": "regression"}):
+            figures = "{:.4f}, {:+.2f} points, {:.3f}%".format(*measured(1, **request))
+            report(f"TV3, copies and impossible rows: {' '.join(request.values())}", figures)
+
+        training, _, name = splits[0]
+        baseline = seconds(lambda: plain_xgboost(training))
+        ours = seconds(lambda: synthesise(curator, name, report=False))
+        timing = f"{ours:.2f} s against {baseline:.2f} s: {baseline / ours:.1f}x"
+        report("Time, against a plain XGBoost script", timing, "2x", baseline >= 2 * ours)
+        report("Time with the report", f"{seconds(lambda: synthesise(curator, name)):.2f} s")
+
+
+def private():
+    everybody = pd.concat(halves(0))
+    declared = {name: {"values": sorted(set(everybody[name].tolist()))} for name in COLUMNS}
+    declared |= {"AGEP": {"bounds": [0, 99]}, "PINCP": {"bounds": [-10_000, 1_500_000]}}
+    request = {"method": "dp", "epsilon": 1, "delta": 1e-9, "fresh": True}
+    with running_service() as service:
+        curator = service.new_caller("curator")
+        scores = []
+        for training, other in map(halves, range(SPLITS)):
+            name = upload(curator, training, missing={"PINCP": ["N"]}, policy={"columns": declared})
+            scores.append(quality(rows(synthesise(curator, name, **request)), training, other))
+        distance, _, impossible = np.mean(scores, axis=0)
+        report("TV3 at (1, 1e-9), domains declared", f"{distance:.4f}", "<= 0.13", distance <= 0.13)
+        report("Impossible rows, no rules", f"{impossible:.2f}%")
+        ruled = rows(synthesise(curator, name, **request, rules=age_rules(None)))
+        distance, _, impossible = quality(ruled, training, other)
+        report(
+            "With rules: TV3, impossible rows",
+            f"{distance:.4f}, {impossible:.2f}%",
+            "0%",
+            impossible == 0,
+        )
+        undeclared = rows(synthesise(curator, upload(curator, training, policy={}), **request))
+        filled = undeclared.fillna(dict.fromkeys(COLUMNS, -1) | {"PINCP": "N"})
+        filled = filled.astype({c: int for c in COLUMNS if training[c].dtype == int})
+        report("TV3, nothing declared", f"{tv3(banded(filled), banded(other)):.4f}")
+
+        ours = seconds(lambda: synthesise(curator, name, **request), warm_up=False)
+        coded = {name: column.factorize() for name, column in banded(training).items()}
+        source, target = service.folder / "codes.csv", service.folder / "mst.csv"
+        pd.DataFrame({name: codes for name, (codes, _) in coded.items()}).to_csv(
+            source, index=False
+        )
+        script = ROOT / "benchmarks" / "peers" / "dpmm_mst.py"
+        theirs = run_peer(python_peer("dpmm", "dpmm"), script, source, target, MST_ITERATIONS)
+        made = pd.read_csv(target)
+        labels = pd.DataFrame({name: values[made[name]] for name, (_, values) in coded.items()})
+        report("TV3 of dpmm's MST", f"{tv3(labels, banded(other)):.4f}")
+        ratio = theirs["seconds"] / ours
+        timing = f"{ours:.1f} s against {theirs['seconds']:.1f} s: {ratio:.1f}x"
+        report(f"Time, against MST at {MST_ITERATIONS:,} iterations", timing, "5x", ratio >= 5)
+
+
+def households():
+    file = REFERENCE / "data" / "eusilcS.csv"
+    real = pd.read_csv(file)
+    sources = [name for name in real if name.startswith("py")]
+    request = {"household": "db030", "weight": "rb050", "stratum": "db040"}
+    request["totals"] = [{"total": "netIncome", "components": sources}]
+    with running_service() as service:
+        curator = service.new_caller("curator")
+        people = rows(synthesise(curator, curator.upload(file), **request))
+        groups = ["db040", "rb090"]
+        off = (people.groupby(groups).size() / real.groupby(groups).rb050.sum() - 1).abs().max()
+        report("Worst total by region and sex", f"{off:.2%} off", "<= 2%", off <= 0.02)
+        gap = (people[sources].sum(axis=1) - people.netIncome).abs().max()
+        report("Components less their total", f"at most {gap:.0e}", "under a cent", gap < 0.005)
+
+        def compositions(rows):
+            members = rows.sort_values(["age", "rb090"]).astype({"age": str})
+            described = (members.age + members.rb090).groupby(members.db030).sum()
+            return members.groupby("db030").db040.first() + described
+
+        chosen = real.db030.isin(real.db030.drop_duplicates().sample(frac=0.5, random_state=0))
+        job = synthesise(curator, upload(curator, real[chosen]), **request, rows=int(chosen.sum()))
+        known = compositions(real[chosen])
+        copied, chance = (compositions(r).isin(known).mean() for r in (rows(job), real[~chosen]))
+        shares = f"{100 * (copied - chance):+.1f} points ({copied:.1%} against {chance:.1%})"
+        report("Excess copied households", shares, "<= 5", copied - chance <= 0.05)
+
+
+def scale():
+    with running_service() as service:
+        curator = service.new_caller("curator")
+        name = upload(curator, halves(0)[0])
+        times = {}
+        for people in (1_000, PEOPLE // 10, PEOPLE):
+            with peak_memory(service) as peak:
+                start = time.perf_counter()
+                assert synthesise(curator, name, rows=people, report=False).result["rows"] == people
+                times[people] = time.perf_counter() - start
+        ratio, memory = times[PEOPLE] / times[PEOPLE // 10], peak["gigabytes"]
+        timing = f"{times[PEOPLE]:.0f} s, {ratio:.1f}x the time of a tenth"
+        report(f"{PEOPLE:,} people", timing, "linear (<= 12x)", ratio <= 12)
+        report("Peak memory", f"{memory:.2f} GB", "< 4 GB", memory < 4)
+
+
+if __name__ == "__main__":
+    main(models, private, households, scale)
