@@ -1,28 +1,28 @@
 """Wires every feature's kinds of job to the workers."""
 
-import importlib
-import importlib.util
 import signal
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from app.anonymize import jobs as anonymize
+from app.geo import jobs as geo
 from app.jobs.kinds import AnyKind
 from app.jobs.pool import worker_pool
+from app.risk import jobs as risk
 from app.settings import Settings
+from app.synthesis import jobs as synthesis
+from app.utility import jobs as utility
 
-_FEATURES = ("risk", "utility", "anonymize", "synthesis", "geo", "local")
-
-
-def all_kinds() -> list[AnyKind]:
-    modules = [f"app.{name}.jobs" for name in _FEATURES if importlib.util.find_spec(f"app.{name}")]
-    return [
-        kind
-        for module in modules
-        if importlib.util.find_spec(module)
-        for kind in importlib.import_module(module).KINDS
-    ]
+# An idle worker imports the handlers in this order.
+KINDS: tuple[AnyKind, ...] = (
+    *risk.KINDS,
+    *geo.KINDS,
+    *utility.KINDS,
+    *anonymize.KINDS,
+    *synthesis.KINDS,
+)
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def job_workers(settings: Settings) -> Iterator[None]:
     # SIGTERM, which uvicorn raises again once it has stopped, must unwind and not just kill.
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
-        with worker_pool(settings, all_kinds()):
+        with worker_pool(settings, KINDS):
             yield
     finally:
         signal.signal(signal.SIGTERM, previous)
