@@ -104,7 +104,9 @@ def risk(
     elif dataset and not (file or read):
         job = connect(context).risk.assess(dataset, **request | {"version": version})
     else:
-        raise typer.BadParameter("Give either a file (and --read), or --dataset (and --version).")
+        raise typer.BadParameter(
+            "Give a file or --dataset. --read is for a file, and --version for a dataset."
+        )
     follow(job, out, as_json, _print_result)
 
 

@@ -137,3 +137,9 @@ def greatest_by(groups: Coded, amounts: Floats) -> Floats:
     greatest = np.zeros(groups.size)
     np.maximum.at(greatest, groups.codes, amounts)
     return greatest
+
+
+def concentration(column: Coded) -> float:
+    """The sum of n log n over the codes' counts: the greater, the lower the entropy."""
+    counts = column.counts()
+    return float(np.sum(counts * np.log(np.maximum(counts, 1))))

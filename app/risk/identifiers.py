@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -46,9 +47,7 @@ def find_identifiers(table: pa.Table, units: Coded | None = None) -> list[Identi
 
     With `units`, a value that only one person has is unique however many rows repeat it.
     """
-    rows = np.arange(table.num_rows)
-    if len(rows) > _SAMPLE_ROWS:
-        rows = np.sort(np.random.default_rng(0).choice(len(rows), _SAMPLE_ROWS, replace=False))
+    rows = _sampled_rows(table.num_rows)
     found = []
     for name, column in zip(table.column_names, table.columns, strict=True):
         kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
@@ -65,11 +64,16 @@ def find_identifiers(table: pa.Table, units: Coded | None = None) -> list[Identi
     return found
 
 
+@lru_cache(maxsize=1)
+def _sampled_rows(rows: int) -> Integers:
+    return np.sort(np.random.default_rng(0).choice(rows, min(rows, _SAMPLE_ROWS), replace=False))
+
+
 def _take(column: pa.ChunkedArray, rows: Integers) -> pa.ChunkedArray:
     """Filtering goes chunk by chunk, where `take` would first copy the whole column."""
     wanted = np.zeros(len(column), dtype=np.bool_)
     wanted[rows] = True
-    return column.filter(wanted)
+    return column.filter(pa.array(wanted))
 
 
 def _matching_pattern(name: str, cells: pa.ChunkedArray) -> Identifier | None:

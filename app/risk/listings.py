@@ -5,7 +5,6 @@ import pyarrow as pa
 
 from app.risk.assessment import Assessment
 from app.risk.coding import Floats, Integers, code_values, sort_keys
-from app.risk.uniques import members
 
 
 def record_scores(assessment: Assessment) -> pa.Table:
@@ -69,8 +68,12 @@ def subset_uniques(assessment: Assessment) -> pa.Table:
 
 
 def _subset_names(assessment: Assessment) -> pa.Array:
-    masks = assessment.uniques.subsets.tolist()
-    return pa.array(["+".join(assessment.names(members(mask))) for mask in masks])
+    keys, names = assessment.request.quasi_identifiers, {0: ""}
+    for mask in assessment.uniques.subsets.tolist():  # each follows the set less its last key
+        last = mask.bit_length() - 1
+        rest = mask ^ 1 << last
+        names[mask] = f"{names[rest]}+{keys[last]}" if rest else keys[last]
+    return pa.array(list(names.values())[1:])
 
 
 def _spelt_once(by_class: Integers | Floats, classes: Integers) -> pa.DictionaryArray:

@@ -26,17 +26,19 @@ class Variable:
     def ordered(self) -> bool:
         return is_ordered(self.values)
 
-    def code_of(self, cell: Cell) -> int:
+    def codes_of(self, cells: Sequence[Cell]) -> Integers:
         """-1 for a value that no row has."""
         try:
-            value = pa.array([cell]).cast(self.values.type)
+            values = [pa.array([cell]).cast(self.values.type) for cell in cells]
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             raise InvalidRequest(
                 f"A record's value for {self.name!r} does not fit that column's type. Write it as "
                 "the column has it, with dates as 2021-04-03.",
                 field="records",
             ) from None
-        return int(pc.index_in(value, value_set=self.values).fill_null(-1)[0].as_py())
+        places = pc.index_in(pa.chunked_array(values, self.values.type), value_set=self.values)
+        codes: Integers = places.fill_null(-1).to_numpy()
+        return codes
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,10 @@ class Microdata:
 
     def code_records(self, records: Sequence[Mapping[str, Cell]]) -> Integers:
         """A row of codes for each key."""
-        codes = [[key.code_of(record[key.name]) for record in records] for key in self.keys]
-        return np.array(codes, dtype=np.intp)
+        codes = np.empty((len(self.keys), len(records)), dtype=np.intp)
+        for row, key in zip(codes, self.keys, strict=True):
+            row[:] = key.codes_of([record[key.name] for record in records])
+        return codes
 
 
 def read_microdata(names: Sequence[str], read: ReadColumn, request: RiskRequest) -> Microdata:

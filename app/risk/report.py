@@ -131,7 +131,7 @@ def _classes(assessment: Assessment, result: RiskResult) -> list[Block]:
             {"People": [band.people for band in result.class_sizes]},
         ),
         f"Risk is the chance that a match on the quasi-identifiers is right. {assumption}",
-        Table(["Risk to a", "People expected to be affected", "Mean risk", "Greatest risk"], risks),
+        Table(["Risk by", "People expected to be affected", "Mean risk", "Greatest risk"], risks),
         *_most_exposed(assessment),
     ]
 
@@ -257,9 +257,9 @@ def _sensitive(result: RiskResult) -> list[Block]:
     recursive = f"Recursive c (l = {next(iter(result.sensitive.values())).recursive_l})"
     return [
         "An outsider need not find the exact row if everybody in the class has the same secret. "
-        "l counts the values in the least varied class: higher is safer. c is how far a class's "
-        "commonest value outweighs its rarer ones, and t, from 0 to 1, how far a class departs "
-        "from the whole table: lower is safer.",
+        "Diversity (l) counts the values in the least varied class: higher is safer. Recursive c "
+        "is how far a class's commonest value outweighs its rarer ones, and closeness (t), from 0 "
+        "to 1, how far a class departs from the whole table: lower is safer.",
         Table(["Column", "People disclosed", "Distinct l", "Entropy l", recursive, "t"], rows),
     ]
 

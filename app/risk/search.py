@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.risk.coding import Coded, Flags, Integers, combine, sort_keys
+from app.risk.coding import Coded, Flags, Integers, combine, concentration, sort_keys
 
 _BATCH_ENTRIES = 2**15  # small enough to stay in the processor's cache
 
@@ -72,7 +72,7 @@ class Search:
         self._keys, self._owners = keys, owners
         self._max_size, self._skip_missing = max_size, skip_missing
         # The columns that split most come first, so that fates are settled early.
-        self._order = sorted(range(len(keys)), key=lambda key: np.sum(keys[key].counts() ** 2))
+        self._order = sorted(range(len(keys)), key=lambda key: concentration(keys[key]))
         self._tails = [keys[self._order[-1]]]
         for key in reversed(self._order[:-1]):
             self._tails.insert(0, combine([keys[key], self._tails[0]]))
@@ -99,8 +99,8 @@ class Search:
     def _add(self, groups: _Groups, key: int) -> tuple[Integers, Integers, _Groups]:
         """The sets and records that `key` makes unique, and the groups that remain."""
         column = self._keys[key]
-        values, group_edges = column.codes.take(groups.records), _edges(groups.group)
-        edges = group_edges | _edges(values)
+        values, group_edges = column.codes.take(groups.records), run_edges(groups.group)
+        edges = group_edges | run_edges(values)
         bounds, cell = np.flatnonzero(edges), edges[:-1].cumsum() - 1
         masks = groups.masks.take(groups.group.take(bounds[:-1])) | 1 << key
         alone = self._alone(groups.records, groups.open, edges)
@@ -118,7 +118,7 @@ class Search:
     def _pass_over(self, groups: _Groups, tail: Coded) -> _Groups:
         keys = groups.group * tail.size + tail.codes.take(groups.records)
         order, keys = sort_keys(keys, len(groups.masks) * tail.size)
-        records, edges = groups.records.take(order), _edges(keys)
+        records, edges = groups.records.take(order), run_edges(keys)
         alone = self._alone(records, groups.open.take(order), edges)
         merged = _Groups(records, alone, groups.group, groups.masks)
         return merged.keep(np.ones(len(groups.masks), dtype=np.bool_), alone | edges[:-1])
@@ -129,11 +129,11 @@ class Search:
             return is_open & edges[:-1] & edges[1:]
         run = edges[:-1].cumsum()
         shared = np.zeros(len(edges), dtype=np.bool_)
-        shared[run[~is_open | (_edges(self._owners.take(records)) & ~edges)[:-1]]] = True
+        shared[run[~is_open | (run_edges(self._owners.take(records)) & ~edges)[:-1]]] = True
         return ~shared.take(run)
 
 
-def _edges(values: Integers) -> Flags:
+def run_edges(values: Integers) -> Flags:
     """Where each run of equal values starts, and where the last one ends."""
     edges = np.ones(len(values) + 1, dtype=np.bool_)
     np.not_equal(values[1:], values[:-1], out=edges[1:-1])

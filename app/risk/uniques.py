@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 from math import comb
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from app.errors import InvalidRequest
 from app.risk.classes import EquivalenceClasses
 from app.risk.coding import Coded, Integers
-from app.risk.search import Search
+from app.risk.search import Search, run_edges
 
 MAX_SUBSETS = 2**16
 _MAX_BITS = 2**32
@@ -58,13 +58,9 @@ def find_uniques(
     candidates = int(np.count_nonzero(classes.sizes == 1))
     rows = classes.of_row.representatives()[order]
     max_size = _affordable_size(len(keys), candidates, max_size)
-    subsets = np.array(
-        [
-            sum(1 << key for key in chosen)
-            for size in range(1, max_size + 1)
-            for chosen in combinations(range(len(keys)), size)
-        ]
-    )
+    bits = [1 << key for key in range(len(keys))]
+    by_size = (combinations(bits, size) for size in range(1, max_size + 1))
+    subsets = np.fromiter(map(sum, chain.from_iterable(by_size)), dtype=np.int64)
     owners = classes.units.codes[rows] if classes.units else None
 
     table, done = _UniquenessTable(subsets, candidates), 0.0
@@ -107,8 +103,8 @@ class _UniquenessTable:
 
     def mark(self, masks: Integers, records: Integers) -> None:
         """Each pair is marked once at most, so adding a bit sets it."""
-        starts = np.flatnonzero(np.diff(masks, prepend=0))  # masks come in long runs
-        subsets = np.repeat(self.positions(masks[starts]), np.diff(starts, append=len(masks)))
+        bounds = np.flatnonzero(run_edges(masks))  # masks come in long runs
+        subsets = np.repeat(self.positions(masks[bounds[:-1]]), np.diff(bounds))
         cells = subsets * self._bits.shape[1] + (records >> 3)
         np.add.at(self._bits.reshape(-1), cells, (1 << (records & 7)).astype(np.uint8))
 

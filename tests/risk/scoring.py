@@ -17,6 +17,11 @@ def assessment_of(table, keys=None, **options):
     return assess(data, request, lambda *_: None)
 
 
+def microdata_of(table):
+    request = RiskRequest(quasi_identifiers=table.column_names)
+    return read_microdata(table.column_names, table.column, request)
+
+
 def result_of(table, keys=None, **options):
     return summarise(assessment_of(table, keys, **options))
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import optimize, special
 
-from app.risk.coding import Coded, Floats, Integers, combine, sum_by
+from app.risk.coding import Coded, Floats, Integers, combine, concentration, sum_by
 from app.risk.population.sample import Sample
 
 _FITTED_RECORDS = 10_000  # at most, for a correlation; a smaller sample is simulated repeatedly
@@ -140,7 +140,8 @@ def _matching_correlation(first: Coded, second: Coded, rng: np.random.Generator)
     """The latent correlation at which simulated records share as much information as these do.
 
     Simulated records take the sample's own values by rank, so that the information which chance
-    alone gives, the adjustment by permutation, is the same on both sides and cancels.
+    alone gives, the adjustment by permutation, is the same on both sides and cancels. So do the
+    marginal entropies, which leaves the joint one to compare.
     """
     people = len(first.codes)
     repeats = min(_FITTED_RECORDS // people, 8)
@@ -148,14 +149,16 @@ def _matching_correlation(first: Coded, second: Coded, rng: np.random.Generator)
     left, right = (_in_shuffled_runs(key, repeats, rng) for key in (first, second))
     latent, noise = rng.standard_normal((2, repeats, people))
     latent.sort()
-    target, low, high = _concentration([first, second]), 0.0, _MAX_CORRELATION
+    target, low, high = concentration(combine([first, second])), 0.0, _MAX_CORRELATION
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         order = np.argsort(middle * latent + np.sqrt(1 - middle**2) * noise)
         paired = np.take_along_axis(left, order, axis=1)
         simulated = [run, Coded(paired.ravel(), first.size), Coded(right.ravel(), second.size)]
         low, high = (
-            (middle, high) if _concentration(simulated) < repeats * target else (low, middle)
+            (middle, high)
+            if concentration(combine(simulated)) < repeats * target
+            else (low, middle)
         )
     return low
 
@@ -164,12 +167,6 @@ def _in_shuffled_runs(key: Coded, repeats: int, rng: np.random.Generator) -> Int
     """Rows of the key's cells, with equal values together and the values in a random order."""
     orders = (rng.permutation(key.size) for _ in range(repeats))
     return np.array([np.repeat(order, key.counts()[order]) for order in orders])
-
-
-def _concentration(keys: Sequence[Coded]) -> float:
-    """The sum of n log n over cells: mutual information, up to terms that the marginals fix."""
-    counts = combine(keys).counts()
-    return float(counts @ np.log(counts))
 
 
 def _positive_definite(matrix: Floats) -> Floats:

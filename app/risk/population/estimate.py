@@ -26,7 +26,9 @@ from app.risk.population.sample import Sample
 
 _CALIBRATION_PRIOR = 15  # sample uniques' worth of belief that the model needs no correction
 _COPULA_PEOPLE = 100  # the copula's weight is that of so many people, beside the sample's
-_LOG_ERROR_PER_STEP = 0.09  # of all shares at once, for each factor e of extrapolation
+# The error in the log of all shares at once: for each factor e of extrapolation, and in the fit.
+_LOG_ERROR_PER_STEP = 0.07
+_LOG_ERROR_OF_FIT = 4  # over the root of the sample's size
 _Z = 1.96
 
 
@@ -112,7 +114,9 @@ class PopulationModel:
         def stays_unique(shift: float) -> Floats:
             return np.where(alone, np.exp(-np.exp(self._log_expected + shift)), 0)
 
-        doubt = _Z * _LOG_ERROR_PER_STEP * np.log(self._growth)
+        doubt = _Z * (
+            _LOG_ERROR_PER_STEP * np.log(self._growth) + _LOG_ERROR_OF_FIT / np.sqrt(sample.size)
+        )
         above, latent, below = (self._share(stays_unique(shift)) for shift in (-doubt, 0, doubt))
         seen_once = np.count_nonzero(sample.counts == 1) / sample.size
         copula = ceiling * min(self._copula.unique_share(population) / seen_once, 1)
