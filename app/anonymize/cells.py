@@ -41,8 +41,13 @@ def numbers(table: pa.Table, names: list[str], *, finite: bool = True) -> Floats
                 f"The column {name!r} does not hold numbers at this point of the recipe. "
                 "Use a method for categories, or put this step before the one that recodes it."
             )
-    values = np.column_stack([as_floats(table[name]) for name in names])
+    values = np.array([as_floats(table[name]) for name in names]).T
     for name, column in zip(names, values.T, strict=True):
+        if pa.types.is_integer(table[name].type) and (np.abs(column) > 2**53).any():
+            raise InvalidRequest(
+                f"The whole numbers in {name!r} are too long to compute with exactly. "
+                "If they are identifiers, use pseudonymize, tokenize or encrypt."
+            )
         if finite and (np.abs(column) > 1e100).any():
             raise InvalidRequest(
                 f"The column {name!r} holds an infinite or enormous number. "
@@ -63,10 +68,19 @@ def weights(table: pa.Table, name: str) -> Floats:
 
 def standardise(values: Floats, like: Floats | None = None) -> Floats:
     """Columns on the scale on which `like` has mean 0 and variance 1. NaN stays NaN."""
-    present = np.ma.masked_invalid(values if like is None else like)
-    spread = present.std(axis=0).filled(0)
-    scaled: Floats = (values - present.mean(axis=0).filled(0)) / np.where(spread > 0, spread, 1)
+    mean, spread = moments(values if like is None else like)
+    scaled = values - mean
+    scaled /= np.where(spread > 0, spread, 1)
     return scaled
+
+
+def moments(values: Floats) -> tuple[Floats, Floats]:
+    """The mean and standard deviation of each column's numbers; 0 if it has none."""
+    found = np.zeros((2, values.shape[1]))
+    for position, column in enumerate(values.T):
+        if len(present := column[~np.isnan(column)]):
+            found[:, position] = present.mean(), present.std()
+    return found[0], found[1]
 
 
 def number_column(values: Floats, *, whole: bool = False) -> pa.Array:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Self
 
 import numpy as np
@@ -83,7 +83,7 @@ def _given(name: str, values: pa.Array, rows: specs.HierarchyRows) -> list[pa.Ar
     def identity(text: str | None) -> object:
         """Under which "17" and "17.0" are one number, and "True" and "true" one truth value."""
         if text and is_numeric(values):
-            with suppress(InvalidOperation):
+            with suppress(ArithmeticError):
                 return Decimal(text).normalize()
         if text and not pa.types.is_string(values.type):
             return text.strip().lower().replace("t", " ")

@@ -8,17 +8,19 @@ three are tried and the most successful counts.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from app.anonymize.cells import as_floats, standardise
+from app.anonymize.cells import as_floats, run_starts, standardise
 from app.anonymize.schemas import Linkage
 from app.risk.coding import Coded, Floats, Integers, code_column, combine, is_ordered
 
-_COMPARISONS = 30_000_000
-_FEWEST_TRIED, _MOST_TRIED = 1_000, 5_000
-_CELLS_PER_BATCH = 500_000
+_COMPARISONS = 100_000_000
+_FEWEST_TRIED, _MOST_TRIED = 2_000, 5_000
+_MOST_OWN_ROWS = 10_000_000
+_CELLS_PER_BATCH = 200_000
 # The mean squared distance between two standardised values drawn at random.
 _MISMATCH = 2.0
 _MOST_WEIGHT = 1e6
@@ -34,6 +36,35 @@ class _Space:
     """Codes, with what a mismatch adds to the squared distance."""
 
 
+@dataclass(frozen=True)
+class _File:
+    """The different released records, in random order."""
+
+    rows: Integers
+    """Where each is in a space."""
+    copies: Floats
+    """How many people each stands for."""
+    own: tuple[Integers, Integers]
+    """Pairs of a target's position and a record of that person's."""
+
+    @classmethod
+    def of(
+        cls, distinct: Coded, units: Coded | None, targets: Integers, rng: np.random.Generator
+    ) -> Self:
+        records = distinct if units is None else combine([units, distinct])
+        first, place = records.representatives(), rng.permutation(records.size)
+        if units is None:
+            copies, starts = records.counts(), records.codes[targets]
+            ends = starts + 1
+        else:
+            copies, owners = np.ones(records.size), units.codes[first]
+            starts, ends = (owners.searchsorted(units.codes[targets] + step) for step in (0, 1))
+        order = np.argsort(place)
+        theirs = [place[start:end] for start, end in zip(starts, ends, strict=True)]
+        own = np.arange(len(targets)).repeat([len(each) for each in theirs]), np.concatenate(theirs)
+        return cls(len(records.codes) + first[order], copies[order].astype(np.float64), own)
+
+
 def link_records(truth: pa.Table, released: pa.Table, units: Coded | None = None) -> Linkage:
     """Row i of `released` came from row i of `truth`; they have the same columns."""
     rows = truth.num_rows
@@ -44,20 +75,25 @@ def link_records(truth: pa.Table, released: pa.Table, units: Coded | None = None
     nominal += [
         coded[at].is_missing().astype(np.int8) for at in ordered if coded[at].missing is not None
     ]
-    values, ranks = np.zeros((2, 2 * rows, len(ordered)))
+    values, ranks = np.zeros((2, len(ordered), 2 * rows)).transpose(0, 2, 1)
     for position, at in enumerate(ordered):
         values[:, position] = as_floats(both.column(at)).clip(-1e100, 1e100)
         ranks[:, position] = _ranks(coded[at], rows)
-    values, ranks = (np.nan_to_num(standardise(each, each[:rows])) for each in (values, ranks))
+    values, ranks = (
+        np.nan_to_num(standardise(each, each[:rows]), copy=False) for each in (values, ranks)
+    )
     spaces = [_Space(values, [(codes, _MISMATCH) for codes in nominal]), _informed(values, nominal)]
     if ordered:
         spaces.append(_informed(ranks, nominal))
 
     distinct = combine([one.take(np.arange(rows, 2 * rows)) for one in coded])
-    records = distinct if units is None else combine([distinct, units])
-    tried = min(rows, int(np.clip(_COMPARISONS // records.size, _FEWEST_TRIED, _MOST_TRIED)))
-    targets = np.random.default_rng().choice(rows, tried, replace=False)
-    rate = max(_success(space, targets, records, units) for space in spaces)
+    tried = min(rows, int(np.clip(_COMPARISONS // distinct.size, _FEWEST_TRIED, _MOST_TRIED)))
+    if units is not None:  # A target is compared with all of that person's rows.
+        tried = min(tried, max(_MOST_OWN_ROWS * rows // int(np.square(units.counts()).sum()), 1))
+    rng = np.random.default_rng()
+    targets = rng.choice(rows, tried, replace=False)
+    file = _File.of(distinct, units, targets, rng)
+    rate = max(_success(space, targets, file) for space in spaces)
     return Linkage(rate=rate, high=_upper_bound(rate, tried, rows), tried=tried)
 
 
@@ -79,34 +115,34 @@ def _informed(points: Floats, nominal: Sequence[Integers]) -> _Space:
     return _Space(points / np.sqrt(np.maximum(2 * error, 1 / _MOST_WEIGHT)), categories)
 
 
-def _success(space: _Space, targets: Integers, records: Coded, units: Coded | None) -> float:
+def _success(space: _Space, targets: Integers, file: _File) -> float:
     """The mean chance that the nearest record is the target's."""
-    first = records.representatives()
-    released = len(records.codes) + first
-    points = space.points[released]
+    known = np.column_stack([space.points[targets], np.ones(len(targets))])
     # |p - q|^2 is |q|^2 - 2 p.q, plus a term that is the same for every q.
-    candidates = np.vstack([-2 * points.T, np.square(points).sum(axis=1)])
-    categories = [(codes, codes[released], penalty) for codes, penalty in space.categories]
-    copies = records.counts() if units is None else np.ones(records.size)
-    owners, people = (
-        (np.arange(records.size), records.codes)
-        if units is None
-        else (units.codes[first], units.codes)
-    )
-    total, batch = 0.0, max(_CELLS_PER_BATCH // records.size, 1)
-    for start in range(0, len(targets), batch):
-        some = targets[start : start + batch]
-        known = np.column_stack([space.points[some], np.ones(len(some))])
-        distances = known @ candidates
-        for codes, theirs, penalty in categories:
-            distances += (codes[some, None] != theirs) * penalty
-        nearest = distances.min(axis=1)
-        rounding = 1e-13 * (np.square(known).sum(axis=1) + np.abs(nearest))
-        ties = np.flatnonzero(distances <= (nearest + rounding)[:, None])
-        target, record = np.divmod(ties, records.size)
-        right = np.bincount(target, owners[record] == people[some][target])
-        total += float((right / np.bincount(target, copies[record])).sum())
-    return total / len(targets)
+    points = space.points[file.rows]
+    offers = np.column_stack([-2 * points, np.square(points).sum(axis=1)])
+    categories = [(codes[targets], codes[file.rows], cost) for codes, cost in space.categories]
+
+    whose, records = file.own
+    own = np.einsum("ij,ij->i", known[whose], offers[records])
+    for theirs, offered, cost in categories:
+        own += cost * (theirs[whose] != offered[records])
+    nearest = np.minimum.reduceat(own, run_starts(whose))
+    rounding = 1e-12 * (np.square(known).sum(axis=1) + np.abs(nearest))
+    right = np.bincount(whose, own <= (nearest + rounding)[whose])
+    # Most targets soon meet a stranger who is nearer than their own record, and drop out.
+    seekers, ties, start = np.arange(len(targets)), np.zeros(len(targets)), 0
+    while start < len(file.rows) and len(seekers):
+        batch = slice(start, start := start + _CELLS_PER_BATCH // len(seekers) + 1)
+        found = known[seekers] @ offers[batch].T
+        for theirs, offered, cost in categories:
+            found += cost * (theirs[seekers, None] != offered[batch])
+        gap = found.min(axis=1) - nearest[seekers]
+        tied = np.abs(gap) <= rounding[seekers]
+        limits = (nearest + rounding)[seekers[tied], None]
+        ties[seekers[tied]] += (found[tied] <= limits) @ file.copies[batch]
+        seekers = seekers[gap >= -rounding[seekers]]
+    return float((right[seekers] / np.maximum(ties, right)[seekers]).sum()) / len(targets)
 
 
 def _upper_bound(rate: float, tried: int, rows: int) -> float:

@@ -1,13 +1,12 @@
 """`veilstat anonymize`"""
 
 import csv
-import io
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from app.cli.anonymize_files import read_hierarchies, read_recipe
 from app.cli.common import (
     AsJson,
     DatasetName,
@@ -23,7 +22,6 @@ from app.cli.common import (
     show,
 )
 from app.cli.jobs import OutDir, follow
-from app.errors import InvalidRequest
 from app.reports.formats import percent
 from veilstat_client import Client
 from veilstat_client.jobs import Job
@@ -81,16 +79,16 @@ def run(
     target = given(k=k, l=diversity, t=closeness)
     if recipe is not None:
         saved = not Path(recipe).is_file() and recipe.isidentifier()
-        body = ({"recipe": recipe} if saved else _recipe_file(Path(recipe), hierarchies)) | body
+        body = ({"recipe": recipe} if saved else read_recipe(Path(recipe), hierarchies)) | body
         if saved and hierarchies:
             raise typer.BadParameter("A saved recipe has its hierarchies in it.")
         body |= given(quasi_identifiers=columns, sensitive=secrets, target=target or None)
     elif columns and k:
         step = given(method="k_anonymize", columns=columns, sensitive=secrets, **target)
-        body["steps"] = [step | {"hierarchies": _read_hierarchies(hierarchies, columns)}]
+        body["steps"] = [step | {"hierarchies": read_hierarchies(hierarchies, columns)}]
     else:
         raise typer.BadParameter("Give a recipe, or both -q and -k.")
-    follow(connect(context).anonymization.run(dataset, **body), out, as_json, _print_release)
+    _fetch_release(connect(context).anonymization.run(dataset, **body), out, as_json)
 
 
 @commands.command()
@@ -129,7 +127,7 @@ def search(
         sensitive=_names(sensitive),
         keep=_names(keep),
         weight=weight,
-        hierarchies=_read_hierarchies(hierarchies, columns),
+        hierarchies=read_hierarchies(hierarchies, columns),
         grid=read_json(grid) if grid else None,
         loss=loss,
         version=version,
@@ -193,7 +191,7 @@ def save_recipe(
     as_json: AsJson = False,
 ) -> None:
     """Save a recipe from a JSON file."""
-    recipe = {"steps": []} | _recipe_file(file, hierarchies)
+    recipe = {"steps": []} | read_recipe(file, hierarchies)
     saved = connect(context).anonymization.save_recipe(name, **recipe)
     show(saved if as_json else {"saved": name}, as_json)
 
@@ -280,51 +278,16 @@ def _run_candidate(
     if save_as:
         client.anonymization.save_recipe(save_as, **candidate["recipe"])
     job = client.anonymization.pick(search, number, utility="full" if utility else "summary")
+    _fetch_release(job, out, as_json)
+
+
+def _fetch_release(job: Job, out: Path | None, as_json: bool) -> None:
+    """What undoes the protection goes to a folder of its own, so that it is not sent along."""
+    out = out or Path(f"anonymize-{job.id[:8]}")
     follow(job, out, as_json, _print_release)
-
-
-def _recipe_file(file: Path, hierarchies: Path | None) -> Json:
-    if not file.is_file():
-        raise typer.BadParameter(f"There is no file {file}.")
-    recipe = read_json(file)
-    if not isinstance(recipe, dict) or not isinstance(recipe.get("steps"), list):
-        raise typer.BadParameter(f'{file} must hold an object with a list of "steps".')
-    for step in recipe["steps"] if hierarchies else ():
-        if isinstance(step, dict) and step.get("method") in ("k_anonymize", "generalize"):
-            found = _read_hierarchies(hierarchies, step.get("columns", []))
-            step["hierarchies"] = found | step.get("hierarchies", {})
-    return recipe
-
-
-def _read_hierarchies(folder: Path | None, columns: list[str]) -> dict[str, Any]:
-    if folder is None:
-        return {}
-    files = {
-        file.stem: file for file in folder.iterdir() if file.suffix.lower() in (".csv", ".tsv")
-    }
-    if automatic := [name for name in columns if name not in files]:
-        errors.print(cell(f"Not in {folder}, so made automatically: {', '.join(automatic)}"))
-    return {name: _read_hierarchy(files[name]) for name in columns if name in files}
-
-
-def _read_hierarchy(file: Path) -> list[list[str]]:
-    """A header or a title does no harm: it is a row for a value that nobody has."""
-    from app.files.encoding import as_utf8  # Only here, so that other commands start quickly.
-
-    with TemporaryDirectory() as folder:
-        try:
-            text = as_utf8(file, Path(folder), None).path.read_text(encoding="utf-8-sig")
-        except (InvalidRequest, UnicodeError):
-            raise typer.BadParameter(f"{file} cannot be read. Save it as CSV in UTF-8.") from None
-    readings = (
-        csv.reader(io.StringIO(text, newline=None), delimiter=d, skipinitialspace=True)
-        for d in "\t;,"
-    )
-    tables = [
-        [[label.strip() for label in row] for row in rows if len(row) > 1 and any(row[1:])]
-        for rows in readings
-    ]
-    return max(tables, key=len)
+    for file in [file for file in out.glob("private-*") if file.name in job.files]:
+        (out / "private").mkdir(mode=0o700, exist_ok=True)
+        errors.print(f"Moved to {file.replace(out / 'private' / file.name)}")
 
 
 def _print_search(result: Json) -> None:

@@ -30,7 +30,7 @@ def microaggregate(values: Floats, k: int, units: Coded | None = None, effort: f
     """
     missing = np.isnan(values)
     flags = _MISSING_DISTANCE * missing[:, missing.any(axis=0)]
-    points = np.hstack([np.nan_to_num(standardise(values)), flags])
+    points = np.ascontiguousarray(np.hstack([np.nan_to_num(standardise(values)), flags]))
     groups = group_points(points, k, effort)
     if units is not None:
         groups = _merge_until_k_people(points, groups, units, k)

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from app.anonymize.cells import standardise
+from app.anonymize.cells import moments, standardise
 from app.risk.coding import Floats
 
 
@@ -48,5 +48,5 @@ def add_noise(
         scaled /= np.where(lengths > 0, lengths, 1)
         variances, axes = np.linalg.eigh(scaled.T @ scaled)
         noise = noise @ (axes * np.sqrt(variances.clip(min=0))).T
-    noisy: Floats = values + level * np.ma.masked_invalid(values).std(axis=0).filled(0) * noise
+    noisy: Floats = values + level * moments(values)[1] * noise
     return noisy

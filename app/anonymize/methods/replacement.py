@@ -7,6 +7,7 @@ import string
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
@@ -35,10 +36,13 @@ def pseudonyms(column: ArrowColumn, key: bytes) -> pa.Array:
 
 
 def random_tokens(count: int) -> pa.Array:
-    digits, width = secrets.token_hex(count * _TOKEN_BYTES), 2 * _TOKEN_BYTES
-    return pa.array(
-        ["t" + digits[at : at + width] for at in range(0, len(digits), width)], pa.string()
+    tokens = np.full((count, 1 + 2 * _TOKEN_BYTES), ord("t"), dtype=np.uint8)
+    digits = secrets.token_hex(count * _TOKEN_BYTES).encode()
+    tokens[:, 1:] = np.frombuffer(digits, dtype=np.uint8).reshape(count, 2 * _TOKEN_BYTES)
+    fixed = pa.Array.from_buffers(
+        pa.binary(tokens.shape[1]), count, [None, pa.py_buffer(tokens.ravel())]
     )
+    return fixed.cast(pa.string())
 
 
 def tokenize(column: ArrowColumn) -> tuple[pa.Array, pa.Table]:
