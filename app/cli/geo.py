@@ -76,7 +76,9 @@ def heatmap(
     mechanism: Annotated[
         Literal["laplace", "gaussian"] | None, _option("Cost", "By default, laplace.")
     ] = None,
-    fresh: Annotated[bool, _option("Cost", "Pay again, even if there is a stored answer.")] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Pay for a new draw.", rich_help_panel="Cost")
+    ] = False,
     a: Annotated[
         list[str] | None, _option("Checks", "To compare: a condition or START/END.")
     ] = None,
@@ -87,10 +89,10 @@ def heatmap(
 ) -> None:
     """Release heat maps of tracks or, as the dataset's owner, check them first."""
     client = connect(context)
-    body = read_json(spec) if spec else {}
-    if not isinstance(body, dict):
+    saved = read_json(spec) if spec else {}
+    if not isinstance(saved, dict):
         raise typer.BadParameter(f"{spec} must hold a JSON object.")
-    body = {"latitude": "latitude", "longitude": "longitude"} | body
+    body: Json = {"latitude": "latitude", "longitude": "longitude", **saved}
     body |= given(
         latitude=latitude,
         longitude=longitude,

@@ -55,6 +55,7 @@ class PointScan:
         self._scan = Scan(session, policy, Rows())
         self._unit = policy.unit
         self._binning = binning
+        self._load = "load" if binning.measure == "time" else "1"
         self._has_places = False
         # A frame has a slot for each cell, and a last one for points that lie in none.
         self._slots_per_frame = binning.tiling.present.size + 1
@@ -62,21 +63,30 @@ class PointScan:
     def loads(self) -> Integers:
         """The total load of each unit that has any, in no order."""
         builder = self._scan.builder()
-        select = exp.select("CAST(SUM(load) AS BIGINT)").group_by("unit")
         if self._unit is None:
-            select = exp.select("CAST(load AS BIGINT)")
+            select = exp.select(f"CAST({self._load} AS BIGINT)")
+        else:
+            select = exp.select(f"CAST(SUM({self._load}) AS BIGINT)").group_by("unit")
         return np.asarray(self._run(builder, _on(select, self._loaded(builder))).column(0))
 
     def masses(self, cap: int) -> Integers:
         """Frames by rows by columns. A unit whose total load reaches `cap` adds up to GRID."""
         builder = self._scan.builder()
-        total = "load" if self._unit is None else "total"
-        mass = f"CAST({GRID} AS BIGINT) * load // GREATEST({total}, {int(cap)})"
-        select = exp.select("slot", f"CAST(SUM({mass}) AS BIGINT)", dialect="duckdb")
+
+        def mass(total_load: str) -> str:
+            return f"CAST({GRID} AS BIGINT) * {self._load} // GREATEST({total_load}, {int(cap)})"
+
+        if self._unit is None:
+            each, of_unit = mass(self._load), None
+        elif self._binning.measure == "time":
+            each, of_unit = mass("total"), "CAST(SUM(load) AS BIGINT) AS total"
+        else:  # a unit's points all weigh the same, so one division serves them
+            each, of_unit = "mass", f"{mass('COUNT(*)')} AS mass"
+        select = exp.select("slot", f"CAST(SUM({each}) AS BIGINT)", dialect="duckdb")
         select = select.from_("points").group_by("slot")
-        if self._unit is not None:
-            totals = exp.select("unit", "CAST(SUM(load) AS BIGINT) AS total").from_("points")
-            select = select.join(totals.group_by("unit").subquery("totals"), using=["unit"])
+        if of_unit:
+            units = exp.select("unit", of_unit, dialect="duckdb").from_("points").group_by("unit")
+            select = select.join(units.subquery("units"), using=["unit"])
         select = select.with_("points", as_=self._loaded(builder), materialized=True, copy=False)
         slots, sums = (column.to_numpy() for column in self._run(builder, select).columns)
 
@@ -85,7 +95,7 @@ class PointScan:
         return masses[:, :-1].reshape(-1, *self._binning.tiling.present.shape)
 
     def _loaded(self, builder: StatementBuilder) -> exp.Select:
-        """The unit, slot and load of each point that counts."""
+        """The unit and slot of each point that counts, and its load unless that is 1."""
         binning, tiling = self._binning, self._binning.tiling
         if isinstance(tiling, Grid):
             cell = track_sql.grid_cell(
@@ -97,8 +107,8 @@ class PointScan:
         if binning.time is not None:
             frame = track_sql.frame_index(_MOMENT, binning.frames, binning.time.type)
             cell = exp.paren(frame) * integer(self._slots_per_frame) + cell
-        load = "load" if binning.measure == "time" else "1 AS load"
-        select = self._counted(builder, exp.select("unit", cell.as_("slot"), load, copy=False))
+        load = ["load"] if binning.measure == "time" else []
+        select = self._counted(builder, exp.select("unit", cell.as_("slot"), *load, copy=False))
         if not isinstance(tiling, Grid):
             select = select.join(_PLACES_TABLE, using=["latitude", "longitude"], copy=False)
         is_distinct = binning.measure == "people" and self._unit is not None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 
 from sqlglot import exp
 
@@ -64,6 +65,11 @@ def frame_index(moment: Sql, frames: Frames, kind: ColumnType) -> Sql:
     """For a moment in the period."""
     if frames.cycle is None:
         cuts = [_edge(cut, frames, kind) for cut in frames.cuts]
+        if frames.start and frames.end and cuts:
+            start, end = (_edge(edge, frames, kind) for edge in (frames.start, frames.end))
+            step = cuts[0] - start
+            if step and list(islice(range(start + step, end, step), len(frames))) == cuts:
+                return binary(exp.IntDiv, moment - integer(start), integer(step))
         return _steps(moment, cuts, range(len(frames)))
     changes, offsets = offset_changes(frames.zone) if kind is ColumnType.TIMESTAMP else ([], [0])
     shift = _steps(

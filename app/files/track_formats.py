@@ -72,8 +72,10 @@ def _walk(
         unit = _unit(properties, unit_property) if unit_property else None
         for position, time in zip(positions, _times(properties, positions), strict=True):
             yield RawPoint(position[1], position[0], time, unit)
+    elif kind in ("Polygon", "MultiPolygon", None):
+        skipped["polygon" if kind else "feature with no geometry"] += 1
     else:
-        skipped["shape other than a point or line"] += 1
+        raise Unreadable(f"has the type {shown(str(kind))}, which GeoJSON lacks. Export it again.")
 
 
 def _flattened(items: list[Any], depth: int) -> list[Any]:
@@ -105,8 +107,9 @@ def _unit(properties: dict[str, Any], name: str) -> str:
     unit = properties.get(name)
     if isinstance(unit, float) and unit.is_integer():
         unit = int(unit)
-    if not isinstance(unit, str | int) or not str(unit).strip():
+    text = str(unit).strip() if isinstance(unit, str | int) else ""
+    if not text or not text.isprintable():
         raise Unreadable(
-            f"has a feature without the property {shown(name)}, which is to say whose it is."
+            f"has a feature with no name or number in {shown(name)} to say whose it is."
         )
-    return str(unit).strip()
+    return text

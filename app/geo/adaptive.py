@@ -72,7 +72,7 @@ class _Survey:
     """The coarse round, if there was one, with denoised values."""
 
     def deviation(self, share: Fraction) -> float:
-        return self.meter.calibrate(GRID, share).deviation / GRID
+        return float(self.meter.calibrate(GRID, share).deviation / GRID)
 
     def read(self, exact: Integers, partition: Partition, share: Fraction) -> Reading:
         noisy = self.meter.noise(partition.sums(exact), GRID, share)

@@ -1,6 +1,7 @@
 """The paid job. Past `release_maps`, nothing here has seen an exact value."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 from app.engines.points import PointScan
 from app.geo.mechanism import NoisyMaps, release_maps
@@ -60,13 +61,19 @@ def _notes(maps: NoisyMaps) -> list[str]:
 
 
 def _write_files(atlas: Atlas, result: HeatmapResult, job: JobContext) -> None:
-    tables.write_cells(atlas, job.file("cells.csv"))
-    tables.write_map(atlas, job.file("map.geojson"))
+    writers = {"cells.csv": tables.write_cells, "map.geojson": tables.write_map}
     if atlas.frames.cuts:
-        tables.write_timeline(atlas, job.file("timeline.csv"))
+        writers["timeline.csv"] = tables.write_timeline
     if atlas.withheld.any():
-        tables.write_withheld(atlas, job.file("withheld.geojson"))
-    canvas = Canvas(atlas)
-    for index, picture in enumerate(pictures(canvas)):
-        picture.save(job.file(f"{atlas.frame_name(index)}.png"), compress_level=1)
-    report(canvas, result).write(job.file("report.html"))
+        writers["withheld.geojson"] = tables.write_withheld
+    # Arrow and zlib both work outside the interpreter's lock.
+    with ThreadPoolExecutor(1) as background:
+        written = [
+            background.submit(write, atlas, job.file(name)) for name, write in writers.items()
+        ]
+        canvas = Canvas(atlas)
+        for index, picture in enumerate(pictures(canvas)):
+            picture.save(job.file(f"{atlas.frame_name(index)}.png"), compress_level=1)
+        report(canvas, result).write(job.file("report.html"))
+    for table in written:
+        table.result()

@@ -72,7 +72,8 @@ def plan_map(request: HeatmapRequest, policy: Policy) -> MapPlan:
     condition = filter_from(request.where, policy)
     tiling = _tiling(request, len(frames))
 
-    own = areas = (request.censor,) if request.censor else ()
+    own: tuple[Area, ...] = (request.censor,) if request.censor else ()
+    areas = own
     if censor := policy.rules.censor:
         areas = (*own, censor.area)
         if (censor.latitude, censor.longitude) != (latitude.name, longitude.name):

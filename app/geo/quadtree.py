@@ -74,7 +74,7 @@ def refined(open_cells: Flags, expected: Floats, enough: float, finest: int = 0)
 
 def top_level(open_cells: Flags) -> int:
     """The level at which one block holds the whole raster."""
-    return (max(open_cells.shape) - 1).bit_length()
+    return int(max(open_cells.shape) - 1).bit_length()
 
 
 def _ring(raster: Floats, reach: float) -> Floats:

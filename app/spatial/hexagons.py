@@ -54,9 +54,9 @@ class Hexagons(Tiling):
 
 def estimated_count(box: Box, resolution: int) -> int:
     """About how many cells overlap the box, without listing them."""
-    rim = 2 * h3.average_hexagon_edge_length(resolution, "m")
+    rim = 2 * float(h3.average_hexagon_edge_length(resolution, "m"))
     area = (box.width_metres + rim) * (box.height_metres + rim)
-    return math.ceil(area / h3.average_hexagon_area(resolution, "m^2"))
+    return math.ceil(area / float(h3.average_hexagon_area(resolution, "m^2")))
 
 
 def _overlapping(box: Box, resolution: int) -> dict[int, Any]:

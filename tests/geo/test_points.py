@@ -169,15 +169,17 @@ def test_frames_agree_with_pythons_clock(exact, zone):
     table["at"] += np.timedelta64(30, "D")
     clock = [t.replace(tzinfo=UTC).astimezone(ZoneInfo(zone)) for t in table["at"].tolist()]
     days = {"start": "2020-01-01", "end": "2020-06-01", "step": "P1D"}
+    new_year = datetime(2020, 1, 1, tzinfo=ZoneInfo(zone)).timestamp()
     for timeline, expected in [
         ({"repeat": "hour_of_day"}, [t.hour for t in clock]),
         ({"repeat": "day_of_week"}, [t.weekday() for t in clock]),
         (days, [t.timetuple().tm_yday - 1 for t in clock]),
+        (days | {"step": "PT100H"}, [(t.timestamp() - new_year) // 360_000 for t in clock]),
     ]:
         found = exact(
             table, grid=[1, 1], time=timeline | {"column": "at", "time_zone": zone}
         ).ravel()
-        assert found.tolist() == np.bincount(expected, minlength=len(found)).tolist()
+        assert found.tolist() == np.bincount(np.int64(expected), minlength=len(found)).tolist()
 
 
 def test_a_date_is_a_day_of_the_named_zone(exact):

@@ -103,7 +103,7 @@ def test_local_times_are_read_in_the_named_zone(read):
 def test_a_property_can_say_whose_each_feature_is(read):
     content = collection(*(feature("Point", [1, 2], who=who) for who in ("007", 8, 8.0)))
     assert [row[0] for row in read(content, None, "who")[0]] == ["007", "8", "8"]
-    with pytest.raises(InvalidRequest, match="without the property 'whom'"):
+    with pytest.raises(InvalidRequest, match="no name or number in 'whom'"):
         read(content, None, "whom")
 
 
@@ -113,13 +113,14 @@ def test_a_property_can_say_whose_each_feature_is(read):
         (gpx()[:-9], "not well-formed XML"),
         ("lat,lon\n1,2\n", "neither GPX nor JSON"),
         ('{"type": "Feature"}', "not valid GeoJSON"),
+        (collection(feature("Linestring", POSITIONS)), "has the type 'Linestring'"),
         (collection(feature("Polygon", [])), "no track points"),
         (collection(feature("Point", [35.7, 139.7])), "Are they swapped"),
         (gpx(positions=[["10,25", "50,5"]] * 2), "with a decimal point"),
         (gpx(times=["01/02/2020 10:00", ""]), "has the time '01/02/2020 10:00' at point 1"),
         (collection(feature("LineString", POSITIONS, times=TIMES[:1])), "2 positions and 1 times"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_file_is_refused_by_name_with_its_cause(read, content, cause):
     with pytest.raises(InvalidRequest, match=f"'walk'.*{cause}"):

@@ -91,7 +91,7 @@ def staged(pinned: PinnedJob, job: JobContext) -> Iterator[Stage]:
 def exact_maps(points: Masses, plan: MapPlan) -> Floats:
     """With no noise, no cell withheld and nobody capped, so that a cap's cost shows."""
     cap = 1 if plan.binning.measure == "presence" else int(points.loads().max(initial=1))
-    return points.masses(cap) * (cap / GRID / plan.recipe.load_per_value)
+    return np.asarray(points.masses(cap) * (cap / GRID / plan.recipe.load_per_value))
 
 
 def rehearse(points: Masses, recipe: Recipe, mechanism: Mechanism, cost: Cost) -> Floats:

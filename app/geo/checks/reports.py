@@ -51,9 +51,7 @@ def comparison(result: ComparisonResult, threshold: float) -> Report:
         if (rate.power is None or rate.power >= _WANTED_POWER)
         and (rate.false_alarm_rate or 0) <= _TOLERATED_FALSE_ALARMS
     ]
-    standard = (
-        f"{percent(_WANTED_POWER)} power with {percent(_TOLERATED_FALSE_ALARMS)} false alarms"
-    )
+    standard = f"{percent(_WANTED_POWER)} power with at most {percent(_TOLERATED_FALSE_ALARMS)} false alarms"
     verdict = Verdict("caution", f"No epsilon tried reaches {standard}", "Try larger zones.")
     if not result.zones_that_differ:
         verdict = Verdict(
@@ -62,11 +60,11 @@ def comparison(result: ComparisonResult, threshold: float) -> Report:
     elif enough:
         verdict = Verdict("good", f"Epsilon {enough[0]:g} for each map reaches {standard}")
     rule = (
-        f"A zone differs if its shares of the two maps are more than {100 * threshold:g} "
-        f"percentage points apart. On the exact maps {result.zones_that_differ:,} of "
+        f"A zone differs if its shares of the two maps are more than {percent(threshold)} "
+        f"of the total apart. On the exact maps {result.zones_that_differ:,} of "
         f"{count(result.zones, 'zone')} do."
     )
-    curves = {
+    curves: dict[str, list[float | None]] = {
         "Power": [rate.power for rate in rates],
         "False alarms": [rate.false_alarm_rate for rate in rates],
         "Same decision": [rate.agreement for rate in rates],
@@ -78,7 +76,7 @@ def comparison(result: ComparisonResult, threshold: float) -> Report:
         if None not in values
     ]
     plot = xy_chart("Decisions", series, x=Axis("Epsilon", log=True), y=Axis("Rate", share, low=0))
-    rows = [[e, *map(percent, row)] for e, *row in zip(epsilons, *curves.values(), strict=True)]
+    rows = [[r.epsilon, *map(percent, (r.power, r.false_alarm_rate, r.agreement))] for r in rates]
     section = Section("By epsilon", [rule, plot, Table(["Epsilon", *curves], rows)])
     return Report("A/B check", verdict, [section], _EXACT)
 

@@ -65,9 +65,9 @@ def _hot_spots_kept(truth: Floats, shown: Floats) -> float:
     most = max(round(_HOT_SHARE * truth.shape[1]), min(_FEWEST_HOT_SPOTS, truth.shape[1] // 4), 1)
     kept = wanted = 0
     for exact, released in zip(truth, shown, strict=True):
-        if count := min(most, np.count_nonzero(exact)):
+        if count := min(most, int(np.count_nonzero(exact))):
             named = np.argpartition(released, -count)[-count:]
             is_hot = exact[named] >= np.partition(exact, -count)[-count]
-            kept += np.count_nonzero(is_hot & (released[named] > 0))
+            kept += int(np.count_nonzero(is_hot & (released[named] > 0)))
             wanted += count
     return kept / wanted

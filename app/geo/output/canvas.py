@@ -16,9 +16,9 @@ _SHORTEST_SIDE = 48
 _DECADES = 3
 _RAMP = ("f6efcf", "f7d277", "f39b45", "dd5240", "a21d5b", "55156b", "1c0f3d")
 
-# Shades below FIRST_SHADE are not values.
-EMPTY, WITHHELD, HATCH, PAPER, INK, FIRST_SHADE = range(6)
-_FIXED_COLOURS = ("f7f7f4", "c3c8cf", "7d8591", "ffffff", "1b2430")
+# Shades below FIRST_SHADE are not values. The greys from PAPER to INK smooth the lettering.
+EMPTY, WITHHELD, HATCH, PAPER, INK, FIRST_SHADE = 0, 1, 2, 3, 18, 19
+_COLOURS = {EMPTY: "f7f7f4", WITHHELD: "c3c8cf", HATCH: "7d8591", PAPER: "ffffff", INK: "1b2430"}
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,10 @@ class Canvas:
     @cached_property
     def palette(self) -> NDArray[np.uint8]:
         """256 rows of red, green and blue."""
-        fixed, ramp = (
-            np.array([list(bytes.fromhex(colour)) for colour in colours])
-            for colours in (_FIXED_COLOURS, _RAMP)
-        )
-        along = np.linspace(0, len(ramp) - 1, 256 - FIRST_SHADE)
-        channels = [np.interp(along, np.arange(len(ramp)), channel) for channel in ramp.T]
-        return np.vstack([fixed, np.column_stack(channels)]).round().astype(np.uint8)
+        shades = [*_COLOURS, *np.linspace(FIRST_SHADE, 255, len(_RAMP))]
+        colours = np.array([list(bytes.fromhex(code)) for code in (*_COLOURS.values(), *_RAMP)])
+        channels = [np.interp(np.arange(256), shades, channel) for channel in colours.T]
+        return np.column_stack(channels).round().astype(np.uint8)
 
     @property
     def ticks(self) -> list[Mark]:

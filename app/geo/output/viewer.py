@@ -26,7 +26,7 @@ def viewer(canvas: Canvas) -> Widget:
     html = _templates.get_template("viewer.html").render(
         canvas=canvas,
         labels=atlas.frames.labels,
-        ramp=colours[FIRST_SHADE::25],
+        ramp=colours[FIRST_SHADE::4],
         withheld_colour=colours[WITHHELD],
         data={
             "labels": atlas.frames.labels,
