@@ -28,7 +28,7 @@ COLUMNS = [
 INCOME_CUTS = 1_000 * np.array([0, 5, 10, 20, 30, 40, 50, 75, 100, 200])
 SPLITS = int(os.environ.get("SYNTHESIS_SPLITS", "3"))
 PEOPLE = int(os.environ.get("SYNTHESIS_PEOPLE", "10000000"))
-MST_ITERATIONS = 1_000  # a fifth of its default, in its favour
+MST_ITERATIONS = 500  # a tenth of its default, in its favour
 
 
 def halves(seed):
@@ -104,8 +104,8 @@ def age_rules(no_income):
 def plain_xgboost(training):
     """The baseline: a classifier of depth 4 and 30 rounds for each column in turn."""
     rng, labels = np.random.default_rng(), banded(training)
+    labels = labels.astype({"AGEP": int, "PINCP": int})
     codes = np.column_stack([column.factorize(sort=True)[0] for _, column in labels.items()])
-    codes[:, 1] = labels.AGEP.astype(int)
     made = rng.choice(codes[:, 0], (len(codes), 1))
     for column in range(1, len(COLUMNS)):
         model = xgboost.XGBClassifier(max_depth=4, n_estimators=30)
@@ -169,8 +169,9 @@ def private():
             impossible == 0,
         )
         undeclared = rows(synthesise(curator, upload(curator, training, policy={}), **request))
-        filled = undeclared.fillna(dict.fromkeys(COLUMNS, -1) | {"PINCP": "N"})
-        filled = filled.astype({c: int for c in COLUMNS if training[c].dtype == int})
+        whole = training.select_dtypes(int).columns
+        filled = undeclared.fillna(dict.fromkeys(whole, -1)).astype(dict.fromkeys(whole, int))
+        filled = filled.fillna("empty")
         report("TV3, nothing declared", f"{tv3(banded(filled), banded(other)):.4f}")
 
         ours = seconds(lambda: synthesise(curator, name, **request), warm_up=False)

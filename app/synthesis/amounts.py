@@ -13,6 +13,7 @@ COMMON = 10
 """An amount that this many households hold is a heap, such as 0 or 20,000, and may be repeated."""
 
 _RANGES = 120
+_MAX_HEAPS = 500
 _TAIL_SHARE = 0.01
 _MAX_TAIL_SHAPE = 0.5  # beyond it the variance is infinite
 _DECOYS_PER_AMOUNT = 3
@@ -165,6 +166,8 @@ def fit_amounts(
 
 def _cut(values: Floats, holders: Integers) -> Integers:
     """Ranges of like counts, with one for the upper tail. None spans a change of sign."""
+    if len(values) <= _MAX_HEAPS and (holders >= COMMON).all():
+        return np.arange(len(values))  # they may be codes, of which other columns are functions
     total = int(holders.sum())
     ranges = group_neighbours(holders, int(np.clip(total // (2 * COMMON), 1, _RANGES)))
     in_tail = np.cumsum(holders[::-1])[::-1] <= max(2 * COMMON, _TAIL_SHARE * total)

@@ -9,7 +9,14 @@ from app.errors import InvalidRequest
 from app.risk.classes import count_people
 from app.risk.coding import Coded, Flags, Floats, Integers, code_values, is_ordered, sum_by
 from app.synthesis.amounts import COMMON, Grid, Reserved, fit_amounts
-from app.synthesis.variables import Cells, Variable, group_neighbours, is_text, to_numbers
+from app.synthesis.variables import (
+    Cells,
+    Variable,
+    group_neighbours,
+    is_text,
+    to_numbers,
+    whole_limits,
+)
 
 MAX_CATEGORIES = 2_000
 
@@ -79,7 +86,7 @@ class Encoder:
             rare.append(numbers[~is_common & ~np.isnan(numbers)])
             common.append(numbers[is_common & ~np.isnan(numbers)])
         grid = Grid.of(np.concatenate(rare + common))
-        if pa.types.is_integer(columns[0].type) or pa.types.is_temporal(columns[0].type):
+        if whole_limits(columns[0].type):
             grid = Grid(max(grid.exponent, 0))
         return Reserved.around(np.concatenate(rare), np.concatenate(common), grid, self.rng)
 

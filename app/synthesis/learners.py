@@ -1,11 +1,21 @@
 """The three kinds of model. Each predicts a class, or a score, from the levels of other columns."""
 
-from collections.abc import Callable
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+import xgboost
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, Ridge
+from threadpoolctl import ThreadpoolController
 
 from app.risk.coding import Floats, Integers
 from app.synthesis.draws import Chances
@@ -14,6 +24,9 @@ from app.synthesis.variables import Variable
 Matrix = NDArray[np.float32]
 Predict = Callable[[list[Integers]], Matrix]
 Design = Callable[[list[Integers]], Any]
+
+_MAX_THREADS = 4
+_LIBRARIES = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -64,8 +77,6 @@ class Boosting:
         options: dict[str, Any],
         rounds: int,
     ) -> Predict:
-        import xgboost
-
         rows = xgboost.DMatrix(design(examples.levels), target, weight=examples.weights, nthread=1)
         limits = {"max_depth": 5, "reg_lambda": 10, "nthread": 1}
         booster = xgboost.train(options | limits, rows, rounds)
@@ -76,16 +87,12 @@ class Forest:
     """A random forest whose leaves are too large to give a record back."""
 
     def classify(self, examples: Examples, classes: Integers) -> Predict:
-        from sklearn.ensemble import RandomForestClassifier
-
         design = _ranked_design(examples, classes)
         forest = RandomForestClassifier(**self._options(examples))
         forest.fit(design(examples.levels), classes, sample_weight=examples.weights)
         return lambda levels: forest.predict_proba(design(levels)).astype(np.float32)
 
     def regress(self, examples: Examples, scores: Floats) -> Predict:
-        from sklearn.ensemble import RandomForestRegressor
-
         design = _ranked_design(examples, _quintiles(scores))
         forest = RandomForestRegressor(**self._options(examples))
         forest.fit(design(examples.levels), scores, sample_weight=examples.weights)
@@ -104,28 +111,31 @@ class Logit:
     """Multinomial logistic regression, or linear regression, on an indicator for each class."""
 
     def classify(self, examples: Examples, classes: Integers) -> Predict:
-        import warnings
-
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
-
         design = _indicator_design(examples)
         model = LogisticRegression(max_iter=100, tol=1e-3)
-        # What stopping early leaves in the totals is taken out by the column's adjustment.
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            model.fit(design(examples.levels), classes, sample_weight=examples.weights)
+        model.fit(design(examples.levels), classes, sample_weight=examples.weights)
         return lambda levels: model.predict_proba(design(levels)).astype(np.float32)
 
     def regress(self, examples: Examples, scores: Floats) -> Predict:
-        from sklearn.linear_model import Ridge
-
         design = _indicator_design(examples)
         model = Ridge().fit(design(examples.levels), scores, sample_weight=examples.weights)
         return lambda levels: model.predict(design(levels)).astype(np.float32)
 
 
 LEARNERS: dict[str, Learner] = {"xgboost": Boosting(), "forest": Forest(), "logit": Logit()}
+
+
+@contextmanager
+def fitting_threads() -> Iterator[ThreadPoolExecutor]:
+    """Threads for fitting several models at once, which is quicker than threads within each."""
+    with (
+        _LIBRARIES.limit(limits=1),
+        # What stopping early leaves in the totals is taken out by the column's adjustment.
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool,
+    ):
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        yield pool
 
 
 def fit_chances(
@@ -162,8 +172,9 @@ def _ranked_design(examples: Examples, classes: Integers) -> Design:
         np.arange(variable.size) if variable.ordered else _rank(variable, levels, classes)
         for variable, levels in zip(examples.predictors, examples.levels, strict=True)
     ]
+    varying = [index for index, levels in enumerate(examples.levels) if np.ptp(levels)] or [0]
     return lambda levels: np.column_stack(
-        [rank.astype(np.float32)[column] for rank, column in zip(ranks, levels, strict=True)]
+        [ranks[index].astype(np.float32)[levels[index]] for index in varying]
     )
 
 
@@ -177,8 +188,6 @@ def _rank(variable: Variable, levels: Integers, classes: Integers) -> Integers:
 
 
 def _indicator_design(examples: Examples) -> Design:
-    from scipy.sparse import csr_array
-
     variables = examples.predictors
     offsets = np.cumsum([0] + [variable.class_count for variable in variables])
 

@@ -10,7 +10,7 @@ from app.risk.coding import Floats, Integers
 from app.synthesis.components import Splitter
 from app.synthesis.encoding import Encoder
 from app.synthesis.households import Layout
-from app.synthesis.learners import LEARNERS
+from app.synthesis.learners import LEARNERS, fitting_threads
 from app.synthesis.predictors import POSITION, SIZE, choose_predictors, layout_variables
 from app.synthesis.rules import BoundRule
 from app.synthesis.schemas import Model, SynthesisRequest
@@ -81,14 +81,13 @@ def fit_chain(
         targets.insert(after + 1, (pattern, per_household))
         splitters.append((splitter, per_household))
 
-    trainer = Trainer(
-        LEARNERS[method], request.amounts == "regression", frame, layout, weights, rng
-    )
-    earlier = [stratum, size]
-    steps: list[Step] = []
-    for target, per_household in targets:
-        progress(len(steps) / len(targets))
+    trainer = Trainer(LEARNERS[method], request.amounts == "regression", frame, layout, weights)
+    generators = rng.spawn(len(targets))
+
+    def fit(index: int) -> Step:
+        target, per_household = targets[index]
         variable = target.variable
+        earlier = [stratum, size, *(column.variable for column, _ in targets[:index])]
         members = [known for known in earlier if known.name in survey.member_columns]
         predictors = choose_predictors(
             variable,
@@ -97,10 +96,16 @@ def fit_chain(
             position if layout.has_families else None,
             per_household=per_household,
         )
-        earlier = [*earlier, variable]
-        known = {each.name for each in earlier}
+        known = {each.name for each in [*earlier, variable]}
         due = [rule for rule in rules if variable.name in rule.columns and rule.columns <= known]
-        steps.append(trainer.fit(target, predictors, due, per_household=per_household))
+        return trainer.fit(target, predictors, due, generators[index], per_household=per_household)
+
+    # Every model learns from real columns, so none waits for another.
+    steps = []
+    with fitting_threads() as pool:
+        for step in pool.map(fit, range(len(targets))):
+            steps.append(step)
+            progress(len(steps) / len(targets))
     return Chain(stratum, size, steps, splitters)
 
 

@@ -85,13 +85,13 @@ class Trainer:
     frame: Frame
     layout: Layout
     weights: Floats
-    rng: np.random.Generator
 
     def fit(
         self,
         target: Encoded,
         predictors: list[Predictor],
         rules: list[BoundRule],
+        rng: np.random.Generator,
         *,
         per_household: bool,
     ) -> Step:
@@ -103,8 +103,9 @@ class Trainer:
         levels = [predictor.levels(self.frame, self.layout, rows) for predictor in predictors]
         masses = sum_by(outcomes, weights, variable.size)
 
-        some = self._some(len(rows), min(_MAX_EXAMPLES, 10 * _MAX_CHANCES // variable.size))
-        seed = int(self.rng.integers(2**31))
+        most = min(_MAX_EXAMPLES, 10 * _MAX_CHANCES // variable.size)
+        some = rng.choice(len(rows), most, replace=False) if len(rows) > most else slice(None)
+        seed = int(rng.integers(2**31))
         examples = Examples(variables, [column[some] for column in levels], weights[some], seed)
         if self.regression and variable.scale:
             model = fit_regression(self.learner, examples, variable, outcomes[some])
@@ -129,6 +130,3 @@ class Trainer:
         of_class = fit_chances(self.learner, examples, classes[outcomes], variable.class_count)
         within = (masses / np.bincount(classes, masses + 1e-300)[classes]).astype(np.float32)
         return lambda levels: of_class(levels).take(classes, axis=1) * within
-
-    def _some(self, rows: int, limit: int) -> Integers:
-        return np.arange(rows) if rows <= limit else self.rng.choice(rows, limit, replace=False)

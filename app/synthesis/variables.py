@@ -124,6 +124,15 @@ def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
+def whole_limits(kind: pa.DataType) -> tuple[float, float] | None:
+    """For a type whose numbers are whole, the least and the greatest that it can hold."""
+    if pa.types.is_date(kind):
+        return -719_162, 2_932_896  # the years 1 to 9999
+    if pa.types.is_timestamp(kind):
+        return -62_135_596_800, 253_402_300_799
+    return (-(2.0**62), 2.0**62) if pa.types.is_integer(kind) else None
+
+
 def to_numbers(values: pa.Array | pa.ChunkedArray) -> Floats:
     """Numbers as they are, dates in days and times in seconds; NaN for anything else."""
     if is_text(values.type):
@@ -139,11 +148,16 @@ def to_numbers(values: pa.Array | pa.ChunkedArray) -> Floats:
 def from_numbers(numbers: Floats, kind: pa.DataType) -> pa.Array:
     """The inverse of `to_numbers`."""
     if is_text(kind):
+        known = numbers[~np.isnan(numbers)]
+        if np.all((known % 1 == 0) & (np.abs(known) < 2**62)):
+            return from_numbers(numbers, pa.int64()).cast(kind)
         distinct, positions = np.unique(numbers, return_inverse=True)
         # Arrow would write large numbers with an exponent.
         texts = [np.format_float_positional(number, trim="-") for number in distinct]
         return pa.array(texts, kind).take(pa.array(positions, mask=np.isnan(numbers)))
-    values = pa.array(numbers + 0.0, from_pandas=True)
+    values = pa.array(
+        numbers.clip(*(whole_limits(kind) or (-np.inf, np.inf))) + 0.0, from_pandas=True
+    )
     if pa.types.is_date(kind):
         values = values.cast(pa.int32()).cast(pa.date32())
     elif pa.types.is_timestamp(kind):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from sklearn.tree import DecisionTreeClassifier
 
 from app.risk.coding import Flags, Floats, Integers
 from app.synthesis.learners import cross_table
@@ -115,8 +116,6 @@ def _absences(table: Floats, variable: Variable) -> Flags:
 
 
 def _applicability(columns: list[Integers], levels: Integers, level: int) -> list[Applicability]:
-    from sklearn.tree import DecisionTreeClassifier
-
     has = levels == level
     if min(has.sum(), (~has).sum()) < _LEAST_ROWS:
         return []

@@ -128,6 +128,12 @@ def test_every_type_comes_back_as_it_went_in():
     assert set(people.constant) == {1234.5}
 
 
+def test_dates_stay_within_the_calendar():
+    days = np.random.default_rng(0).integers(0, 3_000, 300).tolist()
+    people, _ = run({"until": [date.max - timedelta(day) for day in days]}, rows=5_000)
+    assert people.until.max().year == 9999
+
+
 def test_numbers_that_are_declared_codes_are_never_invented():
     real = {"zip": np.random.default_rng(0).choice(np.arange(1_000, 9_000, 37), 900)}
     assert set(run(real, categorical=["zip"])[0].zip) <= set(real["zip"])

@@ -17,16 +17,11 @@ from app.risk.coding import Coded
 from app.synthesis.dp.bins import locate, make_bins
 from app.synthesis.dp.measuring import Measurer
 from app.synthesis.dp.ranges import Span, find_span
-from app.synthesis.variables import Variable, to_numbers
+from app.synthesis.variables import Variable, to_numbers, whole_limits
 
 _MOST_CODES = 25
 """Up to this many numbers may well be codes, so neighbours are not taken to be alike."""
 _LEAST_UNLISTED_AMOUNTS = 0.2
-_LIMITS = {
-    ColumnType.INTEGER: (-(2.0**62), 2.0**62),
-    ColumnType.DATE: (-719_162, 2_932_896),  # the years 1 to 9999, in days and in seconds
-    ColumnType.TIMESTAMP: (-62_135_596_800, 253_402_300_799),
-}
 
 
 @dataclass(frozen=True)
@@ -93,10 +88,11 @@ class DomainFinder:
     def _binned(
         self, column: Column, cells: pa.ChunkedArray, span: Span, markers: list[Value]
     ) -> Domain:
-        low, high = np.clip([span.low, span.high], *_LIMITS.get(column.type, (-np.inf, np.inf)))
+        limits = whole_limits(cells.type)
+        low, high = np.clip([span.low, span.high], *(limits or (-np.inf, np.inf)))
         # The less noise, the more ranges can be told apart.
         count = np.clip(self.total / self.measurer.deviation(Fraction(1, 100)) / 10, 10, 200)
-        whole = column.type in _LIMITS
+        whole = limits is not None or (column.type is ColumnType.TEXT and high - low > 100)
         if are_codes := bool(whole and high - low < _MOST_CODES):
             count = _MOST_CODES
         scale = make_bins(low, high, whole=whole, count=int(count), skewed=span.near_zero)

@@ -10,10 +10,11 @@ from app.synthesis.dp.measuring import Measurer
 
 _POWERS = 2.0 ** np.arange(-20, 63)
 _OCTAVE_EDGES = np.concatenate([-_POWERS[::-1], [0], _POWERS])
-_ZOOMS = 2
+_ZOOMS = 3
 _ZOOM_BINS = 32
+_FAR = 4
 # Each is in deviations of the noise.
-_SURE, _LIKELY = 4.5, 2.0
+_SURE, _LIKELY = 5.0, 2.0
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def find_span(measurer: Measurer, numbers: Floats, share: Fraction) -> Span | No
     if found is None:
         return None
     low, high = found
-    if not (0 < high / 4 <= low or high <= low / 4 < 0):
+    if not (0 < high / _FAR <= low or high <= low / _FAR < 0):
         return Span(min(low, 0), max(high, 0), near_zero=True)
     for _ in range(_ZOOMS):
         edges = np.linspace(low, high, _ZOOM_BINS + 1)
@@ -55,6 +56,8 @@ def _occupied(
         return None
     likely = np.append(noisy.counts > _LIKELY * noisy.deviation, False)
     first, last = int(sure[0]), int(sure[-1])
+    if first == last:  # one full bin beside nearly empty ones has no tail to follow
+        likely[:-1] = noisy.counts > (_SURE + _LIKELY) / 2 * noisy.deviation
     while likely[first - 1]:
         first -= 1
     while likely[last + 1]:

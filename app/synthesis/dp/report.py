@@ -11,17 +11,19 @@ from app.synthesis.dp.synthesiser import PrivateModel
 from app.synthesis.results import PrivateSynthesisResult
 from app.synthesis.variables import Variable, from_numbers
 
+_MUCH_NOISE = 0.2
 _MOST_PLOTS = 24
 _MOST_BARS = 25
 
 
 def private_report(result: PrivateSynthesisResult, model: PrivateModel, subtitle: str) -> Report:
     cost = f"epsilon {number(result.charged.epsilon)} and delta {result.charged.delta:.2g}"
-    noise = float(np.median([table.noise_share for table in result.marginals]))
+    relations = [table for table in result.marginals if len(table.columns) > 1]
+    noise = float(np.median([table.noise_share for table in relations or result.marginals]))
     verdict = Verdict(
-        "good" if noise < 0.1 else "caution",
+        "good" if noise < _MUCH_NOISE else "caution",
         "The file and this report are differentially private."
-        + " Noise is large beside the counts." * (noise >= 0.1),
+        + " Noise is large beside the counts." * (noise >= _MUCH_NOISE),
         f"Together they cost {cost}. The file keeps the relations listed below, and others only "
         "as far as they follow from these. Nothing here was compared with the real rows; the "
         "dataset's owner can do that with an audit of this job.",
@@ -29,7 +31,7 @@ def private_report(result: PrivateSynthesisResult, model: PrivateModel, subtitle
     figures = [
         KeyFigure(number(result.rows), "synthetic rows"),
         KeyFigure(number(result.charged.epsilon), "epsilon spent"),
-        KeyFigure(str(sum(len(m.columns) > 1 for m in result.marginals)), "relations measured"),
+        KeyFigure(str(len(relations)), "relations measured"),
         KeyFigure(percent(noise), "of a typical table is noise"),
     ]
     sections = [_relations(result), _columns(result, model)]
