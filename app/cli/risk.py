@@ -81,7 +81,7 @@ def risk(
     saved = read_json(spec) if spec else {}
     if not isinstance(saved, dict):
         raise typer.BadParameter("The file must hold a JSON object.", param_hint="--spec")
-    request = saved | given(
+    request: Json = saved | given(
         quasi_identifiers=_names(keys),
         sensitive=_names(sensitive),
         weight=weight,
@@ -94,15 +94,15 @@ def risk(
         max_msu_size=max_msu_size,
         recursive_l=recursive_l,
     )
-    if "quasi_identifiers" not in request:
+    if not (names := request.pop("quasi_identifiers", None)):
         raise typer.BadParameter(
             "Name the columns that an outsider could know.", param_hint="--keys"
         )
     if file and dataset is None and version is None:
         options = dict(map(_read_option, read or ()))
-        job = connect(context).risk.assess_file(file, **request | {"read_options": options})
+        job = connect(context).risk.assess_file(file, names, **request | {"read_options": options})
     elif dataset and not (file or read):
-        job = connect(context).risk.assess(dataset, **request | {"version": version})
+        job = connect(context).risk.assess(dataset, names, **request | {"version": version})
     else:
         raise typer.BadParameter(
             "Give a file or --dataset. --read is for a file, and --version for a dataset."

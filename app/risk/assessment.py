@@ -205,10 +205,12 @@ def _population(
     by_subset = []
     for done, subset in enumerate(subsets[:-1], start=1):
         progress(done / len(subsets))
-        chosen = [keys[key] for key in subset.keys]
-        coarser = equivalence_classes(chosen, data.units)
-        order = [ordered[key] for key in subset.keys]
-        uniqueness = PopulationModel(chosen, order, coarser, coarser.sizes, design).uniqueness
+        uniqueness = model.uniqueness
+        if sizes is not classes.sizes or not set(model.kept) <= set(subset.keys):
+            chosen = [keys[key] for key in subset.keys]
+            coarser = equivalence_classes(chosen, data.units)
+            order = [ordered[key] for key in subset.keys]
+            uniqueness = PopulationModel(chosen, order, coarser, coarser.sizes, design).uniqueness
         by_subset.append(uniqueness.at_most(subset.uniques / classes.people))
     return Population(
         uniqueness=model.uniqueness,

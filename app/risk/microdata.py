@@ -29,7 +29,8 @@ class Variable:
     def codes_of(self, cells: Sequence[Cell]) -> Integers:
         """-1 for a value that no row has."""
         try:
-            values = [pa.array([cell]).cast(self.values.type) for cell in cells]
+            texts = (pa.array([cell]).cast(pa.string()) for cell in cells)  # or 5 would be a date
+            values = [text.cast(self.values.type) for text in texts]
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             raise InvalidRequest(
                 f"A record's value for {self.name!r} does not fit that column's type. Write it as "

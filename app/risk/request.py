@@ -12,7 +12,9 @@ from app.policy.columns import Column, find_column
 
 MAX_KEYS = 60  # a set of keys is a 64-bit mask
 
-Cell = bool | Annotated[int, Field(ge=-(2**63), lt=2**63)] | float | str | None
+_Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]
+_Text = Annotated[str, Field(max_length=10_000)]
+Cell = bool | _Integer | float | _Text | None
 
 
 class RiskRequest(RequestBody):

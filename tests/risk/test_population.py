@@ -1,3 +1,5 @@
+from datetime import date
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -83,6 +85,8 @@ def test_a_supplied_value_is_read_by_its_columns_type():
     assert [record.sample_matches for record in found] == [2, 2, 2, 1, 0]
     with pytest.raises(InvalidRequest, match="does not fit that column's type"):
         result_of(table, records=[{"age": "thirty"}], **options)
+    with pytest.raises(InvalidRequest, match="does not fit that column's type"):
+        result_of({"born": [date(1990, 1, 1)]}, records=[{"born": 1990}], **options)
 
 
 def test_a_census_is_as_unique_as_it_looks(population):

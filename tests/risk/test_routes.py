@@ -103,6 +103,16 @@ def test_a_bad_request_is_refused_before_a_job_is_queued(analyst, content, spec,
     assert message in reply.json()["detail"]
 
 
+def test_a_supplied_value_that_is_not_unicode_is_refused(curator, file):
+    body = {"quasi_identifiers": ["city"], "population_size": 9, "records": [{"city": "\ud800"}]}
+    reply = curator.http.post(
+        f"/v1/datasets/{curator.upload(file)}/risk",
+        content=json.dumps(body),
+        headers={"Content-Type": "application/json"},
+    )
+    assert reply.status_code == 422
+
+
 def test_a_fault_in_the_rows_fails_the_job_with_its_cause(analyst):
     job = post_file(analyst, "a,w\n1,2\n1,-2\n", {"quasi_identifiers": ["a"], "weight": "w"}).json()
     assert (job["status"], job["error_code"]) == ("failed", "invalid_request")

@@ -79,7 +79,7 @@ class PopulationModel:
         rows = classes.of_row.representatives()
         by_class = [key.take(rows) for key in keys]
         self.determined: list[Dependency] = find_determined(by_class, classes.sizes)
-        kept = sorted(set(range(len(keys))) - {found.key for found in self.determined})
+        self.kept = kept = sorted(set(range(len(keys))) - {found.key for found in self.determined})
         self._others = np.zeros((len(kept), 0), np.intp) if others is None else others[kept]
         self._sizes = np.append(sizes, np.ones(self._others.shape[1], dtype=np.intp))
 
@@ -123,11 +123,11 @@ class PopulationModel:
         trust = _COPULA_PEOPLE / (_COPULA_PEOPLE + sample.size)
         estimate = min(latent + trust * (copula - latent), ceiling)
         noise = _Z * self._standard_error(stays_unique(0))
-        # The sample may lack the rarest people altogether.
+        # One person more or less in the sample, which decides a share that is near 0.
         unnoticed = np.sqrt(1 - 1 / self._growth) / sample.size
         return Uniqueness(
             estimate=estimate,
-            low=max(estimate - float(np.hypot(latent - below, noise)), 0),
+            low=max(estimate - float(np.hypot(latent - below, noise) + unnoticed), 0),
             high=min(estimate + float(np.hypot(above - latent, noise) + unnoticed), ceiling),
             copula=copula,
             pitman_yor=ceiling * pitman_yor.stays_unique(sample.counts, population),
