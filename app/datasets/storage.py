@@ -1,6 +1,5 @@
 """Where a version's rows are kept: read-only files, one for each upload."""
 
-import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -11,6 +10,7 @@ from app.datasets.catalog import Version
 from app.db.schema import new_id
 from app.engines.duck import Session, engine_for
 from app.engines.exact import read_columns
+from app.jobs.folders import sync
 from app.policy.columns import find_column
 from app.settings import Settings
 
@@ -56,11 +56,3 @@ def load_rows(settings: Settings, version: Version, names: Sequence[str] | None 
         wanted = tuple(find_column(version.columns, name) for name in dict.fromkeys(names))
     with open_version(settings, version) as session:
         return read_columns(session, version.columns, wanted)
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

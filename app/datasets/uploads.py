@@ -14,13 +14,13 @@ from app.datasets.frozen_options import for_next_file, with_what_was_learnt
 from app.datasets.parts import changing_parts
 from app.datasets.receipts import Receipt
 from app.datasets.schemas import Upload
-from app.datasets.storage import sync
 from app.datasets.tables import datasets, versions
 from app.db.database import Database
 from app.db.schema import new_id, now
 from app.errors import Conflict, TooLarge
 from app.files.options import ReadOptions
 from app.files.reader import LoadedTable, read_table
+from app.jobs.folders import sync
 from app.policy.columns import Column
 from app.settings import Settings
 

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from app.errors import InvalidRequest
@@ -24,9 +24,17 @@ _TOTAL = re.compile(
 )
 
 
-def csv_sql(path: Path, width: int, dialect: str = r"delim = ',', new_line = '\n'") -> str:
-    """Reads a file as text in columns f0, f1 and so on, by default one that `write_body` wrote."""
-    columns = ", ".join(f"f{position}: 'VARCHAR'" for position in range(width))
+def csv_sql(
+    path: Path,
+    width: int,
+    dialect: str = r"delim = ',', new_line = '\n'",
+    numbers: Collection[str] = (),
+) -> str:
+    """Reads a file into the columns f0, f1 and so on, by default one that `write_body` wrote."""
+    fields = [f"f{position}" for position in range(width)]
+    columns = ", ".join(
+        f"{name}: '{'DOUBLE' if name in numbers else 'VARCHAR'}'" for name in fields
+    )
     return (
         f"read_csv({literal(str(path))}, columns = {{{columns}}}, {dialect}, "
         f"header = false, auto_detect = false, quote = '\"', escape = '\"', "
@@ -55,12 +63,9 @@ def write_body(
 
 
 def may_be_footer(row: Row) -> bool:
-    cells = [*row.filled.values()]
-    return (
-        len(cells) < min(2, len(row.cells))
-        or any(_NOTE.match(cell) or _TOTAL.fullmatch(cell) for cell in cells[:1])
-        or (len(row.cells) == 1)
-    )
+    """A quick test that errs towards yes."""
+    first, *others = row.filled.values() or [""]
+    return bool(_NOTE.match(first) or _TOTAL.fullmatch(first)) or not (others or is_value(first))
 
 
 def _records(rows: Iterable[Row], header: Header, notes: list[str]) -> Iterator[Row]:

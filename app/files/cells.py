@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from app.errors import InvalidRequest, TooLarge
@@ -27,7 +27,11 @@ class Field:
     stored: ColumnType | None = None
     """The type that the file gives it, in formats that have types."""
     has_sure_points: bool = False
+    """Whether `SURE_POINT` stands for the points of its numbers."""
     may_be_guarded: bool = False
+    """Whether its text may have a `GUARD`."""
+    is_tidy: bool = False
+    """Whether its text is known to need no cleaning at all."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Cells:
     """What follows FROM in a query that gives the file's rows in order."""
     fields: Sequence[Field]
     reading: Reading
+    with_numbers: Callable[[Collection[str]], str] | None = None
+    """`sql` with these fields read as doubles, where the file allows that."""
 
 
 def literal(text: str) -> str:

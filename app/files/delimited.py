@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from app.files.grid import Row
 from app.files.header import HEAD_ROWS, Header, find_header
 from app.files.options import Reading, ReadOptions
 from app.files.spellings import is_value
+from app.files.survey import survey
 
 _SEPARATORS = "\t;|,"  # on a tie, the one that is rarer inside a cell
 _EXCEL_HINT = re.compile(r'"?sep=([^\w"])"?\s*')
@@ -35,27 +38,33 @@ def read_delimited(
     head_rows = HEAD_ROWS + (options.skip_rows or 0)
     with closing(_lines(text.path)) as lines:
         first_lines = list(islice(lines, head_rows))
-    separator = options.separator or _find_separator(first_lines[options.skip_rows :], options)
+    separator = options.separator or _find_separator(
+        first_lines[options.skip_rows :], options, known
+    )
     with closing(_rows(text.path, separator)) as rows:
         head = list(islice(rows, head_rows))
     header = find_header(head, options, known)
 
-    def cells(sql: str, positions: Collection[int], notes: list[str]) -> Cells:
+    def cells(
+        sql: str, positions: Collection[int], notes: list[str], *, is_tidy: bool = False
+    ) -> Cells:
         reading = Reading(
             format="csv",
             encoding=text.encoding,
             separator=separator,
             notes=[*text.notes, *header.notes, *notes],
         )
-        names = zip(header.names.values(), positions, strict=True)
         fields = [
-            Field(GUARD.sub(r"\1\2", name), f"f{position}", may_be_guarded=True)
-            for name, position in names
+            Field(GUARD.sub(r"\1\2", name), f"f{position}", may_be_guarded=True, is_tidy=is_tidy)
+            for name, position in zip(header.names.values(), positions, strict=True)
         ]
         return Cells(sql, fields, reading)
 
     if _seems_regular(text.path, head, header, separator) and not options.skip_footer:
-        yield cells(_in_place_sql(text.path, header, separator), header.names, [])
+        found = survey(text.path, separator)
+        sql = partial(_in_place_sql, text.path, header, separator)
+        in_place = cells(sql(), header.names, [], is_tidy=not found.untidy_text)
+        yield in_place if found.false_numbers else replace(in_place, with_numbers=sql)
     copy = work / "tidy.csv"
     with closing(_rows(text.path, separator)) as rows:
         notes = write_body(islice(rows, header.above, None), header, copy, options)
@@ -99,7 +108,7 @@ def _rows(path: Path, separator: str) -> Generator[Row, None, None]:
             ) from None
 
 
-def _find_separator(lines: list[str], options: ReadOptions) -> str:
+def _find_separator(lines: list[str], options: ReadOptions, known: Collection[str]) -> str:
     if lines and (hint := _EXCEL_HINT.fullmatch(lines[0])):
         return hint[1]
     lines = [line for line in lines if line.strip()]
@@ -108,6 +117,8 @@ def _find_separator(lines: list[str], options: ReadOptions) -> str:
         is_one_column = values and all(map(is_value, values))
         if is_one_column and (options.names or not set(lines[0]) & set(_SEPARATORS)):
             return ";"  # so that decimal commas stay in their numbers
+    if lines and [lines[0].strip()] == [*known]:
+        return ","  # one column, whose name is not a title, whatever its cells hold
     scores = {separator: _regularity(lines, separator, options) for separator in _SEPARATORS}
     best = max(scores, key=scores.__getitem__)
     if scores[best]:
@@ -154,20 +165,21 @@ def _seems_regular(path: Path, head: list[Row], header: Header, separator: str) 
     )
 
 
-def _in_place_sql(path: Path, header: Header, separator: str) -> str:
+def _in_place_sql(path: Path, header: Header, separator: str, numbers: Collection[str] = ()) -> str:
     width = len(header.sample[0].cells)
-    first = min(header.names)
-    every_cell = ", ".join(f"f{position}" for position in header.names)
+    named = [f"f{position}" for position in header.names]
+    is_filled = f"{named[0]} IS NOT NULL" if named[0] in numbers else f"{named[0]} >= '!'"
     irregular = [
-        f"CASE WHEN f{first} >= '!' THEN false "
-        f"ELSE trim(concat({every_cell}), {literal(PADDING)}) = '' END",
+        f"CASE WHEN {is_filled} THEN false "
+        f"ELSE trim(concat({', '.join(named)}), {literal(PADDING)}) = '' END",
         *(f"f{position} IS NOT NULL" for position in range(width) if position not in header.names),
     ]
-    if header.row and len(header.names) > 1:
+    # Where there are numbers, a repeated header fails by itself.
+    if header.row and len(named) > 1 and not numbers:
         position, name = next(iter(header.row.filled.items()))
         irregular.append(f"f{position} = {literal(name)}")
     dialect = f"delim = {literal(separator)}, skip = {header.above}"
     return (
-        f"{csv_sql(path, width, dialect)} "
+        f"{csv_sql(path, width, dialect, numbers)} "
         f"WHERE CASE WHEN {' OR '.join(irregular)} THEN error('irregular') ELSE true END"
     )

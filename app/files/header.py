@@ -158,4 +158,5 @@ def _labels_over_values(sample: Sequence[Row]) -> bool:
         and (column := [cells[position] for cells in below if position in cells])
         and all(map(is_value, column))
     }
-    return len(labels) > 1 or any(map(_UNIT.fullmatch, labels))
+    is_sparse = set(sample[0].filled.values()) == labels and len(sample[0].filled) < len(below[0])
+    return is_sparse or len(labels) > 1 or any(map(_UNIT.fullmatch, labels))

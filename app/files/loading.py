@@ -11,6 +11,7 @@ import duckdb
 
 from app.engines.connection import STORAGE_TYPES, storage_name
 from app.errors import InvalidRequest
+from app.files import plain_numbers
 from app.files.cells import Cells, shown, tidy
 from app.files.columns import MISFIT, Draft
 from app.files.inference import Misfit, ambiguity, choose_spellings
@@ -19,6 +20,7 @@ from app.files.stored import TABLE
 
 _EXAMPLE_CELLS = 20_000
 _NEWS_PER_COLUMN = 8
+_MANY_COLUMNS = 150
 
 
 def load(
@@ -30,15 +32,23 @@ def load(
     """Create `TABLE` with a column for each draft, and return its number of rows."""
     by_name = {storage_name(position): draft for position, draft in enumerate(drafts)}
     rows = _select({name: draft.written_sql() for name, draft in by_name.items()}, cells.sql)
+    if len(drafts) > _MANY_COLUMNS:  # that pass takes time in proportion to their number squared
+        connection.execute("SET disabled_optimizers = 'common_subexpressions'")
     _learn_from_first_rows(connection, rows, by_name)
+    may_be_plain = True
     try:
         while True:
             choose_spellings(drafts, options, cells.reading.separator)
             doubtful = next((draft for draft in drafts if draft.rivals), None)
-            if doubtful is None and (count := _store(connection, rows, by_name)) is not None:
-                return count
+            plain = _plain_query(cells, by_name, options) if may_be_plain and not doubtful else None
+            if not doubtful:
+                query = plain or _select({n: d.value_sql(n) for n, d in by_name.items()}, rows)
+                if (count := _store(connection, query, by_name, is_plain=bool(plain))) is not None:
+                    return count
             if not _learn_from_all_rows(connection, rows, by_name):
-                raise ambiguity(doubtful) if doubtful else RuntimeError("A misfit was not found.")
+                if not plain:
+                    raise ambiguity(doubtful) if doubtful else RuntimeError("No misfit was found.")
+                may_be_plain = False
     except Misfit as misfit:
         name = next(name for name, draft in by_name.items() if draft is misfit.draft)
         raise _refusal(connection, rows, name, misfit) from None
@@ -61,18 +71,31 @@ def _select(expressions: dict[str, str], rows: str) -> str:
     return f"(SELECT {columns} FROM {rows})"  # noqa: S608
 
 
-def _store(
-    connection: duckdb.DuckDBPyConnection, rows: str, drafts: dict[str, Draft]
-) -> int | None:
+def _plain_query(cells: Cells, drafts: dict[str, Draft], options: ReadOptions) -> str | None:
+    if cells.with_numbers is None:
+        return None
+    plain = plain_numbers.plain_columns([*drafts.values()], options, cells.reading.separator)
+    fields = {draft.source.sql for draft in plain}
+    if not fields:
+        return None
     values = {
-        name: f"({draft.value_sql(name)})::{STORAGE_TYPES[draft.type]}"
+        name: plain_numbers.value_sql(draft)
+        if draft.source.sql in fields
+        else draft.value_sql(draft.source.sql)
         for name, draft in drafts.items()
     }
+    return _select(values, cells.with_numbers(fields))
+
+
+def _store(
+    connection: duckdb.DuckDBPyConnection, query: str, drafts: dict[str, Draft], *, is_plain: bool
+) -> int | None:
+    typed = {name: f"{name}::{STORAGE_TYPES[draft.type]}" for name, draft in drafts.items()}
     try:
-        create = f"CREATE TABLE {TABLE} AS FROM {_select(values, rows)}"
+        create = f"CREATE TABLE {TABLE} AS FROM {_select(typed, query)}"
         [(count,)] = connection.execute(create).fetchall()
-    except duckdb.InvalidInputException as error:
-        if str(error).endswith(MISFIT):
+    except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+        if is_plain or str(error).endswith(MISFIT):
             return None
         raise
     return int(count)

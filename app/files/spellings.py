@@ -121,14 +121,15 @@ class Moment(Spelling):
         return f"CASE WHEN year({moment}) BETWEEN 1 AND 9999 THEN {moment}::{into.value} END"
 
     def shortcut_sql(self, cell: str, into: ColumnType) -> str:
-        plain = _ISO_DATE
+        plain, commonest = _ISO_DATE, ["____-__-__"]
         if into is ColumnType.TIMESTAMP and self.type is ColumnType.TIMESTAMP:
             # No other offset: the cast would drop it.
-            plain += (
-                r"[ T](?:[01][0-9]|2[0-3]):[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,6})?(?:Z|\+00(?::00)?)?"
-            )
+            plain += r"[ T][0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,6})?(?:Z|\+00(?::00)?)?"
+            commonest = ["____-__-__ __:__:__", "____-__-__T__:__:__Z"]
+        shapes = " OR ".join(f"{cell} LIKE '{shape}'" for shape in commonest)
         return (
-            f"CASE WHEN regexp_full_match({cell}, '{plain}') "
+            f"CASE WHEN {cell} BETWEEN '1' AND '9' "
+            f"AND ({shapes} OR regexp_full_match({cell}, '{plain}')) "
             f"THEN TRY_CAST({cell} AS {into.value}) END"
         )
 

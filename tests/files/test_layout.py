@@ -60,7 +60,7 @@ def test_what_surrounds_the_table_is_skipped_and_reported(read, text, note):
         (CLEAN + "Total,,-0.75\n", r"Line 5 \('Total.*totals.*`skip_footer`", {"skip_footer": 1}),
         (CLEAN.partition("\n")[2], "'1' looks like data.*`names`", {"names": [*TYPES]}),
         (
-            CLEAN.replace("\n", "\n,,(points)\n", 1),
+            CLEAN.replace("\n", "\n,,points\n", 1),
             "Line 2 .* units",
             {"names": [*TYPES], "skip_rows": 2},
         ),

@@ -219,6 +219,10 @@ class TestLaterBatches:
         result = read("Code,id\n12,7.0\n", expected=self.columns)
         assert (result.table.columns, result.rows) == (self.columns, [(7, "12")])
 
+    def test_of_one_column_keep_cells_that_look_like_several(self, read):
+        result = read("tags\na;b\nc;d\n", expected=[Column("tags", ColumnType.TEXT)])
+        assert result.cells == ["a;b", "c;d"]
+
     def test_need_the_same_columns(self, read):
         with pytest.raises(InvalidRequest, match="lacks 'code' and has in addition 'note'"):
             read("id,note\n1,a\n", expected=self.columns)
