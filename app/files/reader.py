@@ -180,7 +180,10 @@ def _drafts(
     columns = [Column(field.name, ColumnType.TEXT) for field in fields]
 
     def known(name: str, option: str) -> str:
-        return find_column(columns, tidy(name), field=f"options.{option}").name
+        name = tidy(name)
+        alike = [field.name for field in fields if field.name.casefold() == name.casefold()]
+        name = alike[0] if len(alike) == 1 else name
+        return find_column(columns, name, field=f"options.{option}").name
 
     declared = {known(name, "types"): kind for name, kind in options.types.items()}
     for column in expected or ():

@@ -206,6 +206,10 @@ def test_an_option_for_a_misspelt_column_is_refused(read, option):
         read("age\n1\n", **option)
 
 
+def test_an_option_finds_its_column_in_another_letter_case(read):
+    assert read("AGE,a,A\n1,2,3\n", types={"age": "text", "A": "text"}).rows == [("1", 2, "3")]
+
+
 def test_quotes_in_codes_and_names_stay_text(read):
     name, code = "a'); DROP TABLE rows; --", "') OR 1=1 --\0"
     result = read(f"{name}\tb\n1\t2\n3\t4\n", missing=[code])
