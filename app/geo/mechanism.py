@@ -48,7 +48,7 @@ def release_maps(source: Masses, recipe: Recipe, meter: Meter) -> NoisyMaps:
         total_deviation = noisy.deviation / GRID * noisy.values.size**0.5
     else:
         values, total_deviation = measure_adaptively(exact, recipe.open_cells, meter)
-        values = _without_traces(values)
+        values = _without_traces(values, _least_deviation(meter))
     return NoisyMaps(
         values * scale, bool(values.sum() < 2 * total_deviation), cell_deviation, scale
     )
@@ -67,13 +67,17 @@ def _private_cap(loads: Integers, recipe: Recipe, meter: Meter) -> int:
     if not counts.any():
         return recipe.caps[len(recipe.caps) // 4]
     cells = recipe.frames * recipe.open_cells.sum()
-    worth_capping = 0.1 * cells * meter.calibrate(GRID, ALL).deviation / GRID
+    worth_capping = 0.1 * cells * _least_deviation(meter)
     capped = np.clip(worth_capping, 0.02 * counts.sum(), 0.25 * counts.sum())
     return recipe.caps[int(np.searchsorted(np.cumsum(counts), counts.sum() - capped))]
 
 
-def _without_traces(values: Floats) -> Floats:
-    """Zeroes the faintest cells, which together hold next to nothing but would fill the files."""
+def _least_deviation(meter: Meter) -> float:
+    return float(meter.calibrate(GRID, ALL).deviation / GRID)
+
+
+def _without_traces(values: Floats, deviation: float) -> Floats:
+    """Zeroes cells below the noise that together hold next to nothing but would fill the files."""
     ascending = np.sort(values, axis=None)
     kept_from = np.searchsorted(np.cumsum(ascending), _NEGLIGIBLE * ascending.sum())
-    return np.where(values >= ascending[kept_from], values, 0)
+    return np.where(values >= min(ascending[kept_from], deviation), values, 0)

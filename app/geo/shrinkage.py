@@ -110,7 +110,7 @@ def _fit(log_likelihood: Singles, covariates: Singles) -> Singles:
         return log_prior - log_joint + penalty, (left @ gradient @ right).ravel()
 
     start = np.zeros(len(left) * len(right))
-    options = {"maxiter": 80, "ftol": 1e-7, "maxcor": 20}
+    options = {"maxiter": 50, "ftol": 1e-7, "maxcor": 20}
     return weights_at(
         optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
     )

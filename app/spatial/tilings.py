@@ -74,6 +74,21 @@ class Grid(Tiling):
     def names(self, cells: Integers) -> dict[str, NDArray[Any]]:
         return {"row": cells // self.columns, "column": cells % self.columns}
 
+    def touching(self, areas: Sequence[Area]) -> Flags:
+        """Row by row, since a polygon for each of two million cells would take a gigabyte."""
+        box, shapes = self.box, np.array(shapes_around_the_globe(areas), object)
+        edges = np.linspace(box.south, box.north, self.rows + 1)
+        strips = shapely.box(box.west, edges[:-1], box.east, edges[1:])
+        shape, row = shapely.STRtree(strips).query(shapes, predicate="intersects")
+        overlaps = shapely.intersection(shapes[shape], strips[row])
+        pieces, overlap = shapely.get_parts(overlaps, return_index=True)
+        solid = ~shapely.is_empty(pieces)
+        spans = (shapely.bounds(pieces[solid])[:, ::2] - box.west) * (self.columns / box.width)
+        touched = np.zeros(self.present.shape, bool)
+        for index, (first, last) in zip(row[overlap[solid]], spans.astype(np.int64), strict=True):
+            touched[index, min(first, self.columns - 1) : last + 1] = True
+        return touched
+
     def _position(self, cells: Integers, across: float) -> tuple[Floats, Floats]:
         rows, columns = np.divmod(cells, self.columns)
         return (

@@ -94,6 +94,12 @@ def test_a_crowd_stays_in_its_cell_and_frame():
     assert error(people, release(people).values) < 0.3
 
 
+def test_a_village_survives_beside_a_metropolis():
+    people = np.zeros((1, 16, 16))
+    people[0, 2, 2], people[0, 12, 12] = 10**6, 300
+    assert release(people).values[0, 12, 12] == pytest.approx(300, abs=30)
+
+
 @pytest.mark.parametrize("outlier", [1, 10**9])
 def test_the_private_cap_follows_the_many_and_not_one_outlier(outlier):
     loads = np.append(np.random.default_rng(0).integers(1, 9, 20_000), outlier)

@@ -5,7 +5,7 @@ import pytest
 from app.spatial.areas import Area
 from app.spatial.boxes import Box
 from app.spatial.hexagons import Hexagons, estimated_count
-from app.spatial.tilings import Grid
+from app.spatial.tilings import Grid, Tiling
 
 
 def rectangle(west, south, east, north):
@@ -18,6 +18,18 @@ def test_a_cell_that_shares_only_a_corner_with_an_area_is_touched():
     assert np.argwhere(touched).tolist() == [
         [row, column] for row in range(3) for column in range(3)
     ]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_grid_withholds_the_cells_that_a_test_of_each_would(seed):
+    random = np.random.default_rng(seed)
+    angles = np.linspace(0, 2 * np.pi, 30, endpoint=False)
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    rings = [4 + circle * random.uniform(2, 5, (30, 1)), 4 + 1.5 * circle]
+    areas = [Area.model_validate({"type": "Polygon", "coordinates": [r.tolist() for r in rings]})]
+    grid = Grid(Box(0, 0, 10, 7), *random.integers(20, 40, 2))
+    assert 0.1 < grid.touching(areas).mean() < 0.9
+    assert np.array_equal(grid.touching(areas), Tiling.touching(grid, areas))
 
 
 @pytest.mark.parametrize("west", [-179.8, 180.2, -539.8])

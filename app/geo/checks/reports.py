@@ -51,7 +51,7 @@ def comparison(result: ComparisonResult, threshold: float) -> Report:
         if (rate.power is None or rate.power >= _WANTED_POWER)
         and (rate.false_alarm_rate or 0) <= _TOLERATED_FALSE_ALARMS
     ]
-    standard = f"{percent(_WANTED_POWER)} power with at most {percent(_TOLERATED_FALSE_ALARMS)} false alarms"
+    standard = f"{_WANTED_POWER:.0%} power with at most {_TOLERATED_FALSE_ALARMS:.0%} false alarms"
     verdict = Verdict("caution", f"No epsilon tried reaches {standard}", "Try larger zones.")
     if not result.zones_that_differ:
         verdict = Verdict(

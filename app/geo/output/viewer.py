@@ -21,8 +21,9 @@ def viewer(canvas: Canvas) -> Widget:
     atlas = canvas.atlas
     colours = [f"#{colour.tobytes().hex()}" for colour in canvas.palette]
     # Only the cells that some pixel shows go in, and only as precisely as they are displayed.
-    shown, cell_of_pixel = np.unique(canvas.cell_of_pixel, return_inverse=True)
-    coarse_values = atlas.by_cell[:, shown].astype("<f4").view("<u4") + 0x400 & 0xFFFFF800
+    shown = np.bincount(canvas.cell_of_pixel.ravel(), minlength=atlas.withheld.size) > 0
+    cell_of_pixel = (shown.cumsum() - 1)[canvas.cell_of_pixel]
+    coarse_values = (atlas.by_cell[:, shown].astype("<f4").view("<u4") + 0x400) & 0xFFFFF800
     html = _templates.get_template("viewer.html").render(
         canvas=canvas,
         labels=atlas.frames.labels,
