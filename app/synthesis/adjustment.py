@@ -15,7 +15,7 @@ from app.synthesis.draws import Chances
 from app.synthesis.learners import Examples, cross_table
 from app.synthesis.variables import Variable
 
-_SWEEPS = 2
+_SWEEPS = 3
 _PRIOR = 10.0
 """Added to observed and expected counts alike, so that a small group is not learnt by heart."""
 

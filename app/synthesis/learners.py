@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from threadpoolctl import ThreadpoolController
 
-from app.risk.coding import Floats, Integers
+from app.risk.coding import Coded, Floats, Integers, combine, sum_by
 from app.synthesis.draws import Chances
 from app.synthesis.variables import Variable
 
@@ -63,7 +63,11 @@ class Boosting:
         }
         # Many rows support more detail, and with few the penalty makes each round a small step.
         rounds = int(np.clip(max(np.sqrt(len(classes)) / 20, 40_000 / len(classes)), 6, 16))
-        return self._train(examples, design, classes, options, rounds)
+        # Equal rows train the same trees as one row with their summed weight.
+        equal = combine(Coded(c, int(c.max()) + 1) for c in [*examples.levels, classes])
+        rows, weights = equal.representatives(), sum_by(equal.codes, examples.weights, equal.size)
+        merged = replace(examples, levels=[c[rows] for c in examples.levels], weights=weights)
+        return self._train(merged, design, classes[rows], options, rounds)
 
     def regress(self, examples: Examples, scores: Floats) -> Predict:
         design = _ranked_design(examples, _quintiles(scores))

@@ -73,9 +73,10 @@ class Step:
         return chances * allowed
 
     def _keys(self, levels: list[Integers]) -> list[Integers]:
-        """Rows that agree on these have their draws spread evenly."""
+        """Rows that agree on these have their draws spread evenly: the stratum, then the latest."""
         pairs = zip(self.predictors, levels, strict=True)
-        return [predictor.variable.classes[column] for predictor, column in pairs]
+        stratum, *others = (predictor.variable.classes[column] for predictor, column in pairs)
+        return [stratum, *reversed(others)]
 
 
 @dataclass(frozen=True)
