@@ -1,18 +1,18 @@
-"""The two routes that a report key opens. A popular app calls them thousands of times a second."""
+"""The two routes that a report key opens."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 
-from fastapi import APIRouter, FastAPI, Request, Response, Security
+from fastapi import APIRouter, FastAPI, Request, Security
 from fastapi.concurrency import run_in_threadpool
 from fastapi.middleware.cors import CORSMiddleware
-from pydantic import ValidationError
 from starlette.types import Receive, Scope, Send
 
-from app.api.dependencies import DatabaseDep
-from app.api.problems import documented, invalid
+from app.api.dependencies import IdempotencyKey
+from app.api.problems import documented
 from app.api.routing import LimitedRoute
 from app.api.schemas import Name
 from app.clients.access import authenticate, bearer
@@ -27,20 +27,17 @@ from app.errors import (
     Unauthorized,
     Unavailable,
 )
-from app.local import registry
-from app.local.batches import check_batch, too_many_reports
+from app.local import receipts, registry
+from app.local.batches import check_batch
+from app.local.express import KnownSenders
 from app.local.inbox import Inbox
-from app.local.ingestion import Delivery, Sender, forget_expired_receipts
+from app.local.ingestion import Delivery, Sender
 from app.local.schemas import Accepted, CollectionConfig, ReportBatch
-from app.local.tally import shape
 
-DEVICE_BATCH = 100
-OWNER_BATCH = 100_000
-_REMEMBERED_SENDERS = 1000
 _SWEEP_SECONDS = 60
 
 
-class CrossOriginRoute(LimitedRoute):
+class DeviceRoute(LimitedRoute):
     """Open to any site's pages: no cookie is involved, so a page needs the key like anyone else."""
 
     @cached_property
@@ -57,40 +54,10 @@ class CrossOriginRoute(LimitedRoute):
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._cors(scope, receive, send)
 
-
-class Reception:
-    """Remembers whose each key is, to spare a query. The commit checks the key again."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._inbox = Inbox(database)
-        self._senders: dict[tuple[str, str], Sender] = {}
-
-    async def receive(self, request: Request) -> int:
-        name, key = request.path_params["name"], presented_key(request)
-        known_as = (name, hash_key(key))
-        if sender := self._senders.get(known_as):
-            # Either may only mean that the key or the collection has changed since.
-            with suppress(Unauthorized, NotFound, InvalidRequest):
-                return await self._deliver(sender, request)
-            self._senders.pop(known_as, None)
-        sender = await run_in_threadpool(identify, self._database, key, name)
-        if len(self._senders) >= _REMEMBERED_SENDERS:
-            self._senders.clear()
-        self._senders[known_as] = sender
-        return await self._deliver(sender, request)
-
-    async def _deliver(self, sender: Sender, request: Request) -> int:
-        randomizer, body = sender.collection.randomizer, await request.body()
-        most = OWNER_BATCH if sender.client_id else DEVICE_BATCH
-        if len(body) > most * (shape(randomizer)[1] // 4 + 100):  # not worth parsing
-            raise too_many_reports(most)
-        try:
-            batch = check_batch(randomizer, ReportBatch.model_validate_json(body), most)
-        except ValidationError as error:
-            raise invalid(error) from None
-        receipt = sender.receipt("reports", request.headers.get("idempotency-key"))
-        return await self._inbox.deliver(Delivery(sender, batch, receipt))
+    async def admit(self, request: Request) -> None:
+        key, name = presented_key(request), request.path_params["name"]
+        database = request.app.state.database
+        request.state.sender = await run_in_threadpool(_identify, database, key, name)
 
 
 def presented_key(request: Request) -> str:
@@ -100,7 +67,7 @@ def presented_key(request: Request) -> str:
     return key.strip()
 
 
-def identify(database: Database, key: str, name: str) -> Sender:
+def _identify(database: Database, key: str, name: str) -> Sender:
     """The collection that a report key, or its owner's key, may report to."""
     is_device = key.startswith(f"{registry.REPORT_KEY_PREFIX}_")
     caller = None if is_device else authenticate(database, key)
@@ -116,10 +83,11 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     async def sweep() -> None:
         while True:
             with suppress(Unavailable):
-                await asyncio.to_thread(forget_expired_receipts, app.state.database)
+                await asyncio.to_thread(receipts.forget_expired, app.state.database, time.time())
             await asyncio.sleep(_SWEEP_SECONDS)
 
-    app.state.reception = Reception(app.state.database)
+    app.state.inbox = Inbox(app.state.database)
+    app.state.known_senders = KnownSenders(app.state.settings.max_body_size)
     sweeper = asyncio.create_task(sweep())
     yield
     sweeper.cancel()
@@ -128,41 +96,30 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 router = APIRouter(
     prefix="/v1",
     tags=["collections"],
-    route_class=CrossOriginRoute,
+    route_class=DeviceRoute,
+    dependencies=[Security(bearer)],
     lifespan=_lifespan,
     responses=documented(Unauthorized, NotFound, InvalidRequest, Unavailable),
 )
 
 
-@router.post(
-    "/collections/{name}/reports",
-    response_model=Accepted,
-    responses=documented(Conflict, TooLarge, RateLimited),
-    # Described by hand, since FastAPI's handling of parameters would cost more than the commit.
-    openapi_extra={
-        "security": [{bearer.scheme_name: []}],
-        "parameters": [
-            {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}},
-            {
-                "name": "Idempotency-Key",
-                "in": "header",
-                "schema": {"type": "string"},
-                "description": "128 random bits. A retry with them within 24 hours counts once.",
-            },
-        ],
-        "requestBody": {
-            "required": True,
-            "content": {"application/json": {"schema": ReportBatch.model_json_schema()}},
-        },
-    },
-)
-async def add_reports(request: Request) -> Response:
-    """Count a batch of reports, whole or not at all: 100 with the report key, 100,000 as owner."""
-    accepted = await request.app.state.reception.receive(request)
-    return Response(b'{"accepted":%d}' % accepted, media_type="application/json")
+@router.post("/collections/{name}/reports", responses=documented(Conflict, TooLarge, RateLimited))
+async def add_reports(
+    name: Name, body: ReportBatch, request: Request, idempotency_key: IdempotencyKey = None
+) -> Accepted:
+    """Count a batch of reports, whole or not at all: 100 with the report key, 100,000 as owner.
+
+    With the report key, `Idempotency-Key` must be 128 random bits. It expires after 24 hours.
+    """
+    state, sender = request.app.state, request.state.sender
+    state.known_senders.remember(request.scope, sender)
+    batch = check_batch(sender.collection.randomizer, body, sender.largest_batch)
+    delivery = Delivery(sender, batch, sender.receipt("reports", idempotency_key))
+    return Accepted(accepted=await state.inbox.deliver(delivery))
 
 
-@router.get("/collections/{name}/config", dependencies=[Security(bearer)])
-def get_collection_config(name: Name, request: Request, database: DatabaseDep) -> CollectionConfig:
+@router.get("/collections/{name}/config")
+async def get_collection_config(name: Name, request: Request) -> CollectionConfig:
     """All that a device needs. The report key may read it."""
-    return identify(database, presented_key(request), name).collection.config()
+    sender: Sender = request.state.sender
+    return sender.collection.config()

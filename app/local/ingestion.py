@@ -12,18 +12,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import BindParameter, Connection, Select, bindparam, delete, insert, select, update
+from sqlalchemy import BindParameter, Connection, Select, bindparam, select, update
 
 from app.clients.tables import clients
 from app.db.database import Database
 from app.errors import Conflict, InvalidRequest, RateLimited, Unauthorized, VeilstatError
-from app.local import windows
+from app.local import receipts, windows
 from app.local.batches import Batch, sum_batches, too_many_reports
 from app.local.registry import Collection, not_found
-from app.local.tables import collections, report_keys, report_receipts
+from app.local.tables import collections, report_keys
 from app.local.tally import Tally
 
-RECEIPT_SECONDS = 24 * 3600
 _SHORTEST_SHARED_KEY = 22  # 128 bits in Base64
 _LONGEST_KEY = 255
 
@@ -33,8 +32,6 @@ _COLLECTIONS = select(
 ).where(collections.c.id.in_(_SOME))
 _REPORT_KEYS = select(report_keys).where(report_keys.c.key_hash.in_(_SOME))
 _CLIENT_KEYS = select(clients.c.key_hash).where(clients.c.key_hash.in_(_SOME))
-_RECEIPTS = select(report_receipts).where(report_receipts.c.digest.in_(_SOME))
-_KEEP_RECEIPTS = insert(report_receipts)
 _USE_ALLOWANCE = update(report_keys).where(report_keys.c.key_hash == bindparam("key"))
 
 
@@ -44,6 +41,10 @@ class Sender:
     key_hash: str
     client_id: str | None
     """None for a device, which has the report key."""
+
+    @property
+    def largest_batch(self) -> int:
+        return 100_000 if self.client_id else 100
 
     def receipt(self, route: str, idempotency_key: str | None) -> bytes | None:
         """What a retry is known by. It is the same for every report key of the collection."""
@@ -83,11 +84,6 @@ def ingest(database: Database, deliveries: Sequence[Delivery]) -> list[int | Vei
     return outcomes
 
 
-def forget_expired_receipts(database: Database) -> None:
-    with database.write() as connection:
-        connection.execute(delete(report_receipts).where(report_receipts.c.expires <= time.time()))
-
-
 class _Intake:
     def __init__(self, connection: Connection, deliveries: Sequence[Delivery]) -> None:
         def fetch(statement: Select[*tuple[Any, ...]], keys: set[Any]) -> dict[Any, Any]:
@@ -104,11 +100,7 @@ class _Intake:
             for key_hash, key in keys.items()
             if key.expires_at is None or key.expires_at.timestamp() > self._now
         }
-        receipts = fetch(_RECEIPTS, {d.receipt for d in deliveries if d.receipt})
-        self._expired = [digest for digest, row in receipts.items() if row.expires <= self._now]
-        self._receipts: dict[bytes | None, int] = {
-            digest: row.accepted for digest, row in receipts.items() if row.expires > self._now
-        }
+        self._accepted = receipts.find(connection, [d.receipt for d in deliveries], self._now)
         self._admitted: dict[tuple[str, int], list[Delivery]] = defaultdict(list)
 
     def admit(self, delivery: Delivery) -> int:
@@ -118,15 +110,15 @@ class _Intake:
             raise Unauthorized("The key is not known. It may have been rotated or revoked.")
         if collection.id not in self._collections:
             raise not_found(collection.name)
-        if delivery.receipt in self._receipts:
-            return self._receipts[delivery.receipt]
+        if delivery.receipt in self._accepted:
+            return self._accepted[delivery.receipt]
         _, closed, reports_per_minute = self._collections[collection.id]
         if closed:
             raise Conflict(f"The collection {collection.name!r} is closed and takes no reports.")
         if not sender.client_id:
             self._use_allowance(sender.key_hash, reports, reports_per_minute)
         if delivery.receipt:
-            self._receipts[delivery.receipt] = reports
+            self._accepted[delivery.receipt] = reports
         window = collection.window_of(self._now if delivery.at is None else delivery.at)
         self._admitted[collection.id, window].append(delivery)
         return reports
@@ -146,7 +138,6 @@ class _Intake:
     def store(self) -> None:
         if not self._admitted:
             return
-        execute = self._connection.execute
         for (_, window), deliveries in self._admitted.items():
             collection = deliveries[0].sender.collection
             contents = [delivery.content for delivery in deliveries]
@@ -155,15 +146,11 @@ class _Intake:
             if tally.reports:
                 windows.add(self._connection, collection, window, tally)
         for key_hash, busy_until in self._busy_until.items():
-            execute(_USE_ALLOWANCE, {"key": key_hash, "busy_until": busy_until})
-        if self._expired:
-            execute(delete(report_receipts).where(report_receipts.c.digest.in_(self._expired)))
-        expires = math.ceil((self._now + RECEIPT_SECONDS) / 60) * 60
-        receipts = [
-            {"digest": delivery.receipt, "accepted": delivery.content.reports, "expires": expires}
+            self._connection.execute(_USE_ALLOWANCE, {"key": key_hash, "busy_until": busy_until})
+        kept = {
+            delivery.receipt: delivery.content.reports
             for deliveries in self._admitted.values()
             for delivery in deliveries
             if delivery.receipt
-        ]
-        if receipts:
-            execute(_KEEP_RECEIPTS, receipts)
+        }
+        receipts.keep(self._connection, kept, self._now)

@@ -58,5 +58,4 @@ report_receipts = Table(
     Column("digest", LargeBinary, primary_key=True),  # of collection, sender and idempotency key
     Column("accepted", BigInteger, nullable=False),
     Column("expires", BigInteger, nullable=False, index=True),  # Unix time, in whole minutes
-    sqlite_with_rowid=False,
 )

@@ -41,7 +41,6 @@ def upgrade() -> None:
         sa.Column("digest", sa.LargeBinary, primary_key=True),
         sa.Column("accepted", sa.BigInteger, nullable=False),
         sa.Column("expires", sa.BigInteger, nullable=False),
-        sqlite_with_rowid=False,
     )
     op.create_index("ix_report_receipts_expires", "report_receipts", ["expires"])
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from app.local.candidates import hash_candidates
-from app.local.decoding import bloom_matrix
+from app.local.decoding import RapporDecoder, bloom_matrix, decode_dictionary
 from app.local.tally import Tally
-from veilstat_client.randomizers import Rappor
+from veilstat_client.randomizers import Dictionary, Rappor
 
 PAPER = Rappor(k=128, h=2, m=16, p=0.5, q=0.75, f=0.5)
 
@@ -45,3 +45,26 @@ def rappor_tally(rappor, values, shares, devices, random, windows=1):
     ones = random.binomial(windows * kept, rappor.q)
     ones += random.binomial(windows * (sizes - kept), rappor.p)
     return Tally(np.hstack([windows * sizes, ones]))
+
+
+def trials(randomizer, shares, runs, *, devices=10**6, windows=1, repeats=None, listed=slice(None)):
+    random, repeats = np.random.default_rng(2027), repeats or windows
+    if isinstance(randomizer, Dictionary):
+        tallies = (
+            dictionary_tally(randomizer, shares, devices, random, windows) for _ in range(runs)
+        )
+        return [decode_dictionary(randomizer, tally, repeats) for tally in tallies]
+    values = names(len(shares))
+    decoder = RapporDecoder(randomizer, hash_candidates(randomizer, values[listed]))
+    return [
+        decoder.decode(rappor_tally(randomizer, values, shares, devices, random, windows), repeats)
+        for _ in range(runs)
+    ]
+
+
+def coverage(results, shares):
+    return np.mean([(one.low <= shares) & (shares <= one.high) for one in results])
+
+
+def l1_error(results, shares):
+    return np.mean([np.abs(one.shares - shares).sum() for one in results])

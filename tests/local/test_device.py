@@ -57,7 +57,9 @@ class Relay(BaseHTTPRequestHandler):
         link = self.server
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {
-            h: self.headers[h] for h in ("Authorization", "Idempotency-Key") if h in self.headers
+            h: self.headers[h]
+            for h in ("Authorization", "Idempotency-Key", "Content-Type")
+            if h in self.headers
         }
         reply = link.http.request(self.command, self.path, content=body, headers=headers)
         status, content = reply.status_code, reply.content
