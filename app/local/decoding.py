@@ -68,7 +68,10 @@ class RapporDecoder:
         estimates, total = solution.estimates, solution.estimates.sum(keepdims=True)
         errors = np.sqrt(solution.errors**2 + shared * _bernoulli_variance(estimates))
         total_error = np.sqrt(solution.total_error**2 + shared * _bernoulli_variance(total))
-        return _apportion(replace(solution, errors=errors), _remainder(1 - total, total_error))
+        unexplained = _remainder(1 - total, total_error)
+        if not solution.notices_others:
+            unexplained = replace(unexplained, high=1)
+        return _apportion(replace(solution, errors=errors), unexplained)
 
     def _solve(self, tally: Tally, repeats: float) -> regression.Solution:
         rappor = tally.as_sent(self._rappor)
@@ -131,7 +134,7 @@ def _apportion(solution: regression.Solution, unexplained: Remainder) -> Decoded
     estimates = np.bincount(groups, solution.estimates).astype(float)
     errors = np.bincount(groups, np.nan_to_num(solution.errors, posinf=0)).astype(float)
     errors[errors == 0] = 1e3  # a filter that looks just like the background
-    whole = _summarize(estimates, errors, total=1 - unexplained.share)
+    whole = _summarize(estimates, errors, 1 - unexplained.share, solution.skewness)
     alone = sizes[groups] == 1
     return Decoded(
         shares=(whole.shares / sizes)[groups],
@@ -143,11 +146,11 @@ def _apportion(solution: regression.Solution, unexplained: Remainder) -> Decoded
     )
 
 
-def _summarize(estimates: Floats, errors: Floats, total: float) -> Decoded:
+def _summarize(estimates: Floats, errors: Floats, total: float, skewness: float = 0) -> Decoded:
     """Shrinkage gives the shares alone; an interval is only ever widened, to hold its share."""
     shares = shrink(estimates, errors, total)
     low, high = intervals(estimates, errors)
-    detected = detections(estimates, errors)
+    detected = detections(estimates, errors, skewness)
     return Decoded(shares, np.minimum(low, shares), np.maximum(high, shares), detected)
 
 

@@ -118,7 +118,7 @@ def report_variance(randomizer: Randomizer, share: float, size: int) -> float:
         return rate * (1 - rate) / (present - absent) ** 2
     filled = 1 - (1 - 1 / randomizer.k) ** randomizer.h
     rate = absent + (present - absent) * (share + (1 - share) * filled)
-    bits = randomizer.k * filled * (1 - filled)
+    bits = randomizer.k * filled * (1 - filled) or 1
     crowding = 1 - min(size / (randomizer.k * randomizer.m), 1 / 4)
     noise = rate * (1 - rate) / (present - absent) ** 2 / bits / crowding
     return noise + share * (1 - share) * (1 - 1 / randomizer.h)

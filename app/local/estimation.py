@@ -1,5 +1,6 @@
 """Decodes a range of a collection's windows, as a whole or step by step."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -13,11 +14,12 @@ from app.local.candidates import hash_candidates
 from app.local.decoding import Decoded, RapporDecoder, decode_dictionary, most_repeats
 from app.local.registry import Collection
 from app.local.schemas import Estimate, EstimateOptions, Estimates, Series, SeriesRequest, Share
-from app.local.tally import Counts, Tally
+from app.local.tally import Counts, Tally, shape
 from veilstat_client.randomizers import Dictionary
 
 _MAX_POINTS = 2000
-_MAX_SERIES_ESTIMATES = 200_000
+_MAX_ESTIMATES = 200_000
+_MAX_COUNTERS = 2**23
 
 
 class Estimator:
@@ -58,7 +60,8 @@ class Estimator:
         def step_of(window: int) -> int:
             return (window - origin) // (request.step * collection.window_seconds)
 
-        most = min(_MAX_POINTS, _MAX_SERIES_ESTIMATES // len(self._values))
+        counters = math.prod(shape(collection.randomizer))
+        most = min(_MAX_POINTS, _MAX_ESTIMATES // len(self._values), _MAX_COUNTERS // counters)
         if len(set(map(step_of, starts))) > most:
             raise TooLarge(
                 f"A series of these values may have {most:,} points. Raise step, or narrow the "

@@ -1,5 +1,6 @@
 """Reads the CSV files of Google's RAPPOR: params, reports, counts and map."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -106,10 +107,10 @@ class GoogleFile:
             except InvalidRequest as fault:
                 shape = ", ".join(types) if has_header else f"{len(types)} of them and no header"
                 detail = f"This is not a {kind} file for this collection (columns: {shape})."
-                raise InvalidRequest(f"{detail} {fault.detail}", field="file") from None
+                raise InvalidRequest(f"{detail} {_cause(fault)}", field="file") from None
             if not table.rows:
                 raise InvalidRequest(f"The {kind} file has no rows.", field="file")
-            names = [column.name for column in table.columns]
+            names = [column.name.lower() for column in table.columns]
             columns = ", ".join(storage_name(names.index(name)) for name in types)
             memory = settings.upload_memory
             with connect(directories=[work], spill_dir=work, memory_bytes=memory) as connection:
@@ -117,6 +118,12 @@ class GoogleFile:
                 wanted = connection.sql(f"FROM upload.{ROWS_TABLE}").select(columns)
                 for part in wanted.to_arrow_reader(rows):
                     yield part.rename_columns(list(types))
+
+
+def _cause(fault: InvalidRequest) -> str:
+    """The reader's message without its advice on datasets and options, which are not to be had."""
+    cause, *advice = re.split(r"(?<=\.) (?=[A-Z])", fault.detail)
+    return " ".join([cause, *(text for text in advice if not re.search("option|dataset", text))])
 
 
 def _integers(table: pa.Table) -> Counts:

@@ -43,9 +43,12 @@ def _acceptance_belt() -> tuple[Floats, Floats, Floats]:
     return means, least, means + reach
 
 
-def detections(estimates: Floats, errors: Floats) -> NDArray[np.bool_]:
+def detections(estimates: Floats, errors: Floats, skewness: float = 0) -> NDArray[np.bool_]:
     """The shares that are above zero, by Benjamini and Hochberg's (1995) step-up rule."""
-    p_values = ndtr(-estimates / errors)
+    z = estimates / errors
+    if skewness > 1e-6:  # the tail of a gamma law, by Wilson and Hilferty's cube root
+        z = 6 / skewness * (np.cbrt(1 + skewness * z / 2) - 1) + skewness / 6
+    p_values = ndtr(-z)
     ordered = np.sort(p_values)
     passing = ordered <= FALSE_DISCOVERY_RATE * np.arange(1, len(ordered) + 1) / len(ordered)
     return np.asarray(p_values <= ordered[passing].max(initial=-1))

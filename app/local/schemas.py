@@ -19,7 +19,7 @@ Time = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.rep
 class RapporOptions(RequestBody):
     """Give `p`, `q` and `f`, or leave `f` out and give the collection an `epsilon`."""
 
-    k: int = Field(default=128, ge=2, le=MAX_BITS)
+    k: int = Field(default=128, ge=1, le=MAX_BITS)
     """Bits in the Bloom filter."""
     h: int = Field(default=1, ge=1, le=16)
     """Hash functions: up to 16 in the `python` dialect, and 8 in `java`."""

@@ -5,6 +5,7 @@ The distribution of shares is learnt from the estimates themselves, as a mixture
 """
 
 import numpy as np
+from scipy.ndimage import convolve1d
 from scipy.special import ndtr
 
 from app.local.tally import Floats
@@ -43,11 +44,11 @@ def _prior(estimates: Floats, errors: Floats) -> tuple[Floats, Floats]:
     z, scale = (estimates / errors)[:, None], errors[:, None]
     likelihood = (ndtr(z - starts / scale) - ndtr(z - ends / scale)) / widths + _TINY
     weights = np.full(len(ends), 1 / len(ends))
+    smoothing = convolve1d(np.eye(len(ends)), _SMOOTHING, mode="nearest")
     for _ in range(_EM_ROUNDS):
         members = weights * ((1 / (likelihood @ weights)) @ likelihood)
         # Against overfitting: one imagined value spread over all scales, and a little smoothing.
-        weights = (members + 1 / len(ends)) / (len(estimates) + 1)
-        weights = np.convolve(np.pad(weights, 1, "edge"), _SMOOTHING, "valid")
+        weights = smoothing @ (members + 1 / len(ends)) / (len(estimates) + 1)
     knots = np.union1d(starts, ends)
     masses = ((knots[:, None] - starts) / widths).clip(0, 1)
     return knots, masses @ weights
