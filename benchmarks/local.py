@@ -1,0 +1,168 @@
+"""Local DP: ingestion beside a bare FastAPI route, decoding beside pure-ldp, and accuracy."""
+
+import json
+import re
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+
+import httpx
+import numpy as np
+
+from app.local.simulation import Crowd, zipf_shares
+from benchmarks.harness import ROOT, main, python_peer, report, run_peer, running_service, seconds
+from tests.local.populations import (
+    PAPER,
+    coverage,
+    l1_error,
+    names,
+    one_time_rappor,
+    rappor_tally,
+    sparse_shares,
+    trials,
+)
+from tests.support.service import free_port, unique_name
+from veilstat_client.randomizers import Dictionary
+
+PEER_SCRIPTS = ROOT / "benchmarks" / "peers"
+ROUNDS, ROUND_SECONDS, CONNECTIONS = 3, 3, 64
+RR = Dictionary("rr", 1, names(100))
+
+# Every request has an idempotency key of its own. The bare route gets the same requests.
+WRK_SCRIPT = """
+wrk.method = "POST"
+wrk.body = [==[%(body)s]==]
+wrk.headers["Authorization"] = "Bearer %(key)s"
+wrk.headers["Content-Type"] = "application/json"
+local sent = 0
+request = function()
+  sent = sent + 1
+  wrk.headers["Idempotency-Key"] = string.format("%(run)s%%020d", sent)
+  return wrk.format()
+end
+"""
+
+
+def ingestion():
+    with running_service(job_workers=0) as service, _bare_route() as bare_url:
+        for label, randomizer in (("Randomized response", RR), ("RAPPOR", PAPER)):
+            created = _create(service, randomizer)
+            url = f"{service.url}/v1/collections/{created['name']}/reports"
+            crowd = Crowd(randomizer, RR.values, seed=0)
+            one, many = (json.dumps(next(crowd.batches(size))) for size in (1, 100_000))
+            rates = [
+                [_wrk(service, target, created["report_key"], one) for target in (bare_url, url)]
+                for _ in range(ROUNDS)
+            ]
+            bare, single = map(statistics.median, zip(*rates, strict=True))
+            measured = f"{single:,.0f}/s, bare route {bare:,.0f}/s: {single / bare:.2f}x"
+            report(f"{label}, single reports", measured, "at least 0.5x", single >= bare / 2)
+
+            def send(url=url, many=many):
+                headers = {"Idempotency-Key": unique_name("n"), "Content-Type": "application/json"}
+                service.admin.http.post(url, content=many, headers=headers).raise_for_status()
+
+            rate = 100_000 / seconds(send, repeats=9)
+            measured = f"{rate:,.0f} reports/s: {rate / bare:,.0f}x"
+            report(f"{label}, batches of 100,000", measured, "at least 100x", rate >= 100 * bare)
+
+
+def decoding():
+    rappor = one_time_rappor(3)
+    # Later versions of xxhash refuse the text that pure-ldp hashes.
+    python = python_peer("pure_ldp", "pure-ldp==1.2.0", "xxhash<4", "scikit-learn", "statsmodels")
+    peer = run_peer(python, PEER_SCRIPTS / "pure_ldp_rappor.py", rappor.f, 1000)
+    report("pure-ldp, 1,000 candidates", f"{peer['seconds']:.2f} s, L1 error {peer['l1']:.3f}")
+    with running_service(job_workers=0) as service:
+        for size in (1000, 10_000):
+            name, values, shares = _create(service, rappor)["name"], names(size), zipf_shares(size)
+            tally = rappor_tally(rappor, values, shares, 10**6, np.random.default_rng(0))
+            np.savetxt(file := service.folder / "counts.csv", tally.counts, "%d", ",")
+            service.admin.collections.import_reports(name, file, kind="counts", client="veilstat")
+
+            def decode(name=name, values=values):
+                return service.admin.collections.estimates(name, candidates=values)["estimates"]
+
+            took, error = seconds(decode), np.abs([e["share"] for e in decode()] - shares).sum()
+            what, measured = f"Veilstat, {size:,} candidates", f"{took:.2f} s, L1 error {error:.3f}"
+            if size == 1000:
+                gain = peer["seconds"] / took
+                report(what, f"{measured}: {gain:.0f}x", "10x faster", gain >= 10)
+            else:
+                report(what, measured)
+
+
+def accuracy():
+    """Means over simulated populations of a million, with the decoder called directly."""
+    targets = {("RAPPOR", 100, 1): 0.17, ("RAPPOR", 1000, 3): 0.29, ("rr", 100, 1): 0.27}
+    for mechanism in ("RAPPOR", "rr", "oue"):
+        for size, epsilon in ((100, 1), (100, 3), (1000, 1), (1000, 3)):
+            randomizer = one_time_rappor(epsilon)
+            if mechanism != "RAPPOR":
+                randomizer = Dictionary(mechanism, epsilon, names(size))
+            shares = zipf_shares(size)
+            results = trials(randomizer, shares, 200 if size == 100 else 40)
+            most = targets.get((mechanism, size, epsilon), np.inf)
+            _report_accuracy(
+                f"{mechanism}, Zipf, {size:,} values, epsilon {epsilon}", results, shares, most
+            )
+
+    shares = sparse_shares()
+    results = trials(PAPER, shares, 200)
+    _report_accuracy("RAPPOR, Sparse", results, shares)
+    detected = np.array([one.detected for one in results])
+    found, false = detected.sum(axis=1).mean(), detected[:, shares == 0].sum() / detected.sum()
+    measured, met = f"{found:.1f} detected, {false:.1%} false", found >= 42 and false <= 0.05
+    report("RAPPOR, Sparse", measured, "42 or more, 5% at most", met)
+
+    shares = zipf_shares(100)
+    for label, randomizer in (("RAPPOR", PAPER), ("rr", RR)):
+        results = trials(randomizer, shares, 100, devices=10**5, windows=30)
+        _report_accuracy(f"{label}, the same 100,000 devices in 30 windows", results, shares)
+    results = trials(one_time_rappor(3), shares, 100, listed=slice(1, None, 2))
+    _report_accuracy("RAPPOR, every other value not a candidate", results, shares[1::2])
+
+
+def _report_accuracy(what, results, shares, most=np.inf):
+    error, covered = l1_error(results, shares), coverage(results, shares)
+    target = "93 to 98%" if most == np.inf else f"{most}; 93 to 98%"
+    met = error <= most and 0.93 <= covered <= 0.98
+    report(what, f"L1 error {error:.3f}, coverage {covered:.1%}", target, met)
+
+
+def _create(service, randomizer):
+    design = asdict(randomizer) if randomizer is RR else {"rappor": asdict(randomizer)}
+    return service.admin.collections.create(unique_name("poll"), **design)
+
+
+@contextmanager
+def _bare_route():
+    url = f"http://127.0.0.1:{(port := free_port())}/"
+    with subprocess.Popen([sys.executable, PEER_SCRIPTS / "bare_fastapi.py", str(port)]) as server:
+        try:
+            for _ in range(600):
+                with suppress(httpx.TransportError):
+                    httpx.post(url)
+                    break
+                time.sleep(0.1)
+            yield url
+        finally:
+            server.terminate()
+
+
+def _wrk(service, url, key, body):
+    """Requests a second."""
+    script = service.folder / "reports.lua"
+    script.write_text(WRK_SCRIPT % {"body": body, "key": key, "run": unique_name("run")})
+    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{ROUND_SECONDS}s", "-s", script, url]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    if "Non-2xx" in output or "Socket errors" in output:
+        raise RuntimeError(f"Some requests failed:\n{output}")
+    return float(re.search(r"Requests/sec:\s+(\S+)", output)[1])
+
+
+if __name__ == "__main__":
+    main(ingestion, decoding, accuracy)
