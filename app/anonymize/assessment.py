@@ -35,7 +35,7 @@ def assess(
             weighted = released.append_column(weight, draft.table[weight])
         before = class_risk(source.table, keys, recipe.secrets(), source.units, weight)
         after = class_risk(weighted, keys, recipe.secrets(), units, weight)
-        risk = after.global_risk
+        risk = after.match_rate
         shown = [name for name in keys if name in released.column_names]
         if {*shown} & {*recipe.changed(Effect.PERTURBS)}:
             replaced = {
@@ -122,6 +122,7 @@ def class_risk(
         sample_uniques=classes.people_in(classes.sizes == 1),
         expected_reidentifications=risks.sum(),
         global_risk=risks.sum() / classes.people,
+        match_rate=classes.worst_by_person(1 / classes.sizes).sum() / classes.people,
         sensitive=disclosures,
     )
 
@@ -141,7 +142,7 @@ def _step_guarantees(
             class_risk(released, keys, sensitive, units),
             f"step {position + 1} ({step.method})",
         )
-        yield from check_target(target, keys, risk, risk.global_risk, source)
+        yield from check_target(target, keys, risk, risk.match_rate, source)
 
 
 def check_target(

@@ -1,6 +1,7 @@
 """A column's generalisation hierarchy: the one that was given, or one that suits its values."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -87,7 +88,7 @@ def _given(name: str, values: pa.Array, rows: specs.HierarchyRows) -> list[pa.Ar
                 return Decimal(text).normalize()
         if text and not pa.types.is_string(values.type):
             return text.strip().lower().replace("t", " ")
-        return (text or "").strip()
+        return unicodedata.normalize("NFC", text or "").strip()
 
     parents: dict[object, list[str]] = {}
     for value, *cells in rows:

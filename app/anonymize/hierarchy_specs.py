@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Discriminator, Field, PositiveFloat, PositiveInt, Tag
 
 from app.api.schemas import RequestBody
 
@@ -63,4 +63,7 @@ def _spelt_out(cell: object) -> object:
 
 _Label = Annotated[str | None, BeforeValidator(_spelt_out)]
 HierarchyRows = list[Annotated[list[_Label], Field(min_length=1, max_length=MAX_LEVELS + 1)]]
-HierarchySpec = HierarchyRows | AutomaticHierarchy
+HierarchySpec = Annotated[
+    Annotated[HierarchyRows, Tag("rows")] | Annotated[AutomaticHierarchy, Tag("automatic")],
+    Discriminator(lambda spec: "rows" if isinstance(spec, list) else "automatic"),
+]

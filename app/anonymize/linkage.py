@@ -57,7 +57,7 @@ class _File:
             copies, starts = records.counts(), records.codes[targets]
             ends = starts + 1
         else:
-            copies, owners = np.ones(records.size), units.codes[first]
+            copies, owners = np.ones(records.size, dtype=np.intp), units.codes[first]
             starts, ends = (owners.searchsorted(units.codes[targets] + step) for step in (0, 1))
         order = np.argsort(place)
         theirs = [place[start:end] for start, end in zip(starts, ends, strict=True)]

@@ -24,7 +24,7 @@ class Target(Diversity):
     k: GroupSize | None = None
     """The fewest people who may share their quasi-identifiers."""
     risk: float | None = Field(None, gt=0, le=1)
-    """The greatest share of people that an intruder may be expected to re-identify."""
+    """The greatest share re-identified by an intruder who knows who is in the file."""
 
 
 class RecipeOptions(RequestBody):

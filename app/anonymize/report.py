@@ -208,9 +208,7 @@ def search_report(request: SearchRequest, result: SearchResult) -> Report:
         [*sections, _LIMITS],
         f"{result.dataset}, version {result.version}",
         [
-            KeyFigure(
-                percent(result.risk_before.global_risk), "re-identified in the data as it is"
-            ),
+            KeyFigure(percent(result.risk_before.match_rate), "re-identified in the data as it is"),
             KeyFigure(str(len(result.candidates)), "candidates scored"),
             KeyFigure(str(sum(one.meets_target for one in result.candidates)), "meet the target"),
         ],

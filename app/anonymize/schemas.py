@@ -30,7 +30,9 @@ class ClassRisk(ResponseBody):
     expected_reidentifications: float
     """The sum of people's risks."""
     global_risk: float
-    """That sum as a share of the people."""
+    """That sum as a share of the people. With weights, it allows for those not in the file."""
+    match_rate: float
+    """The share re-identified by an intruder who knows that the person is in the file."""
     sensitive: dict[str, SensitiveRisk]
     """By sensitive column."""
 
@@ -80,7 +82,7 @@ class Assessment(ResponseBody):
     k: int | None
     """The released file's k on them; null if there are none."""
     risk: float | None
-    """The share of people re-identified: by linkage if keys were perturbed, else by class size."""
+    """The rate of `linkage` if there is one, and otherwise the released file's `match_rate`."""
     risk_before: ClassRisk | None
     """In the dataset."""
     risk_after: ClassRisk | None

@@ -1,22 +1,20 @@
 """`veilstat anonymize`"""
 
-import csv
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from app.cli.anonymize_files import read_hierarchies, read_recipe
+from app.cli.anonymize_saved import keys, read_recipe, recipes, step_hierarchies
+from app.cli.columns import Hierarchies, listed
 from app.cli.common import (
     AsJson,
     DatasetName,
-    Yes,
     cell,
     connect,
     console,
     errors,
     print_fields,
-    print_json,
     print_table,
     read_json,
     show,
@@ -30,8 +28,6 @@ from veilstat_client.transport import Json, given
 commands = typer.Typer(
     name="anonymize", help="Anonymise a dataset's records.", no_args_is_help=True
 )
-recipes = typer.Typer(name="recipes", help="Saved recipes.", no_args_is_help=True)
-keys = typer.Typer(name="keys", help="Keys of pseudonyms and encryption.", no_args_is_help=True)
 commands.add_typer(recipes)
 commands.add_typer(keys)
 
@@ -45,10 +41,6 @@ Sensitive = Annotated[list[str] | None, typer.Option(help=f"Columns for l and t.
 K = Annotated[int | None, typer.Option("--k", "-k", help="The fewest people in a class.")]
 L = Annotated[float | None, typer.Option("--l", help="The fewest sensitive values in a class.")]
 T = Annotated[float | None, typer.Option("--t", help="The greatest distance from the whole.")]
-Hierarchies = Annotated[
-    Path | None,
-    typer.Option(exists=True, file_okay=False, help="A folder with COLUMN.csv for some columns."),
-]
 Version = Annotated[int | None, typer.Option(help="By default, the latest.")]
 FullUtility = Annotated[bool, typer.Option("--utility", help="Add the whole utility report.")]
 _CHOICE = "A candidate's number, or `best`."
@@ -74,8 +66,8 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run a recipe or, given -q and -k instead, reach k by local recoding."""
-    body = given(keep=_names(keep), utility="full" if utility else None, version=version)
-    columns, secrets = _names(quasi_identifiers), _names(sensitive)
+    body = given(keep=listed(keep), utility="full" if utility else None, version=version)
+    columns, secrets = listed(quasi_identifiers), listed(sensitive)
     target = given(k=k, l=diversity, t=closeness)
     if recipe is not None:
         saved = not Path(recipe).is_file() and recipe.isidentifier()
@@ -85,7 +77,7 @@ def run(
         body |= given(quasi_identifiers=columns, sensitive=secrets, target=target or None)
     elif columns and k:
         step = given(method="k_anonymize", columns=columns, sensitive=secrets, **target)
-        body["steps"] = [step | {"hierarchies": read_hierarchies(hierarchies, columns)}]
+        body["steps"] = [step | {"hierarchies": step_hierarchies(hierarchies, columns)}]
     else:
         raise typer.BadParameter("Give a recipe, or both -q and -k.")
     _fetch_release(connect(context).anonymization.run(dataset, **body), out, as_json)
@@ -116,7 +108,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Show the choices between risk and usefulness for a target."""
-    columns, target = _names(quasi_identifiers), given(k=k, l=diversity, t=closeness, risk=risk)
+    columns, target = listed(quasi_identifiers), given(k=k, l=diversity, t=closeness, risk=risk)
     if not columns or not target:
         raise typer.BadParameter("Give -q, and a target such as -k 5 or --risk 0.05.")
     number, client = None if pick is None else _choice(pick), connect(context)
@@ -124,10 +116,10 @@ def search(
         dataset,
         columns,
         target=target,
-        sensitive=_names(sensitive),
-        keep=_names(keep),
+        sensitive=listed(sensitive),
+        keep=listed(keep),
         weight=weight,
-        hierarchies=read_hierarchies(hierarchies, columns),
+        hierarchies=step_hierarchies(hierarchies, columns),
         grid=read_json(grid) if grid else None,
         loss=loss,
         version=version,
@@ -180,77 +172,6 @@ def reverse(
             dataset, values, key=masking_key, alphabet=alphabet, tweak=tweak
         )
     show([{"released": a, "original": b} for a, b in zip(values, originals, strict=True)], as_json)
-
-
-@recipes.command("save")
-def save_recipe(
-    context: typer.Context,
-    name: str,
-    file: Path,
-    hierarchies: Hierarchies = None,
-    as_json: AsJson = False,
-) -> None:
-    """Save a recipe from a JSON file."""
-    recipe = {"steps": []} | read_recipe(file, hierarchies)
-    saved = connect(context).anonymization.save_recipe(name, **recipe)
-    show(saved if as_json else {"saved": name}, as_json)
-
-
-@recipes.command("list")
-def list_recipes(context: typer.Context, as_json: AsJson = False) -> None:
-    """List your recipes."""
-    show(connect(context).anonymization.recipes(), as_json)
-
-
-@recipes.command("show")
-def show_recipe(context: typer.Context, name: str, as_json: AsJson = False) -> None:
-    """Print a recipe as `run` and `save` read it."""
-    saved = connect(context).anonymization.recipe(name)
-    print_json(saved if as_json else saved["recipe"])
-
-
-@recipes.command("delete")
-def delete_recipe(context: typer.Context, name: str, as_json: AsJson = False) -> None:
-    """Delete a recipe."""
-    deleted = connect(context).anonymization.delete_recipe(name)
-    show(deleted if as_json else {"deleted": name}, as_json)
-
-
-@keys.command("create")
-def create_key(
-    context: typer.Context,
-    name: str,
-    secret_file: Annotated[
-        typer.FileText | None, typer.Option(help="Import a secret in hexadecimal; - reads stdin.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Make or import a key."""
-    try:
-        secret = bytes.fromhex(secret_file.read()) if secret_file else None
-    except ValueError:
-        raise typer.BadParameter("The secret must be written in hexadecimal.") from None
-    show(connect(context).anonymization.create_key(name, secret=secret), as_json)
-
-
-@keys.command("list")
-def list_keys(context: typer.Context, as_json: AsJson = False) -> None:
-    """List the names of your keys."""
-    show(connect(context).anonymization.keys(), as_json)
-
-
-@keys.command("delete")
-def delete_key(
-    context: typer.Context, name: str, yes: Yes = False, as_json: AsJson = False
-) -> None:
-    """Destroy a key."""
-    if not yes:
-        typer.confirm(f"What {name} made can then never be reversed. Destroy it?", abort=True)
-    show(connect(context).anonymization.delete_key(name), as_json)
-
-
-def _names(options: list[str] | None) -> list[str] | None:
-    return [name.strip() for text in options or () for name in next(csv.reader([text]), ())] or None
 
 
 def _choice(text: str) -> int | Literal["best"]:
@@ -313,7 +234,7 @@ def _print_release(result: Json) -> None:
     fields = {"rows": result["rows"], "columns": ", ".join(result["columns"])}
     if before := result["risk_before"]:
         fields["k"] = f"{result['k']} (was {before['k']})"
-        fields["risk"] = f"{percent(result['risk'])} (was {percent(before['global_risk'])})"
+        fields["risk"] = f"{percent(result['risk'])} (was {percent(before['match_rate'])})"
     print_fields(fields | {"information loss": percent(result["information_loss"])})
     for note in result["notes"]:
         console.print(cell(note))

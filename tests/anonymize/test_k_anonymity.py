@@ -78,6 +78,12 @@ def test_an_outlier_borrows_no_more_rows_than_it_needs(run, k):
     assert done.result.suppressed_cells == k
 
 
+def test_an_outlier_among_large_classes_of_a_wide_table_takes_few_rows_with_it(run):
+    names = [f"c{number}" for number in range(13)]
+    table = dict.fromkeys(names, np.append(np.arange(40).repeat(50), -1))
+    assert run(table, suppress(names, 3)).result.suppressed_cells <= 2 * 3 * len(names)
+
+
 def test_suppressing_every_cell_has_a_defined_result(run):
     done = run({"a": [1, 2, 3], "b": ["x", "y", "z"]}, suppress(["a", "b"], 3), utility="full")
     assert (done.result.k, done.result.information_loss) == (3, 1)
@@ -185,6 +191,7 @@ def test_a_missing_cell_is_a_value_under_the_root(run):
     ("values", "hierarchy", "level", "labels"),
     [
         ([17.0, 2.5], [["17", "old"], ["2.50", "young"]], 1, ["old", "young"]),
+        (["B\u00e4cker"], [["Ba\u0308cker ", "food"]], 1, ["food"]),
         ([True, False], [["True", "yes"], [False, "no"]], 1, ["yes", "no"]),
         ([17, 20, -3, 90], None, 1, ["[15, 20)", "[20, 25)", "[-5, 0)", "[90, 95)"]),
         ([0.3, np.inf], {"kind": "intervals", "widths": [0.1]}, 1, ["[0.3, 0.4)", "*"]),

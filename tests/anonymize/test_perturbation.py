@@ -173,6 +173,13 @@ def test_sampling_keeps_households_whole_and_the_population_total(run):
     assert done.numbers("w").sum() == 6000
 
 
+def test_weights_lower_the_expected_reidentifications_but_not_the_match_rate(run):
+    table = {"x": [1, 1, 2, 2], "w": [100] * 4}
+    result = run(table, step("suppress", "x", k=2), weight="w").result
+    assert result.risk == 0.5
+    assert result.risk_after.global_risk < 0.01
+
+
 def test_sampling_does_not_always_take_those_alone_in_their_stratum(run):
     done = run({"x": np.arange(400)}, {"method": "sample", "fraction": 0.25, "within": ["x"]})
     assert 45 < len(done.rows) < 160

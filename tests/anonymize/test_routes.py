@@ -209,6 +209,22 @@ def test_a_grid_over_the_limit_is_refused(curator, dataset):
         curator.anonymization.search(dataset, KEYS, target={"k": 2}, grid=grid)
 
 
+def test_the_command_line_runs_a_saved_recipe_and_sets_private_files_apart(
+    curator, dataset, tmp_path
+):
+    (tmp_path / "recipe.json").write_text(
+        '{"steps": [{"method": "tokenize", "columns": ["name"]}]}'
+    )
+    curator.cli("anonymize", "recipes", "save", "tokens", "recipe.json", cwd=tmp_path)
+    curator.cli("anonymize", "run", dataset, "tokens", "--keep", "age", "-o", "out", cwd=tmp_path)
+    assert {file.name for file in (tmp_path / "out").iterdir()} == {
+        "data.csv",
+        "report.html",
+        "private",
+    }
+    assert list(rows_of((tmp_path / "out/data.csv").read_bytes())[0]) == ["name", "age"]
+
+
 def test_the_command_line_goes_from_a_search_to_a_file(curator, dataset, tmp_path):
     rows = [f"{job};{'häufig, sehr' if job in 'abc' else 'selten'};*\r\n" for job in "abcdef"]
     (tmp_path / "job.csv").write_bytes("".join(rows).encode("utf-16"))

@@ -7,10 +7,14 @@ from typing import Self
 import numpy as np
 
 from app.anonymize.cells import run_starts
-from app.anonymize.kanonymity.lattice import Lattice
-from app.risk.coding import Flags, Floats, Integers
+from app.anonymize.kanonymity.lattice import Lattice, Tree
+from app.risk.coding import Flags, Floats, Integers, sum_by
 
-_CELLS_PER_BATCH = 60_000
+# A cell is one record at one node. Wide tables would otherwise visit hundreds of millions.
+_CELLS_PER_BATCH = 120_000
+_CELLS_PER_WALK, _CELLS_IN_ALL, _CELLS_IN_HASTE = 40_000_000, 120_000_000, 4_000_000
+_CELL_BITS = 20
+_COST_SLACK = 0.15
 _MAX_MEMBERS = 2_000_000
 
 
@@ -54,13 +58,19 @@ class CandidateFinder:
 
     def __init__(self, lattice: Lattice, k: int) -> None:
         self._lattice, self._k = lattice, k
-        self._nodes, self._node_costs = lattice.nodes()
-        self._record_bits = len(lattice).bit_length()
+        # A label with one child is never the finest that fits a class.
+        merges = [_merging_labels(tree) for tree in lattice.trees]
+        self._costs = [
+            np.where(merging, tree.costs, np.inf)[tree.paths].astype(np.float32)
+            for tree, merging in zip(lattice.trees, merges, strict=True)
+        ]
+        self._nodes, self._node_costs = lattice.nodes(by_column=self._typical_costs())
+        self._visited = 0
         # A class's key is the sum of its labels' hashes. A collision can only add a little loss,
         # since the labels that are released come from the members themselves.
         hashing = np.random.default_rng(0)
         self._hashes = [
-            hashing.integers(2**63, size=len(tree.costs))[tree.paths] << self._record_bits
+            hashing.integers(2**63, size=len(tree.costs))[tree.paths] << _CELL_BITS
             for tree in lattice.trees
         ]
         self._signatures, self._branch_masks = _signatures(lattice)
@@ -72,34 +82,53 @@ class CandidateFinder:
         """
         active, cheapest = np.flatnonzero(weights), np.full(len(weights), np.inf)
         found: list[Candidates] = []
-        done = members = 0
-        while done < len(self._nodes) and weights[active].sum() >= self._k:
-            count = min(_CELLS_PER_BATCH // len(active), done // 2) + 1
-            found.append(self._classes(self._nodes[done : done + count], active, weights))
+        ahead, members, limit = np.arange(len(self._nodes)), 0, cheapest
+        allowance = self._visited + _CELLS_PER_WALK * (self._visited < _CELLS_IN_ALL)
+        while len(ahead) and weights[active].sum() >= self._k:
+            if self._visited >= allowance:  # Skip evenly from here to the top.
+                stride = len(ahead) * len(active) // _CELLS_IN_HASTE + 1
+                ahead, allowance = ahead[::-stride][::-1], 2**62
+            count = min(_CELLS_PER_BATCH // len(active), ahead[0] // 2) + 1
+            batch, ahead = ahead[:count], ahead[count:]
+            found.append(self._classes(self._nodes[batch], active, limit[active], weights))
             np.minimum(cheapest, found[-1].cheapest(len(weights)), out=cheapest)
-            done, members = done + count, members + len(found[-1].members)
-            limit = np.maximum(reach[active], slack * cheapest[active])
-            if members > _MAX_MEMBERS:
-                limit = cheapest[active]
-            active = active[limit >= self._node_costs[min(done, len(self._nodes) - 1)]]
+            self._visited += len(batch) * len(active)
+            members += len(found[-1].members)
+            limit = np.maximum(reach, slack * cheapest) if members < _MAX_MEMBERS else cheapest
+            active = active[limit[active] >= self._node_costs[ahead[0] if len(ahead) else -1]]
         return Candidates(
             np.concatenate([part.costs for part in found]),
             np.concatenate([part.sizes for part in found]),
             np.concatenate([part.members for part in found]),
         )
 
-    def _classes(self, nodes: Integers, records: Integers, weights: Integers) -> Candidates:
+    def _typical_costs(self) -> list[Floats]:
+        """The mean loss at each level of each column, among the rows that it merges with others."""
+        typical = []
+        for costs, values in zip(self._costs, self._lattice.values, strict=True):
+            rows = sum_by(values, self._lattice.weights, costs.shape[1]) * np.isfinite(costs)
+            total = (np.nan_to_num(costs, posinf=0) * rows).sum(axis=1)
+            typical.append(np.maximum.accumulate(total / np.maximum(rows.sum(axis=1), 1)))
+        return typical
+
+    def _classes(
+        self, nodes: Integers, records: Integers, limits: Floats, weights: Integers
+    ) -> Candidates:
         """The classes of at least k rows that any lower level would split."""
-        keys = np.tile(records, (len(nodes), 1))
-        for hashes, values, levels in zip(self._hashes, self._lattice.values, nodes.T, strict=True):
-            keys += hashes.take(values[records], axis=1)[levels]
-        keys.sort(axis=1)
-        members = keys.ravel() & (2**self._record_bits - 1)
-        bounds = np.append(run_starts(keys.ravel() >> self._record_bits), len(members))
+        keys = np.arange(len(nodes) * len(records)).reshape(len(nodes), -1)
+        cell_costs = np.zeros(keys.shape, dtype=np.float32)
+        for column, levels in enumerate(nodes.T):
+            values = self._lattice.values[column, records]
+            keys += self._hashes[column].take(values, axis=1)[levels]
+            cell_costs += self._costs[column].take(values, axis=1)[levels]
+        keys = np.sort(keys[cell_costs < (limits + _COST_SLACK).astype(np.float32)])
+        cells = (keys & (2**_CELL_BITS - 1)).astype(np.int32)
+        members = records[cells % len(records)]
+        bounds = np.append(run_starts(keys >> _CELL_BITS), len(members))
         rows = np.append(0, np.cumsum(weights[members]))[bounds]
         large = np.flatnonzero(np.diff(rows) >= self._k)
         starts, sizes = bounds[large], bounds[large + 1] - bounds[large]
-        levels = nodes.T[:, starts // len(records)]
+        levels = nodes.T[:, cells[starts] // len(records)]
 
         # The bits in which any member differs from the one before it.
         signatures = self._signatures.take(members, axis=1)
@@ -114,8 +143,16 @@ class CandidateFinder:
 
         starts, sizes = starts[tight], sizes[tight]
         entries = np.arange(sizes.sum()) + (starts - np.cumsum(sizes) + sizes).repeat(sizes)
-        costs = self._lattice.take(members[starts]).costs(levels[:, tight])
+        costs = cell_costs.ravel()[cells[starts]].astype(np.float64)
         return Candidates(costs, sizes, members[entries])
+
+
+def _merging_labels(tree: Tree) -> Flags:
+    merging = np.zeros(len(tree.costs), dtype=np.bool_)
+    merging[tree.paths[0]] = True
+    for level in range(1, tree.height):
+        merging[tree.paths[level, tree.branches(level) > 0]] = True
+    return merging
 
 
 def _signatures(lattice: Lattice) -> tuple[Integers, list[Integers]]:

@@ -23,38 +23,80 @@ class Generalisation:
 def generalise_columns(rows: Lattice, criteria: Criteria, max_dropped: int) -> Generalisation:
     """The node of least loss, where a dropped row loses all of its cells.
 
-    The rows must pass as one class. A node's loss is at least that of its labels, and below a node
-    that leaves too many rows in small classes, every node does: most are never tried.
+    The rows must pass as one class.
     """
     bottom = np.zeros(len(rows.trees), dtype=np.intp)
     records = combine([rows.classes(bottom), *criteria.distinctions()])
-    lattice = rows.take(records.representatives(), records.counts())
-    criteria = criteria.take(records.representatives(), records.counts())
-    nodes, bounds = lattice.nodes(_MAX_NODES)
-    shares = lattice.weights / len(rows)
-    untried = np.arange(len(nodes))
-    best_node, best_kept, best_loss = nodes[-1], np.ones(len(lattice), dtype=np.bool_), bounds[-1]
-    for trial in range(_MAX_TRIALS):
-        untried = untried[bounds[untried] < best_loss]
-        if not len(untried):
-            break
-        # Trying the middle finds good nodes quickly; trying the dearest rules out the most.
-        position = len(untried) // 2 if trial % 4 == 0 else -1
-        node, untried = nodes[untried[position]], np.delete(untried, position)
-        classes = lattice.classes(node)
-        if lattice.weights @ ~criteria.large_enough(classes)[classes.codes] > max_dropped:
-            untried = untried[(nodes[untried] > node).any(axis=1)]
-            continue
+    first, counts = records.representatives(), records.counts()
+    search = _Search(rows.take(first, counts), criteria.take(first, counts), max_dropped)
+    search.descend()
+    optimal = rows.node_count <= _MAX_NODES and search.exhaust()
+    return Generalisation(search.node, search.kept[records.codes], optimal)
+
+
+class _Search:
+    """Holds the best node so far, which is at first the top."""
+
+    def __init__(self, lattice: Lattice, criteria: Criteria, max_dropped: int) -> None:
+        self._lattice, self._criteria, self._max_dropped = lattice, criteria, max_dropped
+        self._top = np.array([tree.height - 1 for tree in lattice.trees])
+        self._trials = 0
+        self.node, self.kept = self._top, np.ones(len(lattice), dtype=np.bool_)
+        self._loss = np.inf
+        self._try(self._top)
+
+    def descend(self) -> None:
+        """Lower a column, or failing that lower one and raise another, for as long as it helps."""
+        level_costs = self._lattice.level_costs()
+        steps = np.eye(len(self._top), dtype=np.intp)
+        trades = (steps[:, None] - steps).reshape(-1, len(steps))
+        while self._trials < _MAX_TRIALS:
+            start = self.node
+            for moves in (-steps, trades):
+                nodes = start + moves
+                for node in nodes[((nodes >= 0) & (nodes <= self._top)).all(axis=1)]:
+                    if (
+                        sum(costs[at] for costs, at in zip(level_costs, node, strict=True))
+                        < self._loss
+                    ):
+                        self._try(node)
+                if self.node is not start:
+                    break
+            else:
+                return
+
+    def exhaust(self) -> bool:
+        """Branch and bound. Whether every node was tried or ruled out.
+
+        A node's loss is at least that of its labels, and below a node that leaves too many rows in
+        small classes, every node does.
+        """
+        nodes, bounds = self._lattice.nodes(_MAX_NODES)
+        nodes = nodes.astype(np.int8)
+        while left := int(bounds.searchsorted(self._loss)):
+            if self._trials >= _MAX_TRIALS:
+                return False
+            node, nodes, bounds = nodes[left - 1], nodes[: left - 1], bounds[: left - 1]
+            if not self._try(node.astype(np.intp)):
+                possible = (nodes > node).any(axis=1)
+                nodes, bounds = nodes[possible], bounds[possible]
+        return True
+
+    def _try(self, node: Integers) -> bool:
+        """Take the node if it is the best so far. False if its classes are too small."""
+        self._trials += 1
+        lattice, criteria, classes = self._lattice, self._criteria, self._lattice.classes(node)
+        if lattice.weights @ ~criteria.large_enough(classes)[classes.codes] > self._max_dropped:
+            return False
         kept = np.ones(len(lattice), dtype=np.bool_)
         # Dropping rows moves the distribution against which t is measured, so look again.
-        while kept.any() and lattice.weights @ ~kept <= max_dropped:
+        while kept.any() and lattice.weights @ ~kept <= self._max_dropped:
             remaining = densify(classes.codes[kept], classes.size)
             passed = criteria.take(kept).passes(remaining)[remaining.codes]
             if passed.all():
-                loss = shares @ np.where(kept, lattice.costs(node), len(node))
-                if loss < best_loss:
-                    best_node, best_kept, best_loss = node, kept, loss
+                losses = np.where(kept, lattice.costs(node), len(node))
+                if (loss := float(np.average(losses, weights=lattice.weights))) < self._loss:
+                    self.node, self.kept, self._loss = node, kept, loss
                 break
             kept[kept] = passed
-    optimal = not len(untried) and lattice.node_count <= _MAX_NODES
-    return Generalisation(best_node, best_kept[records.codes], optimal)
+        return True

@@ -13,6 +13,7 @@ from app.anonymize.kanonymity.lattice import Lattice
 from app.risk.coding import Floats, Integers
 
 _MAX_ROUNDS = 40
+_NEGLIGIBLE_SHARE = 0.002
 _EXHAUSTIVE_CELLS = 200_000
 # Losses, in cells. A record is followed up the lattice this far beyond a multiple of its price.
 _REACH_MARGIN = 0.3
@@ -31,15 +32,16 @@ def group_rows(lattice: Lattice, k: int) -> Integers:
     classes = finder.find(placement.waiting, np.full(len(lattice), _REACH_MARGIN), slack=1.3)
     prices = np.minimum(1.2 * classes.cheapest(len(lattice)), len(lattice.trees))
     prices, _ = _negotiate(placement.fillable(classes), placement, prices, steps=20)
-    opened = True
     for factor, steps in [(1.3, 50)] + [(2.0, 24)] * _MAX_ROUNDS:
         # An outlier may need the company of records that are cheap to place by themselves.
         few = np.count_nonzero(placement.waiting) * lattice.node_count <= _EXHAUSTIVE_CELLS
-        reach = factor * prices + (np.inf if few or not opened else _REACH_MARGIN)
+        reach = factor * prices + (np.inf if few else _REACH_MARGIN)
         classes = placement.fillable(finder.find(placement.waiting, reach))
         prices, demand = _negotiate(classes, placement, prices, steps)
-        opened = placement.open_wanted(classes, prices, demand)
-        if placement.waiting.sum() < k or (not opened and placement.is_complete()):
+        before = placement.opened
+        placement.open_wanted(classes, prices, demand)
+        stalled = placement.opened - before <= _NEGLIGIBLE_SHARE * before
+        if placement.waiting.sum() < k or (stalled and placement.homeless() < (1 if few else k)):
             break
     return placement.groups()
 
@@ -62,15 +64,20 @@ class _Placement:
         """The classes with an entry for each waiting row that could found them."""
         return classes.with_copies(np.minimum(self.waiting, self.k))
 
-    def is_complete(self) -> bool:
-        return bool((self._fallback[self.waiting > 0] >= 0).all())
+    @property
+    def opened(self) -> int:
+        return len(self._founders) // self.k
 
-    def open_wanted(self, classes: Candidates, prices: Floats, demand: Floats) -> bool:
-        """Open the classes in most demand, unless their best rows have gone. Whether any opened."""
+    def homeless(self) -> int:
+        """The waiting rows that no open class could take."""
+        return int(self.waiting[self._fallback < 0].sum())
+
+    def open_wanted(self, classes: Candidates, prices: Floats, demand: Floats) -> None:
+        """Open the classes in most demand, unless their best rows have gone."""
         if not demand.any():
-            return False
+            return
         wanted = demand >= min(_STEADY_DEMAND, np.quantile(demand[demand > 0], 0.85))
-        classes, before = classes.only(wanted), len(self._founders)
+        classes = classes.only(wanted)
         members = _dearest_first(classes, prices)
         expected = np.minimum(_dearest_mean(classes, members, prices, self.k), classes.costs)
         floors = (self.k * (expected - _TOLERANCE)).tolist()
@@ -84,14 +91,13 @@ class _Placement:
                     waiting[record] -= 1
                     founders.append(record)
             if len(founders) == self.k and sum(price[r] for r in founders) >= floors[index]:
-                opened[index] = len(self._founders) // self.k
+                opened[index] = self.opened
                 self._founders += founders
             else:
                 for record in founders:
                     waiting[record] += 1
         self.waiting = np.array(waiting)
         self._offer(classes.only(opened >= 0), opened[opened >= 0])
-        return len(self._founders) > before
 
     def _offer(self, classes: Candidates, groups: Integers) -> None:
         np.minimum(self.fallback_cost, classes.cheapest(len(self.waiting)), out=self.fallback_cost)

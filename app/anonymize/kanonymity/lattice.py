@@ -93,14 +93,16 @@ class Lattice:
     def node_count(self) -> int:
         return math.prod(tree.height for tree in self.trees)
 
-    def nodes(self, limit: int = MAX_NODES) -> tuple[Integers, Floats]:
+    def nodes(
+        self, limit: int = MAX_NODES, by_column: list[Floats] | None = None
+    ) -> tuple[Integers, Floats]:
         """Nodes from the bottom to the top in order of their mean loss, and that loss.
 
         Where there are more than `limit`, half are the cheapest and half are spread over the rest.
         """
         nodes, costs = np.zeros((1, 0), dtype=np.intp), np.zeros(1)
         spread = np.random.default_rng(0)
-        for level_costs in self.level_costs():
+        for level_costs in by_column or self.level_costs():
             height = len(level_costs)
             levels = np.tile(np.arange(height), len(nodes))
             nodes = np.column_stack([nodes.repeat(height, axis=0), levels])

@@ -10,7 +10,6 @@ from app.risk.coding import Coded, Flags, Integers, combine, densify, sort_keys
 
 _BLOCK_RECORDS = 40_000
 _SWEEP_NODES = 1024
-_REDONE_SHARES = (0, 0.04, 1)
 
 
 def recode_locally(rows: Lattice, criteria: Criteria) -> Integers:
@@ -18,11 +17,10 @@ def recode_locally(rows: Lattice, criteria: Criteria) -> Integers:
     anchored = criteria.anchored()
     counted = None if criteria.sensitive else _group_by_price(rows, criteria)
     found = _sweep(rows, anchored) if counted is None else counted
-    # Where many rows are left over, or much of the lattice went unseen, it can pay to undo a
-    # share of the groups and divide their rows from the top down.
-    doubtful = counted is None or rows.node_count > MAX_NODES
-    shares = _REDONE_SHARES if doubtful else (0,)
-    groups = min((_mend(rows, anchored, found, share) for share in shares), key=rows.loss)
+    groups = _mend(rows, anchored, found)
+    if counted is None or rows.node_count > MAX_NODES:
+        # Where many rows were left over, or much of the lattice went unseen, this can do better.
+        groups = min(groups, _dense(split_down(rows, anchored)), key=rows.loss)
     while True:
         # Groups with equal labels are one class in the file. Where people have rows in several,
         # that can shift the distribution against which t is measured.
@@ -97,7 +95,7 @@ def _sweep(rows: Lattice, criteria: Criteria) -> Integers:
             )
             if not len(waiting):
                 break
-    return _halve(_dense(groups).codes[records.codes] - (len(waiting) > 0), criteria)
+    return groups[records.codes]
 
 
 def _halve(groups: Integers, criteria: Criteria) -> Integers:
@@ -118,13 +116,11 @@ def _halve(groups: Integers, criteria: Criteria) -> Integers:
     return groups
 
 
-def _mend(rows: Lattice, criteria: Criteria, groups: Integers, share: float) -> Coded:
-    """Find groups for the rows at -1, undoing at least `share` of the others to do so."""
-    if share == 1:
-        return _dense(split_down(rows, criteria))
+def _mend(rows: Lattice, criteria: Criteria, groups: Integers) -> Coded:
+    """Find groups for the rows at -1."""
     if (groups < 0).any():
-        pool = _pool(rows, criteria, groups, at_least=int(share * _dense(groups).size))
-        groups = groups.copy()
+        groups = _halve(groups, criteria)
+        pool = _pool(rows, criteria, groups)
         groups[pool] = groups.max() + 1 + split_down(rows.take(pool), criteria.take(pool))
     return _dense(groups)
 
