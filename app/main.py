@@ -20,6 +20,7 @@ from app.geo import routes as geo
 from app.jobs import routes as jobs
 from app.ledger import routes as ledger
 from app.local import routes as local
+from app.local.express import ExpressLane
 from app.logs import configure_logs
 from app.queries import routes as queries
 from app.risk import routes as risk
@@ -50,6 +51,7 @@ def create_app() -> FastAPI:
     for feature in _FEATURES:
         app.include_router(feature.router)
     install_problem_handlers(app)
+    app.add_middleware(ExpressLane)
     app.add_middleware(RequestLog)
 
     describe = app.openapi

@@ -1,12 +1,14 @@
-"""One log line for each request, and the last stop for an unexpected exception."""
+"""One log line and one count for each request, and the last stop for an unexpected exception."""
 
+import asyncio
 import time
 
 import structlog
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.problems import problem_response
-from app.errors import VeilstatError
+from app.api.request_metrics import request_timer
+from app.errors import Unavailable, VeilstatError
 
 log = structlog.get_logger()
 
@@ -30,17 +32,31 @@ class RequestLog:
 
         try:
             await self._app(scope, receive, note_status)
+        except asyncio.CancelledError:  # a shutdown has run out of patience
+            if status is None:
+                stopping = Unavailable("The service is stopping. Try again shortly.")
+                await problem_response(stopping)(scope, receive, note_status)
+            raise
         except Exception:
             log.exception("request_failed")
             if status is None:
                 failure = VeilstatError("Something went wrong. The service's log says where.")
                 await problem_response(failure)(scope, receive, note_status)
+        seconds, operation = time.perf_counter() - started, _operation(scope, status)
+        request_timer(operation, status or 0).observe(seconds)
         # Only clients are logged: the times of devices' reports could tell who sent them.
         if caller := scope.get("state", {}).get("caller"):
             log.info(
                 "request",
-                operation=scope["route"].name,
+                operation=operation,
                 client=caller.name,
                 status=status,
-                milliseconds=round(1000 * (time.perf_counter() - started), 1),
+                milliseconds=round(1000 * seconds, 1),
             )
+
+
+def _operation(scope: Scope, status: int | None) -> str:
+    if route := scope.get("route"):
+        return str(route.name)
+    # Most reports are answered before routing: see app.local.express.
+    return "add_reports" if status != 404 and scope["path"].endswith("/reports") else "other"

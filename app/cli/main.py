@@ -9,6 +9,7 @@ from app.cli import (
     budgets,
     clients,
     datasets,
+    demo,
     geo,
     jobs,
     local,
@@ -25,7 +26,7 @@ from veilstat_client import DEFAULT_URL, VeilstatError
 veilstat = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
 for group in (
-    serve, clients, datasets, policies, budgets, queries,
+    demo, serve, clients, datasets, policies, budgets, queries,
     local, geo, risk, anonymize, synthesis, utility, jobs,
 ):  # fmt: skip
     veilstat.add_typer(group.commands)

@@ -114,13 +114,13 @@ def _show(policy: Json, as_json: bool) -> None:
 
 def _warn(fit: Json) -> None:
     findings = {
-        "have no privacy unit, and are left out": fit["rows_without_unit"],
-        "have no weight, and count for nothing": fit["rows_without_weight"],
+        "without a privacy unit, which are left out": fit["rows_without_unit"],
+        "without a weight, which count for nothing": fit["rows_without_weight"],
     }
     for name, count in fit["rows_outside_values"].items():
-        findings[f"are outside the values of {name!r}, and fall in no group"] = count
+        findings[f"outside the values of {name!r}, which fall in no group"] = count
     for name, count in fit["rows_outside_bounds"].items():
-        findings[f"are outside the bounds of {name!r}, and are clamped"] = count
+        findings[f"outside the bounds of {name!r}, which are clamped"] = count
     for finding, count in findings.items():
         if count:
-            console.print(f"{count:,} rows {finding}.", style="yellow")
+            console.print(f"Rows {finding}: {count:,}", style="yellow")

@@ -1,10 +1,15 @@
 """`veilstat serve` and `veilstat worker`. Imports are late, so that other commands start fast."""
 
 import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from app.cli.common import print_json
 
 if TYPE_CHECKING:
     from app.settings import Settings
@@ -14,24 +19,26 @@ commands = typer.Typer()
 DataDir = Annotated[
     Path, typer.Option(envvar="VEILSTAT_DATA_DIR", help="Where rows, state and results are kept.")
 ]
-_DEFAULT_DATA_DIR = Path("veilstat-data")
+DEFAULT_DATA_DIR = Path("veilstat-data")
 
 
 @commands.command()
 def serve(
     host: str = "127.0.0.1",
     port: int = 8000,
-    data_dir: DataDir = _DEFAULT_DATA_DIR,
+    data_dir: DataDir = DEFAULT_DATA_DIR,
     workers: Annotated[int, typer.Option(min=1, help="Processes that serve requests.")] = 1,
+    drain_seconds: Annotated[
+        int, typer.Option(min=1, help="How long a shutdown waits for requests in flight.")
+    ] = 30,
 ) -> None:
     """Migrate the database and run the service, with its job workers."""
     import uvicorn
 
     from app.worker import job_workers
 
-    settings = _prepared(data_dir)
-    typer.echo(f"Veilstat is starting at http://{host}:{port}, with its API at /docs.")
-    with job_workers(settings):
+    with _shared_counters(workers), job_workers(_prepared(data_dir)):
+        typer.echo(f"Veilstat is starting at http://{host}:{port}, with its API at /docs.")
         uvicorn.run(
             "app.main:create_app",
             factory=True,
@@ -42,37 +49,70 @@ def serve(
             access_log=False,  # it would hold devices' addresses
             proxy_headers=False,
             server_header=False,
-            timeout_graceful_shutdown=30,
+            timeout_graceful_shutdown=drain_seconds,
             timeout_worker_healthcheck=60,
         )
 
 
 @commands.command()
-def worker(data_dir: DataDir = _DEFAULT_DATA_DIR) -> None:
+def worker(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """Run jobs for a service that has the same data directory and database."""
     from app.worker import run_workers
 
     run_workers(_prepared(data_dir))
 
 
-def _prepared(data_dir: Path) -> "Settings":
+@commands.command()
+def openapi() -> None:
+    """Print the OpenAPI document."""
+    from app.main import create_app
+
+    print_json(create_app().openapi())
+
+
+@contextmanager
+def operating(data_dir: Path) -> Iterator["Settings"]:
+    """For a command that opens the state itself: its settings, and its refusals as messages."""
     from pydantic import ValidationError
 
-    from app.errors import Unavailable
+    from app.errors import Unavailable, VeilstatError
     from app.logs import configure_logs
     from app.settings import Settings
-    from app.startup import prepare
 
     os.environ["VEILSTAT_DATA_DIR"] = str(data_dir.resolve())  # for the child processes too
+    os.umask(0o077)
     configure_logs()
     try:
         settings = Settings()
-        admin_key = prepare(settings)
     except ValidationError as error:
         fault = error.errors()[0]
         raise SystemExit(f"VEILSTAT_{str(fault['loc'][0]).upper()}: {fault['msg']}.") from None
+    try:
+        yield settings
     except Unavailable as error:
-        raise SystemExit(f"The database cannot be opened: {error.__cause__}") from None
+        cause = getattr(error.__cause__, "orig", error)
+        raise SystemExit(f"The database is not available: {cause}") from None
+    except VeilstatError as error:
+        raise SystemExit(error.detail) from None
+
+
+def _prepared(data_dir: Path) -> "Settings":
+    from app.startup import prepare
+
+    with operating(data_dir) as settings:
+        admin_key = prepare(settings)
     if admin_key is not None:
         typer.echo(f"The admin's key, shown this once: {admin_key}")
     return settings
+
+
+@contextmanager
+def _shared_counters(workers: int) -> Iterator[None]:
+    """Several processes keep their metrics in files, on this machine and not in the shared data."""
+    os.environ.pop("PROMETHEUS_MULTIPROC_DIR", None)
+    if workers == 1:
+        yield
+        return
+    with tempfile.TemporaryDirectory(prefix="veilstat-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        yield

@@ -29,7 +29,7 @@ def load_policy(connection: Connection, policy_id: str) -> Policy:
 def required_policy_id(dataset: Dataset) -> str:
     if dataset.policy_id is None:
         raise Conflict(
-            f"{dataset.name!r} has no policy yet. Set one with PUT /v1/datasets/{dataset.name}/policy."
+            f"{dataset.name!r} has no policy yet. PUT one at /v1/datasets/{dataset.name}/policy."
         )
     return dataset.policy_id
 

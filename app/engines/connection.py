@@ -39,5 +39,6 @@ def connect(
     connection.execute("SET GLOBAL python_enable_replacements = false")
     connection.execute("SET GLOBAL TimeZone = 'UTC'")
     connection.execute("SET memory_limit = ?", [f"{memory_bytes}B"])
+    connection.execute("SET allowed_configs = ['disabled_optimizers']")  # for very wide files
     connection.execute("SET lock_configuration = true")
     return connection

@@ -1,13 +1,11 @@
 """The embedded engine: one DuckDB instance a process, reading versions' files in place."""
 
-import shutil
-import tempfile
 import threading
 import time
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import duckdb
@@ -41,8 +39,7 @@ class DuckEngine:
 
     def __init__(self, settings: Settings) -> None:
         # DuckDB makes the folder when it first spills, and removes it again.
-        spill_dir = Path(tempfile.mkdtemp(prefix="spill-", dir=settings.scratch_dir))
-        shutil.rmtree(spill_dir)
+        spill_dir = settings.scratch_dir / f"spill-{uuid.uuid4().hex}"
         self._root = connect(
             directories=[settings.data_dir], spill_dir=spill_dir, memory_bytes=settings.query_memory
         )
@@ -50,7 +47,14 @@ class DuckEngine:
         self._lock = threading.Lock()
         self._attached: dict[Path, _Attachment] = {}
         self._deadlines: dict[duckdb.DuckDBPyConnection, float] = {}
-        threading.Thread(target=self._watch, name="engine-watch", daemon=True).start()
+        self._closing = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, name="engine-watch", daemon=True)
+        self._watcher.start()
+
+    def close(self) -> None:
+        self._closing.set()
+        self._watcher.join()
+        self._root.close()
 
     @contextmanager
     def session(self, files: Sequence[Path] = ()) -> Iterator[Session]:
@@ -80,8 +84,7 @@ class DuckEngine:
 
     def _watch(self) -> None:
         """Stops what runs too long, and lets go of deleted files so that their rows are gone."""
-        while True:
-            time.sleep(_WATCH_SECONDS)
+        while not self._closing.wait(_WATCH_SECONDS):
             with self._lock:
                 now = time.monotonic()
                 for connection, deadline in self._deadlines.items():
@@ -100,10 +103,19 @@ def _database(file: Path) -> str:
 
 
 _STARTING = threading.Lock()
-_engine = cache(DuckEngine)
+_engines: dict[Settings, DuckEngine] = {}
 
 
 def engine_for(settings: Settings) -> DuckEngine:
     """The process's engine. Sharing one makes its memory limit hold over all queries together."""
     with _STARTING:
-        return _engine(settings)
+        if settings not in _engines:
+            _engines[settings] = DuckEngine(settings)
+        return _engines[settings]
+
+
+def close_engine(settings: Settings) -> None:
+    """Frees the memory and threads of the engine for these settings, if there is one."""
+    with _STARTING:
+        if engine := _engines.pop(settings, None):
+            engine.close()

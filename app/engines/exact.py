@@ -16,7 +16,7 @@ def read_columns(session: Session, stored: Sequence[Column], wanted: Sequence[Co
     """The wanted columns under their own names, in the table's order."""
     compiler = ExpressionCompiler(stored)
     select = exp.select(*map(compiler.compile, wanted)).from_(stored_rows(session.databases))
-    table = session.connection.execute(select.sql("duckdb")).to_arrow_table()
+    table = session.connection.sql(select.sql("duckdb")).to_arrow_table()
     return table.rename_columns([column.name for column in wanted])
 
 

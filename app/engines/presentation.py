@@ -40,6 +40,6 @@ def present(
     if presentation.having is not None:
         select = select.where(compiler.compile(presentation.having))
     sql = select.order_by(*order, position).sql("duckdb", unsupported_level=ErrorLevel.RAISE)
-    table = session.connection.execute(sql, compiler.parameters).to_arrow_table()
+    table = session.connection.sql(sql, params=compiler.parameters).to_arrow_table()
     shown, *values = table.slice(presentation.offset, presentation.limit).columns
     return shown.to_numpy(), values

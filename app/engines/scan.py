@@ -84,10 +84,10 @@ class Scan:
         columns = self.run(self.builder().each_row(keys, terms)).columns
         return list(map(one_spelling, columns))
 
-    def _execute(self, statement: Statement) -> duckdb.DuckDBPyConnection:
+    def _execute(self, statement: Statement) -> duckdb.DuckDBPyRelation:
         if statement.needs_units:
             self._count_units()
-        return self._session.connection.execute(statement.sql, statement.parameters)
+        return self._session.connection.sql(statement.sql, params=statement.parameters)
 
     def _count_units(self) -> None:
         """Once for all of a scan's statements, unless another scan of the session comes between."""

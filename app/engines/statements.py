@@ -118,7 +118,7 @@ class StatementBuilder:
         if self._policy.unit is None:
             return self.sums(keys, [Sum(1)])
         values = [self._value(key) for key in keys]
-        # A hash of the unit's own values picks among its keys, so that no key is always passed over.
+        # A hash of the unit's own values picks among its keys, so that none is always passed over.
         draw = exp.func("HASH", exp.func("HASH", exp.column("unit"), *values))
         picks = [exp.func("ARG_MIN_NULL", value, draw).as_(value.name) for value in values]
         ballots = self._from_rows(exp.select(*picks)).group_by("unit", copy=False)

@@ -29,7 +29,9 @@ def read_parquet(
     check_unpacked_size(size or 0, source, limit)
 
     aliases = [f"f{position}" for position in range(len(names))]
-    sql = f"read_parquet({path}, hive_partitioning = false) AS file({', '.join(aliases)})"
+    # Parquet's statistics leave NaN out, and by default DuckDB concludes that there is none.
+    options = "hive_partitioning = false, can_have_nan = true"
+    sql = f"read_parquet({path}, {options}) AS file({', '.join(aliases)})"
     kinds = [str(kind) for kind in connection.sql(f"FROM {sql}").types]
     columns = [
         (tidy(name), alias, kind)

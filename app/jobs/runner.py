@@ -18,6 +18,7 @@ import psutil
 import structlog
 
 from app.db.database import Database
+from app.engines.duck import close_engine
 from app.errors import VeilstatError
 from app.jobs.folders import JobFolders, seal
 from app.jobs.kinds import AnyKind, JobContext
@@ -145,3 +146,5 @@ def _run(
             return Failure(error.code, error.detail)
         log.exception("job_handler_raised", job=lease.job_id, kind=kind.name)
         return unexpected(error)
+    finally:
+        close_engine(job.settings)

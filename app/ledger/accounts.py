@@ -1,4 +1,4 @@
-"""Reads accounts. Only `budgets` and `charges` write them."""
+"""Reads accounts. Only `budgets`, `charges` and `corrections` write them."""
 
 from dataclasses import dataclass
 from typing import Any

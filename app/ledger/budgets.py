@@ -90,7 +90,7 @@ def _save(
 def _check_zcdp_delta(budget: Budget, previous: Account | None) -> None:
     if previous is not None and previous.spent != Cost() and previous.budget.delta != budget.delta:
         raise Conflict(
-            f"This zcdp budget has been charged, so its delta stays {float(previous.budget.delta):g}.",
+            f"A charged zcdp budget keeps its delta of {float(previous.budget.delta):g}.",
             field="delta",
         )
     if budget.delta == 0:

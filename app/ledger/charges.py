@@ -5,6 +5,7 @@ from sqlalchemy import Connection, bindparam, update
 from app.errors import BudgetExhausted
 from app.ledger.accounts import Account, standing
 from app.ledger.entries import Actor, append
+from app.ledger.holds import refuse_if_held
 from app.ledger.tables import accounts
 from app.privacy.accounting import Cost
 
@@ -28,6 +29,7 @@ def charge(
     `connection` must be in a write transaction, which no other can overlap. Read no data until it
     has committed.
     """
+    refuse_if_held(connection, actor.dataset)
     held = standing(connection, actor.dataset, actor.client)
     if held.total is None or (held.own is None and not is_owner):
         raise BudgetExhausted("You hold no budget on this dataset. Ask its owner for one.")

@@ -38,14 +38,14 @@ async def explain_budget(
     belief = _belief(prior, epsilon)
     text = (
         f"Suppose that someone knows all other rows, and is {100 * prior:.6g}% sure that a given "
-        f"person is in the data. After answers that cost epsilon {epsilon:g} in all, they can be no "
-        f"less than {math.floor(1000 * belief.lowest) / 10:g}% sure and no more than "
+        f"person is in the data. After answers that cost epsilon {epsilon:g} in all, they can be "
+        f"no less than {math.floor(1000 * belief.lowest) / 10:g}% sure and no more than "
         f"{math.ceil(1000 * belief.highest) / 10:g}% sure."
     )
     if delta:
         text += (
-            f" With delta {delta:g} these limits are not absolute: rare answers pass them a little, "
-            "and the chance of an answer that gives the person away is at most 1 in "
+            f" With delta {delta:g} these limits are not absolute: rare answers pass them a "
+            "little, and the chance of an answer that gives the person away is at most 1 in "
             f"{1 / delta:,.0f}."
         )
     curve = [_belief(point, epsilon) for point in _CURVE_PRIORS]

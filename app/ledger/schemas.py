@@ -95,7 +95,8 @@ class Entry(ResponseBody):
     client: str
     """Who was charged, or who changed a budget."""
     kind: str
-    """`budget` for a change of budget, which costs nothing. Otherwise the kind of release."""
+    """`budget` for a change of budget, which costs nothing. Otherwise the kind of release, or
+    `correction` for spending that the admin stated after a restore."""
     summary: str
     """What was asked or changed."""
     release_id: str | None

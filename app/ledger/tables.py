@@ -63,3 +63,8 @@ entries = Table(
     Index(None, "dataset", "id"),
     Index(None, "dataset", "client", "id"),
 )
+
+# One row while the ledger may lack charges made after `since`. See `app.ledger.holds`.
+hold = Table("ledger_hold", metadata, Column("since", Instant, primary_key=True))
+
+settled = Table("ledger_settled", metadata, Column("dataset", String, primary_key=True))

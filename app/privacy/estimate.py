@@ -68,7 +68,7 @@ def fraction(noisy: Noisy, part: Floats, whole: Floats) -> Estimate:
 
 
 def variance(noisy: Noisy, first: Floats, second: Floats, whole: Floats) -> Estimate:
-    """Of values within [0, 1], from their first two moments. The interval is by the delta method."""
+    """Of values within [0, 1], from their first two moments. Intervals by the delta method."""
     mean, mean_square = fraction(noisy, first, whole), fraction(noisy, second, whole).values
     unclipped = mean_square - mean.values**2
     count = noisy.values @ whole

@@ -1,6 +1,6 @@
 """Chooses where to cut off a long tail: bounds on values, and caps on rows per unit.
 
-Each choice costs one noisy histogram, or two if the first shows nothing. The rest is
+Each choice costs a noisy histogram or two. The rest is
 post-processing, so a poor guess here can cost accuracy but never privacy.
 """
 
@@ -23,6 +23,8 @@ _MAGNITUDES = np.concatenate([[0], 2.0 ** np.arange(LOWEST_OCTAVE + 1, HIGHEST_O
 _SIZE_EDGES = np.unique(np.round(2 ** np.arange(0, np.log2(MAX_CAP) + 0.1, 0.5))).astype(np.int64)
 
 _FALSE_ALARM = 1e-4  # the chance that any empty bin is taken for a full one
+_LONGEST_TAIL, _STOPS_SHORT = 16, 0.1  # in bins; and the chance of an end at each
+_REFINING = Fraction(1, 6)  # of the share for unit sizes
 _SECOND_TRY = Fraction(1, 3)  # of what remains
 
 # What is assumed of values, as shares of their range, when a cap is chosen for a mean: their
@@ -104,10 +106,27 @@ def measure_unit_sizes(
     meter: Meter, sizes: Integers, units: Integers, share: Fraction
 ) -> UnitSizes:
     """`units[i]` units have `sizes[i]` rows each. A unit is in one bin, so the sensitivity is 1."""
-    exact = np.zeros(len(_SIZE_EDGES), dtype=np.int64)
-    np.add.at(exact, np.searchsorted(_SIZE_EDGES[:-1], sizes), units)
-    noisy = _Histogram.measure(meter, exact, 1, share, plausible=_SIZE_EDGES <= 32)
-    return UnitSizes(Tail(_SIZE_EDGES.astype(float), noisy.cleaned()), noisy.is_reliable)
+
+    def units_up_to(edges: Integers) -> Integers:
+        exact = np.zeros(len(edges) + 1, dtype=np.int64)
+        np.add.at(exact, np.searchsorted(edges, sizes), units)
+        return exact
+
+    edges, first_share = _SIZE_EDGES, share * (1 - _REFINING)
+    noisy = _Histogram.measure(
+        meter, units_up_to(edges[:-1]), 1, first_share, plausible=edges <= 32
+    )
+    counts = noisy.cleaned()
+    last = int(np.flatnonzero(counts)[-1])
+    finer = np.unique(np.linspace(edges[max(last - 1, 0)], edges[last], 6).round().astype(np.int64))
+    if len(finer) > 2 and counts[last] > 50 * noisy.deviation:
+        # The sizes stop short, as under a quota. It pays to know just where.
+        parts = meter.noise(units_up_to(finer)[1:-1], 1, share * _REFINING)
+        within = np.where(parts.values > 3 * parts.deviation, parts.values, 0)
+        if within.any():
+            edges = np.concatenate([edges[:last], finer[1:], edges[last + 1 :]])
+            counts = np.concatenate([counts[:last], within, counts[last + 1 :]])
+    return UnitSizes(Tail(edges.astype(float), counts), noisy.is_reliable)
 
 
 def estimate_bounds(
@@ -163,24 +182,34 @@ class _Histogram:
     def cleaned(self, side: slice = slice(None)) -> Floats:
         """The bins that are surely occupied and the slopes beside them, with no stray noise."""
         counts, kept = self.counts[side], self.occupied[side].copy()
-        likely = counts > 2 * self.deviation
+        if not kept.any():
+            return np.zeros(len(counts))
+        last = int(np.flatnonzero(kept)[-1])
         for step in (1, -1):
-            for index in range(len(counts))[::step][1:]:
-                kept[index] |= kept[index - step] and likely[index]
+            for index in range(last + 1)[::step][1:]:
+                kept[index] |= kept[index - step] and counts[index] > 2 * self.deviation
         cleaned = np.where(kept, counts, 0)
-        if kept.any():
-            self._extend(cleaned, counts, int(np.flatnonzero(kept)[-1]))
+        start = last
+        while start > max(0, last - 3) and cleaned[start - 1] > cleaned[start]:
+            start -= 1
+        if self.is_reliable:
+            cleaned[last + 1 :] = _likely_tail(counts[start:], self.deviation)[last + 1 - start :]
         return cleaned
 
-    def _extend(self, cleaned: Floats, counts: Floats, last: int) -> None:
-        """Carries a thinning tail on under the noise. One that stops short has truly ended."""
-        if last < 2 or last + 1 == len(cleaned) or cleaned[last - 1] <= cleaned[last]:
-            return
-        ratio = cleaned[last] / cleaned[last - 1]
-        if cleaned[last - 2] > cleaned[last - 1]:
-            ratio = min(ratio, (cleaned[last] / cleaned[last - 2]) ** 0.5)
-        if cleaned[last] * ratio > counts[last + 1] + 4 * self.deviation:
-            return
-        steps = np.arange(1, len(cleaned) - last)
-        tail = cleaned[last] * ratio ** (steps * (steps + 7) / 8)  # ever steeper
-        cleaned[last + 1 :] = np.where(tail >= 0.5, np.minimum(tail, 2 * self.deviation), 0)
+
+def _likely_tail(counts: Floats, deviation: float) -> Floats:
+    """The posterior mean of a tail that falls from `counts[0]` until the noise hides it.
+
+    On a logarithmic scale it is taken to be a parabola, which may stop short at any bin.
+    """
+    seen = counts[:_LONGEST_TAIL]
+    steps = np.arange(len(seen))
+    slopes = -np.geomspace(0.05, 5, 24)[:, None, None]
+    bends = -np.array([0, 0.01, 0.02, 0.04, 0.07, 0.12, 0.2, 0.35, 0.6])[:, None]
+    curves = (seen[0] * np.exp(slopes * steps + bends * steps**2)).reshape(-1, 1, len(seen))
+    tails = curves * (steps <= steps[:, None])
+    spread = np.sqrt((deviation**2 + tails + (0.1 * tails) ** 2) / 2)
+    fit = -(np.abs(seen - tails) / spread + np.log(spread)).sum(axis=-1)
+    fit += steps * np.log(1 - _STOPS_SHORT)
+    mean = np.average(tails.reshape(-1, len(seen)), axis=0, weights=np.exp(fit - fit.max()).ravel())
+    return np.pad(np.where(mean >= 0.5, mean, 0), (0, len(counts) - len(seen)))

@@ -161,4 +161,6 @@ class _Ranks:
         may_be_bunched = (fullest > self.total[..., 0] / 8) & (fullest > 8 * cell_noise)
         # Interpolating within a cell is then off by more than the noise will be.
         is_crowded = fullest / _BINS > 400 * noise_ratio * cell_noise
-        return bool(np.mean((may_be_bunched | is_crowded) & (highs - lows > _FIRST_BINS)) > 0.1)
+        wants_more = ((may_be_bunched | is_crowded) & (highs - lows > _FIRST_BINS)).any(axis=1)
+        masses = np.maximum(self.total.ravel(), 1)
+        return bool(max(wants_more.mean(), np.average(wants_more, weights=masses)) > 0.1)

@@ -45,7 +45,7 @@ class Answer(ResponseBody):
     columns: list[str]
     rows: list[dict[str, bool | int | float | str | datetime | date | None]]
     intervals: list[dict[str, list[int | float]]]
-    """For each row, `[low, high]` at 95%. They cover the noise, not what bounds and caps cut off."""
+    """By row, `[low, high]` at 95%. They cover the noise, not what bounds and caps cut off."""
     charged: ChargedRho | Charged
     replayed: bool
     """Whether this is a stored answer, given free."""

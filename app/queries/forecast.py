@@ -82,8 +82,8 @@ def _cheapest(design: Design, request: PlanRequest, account: Account) -> Cost:
     low, high = MIN_EPSILON, float(MAX_REQUEST_EPSILON)
     if not suffices(high):
         raise InvalidRequest(
-            f"No epsilon up to {high:g} is known to buy that width. Widen it, and state bounds and a "
-            "cap where the policy has none.",
+            f"No epsilon up to {high:g} is known to buy that width. Widen it, and state bounds "
+            "and a cap where the policy has none.",
             field="width",
         )
     three_digits = Context(3, ROUND_CEILING).create_decimal

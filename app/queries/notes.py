@@ -40,8 +40,8 @@ def _on_limits(measured: Measured) -> Iterator[str]:
         results = ", ".join(bounds.results)
         if bounds.source == "guessed":
             yield (
-                f"Do not rely on {results}: too few rows matched to estimate bounds at this cost, so "
-                "they are a guess. State bounds in the query."
+                f"Do not rely on {results}: too few rows matched to estimate bounds at this cost, "
+                "so they are a guess. State bounds in the query."
             )
         elif (bounds.clamped_share or 0) > _WORTH_A_NOTE:
             yield (

@@ -43,14 +43,16 @@ class Statistic:
         return tuple(item.quantile for item in self.aggregates if item.quantile is not None)
 
 
+_Place = tuple[Kind, Expression | None, Expression | None, Goal]
+
+
 def gather(aggregates: tuple[Aggregate, ...], *, caps_differ: bool) -> tuple[Statistic, ...]:
     """Where caps are chosen privately, totals and means want different ones and cannot share."""
 
     def goal(aggregate: Aggregate) -> Goal:
         return Goal.SHAPE if caps_differ and not aggregate.is_total else Goal.TOTAL
 
-    Place = tuple[Kind, Expression | None, Expression | None, Goal]
-    members: defaultdict[Place, list[Aggregate]] = defaultdict(list)
+    members: defaultdict[_Place, list[Aggregate]] = defaultdict(list)
     counts = [item for item in aggregates if item.function is Function.COUNT]
     for item in aggregates:
         if item.function is Function.COUNT_DISTINCT:

@@ -153,6 +153,7 @@ class TestParquet:
             "single": (pa.array([0.1, nan], pa.float32()), [0.1, None]),
             "double": (pa.array([-0.0, inf]), [0.0, inf]),
             "not a number": (pa.array([1.0, nan]), [1.0, None]),
+            "not in the statistics": (pa.array([0.0, nan]), [0.0, None]),
             "decimal": (pa.array([Decimal("1.10"), None]), [1.1, None]),
             "unsigned": (pa.array([2**64 - 1, 1], pa.uint64()), [str(2**64 - 1), "1"]),
             "digits": (pa.array(["12", " 13"]), ["12", "13"]),

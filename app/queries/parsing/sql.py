@@ -129,9 +129,9 @@ class _Translation:
             return results[0][1]
         if node.find(*_AGGREGATES) or not (names := list(node.find_all(exp.Column))):
             return None
-        if all(self._find_column(name.name) for name in names):
-            if key := self._builder.key_for(self._on_rows(node)):
-                return key
+        is_on_rows = all(self._find_column(name.name) for name in names)
+        if is_on_rows and (key := self._builder.key_for(self._on_rows(node))):
+            return key
         if isinstance(node, exp.Column):
             if output := self._output_named(node):
                 return output

@@ -27,9 +27,6 @@ _ARITHMETIC = {
     exp.Sub: Operation.SUBTRACT,
     exp.Mul: Operation.MULTIPLY,
     exp.Div: Operation.DIVIDE,
-    exp.Floor: Operation.FLOOR,
-    exp.Ceil: Operation.CEIL,
-    exp.Abs: Operation.ABS,
 }
 _DATE_PARTS = {
     exp.Year: "year",
@@ -54,6 +51,9 @@ _PLAIN: dict[type[exp.Expr], tuple[Callable[..., Expression], tuple[str, ...]]] 
         for k, op in _ARITHMETIC.items()
     },
     **{k: (partial(operations.date_part, part), ("this",)) for k, part in _DATE_PARTS.items()},
+    exp.Floor: (partial(operations.arithmetic, Operation.FLOOR), ("this",)),
+    exp.Ceil: (partial(operations.arithmetic, Operation.CEIL), ("this",)),
+    exp.Abs: (partial(operations.arithmetic, Operation.ABS), ("this",)),
     exp.Paren: (lambda inner: inner, ("this",)),
     exp.Not: (partial(operations.logical, Operation.NOT), ("this",)),
     exp.Between: (operations.between, ("this", "low", "high")),
@@ -78,8 +78,10 @@ def translate(node: exp.Expr, resolve: Resolver, depth: int = 0) -> Expression:
     inner = partial(translate, resolve=resolve, depth=depth + 1)
     if type(node) in _PLAIN:
         build, parts = _PLAIN[type(node)]
-        only(node, (*parts, "safe", "typed"))
-        return build(*(inner(node.args[part]) for part in parts if node.args.get(part)))
+        only(node, (*parts, "safe", "typed", "zero_based"))
+        if not all(node.args.get(part) for part in parts):
+            raise unsupported(node)
+        return build(*(inner(node.args[part]) for part in parts))
     return _logic(node, inner) or _function(node, inner) or operations.constant(literal(node))
 
 

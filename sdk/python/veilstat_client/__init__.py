@@ -1,6 +1,7 @@
 """The Python client of Veilstat."""
 
 from veilstat_client.client import DEFAULT_URL, Client
+from veilstat_client.device import Device, Outcome
 from veilstat_client.errors import (
     BudgetExhausted,
     Conflict,
@@ -24,12 +25,14 @@ __all__ = [
     "BudgetExhausted",
     "Client",
     "Conflict",
+    "Device",
     "Forbidden",
     "InvalidRequest",
     "Job",
     "JobFailed",
     "JobTimeout",
     "NotFound",
+    "Outcome",
     "RateLimited",
     "Refusal",
     "ServerError",

@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 from urllib.parse import quote
 
@@ -16,6 +17,8 @@ _PASSING_FAULTS = frozenset({502, 503, 504})
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _FIRST_PAUSE_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 60.0
+
+_trusted_certificates = cache(httpx.create_ssl_context)  # slow to load
 
 
 def path(*segments: str | int) -> str:
@@ -38,6 +41,7 @@ class Transport:
         self.http = httpx.Client(
             base_url=url,
             headers={"Authorization": f"Bearer {key}"} if key else {},
+            verify=_trusted_certificates(),
             timeout=httpx.Timeout(timeout, connect=10),
         )
         self._retries = retries

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint audit bench openapi requirements
+
+demo: .venv/runtime
+	$(BIN)/veilstat demo
+
+test: .venv/tools
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+audit: .venv/tools
+	VEILSTAT_AUDIT_EFFORT=20 $(BIN)/pytest --numprocesses auto $$(find tests -name 'test_*audit.py')
+
+BENCHMARKS := queries files risk local geo anonymize synthesis jobs
+bench: .venv/tools
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
+
+openapi: .venv/runtime
+	$(BIN)/veilstat openapi > openapi/openapi.json
+
+# Needs uv. Keeps the pins that still fit; delete the two files first to take the newest.
+PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+requirements:
+	$(PIN) --extra postgres --group dev --output-file requirements-dev.txt
+	$(PIN) --constraints requirements-dev.txt --output-file requirements.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/runtime: requirements.txt pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --requirement requirements.txt --editable .
+	touch $@
+
+.venv/tools: requirements-dev.txt pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --requirement requirements-dev.txt --editable .
+	touch $@ .venv/runtime

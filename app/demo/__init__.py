@@ -1,0 +1,1 @@
+"""A service with generated data in it, for a first look."""

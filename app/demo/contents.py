@@ -1,0 +1,84 @@
+"""What the demo puts into the service, all through the public API."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from app.demo import tables
+from app.local.simulation import Crowd
+from veilstat_client import Client
+from veilstat_client.randomizers import randomizer_for
+
+PEOPLE = 30_000
+QUERIES = (
+    ("SELECT education, COUNT(*) AS people, AVG(income) AS mean_income"
+     " FROM census GROUP BY education", 0.5),
+    ("SELECT region, COUNT(*) AS unemployed"
+     " FROM census WHERE work = 'Unemployed' GROUP BY region", 0.1),
+)  # fmt: skip
+
+_KEYS = ["age", "sex", "region", "education"]
+_BROWSERS = ["Chrome", "Safari", "Edge", "Firefox", "Opera", "Other"]
+_CLINIC = [[9.93, 53.57], [9.955, 53.57], [9.955, 53.585], [9.93, 53.585], [9.93, 53.57]]
+
+
+def add_census(curator: Client, folder: Path) -> None:
+    _upload(curator, "census", tables.census(PEOPLE, np.random.default_rng(1)), folder)
+    curator.policies.set(
+        "census",
+        privacy_unit=None,
+        budget={"epsilon": 20, "delta": 1e-5},
+        columns={
+            "age": {"bounds": [18, 90]},
+            "sex": {"values": tables.SEXES},
+            "region": {"values": tables.REGIONS},
+            "education": {"values": tables.EDUCATION},
+            "work": {"values": tables.WORK},
+            "hours": {"bounds": [0, 80]},
+            "income": {"bounds": [0, 150_000]},
+        },
+    )
+    curator.budgets.grant("census", "analyst", epsilon=5, delta=1e-6)
+
+
+def add_checkins(curator: Client, folder: Path) -> None:
+    _upload(curator, "checkins", tables.checkins(20_000, np.random.default_rng(2)), folder)
+    west, south, east, north = tables.CITY
+    curator.policies.set(
+        "checkins",
+        privacy_unit="user_id",
+        budget={"epsilon": 20, "delta": 1e-5},
+        columns={"latitude": {"bounds": [south, north]}, "longitude": {"bounds": [west, east]}},
+    )
+    curator.budgets.grant("checkins", "analyst", epsilon=5, delta=1e-6)
+
+
+def add_collection(curator: Client) -> None:
+    collection = curator.collections.create("browser", epsilon=2, values=_BROWSERS, other="Other")
+    for batch in Crowd(randomizer_for(collection), _BROWSERS, seed=3).batches(20_000):
+        curator.collections.add_reports("browser", batch)
+
+
+def start_jobs(curator: Client) -> None:
+    """They finish in the background, so that each page of the console has a result."""
+    curator.geo.heatmap(
+        "checkins",
+        latitude="latitude",
+        longitude="longitude",
+        bbox=tables.CITY,
+        grid=[48, 48],
+        time={"column": "time", "start": "2026-06-01", "end": "2026-06-02", "step": "PT2H"},
+        censor={"type": "Polygon", "coordinates": [_CLINIC]},
+        epsilon=2,
+    )
+    curator.risk.assess("census", _KEYS, sensitive=["work"])
+    curator.anonymization.search("census", _KEYS, target={"k": 5})
+    curator.synthesis.run("census", method="dp", epsilon=1)
+
+
+def _upload(curator: Client, name: str, table: pa.Table, folder: Path) -> None:
+    file = folder / f"{name}.csv"
+    pyarrow.csv.write_csv(table, file)
+    curator.datasets.upload(name, file)
