@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.cli.common import console
-from app.cli.queries import _show_answer
+from app.cli.queries import show_answer
 from veilstat_client import Client
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def _tour(curator: Client, analyst: Client, folder: Path) -> None:
     _print_budget(analyst)
     for sql, epsilon in contents.QUERIES:
         console.print(f"\n{sql}\n", style="bold")
-        _show_answer(analyst, analyst.query(sql, epsilon=epsilon), as_csv=False, as_json=False)
+        show_answer(analyst, analyst.query(sql, epsilon=epsilon), as_csv=False, as_json=False)
         _print_budget(analyst)
     contents.add_checkins(curator, folder)
     contents.add_collection(curator)

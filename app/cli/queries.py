@@ -52,7 +52,7 @@ def query(
 ) -> None:
     """Pay for a noisy answer."""
     client = connect(context)
-    _show_answer(client, client.query(**_body(context), fresh=fresh), as_csv, as_json)
+    show_answer(client, client.query(**_body(context), fresh=fresh), as_csv, as_json)
 
 
 @commands.command()
@@ -97,7 +97,7 @@ def answers(
     if answer_id is None:
         show(list(islice(client.queries.history(dataset), limit)), as_json)
     else:
-        _show_answer(client, client.queries.get(answer_id), as_csv, as_json)
+        show_answer(client, client.queries.get(answer_id), as_csv, as_json)
 
 
 def _body(context: typer.Context) -> Json:
@@ -106,7 +106,7 @@ def _body(context: typer.Context) -> Json:
     return given(**fields | {"bounds": named_bounds(fields["bounds"])})
 
 
-def _show_answer(client: Client, answer: Answer, as_csv: bool, as_json: bool) -> None:
+def show_answer(client: Client, answer: Answer, as_csv: bool, as_json: bool) -> None:
     if as_json:
         print_json(answer.body)
         return
