@@ -118,6 +118,11 @@ def accuracy():
     measured, met = f"{found:.1f} detected, {false:.1%} false", found >= 42 and false <= 0.05
     report("RAPPOR, Sparse", measured, "42 or more, 5% at most", met)
 
+    # Google's decoder, which needs R, keeps least-squares estimates that pass a test, as this does.
+    kept = [one.detected * (one.low + one.high) / 2 for one in results]
+    error = np.abs(kept - shares).sum(axis=1).mean()
+    report("Sparse, detected values only and unshrunk", f"L1 error {error:.3f}")
+
     shares = zipf_shares(100)
     for label, randomizer in (("RAPPOR", PAPER), ("rr", RR)):
         results = trials(randomizer, shares, 100, devices=10**5, windows=30)

@@ -49,7 +49,7 @@ def decode_dictionary(dictionary: Dictionary, tally: Tally, repeats: float = 1) 
     devices, rates = max(tally.reports / repeats, 1), tally.ones[0] / tally.reports
     estimates = (rates - absent) / (present - absent)
     errors = np.sqrt(_rate_variance(rates, devices)) / (present - absent)
-    return _summarize(estimates, errors, total=1)
+    return _summarize(estimates, errors, shrink(estimates, errors, least=1, most=1))
 
 
 class RapporDecoder:
@@ -134,7 +134,8 @@ def _apportion(solution: regression.Solution, unexplained: Remainder) -> Decoded
     estimates = np.bincount(groups, solution.estimates).astype(float)
     errors = np.bincount(groups, np.nan_to_num(solution.errors, posinf=0)).astype(float)
     errors[errors == 0] = 1e3  # a filter that looks just like the background
-    whole = _summarize(estimates, errors, 1 - unexplained.share, solution.skewness)
+    shares = shrink(estimates, errors, least=0, most=1 - unexplained.share)
+    whole = _summarize(estimates, errors, shares, solution.skewness)
     alone = sizes[groups] == 1
     return Decoded(
         shares=(whole.shares / sizes)[groups],
@@ -146,9 +147,8 @@ def _apportion(solution: regression.Solution, unexplained: Remainder) -> Decoded
     )
 
 
-def _summarize(estimates: Floats, errors: Floats, total: float, skewness: float = 0) -> Decoded:
+def _summarize(estimates: Floats, errors: Floats, shares: Floats, skewness: float = 0) -> Decoded:
     """Shrinkage gives the shares alone; an interval is only ever widened, to hold its share."""
-    shares = shrink(estimates, errors, total)
     low, high = intervals(estimates, errors)
     detected = detections(estimates, errors, skewness)
     return Decoded(shares, np.minimum(low, shares), np.maximum(high, shares), detected)

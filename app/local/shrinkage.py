@@ -17,22 +17,26 @@ _POSTERIOR_REACH = 6  # standard errors
 _TINY = 1e-300
 
 
-def shrink(estimates: Floats, errors: Floats, total: float) -> Floats:
-    """The non-negative shares that add up to `total` with the least expected L1 error.
+def shrink(estimates: Floats, errors: Floats, *, least: float, most: float) -> Floats:
+    """The non-negative shares with the least expected L1 error whose sum is within the bounds.
 
-    That is one and the same quantile of every share's posterior; without the total, the median.
+    They are the posteriors' medians or, where those break a bound, another common quantile.
     """
     estimates = estimates.clip(-_POSTERIOR_REACH * errors, 1)
     edges, cumulative = _posteriors(estimates, errors, *_prior(estimates, errors))
     rows = np.arange(len(estimates))
-    below, above = 0.0, 1.0
-    for _ in range(40):
-        level = (below + above) / 2
+
+    def quantiles(level: float) -> Floats:
         cell = (cumulative[:, 1:-1] < level).sum(axis=1)
         start, end = cumulative[rows, cell], cumulative[rows, cell + 1]
         part = (level - start) / np.maximum(end - start, _TINY)
-        shares = edges[rows, cell] * (1 - part) + edges[rows, cell + 1] * part
-        below, above = (level, above) if shares.sum() < total else (below, level)
+        return np.asarray(edges[rows, cell] * (1 - part) + edges[rows, cell + 1] * part)
+
+    total, below, above = quantiles(0.5).sum().clip(least, most), 0.0, 1.0
+    for _ in range(40):
+        level = (below + above) / 2
+        below, above = (level, above) if quantiles(level).sum() < total else (below, level)
+    shares = quantiles(level)
     return np.asarray(shares * total / max(shares.sum(), _TINY))
 
 

@@ -205,5 +205,7 @@ def test_any_tally_even_a_forged_one_gives_ordered_shares(randomizer, candidates
         result = decode_dictionary(randomizer, Tally(np.array(rows)))
     ends = np.zeros_like(result.low), np.ones_like(result.low)
     assert (np.diff([ends[0], result.low, result.shares, result.high, ends[1]], axis=0) >= 0).all()
-    unexplained = result.unexplained.share if result.unexplained else 0
-    assert result.shares.sum() + unexplained == pytest.approx(1)
+    if result.unexplained:
+        assert result.shares.sum() + result.unexplained.share <= 1 + 1e-9
+    else:
+        assert result.shares.sum() == pytest.approx(1)
