@@ -13,6 +13,7 @@ from app.api import health
 from app.api.problems import Problem, install_problem_handlers
 from app.api.request_log import RequestLog
 from app.clients import routes as clients
+from app.console import routes as console
 from app.datasets import budget_routes, policy_routes
 from app.datasets import routes as datasets
 from app.db.database import Database
@@ -23,6 +24,7 @@ from app.local import routes as local
 from app.local.express import ExpressLane
 from app.logs import configure_logs
 from app.queries import routes as queries
+from app.rehearsal import routes as rehearsal
 from app.risk import routes as risk
 from app.settings import Settings
 from app.startup import keep_files_private
@@ -32,7 +34,7 @@ from app.utility import routes as utility
 # Routes are tried in order, so the busiest come first.
 _FEATURES = (
     local, queries, jobs, clients, datasets, policy_routes, budget_routes, ledger,
-    geo, risk, anonymize, synthesis, utility, health,
+    geo, risk, anonymize, synthesis, utility, rehearsal, health, console,
 )  # fmt: skip
 
 

@@ -15,6 +15,7 @@ from app.cli import (
     local,
     policies,
     queries,
+    rehearsal,
     risk,
     serve,
     synthesis,
@@ -26,7 +27,7 @@ from veilstat_client import DEFAULT_URL, VeilstatError
 veilstat = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
 for group in (
-    demo, serve, clients, datasets, policies, budgets, queries,
+    demo, serve, clients, datasets, policies, budgets, queries, rehearsal,
     local, geo, risk, anonymize, synthesis, utility, jobs,
 ):  # fmt: skip
     veilstat.add_typer(group.commands)

@@ -9,7 +9,7 @@ import pyarrow.csv
 from app.demo import tables
 from app.local.simulation import Crowd
 from veilstat_client import Client
-from veilstat_client.randomizers import randomizer_for
+from veilstat_client.randomizers import from_config
 
 PEOPLE = 30_000
 QUERIES = (
@@ -57,7 +57,7 @@ def add_checkins(curator: Client, folder: Path) -> None:
 
 def add_collection(curator: Client) -> None:
     collection = curator.collections.create("browser", epsilon=2, values=_BROWSERS, other="Other")
-    for batch in Crowd(randomizer_for(collection), _BROWSERS, seed=3).batches(20_000):
+    for batch in Crowd(from_config(collection), _BROWSERS, seed=3).batches(20_000):
         curator.collections.add_reports("browser", batch)
 
 

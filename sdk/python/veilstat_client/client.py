@@ -12,6 +12,7 @@ from veilstat_client.jobs import Jobs
 from veilstat_client.local import Collections
 from veilstat_client.policies import Policies
 from veilstat_client.queries import Queries
+from veilstat_client.rehearsal import Rehearsal
 from veilstat_client.risk import Risk
 from veilstat_client.synthesis import Synthesis
 from veilstat_client.transport import Transport
@@ -46,6 +47,7 @@ class Client:
         self.budgets = Budgets(transport)
         self.queries = Queries(transport)
         self.query = self.queries.run
+        self.rehearsal = Rehearsal(transport)
         self.collections = Collections(transport)
         self.geo = Geo(transport)
         self.risk = Risk(transport)

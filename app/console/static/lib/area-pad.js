@@ -1,0 +1,105 @@
+// A box of the map on which to draw censored areas, by pointer or keyboard.
+
+import { button, fill, h, hint, row, stack, svg } from "./dom.js";
+import { count } from "./format.js";
+
+const SIZE = 400;
+const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+/** The coordinates of each polygon in any GeoJSON object. */
+export function polygonsOf(area) {
+  if (!area) return [];
+  if (area.type === "Polygon") return [area.coordinates];
+  if (area.type === "MultiPolygon") return area.coordinates;
+  return (area.features ?? area.geometries ?? [area.geometry]).flatMap(polygonsOf);
+}
+
+export const areaOf = (polygons) =>
+  polygons.length
+    ? { type: "GeometryCollection", geometries: polygons.map((coordinates) => ({ type: "Polygon", coordinates })) }
+    : undefined;
+
+/** `fixed` are the policy's polygons, which are shown and cannot be changed here. */
+export function areaPad(fixed) {
+  let [box, rings, cells, cursor] = [null, [[]], [], [SIZE / 2, SIZE / 2]];
+  const [backdrop, shapes, status] = [svg("g.cells"), svg("g"), hint()];
+  status.role = "status";
+  const pad = svg(
+    "svg.pad",
+    { tabindex: 0, role: "application", "aria-label": "Censored areas", viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", onclick, onkeydown },
+    backdrop,
+    shapes,
+  );
+
+  const project = ([longitude, latitude]) => [
+    (SIZE * (longitude + (longitude < box.east - 360 ? 360 : 0) - box.west)) / (box.east - box.west),
+    (SIZE * (box.north - latitude)) / (box.north - box.south),
+  ];
+  const outline = (kind, ring, attributes) => svg(`polygon.${kind}`, { points: ring.map(project).join(" "), ...attributes });
+
+  function draw() {
+    const drawn = rings.filter((ring) => ring.length >= 3).length;
+    status.textContent = box
+      ? `${count(drawn, "area")} drawn. Click each corner, or use the arrow keys and Enter.`
+      : "Fill in the map's edges first.";
+    fill(
+      shapes,
+      box && [
+        fixed.map(([ring]) => outline("fixed", ring)),
+        rings.map((ring) => [outline("drawn", ring), ring.map(project).map(([cx, cy]) => svg("circle", { cx, cy, r: 4 }))]),
+        svg("path.cursor", { d: `M${cursor}m-10,0h20m-10,-10v20` }),
+      ],
+    );
+  }
+
+  function drawBackdrop() {
+    const most = cells.reduce((highest, { properties }) => Math.max(highest, properties.value), 0);
+    const shade = ({ geometry, properties }) =>
+      polygonsOf(geometry).map(([ring]) => outline("cell", ring, { opacity: Math.sqrt(properties.value / most) }));
+    fill(backdrop, box && cells.filter(({ properties }) => properties.value > most / 500).map(shade));
+  }
+
+  function addCorner([x, y]) {
+    if (!box) return;
+    const corner = [box.west + (x / SIZE) * (box.east - box.west), box.north - (y / SIZE) * (box.north - box.south)];
+    rings.at(-1).push(corner.map((degrees) => Number(degrees.toFixed(6))));
+    draw();
+  }
+
+  function onclick({ clientX, clientY }) {
+    const { x, y } = new DOMPoint(clientX, clientY).matrixTransform(pad.getScreenCTM().inverse());
+    addCorner([x, y]);
+  }
+
+  function onkeydown(event) {
+    if (event.key === "Enter" || event.key === " ") addCorner(cursor);
+    else if (event.key in MOVES) cursor = cursor.map((at, i) => Math.min(SIZE, Math.max(0, at + 10 * MOVES[event.key][i])));
+    else return;
+    event.preventDefault();
+    draw();
+  }
+
+  function undo() {
+    if (!rings.at(-1).length && rings.length > 1) rings.pop();
+    rings.at(-1).pop();
+    draw();
+  }
+
+  const controls = row(button("Start another area", () => rings.at(-1).length && rings.push([])), button("Undo", undo));
+  return Object.assign(stack(h("div", {}, pad), status, controls), {
+    isUnfinished: () => rings.some((ring) => ring.length > 0 && ring.length < 3),
+    polygons: () => rings.filter((ring) => ring.length >= 3).map((ring) => [[...ring, ring[0]]]),
+    setBox([west, south, east, north]) {
+      box = south < north && Math.abs(east - west) > 0 ? { west, south, north, east: east < west ? east + 360 : east } : null;
+      const shape = box && (Math.cos(((south + north) * Math.PI) / 360) * (box.east - west)) / (north - south);
+      pad.style.aspectRatio = Math.min(3, Math.max(0.6, shape ?? 2));
+      drawBackdrop();
+      draw();
+    },
+    /** The cells of an earlier release, to find one's way by. */
+    setBackdrop(features) {
+      cells = features;
+      drawBackdrop();
+    },
+  });
+}

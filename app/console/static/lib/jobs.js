@@ -1,0 +1,91 @@
+// Follows a job to its end, and shows its result.
+
+import { RESULTS } from "../results/index.js";
+import { api, jobFile, route, save } from "./api.js";
+import { button, card, empty, fill, h, hint, note, row, stack } from "./dom.js";
+import { time, words } from "./format.js";
+
+export const titleOf = (job) => RESULTS[job.kind]?.title ?? words(job.kind);
+export const isActive = (job) => job.status === "queued" || job.status === "running";
+
+async function openReport(job) {
+  const report = await (await jobFile(job, "report.html")).text();
+  const frame = h("iframe", {
+    src: "/console/report-frame.html",
+    sandbox: "allow-scripts",
+    title: "Report",
+  });
+  frame.addEventListener("load", () => frame.contentWindow.postMessage(report, "*"), { once: true });
+  const dialog = h("dialog", { onclose: () => dialog.remove() }, button("Close", () => dialog.close()), frame);
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+function files(job) {
+  const names = job.files.filter((name) => !/^frame_\d+\.png$/.test(name));
+  return row(
+    names.includes("report.html") && button("Open the report", () => openReport(job), "primary"),
+    names.map((name) => button(name, () => save(jobFile(job, name), name), "download")),
+  );
+}
+
+async function follow(panel, job, signal) {
+  const [bar, stage] = [h("progress", { "aria-label": "Progress" }), hint()];
+  stage.role = "status";
+  const cancel = button("Cancel", () => api.post(route`/jobs/${job.id}/cancel`));
+  fill(panel, card(titleOf(job), bar, stage, job.paid && hint("Its charge stands if you cancel it."), row(cancel)));
+  const replayed = job.replayed;
+  while (isActive(job) || !("result" in job)) {
+    if (job.progress) bar.value = job.progress;
+    stage.textContent = job.stage ?? (job.status === "queued" ? "Waiting for a worker…" : "Working…");
+    job = await api.get(route`/jobs/${job.id}`, { headers: { Prefer: "wait=1" }, signal });
+  }
+  if (job.status !== "done") return card(titleOf(job), note(job.error, job.status === "failed" ? "danger" : "caution"));
+
+  const next = jobPanel(signal);
+  return [
+    card(
+      titleOf(job),
+      hint(time(job.created_at), replayed && ". You had paid for this before, so it was free."),
+      await RESULTS[job.kind]?.show(job, { signal, start: next.start }),
+      files(job),
+    ),
+    next,
+  ];
+}
+
+/** An element that shows the job which its `start` was last given. */
+export function jobPanel(signal, onDone) {
+  const panel = stack();
+  let following = new AbortController();
+  panel.show = async (job) => {
+    following.abort();
+    following = new AbortController();
+    const current = AbortSignal.any([signal, following.signal]);
+    const content = await follow(panel, job, current).catch((error) =>
+      card(titleOf(job), note(error.message, "danger"), row(button("Look again", () => panel.show(job)))),
+    );
+    if (current.aborted) return;
+    fill(panel, content);
+    onDone?.();
+  };
+  panel.start = (job) => {
+    panel.show(job);
+    panel.scrollIntoView({ block: "nearest", behavior: "smooth" });
+  };
+  return panel;
+}
+
+export async function latestJob(dataset, kinds, status) {
+  const lists = kinds.map((kind) => api.get(route`/jobs?dataset=${dataset}&kind=${kind}&limit=1` + (status ? `&status=${status}` : "")));
+  const jobs = (await Promise.all(lists)).flatMap((list) => list.jobs);
+  return jobs.sort((a, b) => Date.parse(b.created_at) - Date.parse(a.created_at))[0];
+}
+
+/** A panel that opens on the dataset's latest job of these kinds, or else on `advice`. */
+export async function latestJobPanel({ name, signal }, kinds, advice, onDone) {
+  const [panel, job] = [jobPanel(signal, onDone), await latestJob(name, kinds)];
+  if (job) panel.show(job);
+  else fill(panel, empty(advice));
+  return panel;
+}

@@ -1,0 +1,81 @@
+// Shows the page that the address names.
+
+import { api, session } from "./lib/api.js";
+import { button, empty, fill, h, link, navigation, note } from "./lib/dom.js";
+import { accessLogPage, clientsPage } from "./pages/clients.js";
+import { collectionPage, collectionsPage } from "./pages/collections.js";
+import { datasetPage } from "./pages/dataset.js";
+import { datasetsPage } from "./pages/datasets.js";
+import { jobPage, jobsPage } from "./pages/jobs.js";
+import { signInPage } from "./pages/sign-in.js";
+
+const SECTIONS = [
+  { id: "datasets", title: "Datasets", list: datasetsPage, item: datasetPage },
+  { id: "collections", title: "Collections", list: collectionsPage, item: collectionPage, roles: ["admin", "curator"] },
+  { id: "jobs", title: "Jobs", list: jobsPage, item: jobPage, roles: ["admin", "curator", "analyst"] },
+  { id: "clients", title: "Clients", list: clientsPage, roles: ["admin"] },
+  { id: "access-log", title: "Access log", list: accessLogPage, roles: ["admin", "auditor"] },
+];
+const LOOPBACK = ["127.0.0.1", "localhost", "[::1]"];
+
+const main = document.querySelector("main");
+let visit = new AbortController();
+
+// The demo's links hold a key. Elsewhere, such a link could sign someone in as a stranger.
+function takeKeyFromAddress() {
+  if (!location.hash.startsWith("#key=")) return;
+  if (LOOPBACK.includes(location.hostname)) session.key = location.hash.slice("#key=".length);
+  history.replaceState(null, "", "#/datasets");
+}
+
+function showHeader(me, sections, current) {
+  const signOut = () => {
+    session.key = null;
+    history.replaceState(null, "", "#/datasets");
+    show();
+  };
+  fill(document.querySelector("#sections"), navigation(sections, current, "#"));
+  fill(
+    document.querySelector("#identity"),
+    me && [h("span", {}, me.name), me.name !== me.role && h("span.badge", {}, me.role), button("Sign out", signOut)],
+  );
+}
+
+async function page(signal) {
+  if (!session.key) {
+    showHeader(null, []);
+    return signInPage(show);
+  }
+  const me = await api.get("/me");
+  const [, id, name, tab] = location.hash.split("/");
+  const sections = SECTIONS.filter(({ roles }) => !roles || roles.includes(me.role));
+  const section = sections.find((candidate) => candidate.id === (id || "datasets"));
+  showHeader(me, sections, section);
+  const render = name ? section?.item : section?.list;
+  if (!render) return empty("There is no such page.", link("#/datasets", "See your datasets"));
+  return render({ me, name, tab, signal, reload: show });
+}
+
+async function show() {
+  visit.abort();
+  const { signal } = (visit = new AbortController());
+  takeKeyFromAddress();
+  main.setAttribute("aria-busy", "true");
+  const content = await page(signal).catch((error) => {
+    if (error.status !== 401) return [note(error.message, "danger"), button("Try again", show)];
+    session.key = null;
+    showHeader(null, []);
+    return [note("That key is no longer valid.", "caution"), signInPage(show)];
+  });
+  if (signal.aborted) return;
+  fill(main, content);
+  main.removeAttribute("aria-busy");
+  document.title = [main.querySelector("h1")?.textContent, "Veilstat"].filter(Boolean).join(" · ");
+  (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
+}
+
+addEventListener("hashchange", () => {
+  scrollTo(0, 0);
+  show();
+});
+show();

@@ -1,0 +1,50 @@
+// A dataset's heading and tabs.
+
+import { api, route } from "../lib/api.js";
+import { empty, h, heading, link, navigation } from "../lib/dom.js";
+import { count } from "../lib/format.js";
+import { anonymizeTab } from "./anonymize.js";
+import { budgetsTab } from "./budgets.js";
+import { columnsTab } from "./columns.js";
+import { heatmapTab } from "./heatmap.js";
+import { policyTab } from "./policy.js";
+import { queryTab } from "./query.js";
+import { riskTab } from "./risk.js";
+import { synthesisTab } from "./synthesis.js";
+
+const TABS = [
+  { id: "query", title: "Query", render: queryTab, for: ["owner", "analyst"], needsPolicy: true },
+  { id: "columns", title: "Columns", render: columnsTab, for: ["owner", "analyst", "auditor"] },
+  { id: "policy", title: "Policy", render: policyTab, for: ["owner"] },
+  { id: "budgets", title: "Budgets", render: budgetsTab, for: ["owner", "auditor"], needsPolicy: true },
+  { id: "risk", title: "Risk", render: riskTab, for: ["owner"] },
+  { id: "anonymize", title: "Anonymise", render: anonymizeTab, for: ["owner"] },
+  { id: "synthesize", title: "Synthesise", render: synthesisTab, for: ["owner", "analyst"] },
+  { id: "heatmap", title: "Heat map", render: heatmapTab, for: ["owner", "analyst"], needsPolicy: true },
+];
+
+export async function datasetPage(context) {
+  const { me, name } = context;
+  const dataset = await api.get(route`/datasets/${name}`);
+  const policy = dataset.has_policy ? await api.get(route`/datasets/${name}/policy`) : null;
+  const isOwner = dataset.rows !== null; // nobody else is told the exact size
+  const standing = isOwner ? "owner" : me.role === "auditor" ? "auditor" : "analyst";
+  const tabs = TABS.filter((tab) => tab.for.includes(standing));
+  const tab = tabs.find(({ id }) => id === (context.tab ?? (isOwner && "columns"))) ?? tabs[0];
+  const base = route`#/datasets/${name}`;
+  const names = dataset.columns.map((column) => column.name);
+
+  const facts = [
+    isOwner && count(dataset.rows, "row"),
+    count(names.length, "column"),
+    `version ${dataset.version}`,
+    policy && (policy.privacy_unit === null ? "each row is one person" : `protects each ${policy.privacy_unit}`),
+  ];
+  return [
+    heading(name, facts.filter(Boolean).join(" · ")),
+    h("nav.tabs", { "aria-label": "Dataset" }, navigation(tabs, tab, base)),
+    tab.needsPolicy && !policy
+      ? empty("This needs a policy, which says who is protected and how much may be spent.", isOwner && link(`${base}/policy`, "Set the policy"))
+      : await tab.render({ ...context, dataset, names, policy, isOwner }),
+  ];
+}

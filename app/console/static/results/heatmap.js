@@ -1,0 +1,63 @@
+import { jobFile } from "../lib/api.js";
+import { button, h, notes } from "../lib/dom.js";
+import { cost, number } from "../lib/format.js";
+import { figures } from "../lib/tables.js";
+
+const FRAME_MILLISECONDS = 700;
+
+function player(job, signal) {
+  const { frames } = job.result;
+  const pictures = job.files.filter((name) => /^frame_\d+\.png$/.test(name)).sort();
+  const [image, label, addresses] = [h("img.map"), h("output"), new Map()];
+  const slider = h("input", { type: "range", max: pictures.length - 1, value: 0, "aria-label": "Time", oninput: show });
+  const play = button("Play", toggle);
+  let timer = null;
+
+  async function show() {
+    const index = slider.valueAsNumber;
+    if (!addresses.has(index)) {
+      const picture = jobFile(job, pictures[index]).then((response) => response.blob());
+      addresses.set(index, picture.then(URL.createObjectURL));
+    }
+    try {
+      const address = await addresses.get(index);
+      if (index !== slider.valueAsNumber) return;
+      image.src = address;
+      image.alt = `Heat map: ${frames[index].label}`;
+      label.value = slider.ariaValueText = frames[index].label;
+    } catch (error) {
+      addresses.delete(index);
+      label.value = error.message;
+    }
+  }
+
+  function advance() {
+    slider.value = (slider.valueAsNumber + 1) % pictures.length;
+    show();
+  }
+
+  function toggle() {
+    timer = timer ? clearInterval(timer) : setInterval(advance, FRAME_MILLISECONDS);
+    play.textContent = timer ? "Pause" : "Play";
+  }
+
+  signal.addEventListener("abort", () => {
+    clearInterval(timer);
+    for (const address of addresses.values()) address.then(URL.revokeObjectURL);
+  });
+  show();
+  return [pictures.length > 1 && h("div.player", {}, play, slider, label), image];
+}
+
+export function showHeatmap(job, { signal }) {
+  const { result } = job;
+  return [
+    player(job, signal),
+    figures(
+      [number(result.total), result.measure === "time" ? "hours in all" : "in all frames together"],
+      [cost(result.charged), "charged for the whole sequence"],
+      [number(result.withheld_cells), "cells withheld"],
+    ),
+    notes(result.notes),
+  ];
+}

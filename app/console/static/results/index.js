@@ -1,0 +1,15 @@
+// By kind of job: its title, and how its result is shown.
+
+import { showAnonymized, showSearch } from "./anonymize.js";
+import { showHeatmap } from "./heatmap.js";
+import { showRisk } from "./risk.js";
+import { showPrivateSynthesis, showSynthesis } from "./synthesis.js";
+
+export const RESULTS = {
+  risk: { title: "Re-identification risk", show: showRisk },
+  recipe_search: { title: "Recipes compared", show: showSearch },
+  anonymize: { title: "Anonymised file", show: showAnonymized },
+  synthesis: { title: "Synthetic data", show: showSynthesis },
+  dp_synthesis: { title: "Private synthetic data", show: showPrivateSynthesis },
+  heatmap: { title: "Heat map", show: showHeatmap },
+};

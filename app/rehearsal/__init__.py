@@ -1,0 +1,1 @@
+"""Made-up rows in a dataset's public shape, and free queries on them."""
