@@ -1,5 +1,7 @@
 """Setting and reading a dataset's policy."""
 
+from typing import Any
+
 from pydantic import ConfigDict
 
 from app.access_log.events import record
@@ -18,7 +20,7 @@ from app.policy.rules import Censoring, ColumnRules, Rules
 
 router = closed_router("policies")
 
-_EXAMPLE = {
+_EXAMPLE: dict[str, Any] = {
     "privacy_unit": None,
     "columns": {"age": {"bounds": [17, 90]}, "sex": {"values": ["Female", "Male"]}},
     "budget": {"epsilon": 10, "delta": 1e-5},
@@ -26,7 +28,7 @@ _EXAMPLE = {
 
 
 class PolicyBody(Rules):
-    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})  # type: ignore[dict-item]
+    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
 
     budget: TotalBudget
     """The total over all clients."""

@@ -1,6 +1,6 @@
 """Interval arithmetic: where an expression can lie, given where its columns lie."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 
 import numpy as np
@@ -14,7 +14,7 @@ Span = tuple[End, End]
 
 _UNKNOWN = (-np.inf, np.inf)
 _NEVER = (np.inf, -np.inf)
-_RISING = {
+_RISING: dict[Operation, Callable[[End], End]] = {
     Operation.FLOOR: np.floor,
     Operation.CEIL: np.ceil,
     Operation.ROUND: lambda value: np.sign(value) * np.floor(np.abs(value) + 0.5),

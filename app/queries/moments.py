@@ -66,10 +66,9 @@ class Moments:
         parts = {Kind.MEAN: [1 / 2] * 2, Kind.VARIANCE: [1 / 3] * 3}.get(self.statistic.kind, [1.0])
         if self.statistic.kind is Kind.SUM:
             parts = [(self.low + self.high) / 2 / max(-self.low, self.high)]
-        whole = self.weighing.full_row
-        return (np.array([parts + [0] * self.statistic.counts_missing]) * rows * whole).astype(
-            np.int64
-        )
+        mass = rows * self.weighing.full_row
+        components = [round(part * mass) for part in parts] + [0] * self.statistic.counts_missing
+        return np.array([components], dtype=np.int64)
 
     def estimate(self, aggregate: Aggregate, noisy: Noisy) -> Estimate:
         worth, extent = self.weighing.worth, self.high - self.low

@@ -36,7 +36,7 @@ def answer_from(design: Design, measured: Measured, release: Release) -> Answer:
         version=release.version,
         mechanism=release.meter.mechanism,
         notes=answer_notes(design, measured, release.policy),
-        threshold=measured.selected and measured.selected.threshold,
+        threshold=measured.selected.threshold if measured.selected else None,
         bounds=measured.bounds,
         caps=measured.caps,
         split=measured.split,

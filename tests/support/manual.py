@@ -11,7 +11,7 @@ from tests.support.service import free_port
 
 
 def follow(page, bin_dir, folder):
-    """Runs the page's `sh` blocks in one shell, and then its `python` blocks. Returns the output."""
+    """Runs the page's `sh` blocks in one shell, and its `python` blocks too. Returns the output."""
     blocks = re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL)
     port = free_port()
     script = "set -e\ntrap 'kill $(jobs -p); wait' EXIT\n"

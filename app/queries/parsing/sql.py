@@ -10,7 +10,7 @@ from app.policy.columns import Column
 from app.policy.policy import Policy
 from app.queries.parsing.builder import NO_EXTREMES, QueryBuilder, default_name
 from app.queries.parsing.sql_expressions import number_literal, translate
-from app.queries.parsing.syntax import SUPPORTED, only, unsupported
+from app.queries.parsing.syntax import SUPPORTED, only, unsupported, written
 
 _FUNCTIONS: dict[type[exp.Expr], Function] = {
     exp.Count: Function.COUNT,
@@ -96,7 +96,7 @@ class _Translation:
             return [(item.alias or name, column) for name, column in results]
         if node.is_star:
             raise InvalidRequest("Rows are never released. Ask for aggregates, such as COUNT(*).")
-        name = self._column(node).name if isinstance(node, exp.Column) else node.sql("duckdb")
+        name = self._column(node).name if isinstance(node, exp.Column) else written(node)
         return [(item.alias or name, self._on_results(node))]
 
     def _ordering(self, ordered: exp.Expr) -> Ordering:

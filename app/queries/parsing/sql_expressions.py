@@ -10,7 +10,7 @@ from app.plan import operations
 from app.plan.expressions import Constant, Expression, Operation
 from app.policy.columns import ColumnType
 from app.policy.values import Value, typed_value
-from app.queries.parsing.syntax import MAX_NESTING, only, unsupported
+from app.queries.parsing.syntax import MAX_NESTING, only, unsupported, written
 
 Resolver = Callable[[exp.Expr], Expression | None]
 
@@ -69,8 +69,10 @@ _TIME_TYPES = {
 }
 
 
-def translate(node: exp.Expr, resolve: Resolver, depth: int = 0) -> Expression:
+def translate(node: exp.Expr | None, resolve: Resolver, depth: int = 0) -> Expression:
     """`resolve` is asked first about every node, and says what names and aggregates stand for."""
+    if node is None:
+        raise InvalidRequest("A function lacks an argument.")
     if depth > 2 * MAX_NESTING:
         raise InvalidRequest(f"An expression may nest {2 * MAX_NESTING} operations deep.")
     if (resolved := resolve(node)) is not None:
@@ -79,9 +81,7 @@ def translate(node: exp.Expr, resolve: Resolver, depth: int = 0) -> Expression:
     if type(node) in _PLAIN:
         build, parts = _PLAIN[type(node)]
         only(node, (*parts, "safe", "typed", "zero_based"))
-        if not all(node.args.get(part) for part in parts):
-            raise unsupported(node)
-        return build(*(inner(node.args[part]) for part in parts))
+        return build(*(inner(node.args.get(part)) for part in parts))
     return _logic(node, inner) or _function(node, inner) or operations.constant(literal(node))
 
 
@@ -108,7 +108,7 @@ def literal(node: exp.Expr) -> Value | None:
 def number_literal(node: exp.Expr) -> float:
     value = literal(node)
     if isinstance(value, bool) or not isinstance(value, int | float):
-        raise InvalidRequest(f"A plain number is needed in place of {node.sql('duckdb'):.100}.")
+        raise InvalidRequest(f"A plain number is needed in place of {written(node):.100}.")
     return value
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from app.errors import InvalidRequest
 
@@ -19,6 +19,8 @@ SUPPORTED = (
     " EXTRACT and DATE_TRUNC."
 )
 
+# On odd input sqlglot fails in more ways than it declares.
+_PARSER_FAULTS = (SqlglotError, RecursionError, ValueError, LookupError, AttributeError, TypeError)
 _DIALECT = Dialect.get_or_raise("duckdb")
 # The parser backtracks over some of these, taking exponential time when they nest.
 _NEVER_NEEDED = {TokenType.JOIN, TokenType.L_BRACE, TokenType.WITH, TokenType.UNION, TokenType.OVER}
@@ -42,8 +44,7 @@ def parse_select(sql: str) -> exp.Select:
             f" at line {fault['line']}, near {fault['highlight']!r}" if fault.get("line") else ""
         )
         raise InvalidRequest(f"The SQL cannot be parsed{place}. {SUPPORTED}") from None
-    except (SqlglotError, RecursionError, ValueError, LookupError, AttributeError, TypeError):
-        # On odd input the parser fails in more ways than it declares.
+    except _PARSER_FAULTS:
         raise InvalidRequest(f"The SQL cannot be parsed. Check its quotes. {SUPPORTED}") from None
     match statements:
         case [exp.Select() as select]:
@@ -51,8 +52,16 @@ def parse_select(sql: str) -> exp.Select:
     raise InvalidRequest(f"Send one SELECT statement. {SUPPORTED}")
 
 
+def written(node: exp.Expr) -> str:
+    """A node as SQL again, for a name or a refusal."""
+    try:
+        return node.sql("duckdb")
+    except _PARSER_FAULTS:
+        return node.key.upper()
+
+
 def unsupported(node: exp.Expr) -> InvalidRequest:
-    return InvalidRequest(f"{node.sql('duckdb'):.100} is not supported. {SUPPORTED}")
+    return InvalidRequest(f"{written(node):.100} is not supported. {SUPPORTED}")
 
 
 def only(node: exp.Expr, understood: Collection[str]) -> None:
