@@ -1,6 +1,7 @@
 """The two routes that a report key opens."""
 
 import asyncio
+import gc
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -88,6 +89,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
 
     app.state.inbox = Inbox(app.state.database)
     app.state.known_senders = KnownSenders(app.state.settings.max_body_size)
+    # Requests that wait for a commit set off full collections; those need not walk every module.
+    gc.freeze()
     sweeper = asyncio.create_task(sweep())
     yield
     sweeper.cancel()
