@@ -119,8 +119,10 @@ def _success(space: _Space, targets: Integers, file: _File) -> float:
     """The mean chance that the nearest record is the target's."""
     known = np.column_stack([space.points[targets], np.ones(len(targets))])
     # |p - q|^2 is |q|^2 - 2 p.q, plus a term that is the same for every q.
-    points = space.points[file.rows]
-    offers = np.column_stack([-2 * points, np.square(points).sum(axis=1)])
+    points = space.points[len(space.points) // 2 :]
+    offers = np.empty((len(points), known.shape[1]))
+    offers[:, :-1], offers[:, -1] = -2 * points, np.einsum("ij,ij->i", points, points)
+    offers = offers.take(file.rows - len(points), axis=0)
     categories = [(codes[targets], codes[file.rows], cost) for codes, cost in space.categories]
 
     whose, records = file.own

@@ -15,6 +15,7 @@ from app.risk.coding import Coded, Flags, Floats, Integers, densify, sum_by
 
 _WHOLE_TABLE_ROWS = 5_000
 _MDAV_BLOCK = 512
+_NEGLIGIBLE = 1e-12  # Equal records seem to save about this much, from rounding alone.
 _ANNEALING_BLOCK = 16_384
 # In standard deviations: records that lack the same cells belong together.
 _MISSING_DISTANCE = 3.0
@@ -166,10 +167,12 @@ class _Annealing:
         saving = sum_by(groups, _dot(gap, gap) - best, len(sizes))
         order, ends = np.argsort(groups, kind="stable"), np.cumsum(sizes)
         touched = np.zeros(len(sizes), dtype=np.bool_)
-        for group in np.argsort(-saving)[: np.count_nonzero(saving > 0)]:
+        for group in np.argsort(-saving)[: np.count_nonzero(saving > _NEGLIGIBLE)].tolist():
+            if touched[group]:
+                continue
             members = order[ends[group] - sizes[group] : ends[group]]
             hosts, guests = np.unique(targets[members], return_counts=True)
-            if not touched[[group, *hosts]].any() and (sizes[hosts] + guests < 2 * self._k).all():
+            if not touched[hosts].any() and (sizes[hosts] + guests < 2 * self._k).all():
                 groups[members] = targets[members]
                 touched[[group, *hosts]] = True
         regrouped = Coded(groups, len(sizes))
