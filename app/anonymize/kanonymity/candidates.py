@@ -8,13 +8,14 @@ import numpy as np
 
 from app.anonymize.cells import run_starts
 from app.anonymize.kanonymity.lattice import Lattice, Tree
-from app.risk.coding import Flags, Floats, Integers, sum_by
+from app.risk.coding import Flags, Floats, Integers
 
 # A cell is one record at one node. Wide tables would otherwise visit hundreds of millions.
-_CELLS_PER_BATCH = 120_000
+_CELLS_PER_BATCH = 200_000
 _CELLS_PER_WALK, _CELLS_IN_ALL, _CELLS_IN_HASTE = 40_000_000, 120_000_000, 4_000_000
-_CELL_BITS = 20
-_COST_SLACK = 0.15
+_CELL_BITS, _HASH_BITS = 19, 45
+_NEVER = 1e6
+_COST_SLACK = 0.08
 _MAX_MEMBERS = 2_000_000
 
 
@@ -54,26 +55,36 @@ class Candidates:
 
 
 class CandidateFinder:
-    """Walks up the lattice, many nodes at a time, grouping the records at each."""
+    """Walks up the lattice, many nodes at a time, grouping the records at each.
+
+    A cell's cost and its class's key are sums over the columns. With a node written as a 1 for each
+    level that it chooses, both are matrix products, which is the quickest way to them.
+    """
 
     def __init__(self, lattice: Lattice, k: int) -> None:
-        self._lattice, self._k = lattice, k
+        self._k = k
+        labels = [lattice.trees[at].paths[:, values] for at, values in enumerate(lattice.values)]
         # A label with one child is never the finest that fits a class.
-        merges = [_merging_labels(tree) for tree in lattice.trees]
-        self._costs = [
-            np.where(merging, tree.costs, np.inf)[tree.paths].astype(np.float32)
-            for tree, merging in zip(lattice.trees, merges, strict=True)
+        costs = [
+            np.where(_merging_labels(tree), tree.costs, _NEVER)[own]
+            for tree, own in zip(lattice.trees, labels, strict=True)
         ]
-        self._nodes, self._node_costs = lattice.nodes(by_column=self._typical_costs())
-        self._visited = 0
-        # A class's key is the sum of its labels' hashes. A collision can only add a little loss,
-        # since the labels that are released come from the members themselves.
-        hashing = np.random.default_rng(0)
-        self._hashes = [
-            hashing.integers(2**63, size=len(tree.costs))[tree.paths] << _CELL_BITS
-            for tree in lattice.trees
+        typical = [_typical_costs(own, lattice.weights) for own in costs]
+        self._nodes, self._node_costs = lattice.nodes(by_column=typical)
+        self._choices = np.hstack(
+            [np.eye(len(own))[at] for own, at in zip(labels, self._nodes.T, strict=True)]
+        )
+        self._costs = np.vstack(costs).T.astype(np.float32, order="C")
+        # A collision of keys can only add a little loss, since the labels that are released come
+        # from the members themselves.
+        rng = np.random.default_rng(0)
+        hashes = [
+            rng.integers(2**_HASH_BITS, size=len(tree.costs))[own]
+            for tree, own in zip(lattice.trees, labels, strict=True)
         ]
+        self._hashes = np.vstack(hashes).T.astype(np.float64, order="C")
         self._signatures, self._branch_masks = _signatures(lattice)
+        self._visited = 0
 
     def find(self, weights: Integers, reach: Floats, slack: float = 1) -> Candidates:
         """Classes among the records that have weight, of which there must be k in all.
@@ -82,7 +93,7 @@ class CandidateFinder:
         """
         active, cheapest = np.flatnonzero(weights), np.full(len(weights), np.inf)
         found: list[Candidates] = []
-        ahead, members, limit = np.arange(len(self._nodes)), 0, cheapest
+        ahead, members, limits = np.arange(len(self._nodes)), 0, cheapest[active]
         allowance = self._visited + _CELLS_PER_WALK * (self._visited < _CELLS_IN_ALL)
         while len(ahead) and weights[active].sum() >= self._k:
             if self._visited >= allowance:  # Skip evenly from here to the top.
@@ -90,45 +101,39 @@ class CandidateFinder:
                 ahead, allowance = ahead[::-stride][::-1], 2**62
             count = min(_CELLS_PER_BATCH // len(active), ahead[0] // 2) + 1
             batch, ahead = ahead[:count], ahead[count:]
-            found.append(self._classes(self._nodes[batch], active, limit[active], weights))
-            np.minimum(cheapest, found[-1].cheapest(len(weights)), out=cheapest)
+            found.append(classes := self._classes(batch, active, limits, weights))
+            np.minimum.at(cheapest, classes.members, classes.costs.repeat(classes.sizes))
             self._visited += len(batch) * len(active)
-            members += len(found[-1].members)
-            limit = np.maximum(reach, slack * cheapest) if members < _MAX_MEMBERS else cheapest
-            active = active[limit[active] >= self._node_costs[ahead[0] if len(ahead) else -1]]
+            members += len(classes.members)
+            limits = cheapest[active]
+            if members < _MAX_MEMBERS:
+                limits = np.maximum(reach[active], slack * limits)
+            going_on = limits >= self._node_costs[ahead[0] if len(ahead) else -1]
+            active, limits = active[going_on], limits[going_on]
         return Candidates(
             np.concatenate([part.costs for part in found]),
             np.concatenate([part.sizes for part in found]),
             np.concatenate([part.members for part in found]),
         )
 
-    def _typical_costs(self) -> list[Floats]:
-        """The mean loss at each level of each column, among the rows that it merges with others."""
-        typical = []
-        for costs, values in zip(self._costs, self._lattice.values, strict=True):
-            rows = sum_by(values, self._lattice.weights, costs.shape[1]) * np.isfinite(costs)
-            total = (np.nan_to_num(costs, posinf=0) * rows).sum(axis=1)
-            typical.append(np.maximum.accumulate(total / np.maximum(rows.sum(axis=1), 1)))
-        return typical
-
     def _classes(
-        self, nodes: Integers, records: Integers, limits: Floats, weights: Integers
+        self, batch: Integers, records: Integers, limits: Floats, weights: Integers
     ) -> Candidates:
         """The classes of at least k rows that any lower level would split."""
-        keys = np.arange(len(nodes) * len(records)).reshape(len(nodes), -1)
-        cell_costs = np.zeros(keys.shape, dtype=np.float32)
-        for column, levels in enumerate(nodes.T):
-            values = self._lattice.values[column, records]
-            keys += self._hashes[column].take(values, axis=1)[levels]
-            cell_costs += self._costs[column].take(values, axis=1)[levels]
-        keys = np.sort(keys[cell_costs < (limits + _COST_SLACK).astype(np.float32)])
-        cells = (keys & (2**_CELL_BITS - 1)).astype(np.int32)
-        members = records[cells % len(records)]
+        choices = self._choices[batch].T
+        cell_costs = self._costs.take(records, axis=0) @ choices.astype(np.float32)
+        bearable = np.minimum(limits + _COST_SLACK, _NEVER).astype(np.float32)
+        cells = np.flatnonzero(cell_costs < bearable[:, None])
+        hashes = (self._hashes.take(records, axis=0) @ choices).take(cells)
+        keys = hashes.astype(np.int64) << _CELL_BITS | cells
+        keys.sort()
+        cells = keys & (2**_CELL_BITS - 1)
+        members = records[cells // len(batch)]
         bounds = np.append(run_starts(keys >> _CELL_BITS), len(members))
         rows = np.append(0, np.cumsum(weights[members]))[bounds]
         large = np.flatnonzero(np.diff(rows) >= self._k)
         starts, sizes = bounds[large], bounds[large + 1] - bounds[large]
-        levels = nodes.T[:, cells[starts] // len(records)]
+        levels = self._nodes.T[:, batch[cells[starts] % len(batch)]]
 
         # The bits in which any member differs from the one before it.
         signatures = self._signatures.take(members, axis=1)
@@ -145,6 +150,12 @@ class CandidateFinder:
         entries = np.arange(sizes.sum()) + (starts - np.cumsum(sizes) + sizes).repeat(sizes)
         costs = cell_costs.ravel()[cells[starts]].astype(np.float64)
         return Candidates(costs, sizes, members[entries])
+
+
+def _typical_costs(costs: Floats, weights: Integers) -> Floats:
+    """The mean loss at each level of a column, among the rows that it merges with others."""
+    rows = weights * (costs < _NEVER)
+    return np.maximum.accumulate((costs * rows).sum(axis=1) / np.maximum(rows.sum(axis=1), 1))
 
 
 def _merging_labels(tree: Tree) -> Flags:

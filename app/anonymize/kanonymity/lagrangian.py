@@ -12,14 +12,16 @@ from app.anonymize.kanonymity.candidates import CandidateFinder, Candidates
 from app.anonymize.kanonymity.lattice import Lattice
 from app.risk.coding import Floats, Integers
 
+# The multiple of its price up to which a record is followed, and the subgradient steps.
+_FIRST_ROUND, _LATER_ROUND = (1.3, 30), (1.7, 24)
 _MAX_ROUNDS = 40
-_NEGLIGIBLE_SHARE = 0.002
+_NEGLIGIBLE_SHARE = 0.02
 _EXHAUSTIVE_CELLS = 200_000
 # Losses, in cells. A record is followed up the lattice this far beyond a multiple of its price.
 _REACH_MARGIN = 0.3
 _TOLERANCE = 0.02
 # A class opens if it was wanted in this share of the steps.
-_STEADY_DEMAND = 0.65
+_STEADY_DEMAND = 0.55
 
 
 def group_rows(lattice: Lattice, k: int) -> Integers:
@@ -32,7 +34,7 @@ def group_rows(lattice: Lattice, k: int) -> Integers:
     classes = finder.find(placement.waiting, np.full(len(lattice), _REACH_MARGIN), slack=1.3)
     prices = np.minimum(1.2 * classes.cheapest(len(lattice)), len(lattice.trees))
     prices, _ = _negotiate(placement.fillable(classes), placement, prices, steps=20)
-    for factor, steps in [(1.3, 50)] + [(2.0, 24)] * _MAX_ROUNDS:
+    for factor, steps in [_FIRST_ROUND] + [_LATER_ROUND] * _MAX_ROUNDS:
         # An outlier may need the company of records that are cheap to place by themselves.
         few = np.count_nonzero(placement.waiting) * lattice.node_count <= _EXHAUSTIVE_CELLS
         reach = factor * prices + (np.inf if few else _REACH_MARGIN)
