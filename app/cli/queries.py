@@ -52,7 +52,7 @@ def query(
 ) -> None:
     """Pay for a noisy answer."""
     client = connect(context)
-    show_answer(client, client.query(**_body(context), fresh=fresh), as_csv, as_json)
+    show_answer(client, client.query(**query_body(context), fresh=fresh), as_csv, as_json)
 
 
 @commands.command()
@@ -72,13 +72,17 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Show a query's cost and expected error, without paying."""
-    reply = connect(context).queries.plan(**_body(context))
+    reply = connect(context).queries.plan(**query_body(context))
     if as_json:
         print_json(reply)
         return
     print_table({"result": name, "95% interval's width": w} for name, w in reply["widths"].items())
-    left = _amount(reply["remaining"]) if reply["affordable"] else "your budget does not cover it"
-    print_fields({"cost": _amount(reply["cost"]), "would remain": left})
+    left = (
+        describe_amount(reply["remaining"])
+        if reply["affordable"]
+        else "your budget does not cover it"
+    )
+    print_fields({"cost": describe_amount(reply["cost"]), "would remain": left})
     for note in reply["notes"]:
         console.print(note, style="dim")
 
@@ -100,7 +104,7 @@ def answers(
         show_answer(client, client.queries.get(answer_id), as_csv, as_json)
 
 
-def _body(context: typer.Context) -> Json:
+def query_body(context: typer.Context) -> Json:
     """The options are named as the request's fields are."""
     fields = {k: v for k, v in context.params.items() if k not in ("fresh", "as_csv", "as_json")}
     return given(**fields | {"bounds": named_bounds(fields["bounds"])})
@@ -113,14 +117,18 @@ def show_answer(client: Client, answer: Answer, as_csv: bool, as_json: bool) -> 
     if as_csv:
         typer.echo(client.queries.csv(answer.body["id"]), nl=False)
     else:
-        print_table(map(_with_intervals, answer.rows, answer.intervals))
+        print_table(map(with_intervals, answer.rows, answer.intervals))
     remarks = errors if as_csv else console
-    paid = "A stored answer: free." if answer.replayed else f"Charged {_amount(answer.charged)}."
+    paid = (
+        "A stored answer: free."
+        if answer.replayed
+        else f"Charged {describe_amount(answer.charged)}."
+    )
     for remark in (*answer.notes, paid):
         remarks.print(remark, style="dim")
 
 
-def _with_intervals(row: Json, intervals: dict[str, list[float]]) -> Json:
+def with_intervals(row: Json, intervals: dict[str, list[float]]) -> Json:
     """Shows two digits of each interval's width, since further digits are noise."""
     shown = dict(row)
     for name, (low, high) in intervals.items():
@@ -131,7 +139,7 @@ def _with_intervals(row: Json, intervals: dict[str, list[float]]) -> Json:
     return shown
 
 
-def _amount(cost: Json) -> str:
+def describe_amount(cost: Json) -> str:
     return ", ".join(
         f"{name} {value:g}" for name, value in cost.items() if value or name == "epsilon"
     )

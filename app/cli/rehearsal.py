@@ -13,9 +13,9 @@ from app.cli.queries import (
     Rho,
     Sql,
     Weighted,
-    _amount,
-    _body,
-    _with_intervals,
+    describe_amount,
+    query_body,
+    with_intervals,
 )
 
 commands = typer.Typer()
@@ -37,16 +37,16 @@ def rehearse(
     as_json: AsJson = False,
 ) -> None:
     """Run a query on made-up rows, to see what its answer would look like. Free."""
-    answer = connect(context).rehearsal.query(**_body(context))
+    answer = connect(context).rehearsal.query(**query_body(context))
     if as_json:
         print_json(answer.body)
         return
-    print_table(map(_with_intervals, answer.rows, answer.intervals))
+    print_table(map(with_intervals, answer.rows, answer.intervals))
     for note in answer.notes:
         console.print(note, style="dim")
     console.print(
         f"A free rehearsal on {answer.body['made_up_rows']:,} made-up rows. "
-        f"The real query would cost {_amount(answer.body['cost'])}.",
+        f"The real query would cost {describe_amount(answer.body['cost'])}.",
         style="yellow",
     )
 

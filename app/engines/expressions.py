@@ -22,9 +22,7 @@ from app.policy.values import Value
 
 Sql = exp.Expr
 
-_DATA_TYPES = {
-    kind: exp.DataType.build(name, dialect="duckdb") for kind, name in STORAGE_TYPES.items()
-}
+_DATA_TYPES = {kind: exp.DataType.build(name).this for kind, name in STORAGE_TYPES.items()}
 _BINARY: dict[Operation, type[exp.Expression]] = {
     Operation.EQUAL: exp.EQ,
     Operation.NOT_EQUAL: exp.NEQ,
@@ -51,7 +49,7 @@ _UNARY: dict[Operation, type[exp.Expression]] = {
 
 
 def cast(sql: Sql, kind: ColumnType) -> Sql:
-    return exp.Cast(this=sql, to=_DATA_TYPES[kind].copy())
+    return exp.Cast(this=sql, to=exp.DataType(this=_DATA_TYPES[kind]))
 
 
 def binary(kind: type[exp.Expression], left: Sql, right: Sql) -> Sql:
@@ -116,7 +114,9 @@ class ExpressionCompiler:
             case DatePart(operand, period):
                 return exp.Extract(this=exp.var(period.upper()), expression=self.compile(operand))
             case StartOf(operand, period, kind):
-                start = exp.TimestampTrunc(this=self.compile(operand), unit=exp.var(period.upper()))
+                # DuckDB's optimiser miscompares the hour or minute of an operand that is a DATE.
+                time = cast(self.compile(operand), ColumnType.TIMESTAMP)
+                start = exp.TimestampTrunc(this=time, unit=exp.var(period.upper()))
                 return cast(start, kind)
             case Bucket():
                 return self._bucket(expression)

@@ -16,7 +16,7 @@ from app.policy.policy import Policy
 
 Integers = NDArray[np.int64]
 
-_BATCH_ROWS = 2**18
+_BATCH_ROWS = 2**17
 
 
 class Scan:
@@ -30,7 +30,7 @@ class Scan:
         return StatementBuilder(self._session.databases, self.policy, self._rows)
 
     def run(self, statement: Statement) -> pa.Table:
-        return self._execute(statement).to_arrow_table()
+        return self._execute(statement).to_arrow_table(_BATCH_ROWS)
 
     def sums(self, keys: Sequence[Key], groups: pa.Table, sums: Sequence[Sum]) -> Integers:
         """A row for each row of `groups`, whose columns are the keys, and a column for each sum."""
@@ -66,9 +66,9 @@ class Scan:
         histogram[cells.to_numpy()] = masses.to_numpy()
         return histogram.reshape(len(starts), cell.cells)
 
-    def votes(self, keys: Sequence[Expression]) -> tuple[pa.Table, Integers]:
-        """The keys that occur, and their numbers of units, with each unit counted once in all."""
-        *columns, counts = self.run(self.builder().votes(keys)).columns
+    def votes(self, keys: Sequence[Expression], fewest: int) -> tuple[pa.Table, Integers]:
+        """The keys with at least `fewest` units, and those numbers. A unit counts once in all."""
+        *columns, counts = self.run(self.builder().votes(keys, fewest)).columns
         names = [f"key_{i}" for i in range(len(keys))]
         return pa.table(list(map(one_spelling, columns)), names=names), counts.to_numpy()
 

@@ -113,17 +113,27 @@ class StatementBuilder:
         on = exp.and_(*same_group) if same_group else exp.true()
         return self.finish(select.join(WINDOWS_TABLE, on=on, copy=False))
 
-    def votes(self, keys: Sequence[Expression]) -> Statement:
+    def votes(self, keys: Sequence[Expression], fewest: int) -> Statement:
         """The keys, and how many units count towards them. Each unit counts towards one."""
+        values: list[Sql] = [self._value(key) for key in keys]
+        units = exp.Count(this=exp.Star())
         if self._policy.unit is None:
-            return self.sums(keys, [Sum(1)])
-        values = [self._value(key) for key in keys]
-        # A hash of the unit's own values picks among its keys, so that none is always passed over.
-        draw = exp.func("HASH", exp.func("HASH", exp.column("unit"), *values))
-        picks = [exp.func("ARG_MIN_NULL", value, draw).as_(value.name) for value in values]
-        ballots = self._from_rows(exp.select(*picks)).group_by("unit", copy=False)
-        tally = exp.select(*values, exp.Count(this=exp.Star())).from_(ballots.subquery("ballots"))
-        return self.finish(tally.group_by(*values, copy=False))
+            tally = self._grouped(values, [units])
+        else:
+            # A hash of the unit's own values picks among its keys, so that none is always passed
+            # over. The keys break a tie, which must not be left to the order of other units' rows.
+            draw = exp.func("HASH", exp.func("HASH", exp.column("unit"), *values))
+            fields = {"draw": draw} | {value.name: value for value in values}
+            ballot = exp.Struct(
+                expressions=[
+                    exp.PropertyEQ(this=exp.to_identifier(n), expression=v)
+                    for n, v in fields.items()
+                ]
+            )
+            ballots = self._from_rows(exp.select(exp.Min(this=ballot).as_("pick"))).group_by("unit")
+            picks = [exp.column(value.name, "pick") for value in values]
+            tally = exp.select(*picks, units).from_(ballots.subquery("ballots")).group_by(*picks)
+        return self.finish(tally.having(binary(exp.GTE, units.copy(), integer(fewest)), copy=False))
 
     def each_row(self, keys: Sequence[Key], terms: Sequence[Term]) -> Statement:
         projections = [*map(self._value, keys), *map(self._term, terms)]

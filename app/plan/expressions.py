@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from itertools import islice
 
 from app.policy.columns import Column, ColumnType
 from app.policy.values import Value
@@ -127,6 +128,13 @@ def columns_in(expression: Expression) -> Iterator[Column]:
         yield from columns_in(child)
 
 
+def constants_in(expression: Expression) -> Iterator[Constant]:
+    if isinstance(expression, Constant):
+        yield expression
+    for child in children(expression):
+        yield from constants_in(child)
+
+
 def is_arithmetic(expression: Expression) -> bool:
     return isinstance(expression, Call) and expression.operation in ARITHMETIC
 
@@ -138,5 +146,5 @@ def describe(expression: Expression) -> str:
             return repr(expression.name)
         case Constant():
             return f"{expression.value!r:.100}"
-    names = dict.fromkeys(repr(column.name) for column in columns_in(expression))
+    names = dict.fromkeys(repr(column.name) for column in islice(columns_in(expression), 5))
     return f"the expression on {', '.join(names) or 'constants'}"

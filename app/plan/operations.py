@@ -1,6 +1,6 @@
 """Builds expressions, checking their types. SQL and JSON both come through here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 
 from app.errors import InvalidRequest
@@ -25,6 +25,8 @@ from app.policy.values import Value, typed_value
 MAX_LIST_LENGTH = 10_000
 MAX_BUCKETS = 10_000
 MAX_STEPS = 2_000
+MAX_DEPTH = 40
+_VALUES_A_STEP = 10
 
 NULL = Constant(None, ColumnType.TEXT)  # takes its type from what it meets
 
@@ -170,22 +172,27 @@ def bucket(operand: Expression, low: float, high: float, count: float) -> Expres
             f"Write WIDTH_BUCKET(column, low, high, count), with low below high and a whole count "
             f"of up to {MAX_BUCKETS:,}."
         )
-    return Bucket(number(operand, "WIDTH_BUCKET"), low, high, int(count))
+    return Bucket(number(operand, "WIDTH_BUCKET"), float(low), float(high), int(count))
 
 
 def within_limit(expression: Expression) -> Expression:
-    """Bounds the work for each row. It counts repeats, which multiply when they nest."""
-    steps, pending = 0, [expression]
-    while pending:
-        steps += 1
-        if steps > MAX_STEPS:
-            raise InvalidRequest(
-                f"An expression may take {MAX_STEPS:,} steps a row. Use IN, or nest it less deeply."
-            )
-        parent = pending.pop()
-        for position, child in enumerate(children(parent)):
-            pending += [child] * _evaluations(parent, position, child)
+    check_work([expression], MAX_STEPS)
     return expression
+
+
+def check_work(expressions: Iterable[Expression], most_steps: int) -> None:
+    """Bounds the work for each row. It counts repeats, which multiply when they nest."""
+    steps, pending = 0, [(expression, 1) for expression in expressions]
+    while pending:
+        parent, depth = pending.pop()
+        steps += 1 + (len(parent.values) // _VALUES_A_STEP if isinstance(parent, InList) else 0)
+        if steps > most_steps or depth > MAX_DEPTH:
+            raise InvalidRequest(
+                f"This takes over {most_steps:,} steps a row, or nests over {MAX_DEPTH} operations "
+                "deep. Simplify it, or split the query."
+            )
+        for position, child in enumerate(children(parent)):
+            pending += [(child, depth + 1)] * _evaluations(parent, position, child)
 
 
 def _evaluations(parent: Expression, position: int, child: Expression) -> int:
@@ -219,11 +226,13 @@ def _alike(operands: Sequence[Expression]) -> tuple[tuple[Expression, ...], Colu
     if kind.is_numeric and any(operand.type is ColumnType.NUMBER for operand in known):
         kind = ColumnType.NUMBER
 
+    name = describe(model)
+
     def adapted(operand: Expression) -> Expression:
         if isinstance(operand, Constant):
             if operand.value is None:
                 return Constant(None, kind)
-            return Constant(typed_value(operand.value, kind, of=describe(model)), kind)
-        return _of_type(operand, _NUMBERS if kind.is_numeric else (kind,), describe(model))
+            return Constant(typed_value(operand.value, kind, of=name), kind)
+        return _of_type(operand, _NUMBERS if kind.is_numeric else (kind,), name)
 
     return tuple(map(adapted, operands)), kind

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from app.privacy.meter import Noisy
+from app.privacy.meter import FEWEST_UNITS, Noisy
 from app.privacy.noise import margin
+
+ALPHA = 0.05
 
 Floats = NDArray[np.float64]
 Interval = tuple[Floats, Floats]
@@ -39,6 +41,20 @@ def weighted_sum(noisy: Noisy, weights: Floats) -> Estimate:
         else:
             reach = noisy.noise.sum_margin(alpha) * noisy.deviation * np.linalg.norm(weights)
         return values - reach, values + reach
+
+    return Estimate(values, interval)
+
+
+def selected_counts(noisy: Noisy, threshold: int) -> Estimate:
+    """Counts that are shown because they reached `threshold`.
+
+    One that passed it narrowly may be a much smaller group's luck, so its interval reaches down.
+    """
+    values = noisy.values.astype(float)
+
+    def interval(alpha: float) -> Interval:
+        reach = margin(noisy.noise, alpha)
+        return np.where(values - reach < threshold, FEWEST_UNITS, values - reach), values + reach
 
     return Estimate(values, interval)
 

@@ -1,6 +1,6 @@
 """Chooses where to cut off a long tail: bounds on values, and caps on rows per unit.
 
-Each choice costs a noisy histogram or two. The rest is
+Each choice costs at most `share`, and `second_try` more if it sees nothing at first. The rest is
 post-processing, so a poor guess here can cost accuracy but never privacy.
 """
 
@@ -25,7 +25,6 @@ _SIZE_EDGES = np.unique(np.round(2 ** np.arange(0, np.log2(MAX_CAP) + 0.1, 0.5))
 _FALSE_ALARM = 1e-4  # the chance that any empty bin is taken for a full one
 _LONGEST_TAIL, _STOPS_SHORT = 16, 0.1  # in bins; and the chance of an end at each
 _REFINING = Fraction(1, 6)  # of the share for unit sizes
-_SECOND_TRY = Fraction(1, 3)  # of what remains
 
 # What is assumed of values, as shares of their range, when a cap is chosen for a mean: their
 # spread, and how far those of units with many rows lie from the others'.
@@ -103,7 +102,7 @@ class UnitSizes:
 
 
 def measure_unit_sizes(
-    meter: Meter, sizes: Integers, units: Integers, share: Fraction
+    meter: Meter, sizes: Integers, units: Integers, share: Fraction, second_try: Fraction
 ) -> UnitSizes:
     """`units[i]` units have `sizes[i]` rows each. A unit is in one bin, so the sensitivity is 1."""
 
@@ -114,7 +113,7 @@ def measure_unit_sizes(
 
     edges, first_share = _SIZE_EDGES, share * (1 - _REFINING)
     noisy = _Histogram.measure(
-        meter, units_up_to(edges[:-1]), 1, first_share, plausible=edges <= 32
+        meter, units_up_to(edges[:-1]), 1, (first_share, second_try), plausible=edges <= 32
     )
     counts = noisy.cleaned()
     last = int(np.flatnonzero(counts)[-1])
@@ -130,7 +129,14 @@ def measure_unit_sizes(
 
 
 def estimate_bounds(
-    meter: Meter, exact: Integers, unit_mass: int, share: Fraction, *, groups: int, noise: float
+    meter: Meter,
+    exact: Integers,
+    unit_mass: int,
+    share: Fraction,
+    second_try: Fraction,
+    *,
+    groups: int,
+    noise: float,
 ) -> EstimatedBounds:
     """`exact` holds the mass in each of OCTAVES, to which a unit adds at most `unit_mass` in all.
 
@@ -138,7 +144,7 @@ def estimate_bounds(
     """
     magnitudes = _MAGNITUDES[np.abs(OCTAVES)]
     plausible = (OCTAVES > 0) & (magnitudes >= 1) & (magnitudes <= 2**20)
-    noisy = _Histogram.measure(meter, exact, unit_mass, share, plausible=plausible)
+    noisy = _Histogram.measure(meter, exact, unit_mass, (share, second_try), plausible=plausible)
     zero = len(OCTAVES) // 2
     limits, clamped, total = [], 0.0, 0.0
     for side in (slice(zero, None, -1), slice(zero, None)):
@@ -165,13 +171,13 @@ class _Histogram:
         meter: Meter,
         exact: Integers,
         unit_mass: int,
-        share: Fraction,
+        shares: tuple[Fraction, Fraction],
         *,
         plausible: NDArray[np.bool_],
     ) -> "_Histogram":
         """If no bin stands out from the noise, the fullest `plausible` one serves as a guess."""
-        for amount in (share, (meter.remaining - share) * _SECOND_TRY):
-            noisy = meter.noise(exact, unit_mass, amount)
+        for share in shares:
+            noisy = meter.noise(exact, unit_mass, share)
             occupied = noisy.values > margin(noisy.noise, 2 * _FALSE_ALARM / len(exact))
             if occupied.any():
                 return cls(noisy.values / unit_mass, noisy.deviation / unit_mass, occupied, True)

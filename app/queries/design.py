@@ -81,6 +81,11 @@ class Design:
         selection = self.selection_share if self.selects_keys else 0
         return ALL - selection - self.estimates * self.estimate_share
 
+    @property
+    def second_try_share(self) -> Fraction:
+        """For an estimate that sees nothing. If all need it, half the measuring share stays."""
+        return min(3 * self.estimate_share, self.measuring_share / 2 / max(1, self.estimates))
+
     def cap(self, statistic: Statistic) -> int | None:
         return self.groups_cap if statistic.kind is Kind.UNITS else self.rows_cap
 
@@ -90,15 +95,11 @@ class Design:
         return Fraction(weights[statistic.goal], sum(weights[s.goal] for s in self.statistics))
 
     def purpose(self, statistic: Statistic) -> str:
-        return ", ".join(self.result_names([statistic])) or "HAVING or ORDER BY"
+        return ", ".join(self.result_names(statistic)) or "HAVING or ORDER BY"
 
-    def result_names(self, statistics: list[Statistic]) -> list[str]:
-        """The outputs that these statistics feed."""
-        fed = {
-            aggregate_column(self.query.aggregates.index(aggregate))
-            for statistic in statistics
-            for aggregate in statistic.aggregates
-        }
+    def result_names(self, statistic: Statistic) -> list[str]:
+        """The outputs that it feeds."""
+        fed = {aggregate_column(self.query.aggregates.index(a)) for a in statistic.aggregates}
         outputs = self.query.presentation.outputs
         return [name for name, expression in outputs if fed.intersection(columns_in(expression))]
 

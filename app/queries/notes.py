@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from app.policy.columns import Column
 from app.policy.policy import Policy
 from app.queries.design import Design
-from app.queries.measure import Measured
+from app.queries.measured import Measured
 
 _WORTH_A_NOTE = 0.005
 
@@ -48,6 +48,11 @@ def _on_limits(measured: Measured) -> Iterator[str]:
                 f"For {results}, about {bounds.clamped_share:.1%} of the values were clamped to "
                 f"[{bounds.low:g}, {bounds.high:g}]. The intervals do not cover that."
             )
+    if measured.at_bounds:
+        yield (
+            f"For {', '.join(measured.at_bounds)}, an interval reaches an estimated bound, and the "
+            "true value may lie beyond it. State wider bounds in the query."
+        )
     for cap in measured.caps:
         results = ", ".join(cap.results)
         if cap.source == "guessed":

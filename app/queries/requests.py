@@ -11,6 +11,7 @@ from app.policy.rules import Bounds, Cap
 from app.releases.schemas import PaidRequest
 
 MAX_SQL_LENGTH = 200_000
+MAX_LISTED = 200
 
 FunctionName = Literal[
     "count", "count_distinct", "sum", "avg", "variance", "stddev", "var_pop", "stddev_pop",
@@ -58,11 +59,11 @@ class QueryRequest(PaidRequest):
 
     sql: str | None = Field(None, max_length=MAX_SQL_LENGTH)
     dataset: Name | None = None
-    aggregates: list[AggregateSpec] = Field(default_factory=list, max_length=200)
-    group_by: list[str | GroupSpec] = Field(default_factory=list, max_length=200)
+    aggregates: list[AggregateSpec] = Field(default_factory=list, max_length=MAX_LISTED)
+    group_by: list[str | GroupSpec] = Field(default_factory=list, max_length=MAX_LISTED)
     where: Conditions = Field(default_factory=list)
     """All of these must hold."""
-    order_by: list[SortSpec] = Field(default_factory=list, max_length=200)
+    order_by: list[SortSpec] = Field(default_factory=list, max_length=MAX_LISTED)
     limit: int | None = Field(None, ge=0, lt=2**31)
 
     bounds: dict[str, Bounds] = Field(default_factory=dict)

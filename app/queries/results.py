@@ -12,14 +12,12 @@ from app.plan.expressions import Expression, columns_in
 from app.plan.query import Aggregate, Function, Query, aggregate_column, key_column
 from app.plan.spans import Span, span
 from app.policy.columns import Column, ColumnType
-from app.privacy.estimate import Estimate
+from app.privacy.estimate import ALPHA, Estimate
 from app.queries.answers import Answer
 from app.queries.design import Design
-from app.queries.measure import Measured
+from app.queries.measured import Measured
 from app.queries.notes import answer_notes
 from app.releases.release import Release
-
-ALPHA = 0.05
 
 
 def answer_from(design: Design, measured: Measured, release: Release) -> Answer:

@@ -19,7 +19,7 @@ from app.privacy.limits import (
     estimate_bounds,
     measure_unit_sizes,
 )
-from app.privacy.meter import ALL, Meter, Noisy
+from app.privacy.meter import ALL, FEWEST_UNITS, Meter, Noisy
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,11 @@ def private_keys(
     delta_share: Fraction = ALL,
 ) -> SelectedKeys:
     """The combinations of `keys` that enough units have: at most `most`, by noisy count."""
-    candidates, votes = scan.votes(keys)
+    candidates, votes = scan.votes(keys, FEWEST_UNITS)
     selection = meter.select_keys(votes, share, delta_share)
-    selected = candidates.take(selection.indices)
+    passed = np.zeros(len(votes), dtype=bool)
+    passed[selection.indices] = True
+    selected = candidates.filter(passed)  # `take` would first join all keys into one array
     # The engine's order depends on the rows, so it must be gone before ties are broken.
     order = pc.sort_indices(selected, [(name, "ascending") for name in selected.column_names])
     by_key = order.to_numpy().astype(np.int64)
@@ -55,15 +57,24 @@ def private_keys(
 
 
 def private_bounds(
-    scan: Scan, meter: Meter, value: Expression, share: Fraction, *, groups: int, noise: float
+    scan: Scan,
+    meter: Meter,
+    value: Expression,
+    share: Fraction,
+    second_try: Fraction,
+    *,
+    groups: int,
+    noise: float,
 ) -> EstimatedBounds:
     """`noise` is the deviation that the later measurement has for a sensitivity of 1."""
     mass, unit_mass = (1, 1) if scan.policy.unit is None else (UnitWeight(1), GRID)
     bins = pa.table({"octave": OCTAVES})
     exact = scan.sums([Octave(value)], bins, [Sum(mass, is_not_null(value))])[:, 0]
-    return estimate_bounds(meter, exact, unit_mass, share, groups=groups, noise=noise)
+    return estimate_bounds(meter, exact, unit_mass, share, second_try, groups=groups, noise=noise)
 
 
-def private_unit_sizes(scan: Scan, meter: Meter, share: Fraction) -> UnitSizes:
+def private_unit_sizes(
+    scan: Scan, meter: Meter, share: Fraction, second_try: Fraction
+) -> UnitSizes:
     """Call `cap` on the result to choose a cap on rows per unit."""
-    return measure_unit_sizes(meter, *scan.unit_sizes(), share)
+    return measure_unit_sizes(meter, *scan.unit_sizes(), share, second_try)

@@ -20,7 +20,7 @@ def bounds_of(values, epsilon=1):
     octaves = np.ceil(np.log2(np.maximum(np.abs(values), 2.0**LOWEST_OCTAVE))) - LOWEST_OCTAVE
     places = (np.sign(values) * np.minimum(octaves, OCTAVES[-1]) - OCTAVES[0]).astype(int)
     exact = np.bincount(places, minlength=len(OCTAVES))
-    return estimate_bounds(meter_for(epsilon=epsilon), exact, 1, TENTH, groups=1, noise=1.6)
+    return estimate_bounds(meter_for(epsilon=epsilon), exact, 1, TENTH, TENTH, groups=1, noise=1.6)
 
 
 def typical(draw):
@@ -39,7 +39,7 @@ def test_the_chosen_cap_counts_nearly_as_well_as_the_best_fixed_one(skew):
         return np.sqrt(lost + 2 * (cap / epsilon) ** 2)
 
     def chosen_error():
-        picture = measure_unit_sizes(meter_for(), sizes, units, TENTH)
+        picture = measure_unit_sizes(meter_for(), sizes, units, TENTH, TENTH)
         return error(picture.cap(Goal.TOTAL, groups, np.sqrt(2) / 0.9), 0.9)
 
     assert typical(chosen_error) < 1.5 * min(error(cap, 1) for cap in range(1, 3000))
@@ -51,7 +51,7 @@ def test_a_mean_gets_a_lower_cap_than_a_total():
     )
 
     def caps():
-        picture = measure_unit_sizes(meter_for(), sizes, units, TENTH)
+        picture = measure_unit_sizes(meter_for(), sizes, units, TENTH, TENTH)
         dropped = np.maximum(sizes - 8, 0) @ units / (sizes @ units)
         return [*(picture.cap(goal, 100, 1.6) for goal in Goal), picture.dropped_share(8) - dropped]
 

@@ -73,7 +73,7 @@ def test_undeclared_bounds_and_cap_are_estimated_reported_and_paid_for(curator):
     assert len({answer["rows"][0]["total"] for answer in answers}) == 5
     answer = sorted(answers, key=lambda body: body["rows"][0]["total"])[2]
     assert answer["rows"] == [pytest.approx({"total": values.sum(), "mean": 25}, rel=0.02)]
-    [bounds] = answer["bounds"]
+    bounds, _ = answer["bounds"]
     assert (bounds["low"], bounds["source"]) == (0, "estimated")
     assert 50 < bounds["high"] <= 128
     assert [(cap["results"], cap["source"]) for cap in answer["caps"]] == [
@@ -201,3 +201,39 @@ def test_the_client_and_command_line_show_an_answer(curator, people):
     assert list(frame.columns) == ["sex", "age", "age_low", "age_high"]
     refused = curator.cli("query", "SELECT 1", "--epsilon", 1, check=False)
     assert (refused.returncode, refused.stderr[:23]) == (1, "Error: Name one dataset")
+
+
+@pytest.mark.parametrize("unit", [None, "u"])
+def test_many_estimates_that_all_see_nothing_still_leave_a_share_to_measure(curator, unit):
+    name = curator.upload({column: [1] for column in "uabcdefgh"}, policy={"privacy_unit": unit})
+    means = ", ".join(f"AVG({column})" for column in "abcdefgh")
+    answer = curator.query(f"SELECT {means} FROM {name}", epsilon=0.1)
+    assert sum(part["share"] for part in answer.body["split"][-8:]) > 0.33
+    assert any("Do not rely" in note for note in answer.notes)
+
+
+def test_an_outer_quantile_is_found_in_a_tail_that_the_bounds_cannot_see(curator):
+    values = np.append(np.linspace(0, 100, 20_000), np.linspace(5000, 6000, 40))
+    name = curator.upload({"x": values, "far": values**4}, policy={})
+
+    def outer(column):
+        return curator.query(
+            f"SELECT QUANTILE({column}, 0.9999) AS q FROM {name}", epsilon=2, fresh=True
+        )
+
+    assert np.median([outer("x").intervals[0]["q"][1] for _ in range(7)]) > 5900
+    assert sum("may lie beyond" in " ".join(outer("far").notes) for _ in range(7)) > 3
+
+
+def test_a_group_shown_by_luck_has_an_interval_that_allows_for_it(curator):
+    name = curator.upload({"k": np.repeat(np.arange(5000), 11)}, policy={})
+    answer = curator.query(f"SELECT k, COUNT(*) AS n FROM {name} GROUP BY k", epsilon=1, delta=1e-6)
+    assert min(row["n"] for row in answer.rows) >= answer.body["threshold"] > 14
+    assert np.mean([row["n"][0] <= 11 for row in answer.intervals]) > 0.6
+
+
+def test_names_that_differ_in_case_alone_are_told_apart(curator):
+    name = curator.upload({"k": [1] * 20 + [2] * 10, "K": [0] * 20 + [9] * 10}, policy={})
+    sql = f'SELECT k, COUNT(*) n, AVG("K") "N" FROM {name} GROUP BY k ORDER BY "N"'
+    rows = curator.query(sql, epsilon=100, bounds={"K": [0, 9]}).rows
+    assert [(row["k"], round(row["N"])) for row in rows] == [(1, 0), (2, 9)]

@@ -132,10 +132,12 @@ def test_private_limits_leak_no_more_than_their_charge(mechanism, choice):
     def draw(far):
         meter = meter_for(mechanism, EPSILON)
         if choice == "cap":
-            sizes = measure_unit_sizes(meter, np.array([1, 500]), np.array([1000, far]), share)
+            sizes = measure_unit_sizes(
+                meter, np.array([1, 500]), np.array([1000, far]), share, 1 - share
+            )
             return sizes.cap(Goal.TOTAL, 1, 1.0)
         exact = GRID * (1000 * np.equal(OCTAVES, 33) + far * np.equal(OCTAVES, 60))
-        return estimate_bounds(meter, exact, GRID, share, groups=1, noise=1.0).high
+        return estimate_bounds(meter, exact, GRID, share, 1 - share, groups=1, noise=1.0).high
 
     scores = [[draw(far) for _ in range(200 * EFFORT)] for far in (verge, verge + 1)]
     assert len(set(scores[0])) > 1

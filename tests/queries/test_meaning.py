@@ -60,6 +60,12 @@ def test_sql_means_what_it_does_in_duckdb(curator, people, people_table, sql):
         assert list(row.values()) == list(map(comparable, exact))
 
 
+def test_the_hour_of_a_date_is_its_midnight(curator):
+    name = curator.upload({"day": [datetime.date(2021, 1, day) for day in (3, 4, 4, 5)]}, policy={})
+    sql = f"SELECT COUNT(*) FROM {name} WHERE DATE_TRUNC('hour', day) = '2021-01-04'"
+    assert curator.query(sql, epsilon=100).rows == [{"count": 2}]
+
+
 def test_json_and_sql_make_one_plan_and_so_share_an_answer(curator, people):
     first = curator.query(
         f"SELECT sex, COUNT(*) AS n, AVG(age) FROM {people}"

@@ -53,6 +53,11 @@ BAD_SQL = {
     f"{COUNT} WHERE {'NOT ' * 5000}smoker": "cannot be parsed",
     f"{COUNT} WHERE {'age + ' * 3000}1 > 0": "may nest",
     f"{COUNT} WHERE {'NULLIF(' * 30}age{', 1)' * 30} > 0": "steps a row",
+    f"{COUNT} WHERE {'ROUND(' * 25}age{', 1)' * 25} > 0": "operations deep",
+    f"{COUNT} WHERE CASE age IN ({', '.join(map(str, range(9000)))}) {'WHEN smoker THEN smoker ' * 9} END": "steps a row",  # noqa: E501
+    f"{COUNT} GROUP BY {'1, ' * 500}1": "200 items",
+    f"{COUNT} WHERE COALESCE({'age, ' * 30_000}1) > 0": "names, keywords and signs",
+    f"{COUNT} GROUP BY COALESCE(sex, '{'x' * 201}')": "200 bytes",
     f"{COUNT} WHERE age IN ({'1, ' * 10_000}1)": "IN takes",
     f"{COUNT} GROUP BY WIDTH_BUCKET(age, 0, 1, 999), WIDTH_BUCKET(income, 0, 1, 999)": "groups",
 }

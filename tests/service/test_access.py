@@ -69,6 +69,8 @@ ACCESS = {
     "plan_query": Rule(PAYERS, QUERY),
     "get_answer": Rule({"analyst"}),
     "list_queries": Rule(INSIDERS),
+    "get_made_up_rows": Rule(PAYERS),
+    "rehearse_query": Rule(PAYERS, QUERY),
     "release_heatmap": Rule(PAYERS, MAP),
     "check_heatmap": Rule(OWNER, MAP),
     "score_heatmap": Rule(OWNER, MAP),

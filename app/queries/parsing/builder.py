@@ -14,6 +14,7 @@ from app.plan.expressions import (
     InList,
     Operation,
     Period,
+    constants_in,
     describe,
 )
 from app.plan.query import (
@@ -31,7 +32,9 @@ from app.policy.values import Value
 
 MAX_KEYS = 16
 MAX_AGGREGATES = 100
-MAX_OUTPUTS = 200
+MAX_QUERY_STEPS = 5_000
+# Long keys would let an analyst steer a query to the brink of the memory limit.
+MAX_KEY_TEXT = 200
 
 NO_EXTREMES = (
     "MIN and MAX give one person's value away, so they are not offered. Ask for a quantile, such "
@@ -64,7 +67,10 @@ class QueryBuilder:
             return existing
         if len(self._keys) == MAX_KEYS:
             raise InvalidRequest(f"A query may group by {MAX_KEYS} keys.")
-        key = GroupKey(operations.within_limit(expression), self._public_values(expression))
+        texts = (item.value for item in constants_in(operations.within_limit(expression)))
+        if any(isinstance(text, str) and len(text.encode()) > MAX_KEY_TEXT for text in texts):
+            raise InvalidRequest(f"Text within a group key may be {MAX_KEY_TEXT} bytes long.")
+        key = GroupKey(expression, self._public_values(expression))
         self._keys.append(key)
         return key_column(len(self._keys) - 1, key)
 
@@ -98,15 +104,18 @@ class QueryBuilder:
     def finish(self, presentation: Presentation) -> Query:
         if not self._aggregates:
             raise InvalidRequest("Rows are never released. Ask for an aggregate, such as COUNT(*).")
-        if len(presentation.outputs) + len(presentation.order) > MAX_OUTPUTS:
-            raise InvalidRequest(f"A query may select and order by {MAX_OUTPUTS} values.")
         [(name, uses)] = Counter(name for name, _ in presentation.outputs).most_common(1)
         if uses > 1:
             raise InvalidRequest(f"Two results are called {name!r}. Rename one with AS.")
-        computed = [expression for _, expression in presentation.outputs]
-        computed += [ordering.expression for ordering in presentation.order]
-        for expression in filter(None, [*computed, presentation.having]):
-            operations.within_limit(expression)
+        expressions = [
+            self._filter,
+            *(key.expression for key in self._keys),
+            *(part for item in self._aggregates for part in (item.value, item.filter)),
+            *(expression for _, expression in presentation.outputs),
+            *(ordering.expression for ordering in presentation.order),
+            presentation.having,
+        ]
+        operations.check_work(filter(None, expressions), MAX_QUERY_STEPS)
         return Query(self._filter, tuple(self._keys), tuple(self._aggregates), presentation)
 
     def _check_is_unit(self, value: Expression | None) -> None:

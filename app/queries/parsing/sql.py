@@ -1,5 +1,9 @@
 """From a SELECT statement to a query."""
 
+from collections.abc import Iterable
+from functools import cache
+from typing import TypeVar
+
 from sqlglot import exp
 
 from app.errors import InvalidRequest
@@ -11,6 +15,9 @@ from app.policy.policy import Policy
 from app.queries.parsing.builder import NO_EXTREMES, QueryBuilder, default_name
 from app.queries.parsing.sql_expressions import number_literal, translate
 from app.queries.parsing.syntax import SUPPORTED, only, unsupported, written
+from app.queries.requests import MAX_LISTED
+
+Named = TypeVar("Named")
 
 _FUNCTIONS: dict[type[exp.Expr], Function] = {
     exp.Count: Function.COUNT,
@@ -42,6 +49,9 @@ def query_from_sql(select: exp.Select, policy: Policy) -> Query:
     only(select, _CLAUSES)
     if not select.expressions:
         raise InvalidRequest(f"Nothing is selected. {SUPPORTED}")
+    lists = (select, select.args.get("group"), select.args.get("order"))
+    if any(clause and len(clause.expressions) > MAX_LISTED for clause in lists):
+        raise InvalidRequest(f"SELECT, GROUP BY and ORDER BY may list {MAX_LISTED} items each.")
     return _Translation(select, policy).query()
 
 
@@ -50,7 +60,8 @@ class _Translation:
         self._select = select
         self._policy = policy
         self._table_names = {dataset_of(select), select.args["from_"].this.alias.lower(), ""}
-        self._aliases = {item.alias.lower(): item.this for item in select.selects if item.alias}
+        self._aliases = [(item.alias, item.this) for item in select.selects if item.alias]
+        self._find_column = cache(lambda name: _called(name, ((c.name, c) for c in policy.visible)))
         self._outputs: list[tuple[str, Expression]] = []
         where = select.args.get("where")
         self._builder = QueryBuilder(policy, where and self._on_rows(where.this))
@@ -83,9 +94,9 @@ class _Translation:
             if key.is_int:
                 key = selected[_position(key, len(selected))]
             elif isinstance(key, exp.Column) and self._find_column(key.name) is None:
-                key = self._aliases.get(key.name.lower(), key)
+                key = _called(key.name, self._aliases) or key
             keys.append(key)
-        return keys
+        return list({id(key): key for key in keys}.values())
 
     def _selected(self, item: exp.Expr) -> list[tuple[str, Expression]]:
         node = item.unalias()
@@ -193,18 +204,18 @@ class _Translation:
     def _output_named(self, node: exp.Expr) -> Expression | None:
         if not isinstance(node, exp.Column) or node.table:
             return None
-        named = (value for name, value in self._outputs if name.lower() == node.name.lower())
-        return next(named, None)
+        return _called(node.name, self._outputs)
 
     def _column(self, node: exp.Column) -> Column:
         if node.table.lower() not in self._table_names or node.args.get("db"):
             raise InvalidRequest(f"{node.table!r} is not the dataset after FROM.")
         return self._find_column(node.name) or self._policy.column(node.name)
 
-    def _find_column(self, name: str) -> Column | None:
-        """By its exact name, or in any case of letters if only one column matches so."""
-        alike = [column for column in self._policy.visible if column.name.lower() == name.lower()]
-        return alike[0] if len(alike) == 1 else next((c for c in alike if c.name == name), None)
+
+def _called(name: str, named: Iterable[tuple[str, Named]]) -> Named | None:
+    """By its exact name, or in any case of letters if only one matches so."""
+    alike = [(own, item) for own, item in named if own.lower() == name.lower()]
+    return alike[0][1] if len(alike) == 1 else dict(alike).get(name)
 
 
 def _position(node: exp.Expr, count: int) -> int:

@@ -10,6 +10,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 from app.errors import InvalidRequest
 
 MAX_NESTING = 32
+MAX_WORDS = 20_000
 
 SUPPORTED = (
     "Supported: SELECT keys and aggregates FROM one dataset, with WHERE, GROUP BY, HAVING, ORDER BY"
@@ -24,6 +25,7 @@ _PARSER_FAULTS = (SqlglotError, RecursionError, ValueError, LookupError, Attribu
 _DIALECT = Dialect.get_or_raise("duckdb")
 # The parser backtracks over some of these, taking exponential time when they nest.
 _NEVER_NEEDED = {TokenType.JOIN, TokenType.L_BRACE, TokenType.WITH, TokenType.UNION, TokenType.OVER}
+_LIST_TOKENS = {TokenType.NUMBER, TokenType.STRING, TokenType.COMMA}
 _NESTING = {
     **dict.fromkeys([TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.CASE], 1),
     **dict.fromkeys([TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.END], -1),
@@ -75,6 +77,8 @@ def only(node: exp.Expr, understood: Collection[str]) -> None:
 def _screen(tokens: list[Token]) -> None:
     if not tokens or tokens[0].token_type is not TokenType.SELECT:
         raise InvalidRequest(f"The SQL must start with SELECT. {SUPPORTED}")
+    if sum(token.token_type not in _LIST_TOKENS for token in tokens) > MAX_WORDS:
+        raise InvalidRequest(f"The SQL may have {MAX_WORDS:,} names, keywords and signs.")
     depth = 0
     for token in tokens[1:]:
         if token.token_type is TokenType.SELECT:

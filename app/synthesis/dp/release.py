@@ -29,7 +29,7 @@ def measure(release: Release, plan: PrivatePlan) -> PrivateModel:
     cap = 1 if policy.unit is None else policy.rules.max_rows_per_unit
     if cap is None:
         noise = meter.calibrate(1, _TYPICAL_SHARE).deviation
-        cap = private_unit_sizes(scan, meter, _CAP).cap(Goal.TOTAL, _TYPICAL_CELLS, noise)
+        cap = private_unit_sizes(scan, meter, _CAP, 3 * _CAP).cap(Goal.TOTAL, _TYPICAL_CELLS, noise)
     weight = (
         OnGrid.from_zero(policy.weight, *policy.bounds[policy.weight]) if policy.weight else None
     )
