@@ -1,19 +1,14 @@
 """Local DP: ingestion beside a bare FastAPI route, decoding beside pure-ldp, and accuracy."""
 
 import json
-import re
 import statistics
-import subprocess
-import sys
-import time
-from contextlib import contextmanager, suppress
 from dataclasses import asdict
 
-import httpx
 import numpy as np
 
 from app.local.simulation import Crowd, zipf_shares
 from benchmarks.harness import ROOT, main, python_peer, report, run_peer, running_service, seconds
+from benchmarks.load import ROUNDS, bare_server, requests_per_second
 from tests.local.populations import (
     PAPER,
     coverage,
@@ -24,37 +19,25 @@ from tests.local.populations import (
     sparse_shares,
     trials,
 )
-from tests.support.service import free_port, unique_name
+from tests.support.service import unique_name
 from veilstat_client.randomizers import Dictionary
 
 PEER_SCRIPTS = ROOT / "benchmarks" / "peers"
-ROUNDS, ROUND_SECONDS, CONNECTIONS = 3, 3, 64
 RR = Dictionary("rr", 1, names(100))
-
-# Every request has an idempotency key of its own. The bare route gets the same requests.
-WRK_SCRIPT = """
-wrk.method = "POST"
-wrk.body = [==[%(body)s]==]
-wrk.headers["Authorization"] = "Bearer %(key)s"
-wrk.headers["Content-Type"] = "application/json"
-local sent = 0
-request = function()
-  sent = sent + 1
-  wrk.headers["Idempotency-Key"] = string.format("%(run)s%%020d", sent)
-  return wrk.format()
-end
-"""
 
 
 def ingestion():
-    with running_service(job_workers=0) as service, _bare_route() as bare_url:
+    with running_service(job_workers=0) as service, bare_server() as bare_url:
         for label, randomizer in (("Randomized response", RR), ("RAPPOR", PAPER)):
             created = _create(service, randomizer)
             url = f"{service.url}/v1/collections/{created['name']}/reports"
             crowd = Crowd(randomizer, RR.values, seed=0)
             one, many = (json.dumps(next(crowd.batches(size))) for size in (1, 100_000))
             rates = [
-                [_wrk(service, target, created["report_key"], one) for target in (bare_url, url)]
+                [
+                    requests_per_second(service, target, created["report_key"], one)
+                    for target in (f"{bare_url}/async", url)
+                ]
                 for _ in range(ROUNDS)
             ]
             bare, single = map(statistics.median, zip(*rates, strict=True))
@@ -141,32 +124,6 @@ def _report_accuracy(what, results, shares, most=np.inf):
 def _create(service, randomizer):
     design = asdict(randomizer) if randomizer is RR else {"rappor": asdict(randomizer)}
     return service.admin.collections.create(unique_name("poll"), **design)
-
-
-@contextmanager
-def _bare_route():
-    url = f"http://127.0.0.1:{(port := free_port())}/"
-    with subprocess.Popen([sys.executable, PEER_SCRIPTS / "bare_fastapi.py", str(port)]) as server:
-        try:
-            for _ in range(600):
-                with suppress(httpx.TransportError):
-                    httpx.post(url)
-                    break
-                time.sleep(0.1)
-            yield url
-        finally:
-            server.terminate()
-
-
-def _wrk(service, url, key, body):
-    """Requests a second."""
-    script = service.folder / "reports.lua"
-    script.write_text(WRK_SCRIPT % {"body": body, "key": key, "run": unique_name("run")})
-    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{ROUND_SECONDS}s", "-s", script, url]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    if "Non-2xx" in output or "Socket errors" in output:
-        raise RuntimeError(f"Some requests failed:\n{output}")
-    return float(re.search(r"Requests/sec:\s+(\S+)", output)[1])
 
 
 if __name__ == "__main__":

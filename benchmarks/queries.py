@@ -1,12 +1,6 @@
 """Queries on the Events workload, against plain DuckDB and four DP libraries."""
 
-import http.client
-import itertools
 import json
-import subprocess
-import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
@@ -23,6 +17,7 @@ from benchmarks.harness import (
     running_service,
     seconds,
 )
+from benchmarks.load import ROUNDS, bare_server, requests_per_second
 
 PEERS = {
     "opendp": ["opendp[polars]==0.16.0", "pyarrow"],
@@ -156,55 +151,22 @@ def caps():
 
 
 def rate():
-    """Each query has another constant in its filter, so none is a repeat of an earlier one."""
-    bare = (
-        "import fastapi; app = fastapi.FastAPI()\n@app.post('/v1/queries')\ndef route(): return {}"
-    )
-    with running_service(job_workers=0) as service:
+    """Each query has another constant in its filter, so that none repeats an earlier one."""
+    with running_service(job_workers=0) as service, bare_server() as bare_url:
         _, name, _ = load(service, events(1000))
-        bodies = (
-            json.dumps(
-                {"sql": f"SELECT COUNT(*) FROM {name} WHERE v > {n / 1000}", "epsilon": 0.001}
-            )
-            for n in itertools.count()
-        )
-        bodies = list(itertools.islice(bodies, 100_000))
-        ours = requests_per_second(service.port, service.admin.key, bodies)
-        service.kill()
-        serve = f"\nimport uvicorn; uvicorn.run(app, port={service.port}, log_level='error')"
-        with subprocess.Popen([sys.executable, "-c", bare + serve]) as server:
-            time.sleep(3)
-            theirs = requests_per_second(service.port, "", bodies)
-            server.terminate()
-    measured = f"{ours / theirs:.3f} of a bare route's {theirs:,.0f}"
+        sql = f"SELECT COUNT(*) FROM {name} WHERE v > 20.SERIAL"
+        body = json.dumps({"sql": sql, "epsilon": 0.001, "fresh": True})
+        service.admin.query(f"SELECT COUNT(*) FROM {name} WHERE v > 0", epsilon=1)
+        urls = f"{bare_url}/def", f"{service.url}/v1/queries"
+        rates = [
+            [requests_per_second(service, url, service.admin.key, body) for url in urls]
+            for _ in range(ROUNDS)
+        ]
+    bare, ours = np.median(rates, axis=0)
+    measured = f"{ours / bare:.3f} of a bare route's {bare:,.0f}"
     report(
-        f"Small charged queries a second: {ours:,.0f}",
-        measured,
-        "at least 0.1",
-        ours >= theirs / 10,
+        f"Small charged queries a second: {ours:,.0f}", measured, "at least 0.1", ours >= bare / 10
     )
-
-
-def requests_per_second(port, key, bodies, duration=5, connections=8):
-    headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
-    pending = iter(bodies)
-
-    def send_until(deadline):
-        connection, sent = http.client.HTTPConnection("127.0.0.1", port), 0
-        while time.monotonic() < deadline and (body := next(pending, None)):
-            connection.request("POST", "/v1/queries", body.encode(), headers)
-            reply = connection.getresponse()
-            assert reply.status == 200, reply.read()
-            reply.read()
-            sent += 1
-        connection.close()
-        return sent
-
-    send_until(time.monotonic() + 1)
-    with ThreadPoolExecutor(connections) as pool:
-        start = time.monotonic()
-        sent = sum(pool.map(send_until, [start + duration] * connections))
-        return sent / (time.monotonic() - start)
 
 
 def memory():

@@ -8,8 +8,13 @@ from fastapi import FastAPI
 app = FastAPI()
 
 
-@app.post("/")
-async def accept():
+@app.post("/async")
+async def on_the_loop():
+    return {"accepted": 1}
+
+
+@app.post("/def")
+def in_a_thread():
     return {"accepted": 1}
 
 

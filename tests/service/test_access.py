@@ -69,7 +69,7 @@ ACCESS = {
     "plan_query": Rule(PAYERS, QUERY),
     "get_answer": Rule({"analyst"}),
     "list_queries": Rule(INSIDERS),
-    "get_made_up_rows": Rule(PAYERS),
+    "make_up_rows": Rule(PAYERS),
     "rehearse_query": Rule(PAYERS, QUERY),
     "release_heatmap": Rule(PAYERS, MAP),
     "check_heatmap": Rule(OWNER, MAP),
