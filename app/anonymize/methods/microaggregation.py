@@ -14,9 +14,9 @@ from app.risk.classes import count_people
 from app.risk.coding import Coded, Flags, Floats, Integers, densify, sum_by
 
 _WHOLE_TABLE_ROWS = 5_000
-_MDAV_BLOCK = 512
+_MDAV_BLOCK = 2_048
 _NEGLIGIBLE = 1e-12  # Equal records seem to save about this much, from rounding alone.
-_ANNEALING_BLOCK = 16_384
+_ANNEALING_BLOCK = 65_536
 # In standard deviations: records that lack the same cells belong together.
 _MISSING_DISTANCE = 3.0
 # The effort: this many offers in all, but within these bounds on the sweeps over the table.
