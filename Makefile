@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint audit bench openapi requirements
+.PHONY: demo test lint audit bench openapi sdk requirements
 
 demo: .venv/runtime
 	$(BIN)/veilstat demo
@@ -24,6 +24,10 @@ bench: .venv/tools
 
 openapi: .venv/runtime
 	$(BIN)/veilstat openapi > openapi/openapi.json
+
+# Needs npm and Java.
+sdk:
+	PYTHON=$(PYTHON) sdk/generators/generate
 
 # Needs uv. Keeps the pins that still fit; delete the two files first to take the newest.
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml

@@ -2,15 +2,16 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache
 from importlib.metadata import version
-from typing import Any
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from app.anonymize import routes as anonymize
 from app.api import health
-from app.api.problems import Problem, install_problem_handlers
+from app.api.document import finished
+from app.api.problems import install_problem_handlers
 from app.api.request_log import RequestLog
 from app.clients import routes as clients
 from app.console import routes as console
@@ -30,6 +31,7 @@ from app.settings import Settings
 from app.startup import keep_files_private
 from app.synthesis import routes as synthesis
 from app.utility import routes as utility
+from app.worker import KINDS
 
 # Routes are tried in order, so the busiest come first.
 _FEATURES = (
@@ -56,14 +58,8 @@ def create_app() -> FastAPI:
     app.add_middleware(ExpressLane)
     app.add_middleware(RequestLog)
 
-    describe = app.openapi
-
-    def describe_with_problems() -> dict[str, Any]:
-        document = describe()
-        document["components"]["schemas"]["Problem"] = Problem.model_json_schema()
-        return document
-
-    app.openapi = describe_with_problems  # type: ignore[method-assign]
+    draft, job_results = app.openapi, {kind.name: kind.result for kind in KINDS}
+    app.openapi = cache(lambda: finished(draft(), job_results))  # type: ignore[method-assign]
     return app
 
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+_NEXT_QUERY = "SELECT sex, MEDIAN(income) FROM census GROUP BY sex"
+
 
 @commands.command()
 def demo(
@@ -55,7 +57,7 @@ def _tour(curator: Client, analyst: Client, folder: Path) -> None:
         _print_budget(analyst)
     contents.add_checkins(curator, folder)
     contents.add_collection(curator)
-    contents.start_jobs(curator)
+    contents.add_results(curator, analyst)
 
 
 def _print_budget(analyst: Client) -> None:
@@ -69,14 +71,10 @@ def _print_ways_in(service: "DemoService", keys: dict[str, str]) -> None:
     typer.echo("Each link opens the console with that client's key:\n")
     for role, key in keys.items():
         typer.echo(f"  {role:8} {service.url}/#key={key}")
+    command = shlex.join([sys.argv[0], "query", _NEXT_QUERY, "--epsilon", "0.2"])
     typer.echo(
         "\nOr, in another terminal:\n\n"
         f"  export VEILSTAT_URL={service.url} VEILSTAT_KEY={keys['analyst']}\n"
-        f"  {_command()} query 'SELECT sex, MEDIAN(income) FROM census GROUP BY sex' -e 0.2\n"
+        f"  {command}\n"
         "\nCtrl+C stops the service and deletes its data."
     )
-
-
-def _command() -> str:
-    """As it was called, since its environment need not be on the PATH."""
-    return shlex.quote(sys.argv[0])

@@ -61,18 +61,21 @@ def add_collection(curator: Client) -> None:
         curator.collections.add_reports("browser", batch)
 
 
-def start_jobs(curator: Client) -> None:
-    """They finish in the background, so that each page of the console has a result."""
-    curator.geo.heatmap(
-        "checkins",
-        latitude="latitude",
-        longitude="longitude",
-        bbox=tables.CITY,
-        grid=[48, 48],
-        time={"column": "time", "start": "2026-06-01", "end": "2026-06-02", "step": "PT2H"},
-        censor={"type": "Polygon", "coordinates": [_CLINIC]},
-        epsilon=2,
-    )
+def add_results(curator: Client, analyst: Client) -> None:
+    """So that the console's pages open on something. The jobs finish in the background."""
+    curator.query("SELECT work, AVG(age) AS mean_age FROM census GROUP BY work", epsilon=0.1)
+    for client in (curator, analyst):
+        client.query("SELECT COUNT(DISTINCT user_id) AS people FROM checkins", epsilon=0.1)
+        client.geo.heatmap(
+            "checkins",
+            latitude="latitude",
+            longitude="longitude",
+            bbox=tables.CITY,
+            grid=[48, 48],
+            time={"column": "time", "start": "2026-06-01", "end": "2026-06-02", "step": "PT2H"},
+            censor={"type": "Polygon", "coordinates": [_CLINIC]},
+            epsilon=2,
+        )
     curator.risk.assess("census", _KEYS, sensitive=["work"])
     curator.anonymization.search("census", _KEYS, target={"k": 5})
     curator.synthesis.run("census", method="dp", epsilon=1)

@@ -11,8 +11,20 @@ import { signInPage } from "./pages/sign-in.js";
 
 const SECTIONS = [
   { id: "datasets", title: "Datasets", list: datasetsPage, item: datasetPage },
-  { id: "collections", title: "Collections", list: collectionsPage, item: collectionPage, roles: ["admin", "curator"] },
-  { id: "jobs", title: "Jobs", list: jobsPage, item: jobPage, roles: ["admin", "curator", "analyst"] },
+  {
+    id: "collections",
+    title: "Collections",
+    list: collectionsPage,
+    item: collectionPage,
+    roles: ["admin", "curator"],
+  },
+  {
+    id: "jobs",
+    title: "Jobs",
+    list: jobsPage,
+    item: jobPage,
+    roles: ["admin", "curator", "analyst"],
+  },
   { id: "clients", title: "Clients", list: clientsPage, roles: ["admin"] },
   { id: "access-log", title: "Access log", list: accessLogPage, roles: ["admin", "auditor"] },
 ];
@@ -37,7 +49,11 @@ function showHeader(me, sections, current) {
   fill(document.querySelector("#sections"), navigation(sections, current, "#"));
   fill(
     document.querySelector("#identity"),
-    me && [h("span", {}, me.name), me.name !== me.role && h("span.badge", {}, me.role), button("Sign out", signOut)],
+    me && [
+      h("span", {}, me.name),
+      me.name !== me.role && h("span.badge", {}, me.role),
+      button("Sign out", signOut),
+    ],
   );
 }
 

@@ -17,6 +17,7 @@ from veilstat_client.errors import (
     VeilstatError,
 )
 from veilstat_client.jobs import Job, JobFailed, JobTimeout
+from veilstat_client.progress import progress_bar
 from veilstat_client.queries import Answer
 
 __all__ = [
@@ -40,4 +41,5 @@ __all__ = [
     "Unauthorized",
     "Unreachable",
     "VeilstatError",
+    "progress_bar",
 ]

@@ -29,7 +29,10 @@ function refusal(status, text) {
   try {
     return new Problem(JSON.parse(text));
   } catch {
-    return new Problem({ status, detail: `The server in front of the service answered ${status}.` });
+    return new Problem({
+      status,
+      detail: `The server in front of the service answered ${status}.`,
+    });
   }
 }
 
@@ -39,7 +42,11 @@ async function request(method, path, { body, headers, signal } = {}) {
     signal,
     cache: "no-store",
     body: body && JSON.stringify(body),
-    headers: { Authorization: authorization(), ...(body && { "Content-Type": "application/json" }), ...headers },
+    headers: {
+      Authorization: authorization(),
+      ...(body && { "Content-Type": "application/json" }),
+      ...headers,
+    },
   }).catch(() => {
     throw new Problem({ detail: UNREACHABLE });
   });
@@ -65,7 +72,9 @@ function upload(path, form, onProgress) {
     call.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
     call.onerror = () => reject(new Problem({ detail: UNREACHABLE }));
     call.onload = () =>
-      call.status < 300 ? resolve(JSON.parse(call.responseText)) : reject(refusal(call.status, call.responseText));
+      call.status < 300
+        ? resolve(JSON.parse(call.responseText))
+        : reject(refusal(call.status, call.responseText));
     call.send(form);
   });
 }

@@ -16,7 +16,10 @@ export function polygonsOf(area) {
 
 export const areaOf = (polygons) =>
   polygons.length
-    ? { type: "GeometryCollection", geometries: polygons.map((coordinates) => ({ type: "Polygon", coordinates })) }
+    ? {
+        type: "GeometryCollection",
+        geometries: polygons.map((coordinates) => ({ type: "Polygon", coordinates })),
+      }
     : undefined;
 
 /** `fixed` are the policy's polygons, which are shown and cannot be changed here. */
@@ -26,16 +29,26 @@ export function areaPad(fixed) {
   status.role = "status";
   const pad = svg(
     "svg.pad",
-    { tabindex: 0, role: "application", "aria-label": "Censored areas", viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", onclick, onkeydown },
+    {
+      tabindex: 0,
+      role: "application",
+      "aria-label": "Censored areas",
+      viewBox: `0 0 ${SIZE} ${SIZE}`,
+      preserveAspectRatio: "none",
+      onclick,
+      onkeydown,
+    },
     backdrop,
     shapes,
   );
 
   const project = ([longitude, latitude]) => [
-    (SIZE * (longitude + (longitude < box.east - 360 ? 360 : 0) - box.west)) / (box.east - box.west),
+    (SIZE * (longitude + (longitude < box.east - 360 ? 360 : 0) - box.west)) /
+      (box.east - box.west),
     (SIZE * (box.north - latitude)) / (box.north - box.south),
   ];
-  const outline = (kind, ring, attributes) => svg(`polygon.${kind}`, { points: ring.map(project).join(" "), ...attributes });
+  const outline = (kind, ring, attributes) =>
+    svg(`polygon.${kind}`, { points: ring.map(project).join(" "), ...attributes });
 
   function draw() {
     const drawn = rings.filter((ring) => ring.length >= 3).length;
@@ -46,7 +59,10 @@ export function areaPad(fixed) {
       shapes,
       box && [
         fixed.map(([ring]) => outline("fixed", ring)),
-        rings.map((ring) => [outline("drawn", ring), ring.map(project).map(([cx, cy]) => svg("circle", { cx, cy, r: 4 }))]),
+        rings.map((ring) => [
+          outline("drawn", ring),
+          ring.map(project).map(([cx, cy]) => svg("circle", { cx, cy, r: 4 })),
+        ]),
         svg("path.cursor", { d: `M${cursor}m-10,0h20m-10,-10v20` }),
       ],
     );
@@ -55,13 +71,21 @@ export function areaPad(fixed) {
   function drawBackdrop() {
     const most = cells.reduce((highest, { properties }) => Math.max(highest, properties.value), 0);
     const shade = ({ geometry, properties }) =>
-      polygonsOf(geometry).map(([ring]) => outline("cell", ring, { opacity: Math.sqrt(properties.value / most) }));
-    fill(backdrop, box && cells.filter(({ properties }) => properties.value > most / 500).map(shade));
+      polygonsOf(geometry).map(([ring]) =>
+        outline("cell", ring, { opacity: Math.sqrt(properties.value / most) }),
+      );
+    fill(
+      backdrop,
+      box && cells.filter(({ properties }) => properties.value > most / 500).map(shade),
+    );
   }
 
   function addCorner([x, y]) {
     if (!box) return;
-    const corner = [box.west + (x / SIZE) * (box.east - box.west), box.north - (y / SIZE) * (box.north - box.south)];
+    const corner = [
+      box.west + (x / SIZE) * (box.east - box.west),
+      box.north - (y / SIZE) * (box.north - box.south),
+    ];
     rings.at(-1).push(corner.map((degrees) => Number(degrees.toFixed(6))));
     draw();
   }
@@ -73,7 +97,8 @@ export function areaPad(fixed) {
 
   function onkeydown(event) {
     if (event.key === "Enter" || event.key === " ") addCorner(cursor);
-    else if (event.key in MOVES) cursor = cursor.map((at, i) => Math.min(SIZE, Math.max(0, at + 10 * MOVES[event.key][i])));
+    else if (event.key in MOVES)
+      cursor = cursor.map((at, i) => Math.min(SIZE, Math.max(0, at + 10 * MOVES[event.key][i])));
     else return;
     event.preventDefault();
     draw();
@@ -85,13 +110,20 @@ export function areaPad(fixed) {
     draw();
   }
 
-  const controls = row(button("Start another area", () => rings.at(-1).length && rings.push([])), button("Undo", undo));
+  const controls = row(
+    button("Start another area", () => rings.at(-1).length && rings.push([])),
+    button("Undo", undo),
+  );
   return Object.assign(stack(h("div", {}, pad), status, controls), {
     isUnfinished: () => rings.some((ring) => ring.length > 0 && ring.length < 3),
     polygons: () => rings.filter((ring) => ring.length >= 3).map((ring) => [[...ring, ring[0]]]),
     setBox([west, south, east, north]) {
-      box = south < north && Math.abs(east - west) > 0 ? { west, south, north, east: east < west ? east + 360 : east } : null;
-      const shape = box && (Math.cos(((south + north) * Math.PI) / 360) * (box.east - west)) / (north - south);
+      box =
+        south < north && Math.abs(east - west) > 0
+          ? { west, south, north, east: east < west ? east + 360 : east }
+          : null;
+      const shape =
+        box && (Math.cos(((south + north) * Math.PI) / 360) * (box.east - west)) / (north - south);
       pad.style.aspectRatio = Math.min(3, Math.max(0.6, shape ?? 2));
       drawBackdrop();
       draw();

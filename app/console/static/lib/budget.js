@@ -5,20 +5,29 @@ import { h, hint, stack } from "./dom.js";
 import { number, percent } from "./format.js";
 
 // Rounded, since 1 - 0.9 is not 0.1 in floating point.
-export const epsilonLeft = (balance) => Math.max(0, Number((balance.epsilon - balance.epsilon_spent).toFixed(9)));
+export const epsilonLeft = (balance) =>
+  Math.max(0, Number((balance.epsilon - balance.epsilon_spent).toFixed(9)));
 
 export function shareLeft(balance) {
-  const spent = balance.rho ? balance.rho_spent / balance.rho : balance.epsilon_spent / balance.epsilon;
+  const spent = balance.rho
+    ? balance.rho_spent / balance.rho
+    : balance.epsilon_spent / balance.epsilon;
   return Math.max(0, 1 - spent) || 0;
 }
 
-export const gauge = (balance) => h("progress", { value: shareLeft(balance), "aria-label": "Budget left" });
+export const gauge = (balance) =>
+  h("progress", { value: shareLeft(balance), "aria-label": "Budget left" });
 
 export function budgetSummary(balance) {
   const whose = balance.client ? "your budget" : "the dataset's total budget";
   const left = shareLeft(balance);
   return stack(
-    h("p.headline", {}, h("strong", {}, `ε ${number(epsilonLeft(balance))}`), ` left of ${number(balance.epsilon)}`),
+    h(
+      "p.headline",
+      {},
+      h("strong", {}, number(epsilonLeft(balance))),
+      ` left of ε ${number(balance.epsilon)}`,
+    ),
     gauge(balance),
     hint(
       left > 0 ? `${percent(left)} of ${whose} remains. ` : `All of ${whose} is spent. `,

@@ -4,7 +4,7 @@ import { compact, number } from "./format.js";
 /** A scale from 0 to 1 that covers zero and all `values`, and ends on round ticks. */
 function scaleFor(values) {
   const [least, most] = [Math.min(0, ...values), Math.max(0, ...values)];
-  const rough = (most - least || 1) / 4;
+  const rough = (most - least || 1) / 5;
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough);
   const first = Math.floor(least / step);
@@ -16,7 +16,10 @@ function scaleFor(values) {
 /** Horizontal bars of `{ label, value, interval }`. An interval is drawn as an error bar. */
 export function barChart(title, bars, { format = number, tick = compact } = {}) {
   const { ticks, at } = scaleFor(bars.flatMap(({ value, interval = [] }) => [value, ...interval]));
-  const span = (a, b) => ({ left: `${100 * at(Math.min(a, b))}%`, width: `${100 * Math.abs(at(b) - at(a))}%` });
+  const span = (a, b) => ({
+    left: `${100 * at(Math.min(a, b))}%`,
+    width: `${100 * Math.abs(at(b) - at(a))}%`,
+  });
   const rows = bars.map(({ label, value, interval }) => [
     h("span.bar-label", { title: label }, label),
     h(
@@ -27,8 +30,24 @@ export function barChart(title, bars, { format = number, tick = compact } = {}) 
       interval && h("i.error-bar", { style: span(...interval) }),
     ),
   ]);
-  const axis = h("div.axis", {}, ticks.map((place) => h("span", { style: { left: `${100 * at(place)}%` } }, tick(place))));
-  return h("figure", {}, h("figcaption", {}, title), h("div.bars", { role: "img", "aria-label": title }, rows, axis));
+  const axis = h(
+    "div.axis",
+    {},
+    ticks.map((place) => h("span", { style: { left: `${100 * at(place)}%` } }, tick(place))),
+  );
+  return h(
+    "figure",
+    {},
+    h("figcaption", {}, title),
+    h("div.bars", { role: "img", "aria-label": title }, rows, axis),
+  );
+}
+
+/** Spreads out small values, where the good choices crowd. */
+function rootScaleFor(values) {
+  const most = scaleFor(values).ticks.at(-1);
+  const ticks = [0, 0.01, 0.05, 0.2, 0.5, 1].map((share) => share * most);
+  return { ticks, at: (value) => Math.sqrt(Math.max(0, value) / most) };
 }
 
 const PLOT = { width: 640, height: 320, left: 62, right: 24, top: 14, bottom: 46 };
@@ -36,7 +55,7 @@ const PLOT = { width: 640, height: 320, left: 62, right: 24, top: 14, bottom: 46
 /** Points of `{ x, y, label, kind, title, choose }`, with a line through those in `line`. */
 export function scatterPlot(points, { xTitle, yTitle, format, line }) {
   const { width, height, left, right, top, bottom } = PLOT;
-  const [across, up] = [scaleFor(points.map((p) => p.x)), scaleFor(points.map((p) => p.y))];
+  const [across, up] = [rootScaleFor(points.map((p) => p.x)), scaleFor(points.map((p) => p.y))];
   const x = (value) => left + across.at(value) * (width - left - right);
   const y = (value) => height - bottom - up.at(value) * (height - top - bottom);
   return svg(

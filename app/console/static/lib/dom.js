@@ -7,7 +7,8 @@ function build(element, classes, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (name === "style") Object.assign(element.style, value);
-    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+    else if (value !== false && value != null)
+      element.setAttribute(name, value === true ? "" : value);
   }
   element.append(...nodes(children));
   return element;
@@ -21,7 +22,12 @@ export function h(selector, attributes = {}, ...children) {
 
 export function svg(selector, attributes = {}, ...children) {
   const [tag, ...classes] = selector.split(".");
-  return build(document.createElementNS("http://www.w3.org/2000/svg", tag), classes, attributes, children);
+  return build(
+    document.createElementNS("http://www.w3.org/2000/svg", tag),
+    classes,
+    attributes,
+    children,
+  );
 }
 
 export const fill = (element, ...children) => element.replaceChildren(...nodes(children));
@@ -30,18 +36,29 @@ export const link = (href, text) => h("a", { href }, text);
 export const hint = (...text) => h("p.hint", {}, text);
 export const row = (...children) => h("div.row", {}, children);
 export const stack = (...children) => h("div.stack", {}, children);
-export const card = (title, ...children) => h("section.card", {}, title && h("h2", {}, title), children);
+export const card = (title, ...children) =>
+  h("section.card", {}, title && h("h2", {}, title), children);
 export const empty = (text, next) => h("div.empty", {}, h("p", {}, text), next && h("p", {}, next));
-export const note = (text, tone = "neutral") => h(`p.note.${tone}`, { role: tone === "danger" && "alert" }, text);
-export const notes = (texts) => texts.length > 0 && h("ul.notes", {}, texts.map((text) => h("li", {}, text)));
-export const more = (summary, ...children) => h("details", {}, h("summary", {}, summary), stack(children));
+export const note = (text, tone = "neutral") =>
+  h(`p.note.${tone}`, { role: tone === "danger" && "alert" }, text);
+export const notes = (texts) =>
+  texts.length > 0 &&
+  h(
+    "ul.notes",
+    {},
+    texts.map((text) => h("li", {}, text)),
+  );
+export const more = (summary, ...children) =>
+  h("details", {}, h("summary", {}, summary), stack(children));
 export const heading = (title, ...subtitle) => h("hgroup", {}, h("h1", {}, title), hint(subtitle));
 
 /** A narrow column for what is asked, beside a wide one for what comes of it. */
 export const split = (narrow, wide) => h("div.split", {}, stack(narrow), stack(wide));
 
 export const navigation = (items, current, base) =>
-  items.map((item) => h("a", { href: `${base}/${item.id}`, "aria-current": item === current && "page" }, item.title));
+  items.map((item) =>
+    h("a", { href: `${base}/${item.id}`, "aria-current": item === current && "page" }, item.title),
+  );
 
 /** Runs one action at a time, and shows a failure beside itself. */
 export function button(label, action, kind = "plain") {
@@ -65,4 +82,9 @@ export function button(label, action, kind = "plain") {
 
 /** A key that is shown this once. */
 export const secret = (label, key) =>
-  h("div.note.good", { role: "status" }, `${label} Copy it now: it is shown this once.`, h("code.secret", {}, key));
+  h(
+    "div.note.good",
+    { role: "status" },
+    `${label} Copy it now: it is shown this once.`,
+    h("code.secret", {}, key),
+  );

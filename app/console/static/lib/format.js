@@ -22,6 +22,8 @@ export function noisy(value, [low, high]) {
 /** A value from a table, exactly as it is. */
 export const datum = (value) => (value === null ? "(missing)" : (value.rawJSON ?? String(value)));
 export const count = (amount, noun) => `${whole(amount)} ${noun}${amount === 1 ? "" : "s"}`;
-export const time = (text) => new Date(text).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+export const time = (text) =>
+  new Date(text).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
-export const cost = ({ epsilon, delta }) => `ε ${number(epsilon)}${delta ? `, δ ${number(delta)}` : ""}`;
+export const cost = ({ epsilon, delta }) =>
+  `ε ${number(epsilon)}${delta ? `, δ ${number(delta)}` : ""}`;

@@ -14,7 +14,11 @@ function field(name, label, control, read, { hint, quiet } = {}) {
   const element = h(
     "div.field",
     { "data-field": name },
-    h(isGroup ? "span.label" : quiet ? "label.unseen" : "label.label", { for: !isGroup && id }, label),
+    h(
+      isGroup ? "span.label" : quiet ? "label.unseen" : "label.label",
+      { for: !isGroup && id },
+      label,
+    ),
     control,
     hint && h("p.hint", { id: `${id}-hint` }, hint),
     h("p.error", { id: `${id}-error`, role: "alert" }),
@@ -29,7 +33,10 @@ export function text(name, label, { value, hint, quiet, ...attributes } = {}) {
 
 export function numeric(name, label, { value, hint, quiet, ...attributes } = {}) {
   const input = h("input", { type: "number", step: "any", value, ...attributes });
-  return field(name, label, input, () => (input.value ? input.valueAsNumber : undefined), { hint, quiet });
+  return field(name, label, input, () => (input.value ? input.valueAsNumber : undefined), {
+    hint,
+    quiet,
+  });
 }
 
 export function paragraph(name, label, { value, hint, quiet, ...attributes } = {}) {
@@ -41,7 +48,10 @@ export function paragraph(name, label, { value, hint, quiet, ...attributes } = {
 export function lines(name, label, options) {
   const element = paragraph(name, label, options);
   element.read = () => {
-    const found = element.control.value.split("\n").map((line) => line.trim()).filter(Boolean);
+    const found = element.control.value
+      .split("\n")
+      .map((line) => line.trim())
+      .filter(Boolean);
     return found.length ? found : undefined;
   };
   return element;
@@ -51,7 +61,11 @@ export function lines(name, label, options) {
 export function select(name, label, options, { value, hint, required } = {}) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
   const items = pairs.map(([candidate, shown], index) =>
-    h("option", { value: candidate === undefined ? "" : index, selected: candidate === value }, shown),
+    h(
+      "option",
+      { value: candidate === undefined ? "" : index, selected: candidate === value },
+      shown,
+    ),
   );
   const input = h("select", { required }, items);
   return field(name, label, input, () => pairs[input.selectedIndex]?.[0], { hint });
@@ -60,8 +74,14 @@ export function select(name, label, options, { value, hint, required } = {}) {
 export const optional = (values) => [[undefined, "None"], ...values];
 
 export function choices(name, label, values, { hint, checked = [] } = {}) {
-  const boxes = values.map((value) => h("input", { type: "checkbox", checked: checked.includes(value) }));
-  const group = h("div.choices", { role: "group" }, values.map((value, i) => h("label", {}, boxes[i], value)));
+  const boxes = values.map((value) =>
+    h("input", { type: "checkbox", checked: checked.includes(value) }),
+  );
+  const group = h(
+    "div.choices",
+    { role: "group" },
+    values.map((value, i) => h("label", {}, boxes[i], value)),
+  );
   return field(name, label, group, () => values.filter((_, i) => boxes[i].checked), { hint });
 }
 
@@ -75,7 +95,8 @@ export function file(name, label, { hint, ...attributes } = {}) {
   return field(name, label, input, () => input.files[0], { hint });
 }
 
-const fieldsOf = (element) => [...element.querySelectorAll(".field")].filter((f) => !f.closest("[hidden]"));
+const fieldsOf = (element) =>
+  [...element.querySelectorAll(".field")].filter((f) => !f.closest("[hidden]"));
 
 function showProblem(element, error) {
   const blamed = `${error.field}.`;
@@ -96,7 +117,8 @@ export function clearProblems(element) {
 }
 
 /** The visible fields' values, by name. */
-export const valuesOf = (element) => Object.fromEntries(fieldsOf(element).map((f) => [f.dataset.field, f.read()]));
+export const valuesOf = (element) =>
+  Object.fromEntries(fieldsOf(element).map((f) => [f.dataset.field, f.read()]));
 
 export function refuse(name, detail) {
   throw new Problem({ field: name, detail });
@@ -104,7 +126,9 @@ export function refuse(name, detail) {
 
 /** `actions` maps each button's label to a function of the values. The first is the main one. */
 export function form(children, actions) {
-  const buttons = Object.keys(actions).map((label, i) => h(i ? "button.plain" : "button.primary", {}, label));
+  const buttons = Object.keys(actions).map((label, i) =>
+    h(i ? "button.plain" : "button.primary", {}, label),
+  );
   const element = h("form.stack", { onsubmit: submit }, children, h("div.failure"), row(buttons));
   async function submit(event) {
     event.preventDefault();
@@ -128,7 +152,8 @@ export function when(selection, test, ...children) {
   const element = h("div.stack", {}, children);
   const update = () => {
     element.hidden = !test(selection.read());
-    for (const input of element.querySelectorAll("input, select, textarea")) input.disabled = element.hidden;
+    for (const input of element.querySelectorAll("input, select, textarea"))
+      input.disabled = element.hidden;
   };
   selection.addEventListener("change", update);
   update();

@@ -15,8 +15,15 @@ async function openReport(job) {
     sandbox: "allow-scripts",
     title: "Report",
   });
-  frame.addEventListener("load", () => frame.contentWindow.postMessage(report, "*"), { once: true });
-  const dialog = h("dialog", { onclose: () => dialog.remove() }, button("Close", () => dialog.close()), frame);
+  frame.addEventListener("load", () => frame.contentWindow.postMessage(report, "*"), {
+    once: true,
+  });
+  const dialog = h(
+    "dialog",
+    { onclose: () => dialog.remove() },
+    button("Close", () => dialog.close()),
+    frame,
+  );
   document.body.append(dialog);
   dialog.showModal();
 }
@@ -33,14 +40,25 @@ async function follow(panel, job, signal) {
   const [bar, stage] = [h("progress", { "aria-label": "Progress" }), hint()];
   stage.role = "status";
   const cancel = button("Cancel", () => api.post(route`/jobs/${job.id}/cancel`));
-  fill(panel, card(titleOf(job), bar, stage, job.paid && hint("Its charge stands if you cancel it."), row(cancel)));
+  fill(
+    panel,
+    card(
+      titleOf(job),
+      bar,
+      stage,
+      job.paid && hint("Its charge stands if you cancel it."),
+      row(cancel),
+    ),
+  );
   const replayed = job.replayed;
   while (isActive(job) || !("result" in job)) {
     if (job.progress) bar.value = job.progress;
-    stage.textContent = job.stage ?? (job.status === "queued" ? "Waiting for a worker…" : "Working…");
+    stage.textContent =
+      job.stage ?? (job.status === "queued" ? "Waiting for a worker…" : "Working…");
     job = await api.get(route`/jobs/${job.id}`, { headers: { Prefer: "wait=1" }, signal });
   }
-  if (job.status !== "done") return card(titleOf(job), note(job.error, job.status === "failed" ? "danger" : "caution"));
+  if (job.status !== "done")
+    return card(titleOf(job), note(job.error, job.status === "failed" ? "danger" : "caution"));
 
   const next = jobPanel(signal);
   return [
@@ -63,7 +81,11 @@ export function jobPanel(signal, onDone) {
     following = new AbortController();
     const current = AbortSignal.any([signal, following.signal]);
     const content = await follow(panel, job, current).catch((error) =>
-      card(titleOf(job), note(error.message, "danger"), row(button("Look again", () => panel.show(job)))),
+      card(
+        titleOf(job),
+        note(error.message, "danger"),
+        row(button("Look again", () => panel.show(job))),
+      ),
     );
     if (current.aborted) return;
     fill(panel, content);
@@ -77,7 +99,11 @@ export function jobPanel(signal, onDone) {
 }
 
 export async function latestJob(dataset, kinds, status) {
-  const lists = kinds.map((kind) => api.get(route`/jobs?dataset=${dataset}&kind=${kind}&limit=1` + (status ? `&status=${status}` : "")));
+  const lists = kinds.map((kind) =>
+    api.get(
+      route`/jobs?dataset=${dataset}&kind=${kind}&limit=1` + (status ? `&status=${status}` : ""),
+    ),
+  );
   const jobs = (await Promise.all(lists)).flatMap((list) => list.jobs);
   return jobs.sort((a, b) => Date.parse(b.created_at) - Date.parse(a.created_at))[0];
 }

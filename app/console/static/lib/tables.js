@@ -3,11 +3,25 @@ import { button, h, stack } from "./dom.js";
 
 /** A column is `[title, cellOf]`, with "number" as a third item to align it right. */
 const rowsOf = (columns, items) =>
-  items.map((item) => h("tr", {}, columns.map(([, cellOf, kind]) => h("td", { class: kind }, cellOf(item)))));
+  items.map((item) =>
+    h(
+      "tr",
+      {},
+      columns.map(([, cellOf, kind]) => h("td", { class: kind }, cellOf(item))),
+    ),
+  );
 
 export function table(columns, items) {
-  const header = h("tr", {}, columns.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title)));
-  return h("div.scroll", { tabindex: 0 }, h("table", {}, h("thead", {}, header), h("tbody", {}, rowsOf(columns, items))));
+  const header = h(
+    "tr",
+    {},
+    columns.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title)),
+  );
+  return h(
+    "div.scroll",
+    { tabindex: 0 },
+    h("table", {}, h("thead", {}, header), h("tbody", {}, rowsOf(columns, items))),
+  );
 }
 
 /** One of the API's paged lists, with a button for older items. Null if it is empty. */
@@ -25,4 +39,8 @@ export async function pagedTable(path, name, columns) {
 
 /** Headline figures, as `[value, meaning]` pairs. */
 export const figures = (...pairs) =>
-  h("div.figures", {}, pairs.filter(Boolean).map(([value, meaning]) => h("p", {}, h("strong", {}, value), meaning)));
+  h(
+    "div.figures",
+    {},
+    pairs.filter(Boolean).map(([value, meaning]) => h("p", {}, h("strong", {}, value), meaning)),
+  );

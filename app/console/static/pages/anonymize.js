@@ -6,21 +6,43 @@ import { keyFields, requireKeys } from "./risk.js";
 
 export async function anonymizeTab(context) {
   const { name, names } = context;
-  const panel = await latestJobPanel(context, ["recipe_search"], "Set a target to compare recipes by their risk and by the utility that they lose.");
+  const panel = await latestJobPanel(
+    context,
+    ["recipe_search"],
+    "Set a target to compare recipes by their risk and by the utility that they lose.",
+  );
   const fields = [
     keyFields(names),
-    numeric("target.k", "Smallest class (k)", { value: 5, min: 2, hint: "Everybody shares their quasi-identifiers with at least k − 1 others." }),
+    numeric("target.k", "Smallest class (k)", {
+      value: 5,
+      min: 2,
+      hint: "Everybody shares their quasi-identifiers with at least k − 1 others.",
+    }),
     more(
       "More targets and options",
       numeric("target.risk", "Highest risk", { min: 0, max: 1, placeholder: "0.05" }),
-      row(numeric("target.l", "l-diversity", { min: 1 }), numeric("target.t", "t-closeness", { min: 0, max: 1 })),
+      row(
+        numeric("target.l", "l-diversity", { min: 1 }),
+        numeric("target.t", "t-closeness", { min: 0, max: 1 }),
+      ),
       select("weight", "Survey weights", optional(names)),
       choices("keep", "Keep, though they look like identifiers", names),
     ),
   ];
-  async function search({ "target.k": k, "target.risk": risk, "target.l": l, "target.t": t, ...body }) {
+  async function search({
+    "target.k": k,
+    "target.risk": risk,
+    "target.l": l,
+    "target.t": t,
+    ...body
+  }) {
     requireKeys(body);
-    panel.start(await api.post(route`/datasets/${name}/anonymize/search`, { ...body, target: { k, risk, l, t } }));
+    panel.start(
+      await api.post(route`/datasets/${name}/anonymize/search`, {
+        ...body,
+        target: { k, risk, l, t },
+      }),
+    );
   }
   return split(card("Find a recipe", form(fields, { "Compare recipes": search })), panel);
 }

@@ -27,7 +27,14 @@ export async function clientsPage({ me }) {
     );
   }
   const columns = [
-    ["Client", ({ name, revoked }) => [h("strong", {}, name), " ", revoked && h("span.badge.danger", {}, "revoked")]],
+    [
+      "Client",
+      ({ name, revoked }) => [
+        h("strong", {}, name),
+        " ",
+        revoked && h("span.badge.danger", {}, "revoked"),
+      ],
+    ],
     ["Role", ({ role }) => role],
     ["Since", ({ created_at }) => time(created_at), "brief"],
     ["Key", (client) => (client.name === me.name ? "In use here" : actions(client))],
@@ -36,10 +43,16 @@ export async function clientsPage({ me }) {
     fill(list, card(null, table(columns, (await api.get("/clients")).clients)));
   }
   await refresh();
-  const fields = [text("name", "Name", { required: true, hint: "Lower-case letters, digits and _." }), select("role", "Role", ROLES)];
+  const fields = [
+    text("name", "Name", { required: true, hint: "Lower-case letters, digits and _." }),
+    select("role", "Role", ROLES),
+  ];
   return [
     heading("Clients", "The people and programs that hold a key."),
-    split(card("New client", form(fields, { Create: (body) => showKey(api.post("/clients", body)) })), [issued, list]),
+    split(
+      card("New client", form(fields, { Create: (body) => showKey(api.post("/clients", body)) })),
+      [issued, list],
+    ),
   ];
 }
 

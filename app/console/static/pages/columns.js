@@ -5,39 +5,61 @@ import { table } from "../lib/tables.js";
 
 const MOST_VALUES_SHOWN = 12;
 
-export const rulesOf = (policy, name) => (policy && Object.hasOwn(policy.columns, name) ? policy.columns[name] : {});
+export const rulesOf = (policy, name) =>
+  policy && Object.hasOwn(policy.columns, name) ? policy.columns[name] : {};
 
 export function describeRules({ hidden, bounds, values }) {
   if (hidden) return "Hidden from analysts";
   const listed = values?.slice(0, MOST_VALUES_SHOWN).map(datum).join(", ");
-  const rest = values?.length > MOST_VALUES_SHOWN ? `, and ${number(values.length - MOST_VALUES_SHOWN)} more` : "";
+  const rest =
+    values?.length > MOST_VALUES_SHOWN
+      ? `, and ${number(values.length - MOST_VALUES_SHOWN)} more`
+      : "";
   return [bounds?.join(" to "), listed && listed + rest].filter(Boolean).join("; ");
 }
 
-function sketch({ histogram, commonest }) {
-  if (!histogram.length) return commonest.slice(0, 4).map(({ value }) => datum(value)).join(", ");
+function sketch({ histogram, commonest, distinct }) {
+  if (!histogram.length)
+    return (
+      commonest
+        .slice(0, 4)
+        .map(({ value }) => datum(value))
+        .join(", ") + (distinct > 4 ? ", …" : "")
+    );
   const most = Math.max(...histogram.map((bin) => bin.rows));
-  const bar = ({ low, high, rows }) => h("i", { title: `${datum(low)} to ${datum(high)}: ${number(rows)}`, style: { height: `${(100 * rows) / most}%` } });
+  const bar = ({ low, high, rows }) =>
+    h("i", {
+      title: `${datum(low)} to ${datum(high)}: ${number(rows)}`,
+      style: { height: `${(100 * rows) / most}%` },
+    });
   return h("div.histogram", { role: "img", "aria-label": "Histogram" }, histogram.map(bar));
 }
 
 async function profileCard({ name, policy }) {
   const { columns } = await api.get(route`/datasets/${name}/profile`);
   async function remove() {
-    if (!confirm(`Delete ${name}, with all of its rows, answers and results? This cannot be undone.`)) return;
+    if (
+      !confirm(`Delete ${name}, with all of its rows, answers and results? This cannot be undone.`)
+    )
+      return;
     await api.delete(route`/datasets/${name}`);
     location.hash = "#/datasets";
   }
   return card(
     "What is in the table",
-    hint("These figures are exact, and only you see them. Do not copy them into the policy, which is public."),
+    hint(
+      "These figures are exact, and only you see them. Do not copy them into the policy, which is public.",
+    ),
     table(
       [
         ["Column", (c) => h("strong", {}, c.name)],
         ["Type", (c) => c.type],
         ["Missing", (c) => number(c.missing), "number"],
         ["Distinct", (c) => number(c.distinct), "number"],
-        ["Range", (c) => c.type !== "text" && c.min !== null && `${datum(c.min)} to ${datum(c.max)}`],
+        [
+          "Range",
+          (c) => c.type !== "text" && c.min !== null && `${datum(c.min)} to ${datum(c.max)}`,
+        ],
         ["Values", sketch],
         ["Policy", (c) => describeRules(rulesOf(policy, c.name))],
       ],
@@ -51,7 +73,12 @@ function shapeCard({ dataset, policy }) {
   const columns = [
     ["Column", (c) => h("strong", {}, c.name)],
     ["Type", (c) => c.type],
-    ["Declared", (c) => describeRules(rulesOf(policy, c.name)) || "Nothing: each query finds bounds or groups privately"],
+    [
+      "Declared",
+      (c) =>
+        describeRules(rulesOf(policy, c.name)) ||
+        "Nothing: each query finds bounds or groups privately",
+    ],
   ];
   return card("The table's public shape", table(columns, dataset.columns));
 }
@@ -59,11 +86,17 @@ function shapeCard({ dataset, policy }) {
 async function madeUpCard({ name }) {
   const path = route`/datasets/${name}/made-up-rows`;
   const { columns, rows } = await api.get(`${path}?rows=8`);
-  const download = () => save(api.file(`${path}?rows=1000`, { headers: { Accept: "text/csv" } }), `${name}-made-up.csv`);
+  const download = () =>
+    save(api.file(`${path}?rows=1000`, { headers: { Accept: "text/csv" } }), `${name}-made-up.csv`);
   return card(
     "Made-up rows",
-    hint("Drawn from the policy alone. They show what a row looks like, and say nothing about the real ones."),
-    table(columns.map((column) => [column.name, (values) => datum(values[column.name])]), rows),
+    hint(
+      "Drawn from the policy alone. They show what a row looks like, and say nothing about the real ones.",
+    ),
+    table(
+      columns.map((column) => [column.name, (values) => datum(values[column.name])]),
+      rows,
+    ),
     row(button("1,000 rows as CSV", download, "download")),
   );
 }

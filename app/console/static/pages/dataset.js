@@ -16,11 +16,23 @@ const TABS = [
   { id: "query", title: "Query", render: queryTab, for: ["owner", "analyst"], needsPolicy: true },
   { id: "columns", title: "Columns", render: columnsTab, for: ["owner", "analyst", "auditor"] },
   { id: "policy", title: "Policy", render: policyTab, for: ["owner"] },
-  { id: "budgets", title: "Budgets", render: budgetsTab, for: ["owner", "auditor"], needsPolicy: true },
+  {
+    id: "budgets",
+    title: "Budgets",
+    render: budgetsTab,
+    for: ["owner", "auditor"],
+    needsPolicy: true,
+  },
   { id: "risk", title: "Risk", render: riskTab, for: ["owner"] },
   { id: "anonymize", title: "Anonymise", render: anonymizeTab, for: ["owner"] },
   { id: "synthesize", title: "Synthesise", render: synthesisTab, for: ["owner", "analyst"] },
-  { id: "heatmap", title: "Heat map", render: heatmapTab, for: ["owner", "analyst"], needsPolicy: true },
+  {
+    id: "heatmap",
+    title: "Heat map",
+    render: heatmapTab,
+    for: ["owner", "analyst"],
+    needsPolicy: true,
+  },
 ];
 
 export async function datasetPage(context) {
@@ -38,13 +50,19 @@ export async function datasetPage(context) {
     isOwner && count(dataset.rows, "row"),
     count(names.length, "column"),
     `version ${dataset.version}`,
-    policy && (policy.privacy_unit === null ? "each row is one person" : `protects each ${policy.privacy_unit}`),
+    policy &&
+      (policy.privacy_unit === null
+        ? "each row is one person"
+        : `protects each ${policy.privacy_unit}`),
   ];
   return [
     heading(name, facts.filter(Boolean).join(" · ")),
     h("nav.tabs", { "aria-label": "Dataset" }, navigation(tabs, tab, base)),
     tab.needsPolicy && !policy
-      ? empty("This needs a policy, which says who is protected and how much may be spent.", isOwner && link(`${base}/policy`, "Set the policy"))
+      ? empty(
+          "This needs a policy, which says who is protected and how much may be spent.",
+          isOwner && link(`${base}/policy`, "Set the policy"),
+        )
       : await tab.render({ ...context, dataset, names, policy, isOwner }),
   ];
 }

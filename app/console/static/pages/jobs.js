@@ -10,7 +10,12 @@ const TONES = { done: "good", failed: "danger", cancelled: "caution" };
 function status(job, signal) {
   if (!isActive(job)) return h(`span.badge.${TONES[job.status]}`, {}, job.status);
   const bar = h("progress", { value: job.progress || null, "aria-label": job.status });
-  const element = h("div.player", {}, bar, button("Cancel", () => api.post(route`/jobs/${job.id}/cancel`)));
+  const element = h(
+    "div.player",
+    {},
+    bar,
+    button("Cancel", () => api.post(route`/jobs/${job.id}/cancel`)),
+  );
   async function follow() {
     do {
       await new Promise((resume) => setTimeout(resume, job.status === "running" ? 1000 : 3000));
@@ -32,12 +37,24 @@ export async function jobsPage({ signal }) {
   ]);
   return [
     heading("Jobs", "Longer work goes on when you leave its page."),
-    list ? card(null, list) : empty("You have no jobs yet.", ["Start one from the tabs of a ", link("#/datasets", "dataset"), "."]),
+    list
+      ? card(null, list)
+      : empty("You have no jobs yet.", [
+          "Start one from the tabs of a ",
+          link("#/datasets", "dataset"),
+          ".",
+        ]),
   ];
 }
 
 export async function jobPage({ name, signal }) {
   const [job, panel] = [await api.get(route`/jobs/${name}`), jobPanel(signal)];
   panel.show(job);
-  return [heading("Job", job.datasets.map((dataset) => [link(route`#/datasets/${dataset}`, dataset), " "])), panel];
+  return [
+    heading(
+      "Job",
+      job.datasets.map((dataset) => [link(route`#/datasets/${dataset}`, dataset), " "]),
+    ),
+    panel,
+  ];
 }

@@ -15,13 +15,25 @@ function typed(line, column) {
 
 function columnEditor(column, rules) {
   const { name } = column;
-  const bound = (end, index) => numeric(`columns.${name}.bounds`, `${end} ${name}`, { value: rules.bounds?.[index], placeholder: end, quiet: true });
+  const bound = (end, index) =>
+    numeric(`columns.${name}.bounds`, `${end} ${name}`, {
+      value: rules.bounds?.[index],
+      placeholder: end,
+      quiet: true,
+    });
   const ends = isNumeric(column) ? ["Lowest", "Highest"].map(bound) : [];
   const declared = rules.values?.filter((value) => value !== null);
-  const groups = lines(`columns.${name}.values`, `Groups of ${name}`, { value: declared?.map(datum).join("\n"), rows: 1, placeholder: "One a line", quiet: true });
+  const groups = lines(`columns.${name}.values`, `Groups of ${name}`, {
+    value: declared?.map(datum).join("\n"),
+    rows: 1,
+    placeholder: "One a line",
+    quiet: true,
+  });
   const untouched = groups.control.value;
   const hadMissing = rules.values?.includes(null) ?? false;
-  const missing = checkbox("Missing too", hadMissing, { "aria-label": `A group for missing ${name}` });
+  const missing = checkbox("Missing too", hadMissing, {
+    "aria-label": `A group for missing ${name}`,
+  });
   const hidden = checkbox("Hide", rules.hidden, { "aria-label": `Hide ${name}` });
 
   function values() {
@@ -29,7 +41,8 @@ function columnEditor(column, rules) {
     const isUntouched = groups.control.value === untouched;
     if (isUntouched && missing.read() === hadMissing) return rules.values;
     const listed = isUntouched ? declared : groups.read()?.map((line) => typed(line, column));
-    if (!listed && missing.read()) refuse(`columns.${name}.values`, "List the other groups too, or untick the box.");
+    if (!listed && missing.read())
+      refuse(`columns.${name}.values`, "List the other groups too, or untick the box.");
     return missing.read() ? [...listed, null] : listed;
   }
 
@@ -42,7 +55,8 @@ function columnEditor(column, rules) {
 }
 
 function misfits(saved) {
-  const byColumn = (counts, what) => Object.entries(counts).map(([name, rows]) => [rows, `${what} ${name}`]);
+  const byColumn = (counts, what) =>
+    Object.entries(counts).map(([name, rows]) => [rows, `${what} ${name}`]);
   return [
     [saved.rows_without_unit, "No privacy unit"],
     [saved.rows_without_weight, "No weight"],
@@ -54,18 +68,49 @@ function misfits(saved) {
 }
 
 export function policyTab({ name, names, dataset, policy }) {
-  const unit = select("privacy_unit", "Privacy unit", [[undefined, "Choose…"], [null, "Each row is a different person"], ...names], {
-    value: policy?.privacy_unit,
-    required: true,
-    hint: "The column that says whose row it is. All of a person's rows are protected together.",
+  const unit = select(
+    "privacy_unit",
+    "Privacy unit",
+    [[undefined, "Choose…"], [null, "Each row is a different person"], ...names],
+    {
+      value: policy?.privacy_unit,
+      required: true,
+      hint: "The column that says whose row it is. All of a person's rows are protected together.",
+    },
+  );
+  const cap = numeric("max_rows_per_unit", "Most rows that count for one person", {
+    value: policy?.max_rows_per_unit,
+    min: 1,
+    hint: "If empty, each query chooses privately.",
   });
-  const cap = numeric("max_rows_per_unit", "Most rows that count for one person", { value: policy?.max_rows_per_unit, min: 1, hint: "If empty, each query chooses privately." });
-  const weight = select("weight", "Survey weights", optional(dataset.columns.filter(isNumeric).map((c) => c.name)), { value: policy?.weight ?? undefined, hint: "The column needs bounds." });
+  const weight = select(
+    "weight",
+    "Survey weights",
+    optional(dataset.columns.filter(isNumeric).map((c) => c.name)),
+    { value: policy?.weight ?? undefined, hint: "The column needs bounds." },
+  );
   const censoring = policy?.censor && checkbox("Keep the censored areas", true);
-  const epsilon = numeric("budget.epsilon", "Total epsilon (ε)", { value: policy?.budget.epsilon, required: true, hint: "What all clients together may ever spend. Smaller is more private." });
-  const delta = numeric("budget.delta", "Total delta (δ)", { value: policy?.budget.delta ?? 1e-6, hint: "Needed for groups that you do not list. Keep it far below one over the number of people." });
-  const accounting = select("budget.accounting", "Accounting", [["basic", "Basic: costs add up"], ["zcdp", "zCDP: fits more small queries"]], { value: policy?.budget.accounting });
-  const editors = dataset.columns.map((column) => columnEditor(column, rulesOf(policy, column.name)));
+  const epsilon = numeric("budget.epsilon", "Total epsilon (ε)", {
+    value: policy?.budget.epsilon,
+    required: true,
+    hint: "What all clients together may ever spend. Smaller is more private.",
+  });
+  const delta = numeric("budget.delta", "Total delta (δ)", {
+    value: policy?.budget.delta ?? 1e-6,
+    hint: "Needed for groups that you do not list. Keep it far below one over the number of people.",
+  });
+  const accounting = select(
+    "budget.accounting",
+    "Accounting",
+    [
+      ["basic", "Basic: costs add up"],
+      ["zcdp", "zCDP: fits more small queries"],
+    ],
+    { value: policy?.budget.accounting },
+  );
+  const editors = dataset.columns.map((column) =>
+    columnEditor(column, rulesOf(policy, column.name)),
+  );
   const outcome = h("div.stack", { role: "status" });
 
   async function savePolicy(values) {
@@ -76,9 +121,20 @@ export function policyTab({ name, names, dataset, policy }) {
       weight: values.weight,
       censor: censoring?.read() ? policy.censor : undefined,
       budget: { epsilon: epsilon.read(), delta: delta.read(), accounting: accounting.read() },
-      columns: Object.fromEntries(editors.map((editor) => [editor.column.name, editor.read()])),
+      columns: Object.fromEntries(
+        editors
+          .map((editor) => [editor.column.name, editor.read()])
+          .filter(([, rules]) => Object.values(rules).some(Boolean)),
+      ),
     });
-    fill(outcome, note(["The policy is saved. ", link(route`#/datasets/${name}/budgets`, "Grant a budget")], "good"), misfits(saved));
+    fill(
+      outcome,
+      note(
+        ["The policy is saved. ", link(route`#/datasets/${name}/budgets`, "Grant a budget")],
+        "good",
+      ),
+      misfits(saved),
+    );
     outcome.scrollIntoView({ block: "nearest" });
   }
 
@@ -92,12 +148,20 @@ export function policyTab({ name, names, dataset, policy }) {
     h(
       "div.halves",
       {},
-      card("Who is protected", unit, when(unit, (chosen) => typeof chosen === "string", cap), weight, censoring),
+      card(
+        "Who is protected",
+        unit,
+        when(unit, (chosen) => typeof chosen === "string", cap),
+        weight,
+        censoring,
+      ),
       card("How much may be learnt", epsilon, delta, accounting),
     ),
     card(
       "Columns",
-      hint("Optional, and it makes answers sharper. Analysts see all of this, so give what is public knowledge, not what you read off the data."),
+      hint(
+        "Optional, and it makes answers sharper. Analysts see all of this, so give what is public knowledge, not what you read off the data.",
+      ),
       table(columns, editors),
     ),
   ];

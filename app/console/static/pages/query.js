@@ -10,8 +10,12 @@ import { describeRules, rulesOf } from "./columns.js";
 const TYPING_PAUSE_MILLISECONDS = 350;
 
 // Plain words that SQL would not read as a column's name.
-const KEYWORDS = /^(all|and|as|by|case|default|desc|asc|end|false|from|group|in|is|limit|not|null|on|or|order|select|table|to|true|user|when|where)$/;
-const identifier = (name) => (/^[a-z_][a-z0-9_]*$/.test(name) && !KEYWORDS.test(name) ? name : `"${name.replaceAll('"', '""')}"`);
+const KEYWORDS =
+  /^(all|and|as|by|case|default|desc|asc|end|false|from|group|in|is|limit|not|null|on|or|order|select|table|to|true|user|when|where)$/;
+const identifier = (name) =>
+  /^[a-z_][a-z0-9_]*$/.test(name) && !KEYWORDS.test(name)
+    ? name
+    : `"${name.replaceAll('"', '""')}"`;
 
 function firstQuery(name, columns, policy) {
   const group = columns.find((column) => rulesOf(policy, column.name).values);
@@ -21,12 +25,19 @@ function firstQuery(name, columns, policy) {
 
 function describePlan(plan) {
   const errors = Object.entries(plan.widths).map(([result, width]) =>
-    h("span", {}, h("code", {}, result), width === null ? " depends on the data" : ` ±${number(Number((width / 2).toPrecision(2)))}`),
+    h(
+      "span",
+      {},
+      h("code", {}, result),
+      width === null ? " depends on the data" : ` ±${number(Number((width / 2).toPrecision(2)))}`,
+    ),
   );
-  const after = plan.affordable ? `, and leaves ε ${number(plan.remaining.epsilon)}.` : ", which is more than you have left.";
+  const after = plan.affordable
+    ? `, and leaves ε ${number(plan.remaining.epsilon)}.`
+    : ", which is more than you have left.";
   return [
-    h("p", {}, "Costs ", h("strong", {}, cost(plan.cost)), after),
-    h("p.row", {}, "Expected error:", errors),
+    h("p", {}, "Costs ", h("strong", {}, cost(plan.cost)), after, " A repeat is free."),
+    h("p.row", {}, "Expected error, at 95%:", errors),
     plan.notes.length > 0 && more("What this assumes", notes(plan.notes)),
   ];
 }
@@ -53,23 +64,47 @@ function columnList(columns, policy, editor) {
     editor.dispatchEvent(new Event("input", { bubbles: true }));
     editor.focus();
   }
-  const item = (column) => h("li", {}, button(column.name, () => insert(column), "text"), hint(describeRules(rulesOf(policy, column.name)) || column.type));
+  const item = (column) =>
+    h(
+      "li",
+      {},
+      button(column.name, () => insert(column), "text"),
+      hint(describeRules(rulesOf(policy, column.name)) || column.type),
+    );
   return h("ul.columns", {}, columns.map(item));
 }
 
 export async function queryTab(context) {
   const { name, dataset, policy, signal } = context;
   const columns = dataset.columns.filter((column) => !rulesOf(policy, column.name).hidden);
-  const [budget, outcome, history, preview] = [stack(), stack(), stack(), h("div.preview", { role: "status" })];
-  const [balance, past] = await Promise.all([ownBalance(context), api.get(route`/datasets/${name}/queries?limit=1`)]);
+  const [budget, outcome, history, preview] = [
+    stack(),
+    stack(),
+    stack(),
+    h("div.preview", { role: "status" }),
+  ];
+  const [balance, past] = await Promise.all([
+    ownBalance(context),
+    api.get(route`/datasets/${name}/queries?limit=1`),
+  ]);
   const last = past.queries.find((query) => query.has_answer && !query.summary.startsWith("{"));
 
-  const sql = paragraph("sql", "SQL", { value: last?.summary ?? firstQuery(name, columns, policy), required: true, class: "sql" });
+  const sql = paragraph("sql", "SQL", {
+    value: last?.summary ?? firstQuery(name, columns, policy),
+    required: true,
+    class: "sql",
+  });
   const fields = [
     sql,
     row(
-      numeric("epsilon", "Epsilon (ε) to pay", { value: last?.epsilon || Math.min(0.1, epsilonLeft(balance) || 0.1), required: true }),
-      select("mechanism", "Noise", [["laplace", "Laplace"], ["gaussian", "Gaussian"]]),
+      numeric("epsilon", "Epsilon (ε) to pay", {
+        value: last?.epsilon || Math.min(0.1, epsilonLeft(balance) || 0.1),
+        required: true,
+      }),
+      select("mechanism", "Noise", [
+        ["laplace", "Laplace"],
+        ["gaussian", "Gaussian"],
+      ]),
     ),
     preview,
   ];
@@ -95,7 +130,8 @@ export async function queryTab(context) {
   }
 
   async function showHistory() {
-    const reopen = async ({ id, summary }) => showAnswer(await api.get(route`/queries/${id}`), summary);
+    const reopen = async ({ id, summary }) =>
+      showAnswer(await api.get(route`/queries/${id}`), summary);
     const earlier = await pagedTable(route`/datasets/${name}/queries`, "queries", [
       ["When", ({ at }) => time(at), "brief"],
       ["Query", ({ summary }) => h("code", {}, summary)],
@@ -106,7 +142,11 @@ export async function queryTab(context) {
   }
 
   fill(budget, budgetSummary(balance));
-  const lastAnswer = last && api.get(route`/queries/${last.id}`).then((answer) => fill(outcome, answerCard(answer, last.summary)));
+  const lastAnswer =
+    last &&
+    api
+      .get(route`/queries/${last.id}`)
+      .then((answer) => fill(outcome, answerCard(answer, last.summary)));
   await Promise.all([showHistory(), price(), lastAnswer]);
   return h(
     "div.split.reversed",

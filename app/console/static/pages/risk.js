@@ -4,7 +4,9 @@ import { choices, form, numeric, optional, refuse, select } from "../lib/forms.j
 import { latestJobPanel } from "../lib/jobs.js";
 
 export const keyFields = (names) => [
-  choices("quasi_identifiers", "Quasi-identifiers", names, { hint: "What an outsider could know about a person." }),
+  choices("quasi_identifiers", "Quasi-identifiers", names, {
+    hint: "What an outsider could know about a person.",
+  }),
   choices("sensitive", "Sensitive columns", names, { hint: "What they must not learn. Optional." }),
 ];
 
@@ -14,7 +16,11 @@ export function requireKeys({ quasi_identifiers }) {
 
 export async function riskTab(context) {
   const { name, names } = context;
-  const panel = await latestJobPanel(context, ["risk"], "Tick the quasi-identifiers to see who could be singled out.");
+  const panel = await latestJobPanel(
+    context,
+    ["risk"],
+    "Tick the quasi-identifiers to see who could be singled out.",
+  );
   const fields = [
     keyFields(names),
     more(

@@ -4,7 +4,8 @@ import { form, refuse, text } from "../lib/forms.js";
 
 export function signInPage(onSignedIn) {
   async function signIn({ key }) {
-    if (!/^[ -~]+$/.test(key ?? "")) refuse("key", "That is not a key. Paste it again, with nothing around it.");
+    if (!/^[ -~]+$/.test(key ?? ""))
+      refuse("key", "That is not a key. Paste it again, with nothing around it.");
     session.key = key;
     try {
       await api.get("/me");
@@ -20,5 +21,10 @@ export function signInPage(onSignedIn) {
     autofocus: true,
     hint: "The admin gives out keys. The admin's own is printed when the service first starts.",
   });
-  return h("div.stack.narrow", {}, heading("Sign in", "Learn about people, and nothing about a person."), card(null, form(key, { "Sign in": signIn })));
+  return h(
+    "div.stack.narrow",
+    {},
+    heading("Sign in", "Learn about people, and nothing about a person."),
+    card(null, form(key, { "Sign in": signIn })),
+  );
 }

@@ -13,15 +13,30 @@ const MODELS = [
 
 export async function synthesisTab(context) {
   const { name, names, policy, isOwner } = context;
-  const panel = await latestJobPanel(context, ["synthesis", "dp_synthesis"], "Choose a method to make a table of people who do not exist.");
-  const method = select("method", "Method", [...(policy ? [PRIVATE] : []), ...(isOwner ? MODELS : [])], {
-    hint: isOwner && "A private table spends budget. A model is free and closer to the data, but gives no guarantee.",
-  });
+  const panel = await latestJobPanel(
+    context,
+    ["synthesis", "dp_synthesis"],
+    "Choose a method to make a table of people who do not exist.",
+  );
+  const method = select(
+    "method",
+    "Method",
+    [...(policy ? [PRIVATE] : []), ...(isOwner ? MODELS : [])],
+    {
+      hint:
+        isOwner &&
+        "A private table spends budget. A model is free and closer to the data, but gives no guarantee.",
+    },
+  );
   const fields = [
     method,
     choices("columns", "Columns", names, { hint: "With none ticked, all that can be used." }),
     numeric("rows", "Rows", { min: 1, placeholder: "About as many as there are" }),
-    when(method, (chosen) => chosen === "dp", numeric("epsilon", "Epsilon (ε) to pay", { value: 1, required: true })),
+    when(
+      method,
+      (chosen) => chosen === "dp",
+      numeric("epsilon", "Epsilon (ε) to pay", { value: 1, required: true }),
+    ),
     when(
       method,
       (chosen) => chosen !== "dp",
@@ -31,7 +46,12 @@ export async function synthesisTab(context) {
     ),
   ];
   async function synthesize({ columns, ...body }) {
-    panel.start(await api.post(route`/datasets/${name}/synthesize`, { ...body, columns: columns.length ? columns : undefined }));
+    panel.start(
+      await api.post(route`/datasets/${name}/synthesize`, {
+        ...body,
+        columns: columns.length ? columns : undefined,
+      }),
+    );
   }
   return split(card("Make synthetic rows", form(fields, { Synthesise: synthesize })), panel);
 }

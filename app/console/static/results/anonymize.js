@@ -6,9 +6,17 @@ import { figures, table } from "../lib/tables.js";
 
 export function showSearch({ result }, { start }) {
   const { dataset, version, candidates } = result;
-  const make = async ({ recipe }) => start(await api.post(route`/datasets/${dataset}/anonymize?version=${version}`, recipe));
+  const make = async ({ recipe }) =>
+    start(await api.post(route`/datasets/${dataset}/anonymize?version=${version}`, recipe));
   const buttons = new Map(
-    candidates.map((c) => [c, button("Make the file", () => make(c), c.number === result.best?.number ? "primary" : "plain")]),
+    candidates.map((c) => [
+      c,
+      button(
+        "Make the file",
+        () => make(c),
+        c.number === result.best?.number ? "primary" : "plain",
+      ),
+    ]),
   );
   const point = (c) => ({
     x: c.loss,
@@ -21,7 +29,10 @@ export function showSearch({ result }, { start }) {
   const front = candidates.filter((c) => c.on_front).sort((a, b) => a.loss - b.loss);
   const columns = [
     ["No.", (c) => c.number, "number"],
-    ["Recipe", (c) => [c.description, " ", c.meets_target && h("span.badge.good", {}, "meets the target")]],
+    [
+      "Recipe",
+      (c) => [c.description, " ", c.meets_target && h("span.badge.good", {}, "meets the target")],
+    ],
     ["k", (c) => number(c.k), "number"],
     ["Risk", (c) => percent(c.risk), "number"],
     ["Loss", (c) => percent(c.loss), "number"],
@@ -30,12 +41,14 @@ export function showSearch({ result }, { start }) {
   return [
     note(result.verdict, result.best ? "good" : "caution"),
     scatterPlot(candidates.map(point).reverse(), {
-      xTitle: "Utility lost",
+      xTitle: "Utility lost (square-root scale)",
       yTitle: "Re-identification risk",
       format: percent,
       line: front.map(point),
     }),
-    hint("Lower left is better. Green recipes meet the target, and the line joins those that no other beats on both."),
+    hint(
+      "Lower left is better. Green recipes meet the target, and the line joins those that no other beats on both.",
+    ),
     table(columns, candidates),
     notes(result.failed.map(({ description, reason }) => `${description}: ${reason}`)),
   ];
@@ -51,7 +64,8 @@ export function showAnonymized({ result }) {
       result.risk !== null && [percent(result.risk), "re-identification risk"],
       [percent(result.information_loss), "of information lost"],
     ),
-    losses.length > 0 && barChart("Information lost, by column", losses, { format: percent, tick: percent }),
+    losses.length > 0 &&
+      barChart("Information lost, by column", losses, { format: percent, tick: percent }),
     notes(result.notes),
   ];
 }

@@ -9,7 +9,13 @@ function player(job, signal) {
   const { frames } = job.result;
   const pictures = job.files.filter((name) => /^frame_\d+\.png$/.test(name)).sort();
   const [image, label, addresses] = [h("img.map"), h("output"), new Map()];
-  const slider = h("input", { type: "range", max: pictures.length - 1, value: 0, "aria-label": "Time", oninput: show });
+  const slider = h("input", {
+    type: "range",
+    max: pictures.length - 1,
+    value: 0,
+    "aria-label": "Time",
+    oninput: show,
+  });
   const play = button("Play", toggle);
   let timer = null;
 
