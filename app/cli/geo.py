@@ -1,38 +1,36 @@
 """`veilstat heatmap` and `veilstat tracks`"""
 
-import json
-import re
-from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from app.cli import synthetic_tracks
 from app.cli.common import (
     AsJson,
     DatasetName,
-    cell,
     connect,
     errors,
     print_fields,
     print_json,
     print_table,
-    read_json,
+)
+from app.cli.geo_options import (
+    CONDITION,
+    FILE,
+    column_types,
+    option,
+    parse_condition,
+    parse_numbers,
+    request_body,
+    warn,
 )
 from app.cli.jobs import OutDir, follow
 from veilstat_client import Client
 from veilstat_client.transport import Json, given
 
 commands = typer.Typer()
-
-_CONDITION = re.compile(r"(.+?)\s*(<=|>=|!=|=|<|>)\s*(.*)")
-
-
-def _option(panel: str, text: str, metavar: str | None = None, **options: Any) -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel=panel, **options)
-
-
-_FILE: Json = {"exists": True, "dir_okay": False}
+commands.add_typer(synthetic_tracks.commands)
 
 
 @commands.command(no_args_is_help=True)
@@ -44,60 +42,64 @@ def heatmap(
     ],
     dataset: DatasetName,
     spec: Annotated[
-        Path | None, typer.Option(help="The request as JSON; options add to it.", **_FILE)
+        Path | None, typer.Option(help="The request as JSON; options add to it.", **FILE)
     ] = None,
-    latitude: Annotated[str | None, _option("Space", "By default, latitude.", "COLUMN")] = None,
-    longitude: Annotated[str | None, _option("Space", "By default, longitude.", "COLUMN")] = None,
-    bbox: Annotated[str | None, _option("Space", "In degrees.", "WEST,SOUTH,EAST,NORTH")] = None,
-    grid: Annotated[str | None, _option("Space", "Such as 64x64.", "COLUMNSxROWS")] = None,
-    h3: Annotated[int | None, _option("Space", "An H3 resolution, in place of a grid.")] = None,
-    censor: Annotated[Path | None, _option("Space", "GeoJSON areas to leave out.", **_FILE)] = None,
-    time: Annotated[str | None, _option("Time", "Timestamps or dates.", "COLUMN")] = None,
-    start: Annotated[str | None, _option("Time", "Such as 2024-01-01.")] = None,
-    end: Annotated[str | None, _option("Time", "The first instant that is left out.")] = None,
-    step: Annotated[str | None, _option("Time", "Such as PT1H, P7D or P1M.")] = None,
+    latitude: Annotated[str | None, option("Space", "By default, latitude.", "COLUMN")] = None,
+    longitude: Annotated[str | None, option("Space", "By default, longitude.", "COLUMN")] = None,
+    bbox: Annotated[str | None, option("Space", "In degrees.", "WEST,SOUTH,EAST,NORTH")] = None,
+    grid: Annotated[str | None, option("Space", "Such as 64x64.", "COLUMNSxROWS")] = None,
+    h3: Annotated[int | None, option("Space", "An H3 resolution, in place of a grid.")] = None,
+    censor: Annotated[Path | None, option("Space", "GeoJSON areas to leave out.", **FILE)] = None,
+    time: Annotated[str | None, option("Time", "Timestamps or dates.", "COLUMN")] = None,
+    start: Annotated[str | None, option("Time", "Such as 2024-01-01.")] = None,
+    end: Annotated[str | None, option("Time", "The first instant that is left out.")] = None,
+    step: Annotated[str | None, option("Time", "Such as PT1H, P7D or P1M.")] = None,
     repeat: Annotated[
         Literal["hour_of_day", "day_of_week", "hour_of_week"] | None,
-        _option("Time", "Frames that recur, in place of a step."),
+        option("Time", "Frames that recur, in place of a step."),
     ] = None,
-    time_zone: Annotated[str | None, _option("Time", "By default, UTC.")] = None,
-    where: Annotated[list[str] | None, _option("Values", "Such as 'speed < 5'.")] = None,
+    time_zone: Annotated[str | None, option("Time", "By default, UTC.")] = None,
+    where: Annotated[list[str] | None, option("Values", "Such as 'speed < 5'.")] = None,
     measure: Annotated[
-        Literal["presence", "people", "time"] | None, _option("Values", "By default, presence.")
+        Literal["presence", "people", "time"] | None, option("Values", "By default, presence.")
     ] = None,
     method: Annotated[
-        Literal["adaptive", "plain"] | None, _option("Values", "Plain is noisier, but unbiased.")
+        Literal["adaptive", "plain"] | None, option("Values", "Plain is noisier, but unbiased.")
     ] = None,
-    max_per_unit: Annotated[float | None, _option("Values", "One person's cells or hours.")] = None,
-    max_gap_seconds: Annotated[int | None, _option("Values", "The longest a point lasts.")] = None,
-    epsilon: Annotated[float | None, _option("Cost", "For all frames together.")] = None,
-    delta: Annotated[float | None, _option("Cost", "For Gaussian noise.")] = None,
-    rho: Annotated[float | None, _option("Cost", "In place of epsilon, under zcdp.")] = None,
+    max_per_unit: Annotated[float | None, option("Values", "One person's cells or hours.")] = None,
+    max_gap_seconds: Annotated[int | None, option("Values", "The longest a point lasts.")] = None,
+    epsilon: Annotated[float | None, option("Cost", "For all frames together.")] = None,
+    delta: Annotated[float | None, option("Cost", "For Gaussian noise.")] = None,
+    rho: Annotated[float | None, option("Cost", "In place of epsilon, under zcdp.")] = None,
     mechanism: Annotated[
-        Literal["laplace", "gaussian"] | None, _option("Cost", "By default, laplace.")
+        Literal["laplace", "gaussian"] | None, option("Cost", "By default, laplace.")
     ] = None,
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Pay for a new draw.", rich_help_panel="Cost")
     ] = False,
     a: Annotated[
-        list[str] | None, _option("Checks", "To compare: a condition or START/END.")
+        list[str] | None, option("Checks", "To compare: a condition or START/END.")
     ] = None,
-    b: Annotated[list[str] | None, _option("Checks", "The other group or period.")] = None,
-    trials: Annotated[int | None, _option("Checks", "How many releases to simulate.")] = None,
+    b: Annotated[list[str] | None, option("Checks", "The other group or period.")] = None,
+    trials: Annotated[int | None, option("Checks", "How many releases to simulate.")] = None,
     out: OutDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Release heat maps of tracks or, as the dataset's owner, check them first."""
     client = connect(context)
-    saved = read_json(spec) if spec else {}
-    if not isinstance(saved, dict):
-        raise typer.BadParameter(f"{spec} must hold a JSON object.")
-    body: Json = {"latitude": "latitude", "longitude": "longitude", **saved}
+    described = client.datasets.get(dataset)
+    types = column_types(described)
+    timeline = given(
+        column=time, start=start, end=end, step=step, repeat=repeat, time_zone=time_zone
+    )
+    body = request_body(
+        spec, timeline, censor, [parse_condition(text, types) for text in where or ()]
+    )
     body |= given(
         latitude=latitude,
         longitude=longitude,
-        bbox=bbox and _numbers(bbox, ",", "--bbox WEST,SOUTH,EAST,NORTH"),
-        grid=grid and _numbers(grid.lower(), "x", "--grid COLUMNSxROWS"),
+        bbox=bbox and parse_numbers(bbox, ",", "--bbox WEST,SOUTH,EAST,NORTH"),
+        grid=grid and parse_numbers(grid.lower(), "x", "--grid COLUMNSxROWS"),
         h3=h3,
         measure=measure,
         method=method,
@@ -110,17 +112,6 @@ def heatmap(
         fresh=fresh or None,
         trials=trials,
     )
-    if timeline := given(
-        column=time, start=start, end=end, step=step, repeat=repeat, time_zone=time_zone
-    ):
-        body["time"] = (body.get("time") or {}) | timeline
-    if censor:
-        areas = [area for area in (body.get("censor"), read_json(censor)) if area is not None]
-        body["censor"] = {"type": "GeometryCollection", "geometries": areas}
-
-    described = client.datasets.get(dataset)
-    types = {column["name"]: column["type"] for column in described["columns"]}
-    body["where"] = [*body.get("where", []), *(_condition(text, types) for text in where or ())]
     body |= given(a=a and _group(a, types), b=b and _group(b, types))
 
     if action == "release" and described["rows"] is not None:
@@ -161,52 +152,26 @@ def tracks(
         print_json(reply)
     else:
         print_fields({field: reply[field] for field in ("name", "version", "rows")})
-        _warn(reply["reading"]["notes"])
-
-
-def _numbers(text: str, separator: str, form: str) -> list[float]:
-    try:
-        return [
-            int(part) if part.strip().isdigit() else float(part) for part in text.split(separator)
-        ]
-    except ValueError:
-        raise typer.BadParameter(f"Write {form}, not {text!r}.") from None
-
-
-def _condition(text: str, types: dict[str, str]) -> Json:
-    if not (match := _CONDITION.fullmatch(text.strip())):
-        raise typer.BadParameter(f"Write a condition as in 'speed < 5', not {text!r}.")
-    column, operator, value = match.groups()
-    if types.get(column) in ("integer", "number", "boolean"):
-        with suppress(ValueError):  # the service names the fault
-            value = json.loads(value.lower())
-    elif len(value) > 1 and value[0] == value[-1] in "'\"":
-        value = value[1:-1]
-    return {"column": column, "op": operator, "value": value}
+        warn(reply["reading"]["notes"])
 
 
 def _group(texts: list[str], types: dict[str, str]) -> Json:
     group: Json = {"where": []}
     for text in texts:
-        if "/" in text and not _CONDITION.fullmatch(text):
+        if "/" in text and not CONDITION.fullmatch(text):
             group["start"], _, group["end"] = text.partition("/")
         else:
-            group["where"].append(_condition(text, types))
+            group["where"].append(parse_condition(text, types))
     return group
 
 
 def _warn_owner(client: Client, dataset: str, body: Json) -> None:
     """Before any budget is spent on a map of nobody."""
     points = client.geo.check(dataset, **body).result
-    _warn(points["warnings"])
+    warn(points["warnings"])
     if not points["used"]:
         errors.print("Nothing was charged.")
         raise typer.Exit(1)
-
-
-def _warn(notes: list[str]) -> None:
-    for note in notes:
-        errors.print(cell(note), style="yellow")
 
 
 def _print_release(result: Json) -> None:
@@ -214,17 +179,17 @@ def _print_release(result: Json) -> None:
         print_table(result["frames"], ["frame", "label", "total"])
     fields = ("legend", "total", "max_per_unit", "withheld_cells")
     print_fields({field: result[field] for field in fields} | result["charged"])
-    _warn(result["notes"])
+    warn(result["notes"])
 
 
 def _print_check(result: Json) -> None:
     print_fields({reason: rows for reason, rows in result.items() if reason != "warnings"})
-    _warn(result["warnings"])
+    warn(result["warnings"])
 
 
 def _print_quality(result: Json) -> None:
     print_table({"method": method} | result[method] for method in ("adaptive", "plain"))
-    _warn(result["points"]["warnings"])
+    warn(result["points"]["warnings"])
 
 
 def _print_comparison(result: Json) -> None:

@@ -24,7 +24,7 @@ from app.policy.columns import Column
 from app.policy.policy import Policy
 from app.spatial.areas import Area
 from app.spatial.frames import Frames
-from app.spatial.rasters import Integers
+from app.spatial.rasters import Floats, Integers
 from app.spatial.tilings import Grid, Tiling
 
 Measure = Literal["presence", "people", "time"]
@@ -93,6 +93,35 @@ class PointScan:
         masses = np.zeros((len(self._binning.frames), self._slots_per_frame), np.int64)
         masses.reshape(-1)[slots.astype(np.int64)] = sums
         return masses[:, :-1].reshape(-1, *self._binning.tiling.present.shape)
+
+    def in_order(self) -> tuple[Integers, Integers, Floats, Floats]:
+        """Each point's unit, second, wrapped longitude and latitude, by unit and then by time.
+
+        Units are numbered in no order. Ties are ordered by position, so that the rows' order
+        cannot matter.
+        """
+        builder = self._scan.builder()
+        meridian = wrapped(_LONGITUDE, self._binning.tiling.box.seam).as_("meridian")
+        points = self._counted(builder, exp.select("unit", "moment", meridian, "latitude"))
+        units = (
+            exp.select("unit", "ROW_NUMBER() OVER () AS number").from_("points").group_by("unit")
+        )
+        select = (
+            exp.select("number", "moment // 1000000", "meridian", "latitude", dialect="duckdb")
+            .from_("points")
+            .join(units.subquery("units"), using=["unit"])
+            .order_by("number", "moment", "latitude", "meridian")
+            .with_("points", as_=points, materialized=True, copy=False)
+        )
+        numbers, seconds, longitudes, latitudes = map(
+            np.asarray, self._run(builder, select).columns
+        )
+        return (
+            numbers,
+            seconds,
+            longitudes.astype(float, copy=False),
+            latitudes.astype(float, copy=False),
+        )
 
     def _loaded(self, builder: StatementBuilder) -> exp.Select:
         """The unit and slot of each point that counts, and its load unless that is 1."""

@@ -9,6 +9,12 @@ from app.geo.checks.schemas import (
     QualityResult,
 )
 from app.geo.schemas import HeatmapRequest, HeatmapResult
+from app.geo.tracks.schemas import (
+    TracksQualityJob,
+    TracksQualityResult,
+    TracksRequest,
+    TracksResult,
+)
 from app.jobs.kinds import JobKind
 
 HEATMAP = JobKind("heatmap", HeatmapRequest, HeatmapResult, "app.geo.handler:run", paid=True)
@@ -18,5 +24,9 @@ COMPARISON = JobKind(
     "heatmap_comparison", ComparisonJob, ComparisonResult, "app.geo.checks.comparison:run"
 )
 AUDIT = JobKind("heatmap_audit", AuditJob, AuditResult, "app.geo.checks.audit:run")
+TRACKS = JobKind("tracks", TracksRequest, TracksResult, "app.geo.tracks.handler:run", paid=True)
+TRACKS_QUALITY = JobKind(
+    "tracks_quality", TracksQualityJob, TracksQualityResult, "app.geo.tracks.quality:run"
+)
 
-KINDS = (HEATMAP, CHECK, QUALITY, COMPARISON, AUDIT)
+KINDS = (HEATMAP, CHECK, QUALITY, COMPARISON, AUDIT, TRACKS, TRACKS_QUALITY)

@@ -10,6 +10,7 @@ from app.geo import track_routes
 from app.geo.checks import routes as check_routes
 from app.geo.jobs import HEATMAP
 from app.geo.schemas import HeatmapRequest
+from app.geo.tracks import routes as synthetic_routes
 from app.jobs.answers import JobsDep, job_route
 from app.policy.policy import Policy
 from app.releases.paid_jobs import submit_paid
@@ -32,5 +33,5 @@ def release_heatmap(
 
 
 router = APIRouter()
-for part in (_releases, check_routes.router, track_routes.router):
+for part in (_releases, check_routes.router, synthetic_routes.router, track_routes.router):
     router.include_router(part)

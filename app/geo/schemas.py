@@ -1,5 +1,6 @@
 """The request for a heat map, and its result."""
 
+from dataclasses import replace
 from datetime import datetime
 from functools import cache
 from typing import Annotated, Any, Literal, Self
@@ -54,21 +55,15 @@ Bbox = Annotated[
 Side = Annotated[int, Field(ge=1, le=2048, strict=True)]
 
 
-class Timeline(RequestBody):
-    """With neither `step` nor `repeat`, the period is one frame."""
-
+class Period(RequestBody):
     column: str
-    """A column of timestamps or dates."""
+    """The column that says when a point was taken."""
     start: Moment | None = None
-    """Without an offset, it is read in `time_zone`. Needed with `step`."""
+    """Without an offset, it is read in `time_zone`."""
     end: Moment | None = None
-    """The first instant that is left out. Needed with `step`."""
-    step: str | None = None
-    """A frame's length in ISO 8601, such as `PT1H`, `P7D` or `P1M`."""
-    repeat: Cycle | None = None
-    """In place of `step`, frames that recur."""
+    """The first instant that is left out."""
     time_zone: TimeZone = "UTC"
-    """The IANA zone whose calendar and clock the frames follow."""
+    """The IANA zone whose calendar and clock are meant."""
 
     @model_validator(mode="after")
     def _check_frames(self) -> Self:
@@ -80,13 +75,26 @@ class Timeline(RequestBody):
         start, end = (edge and instant(edge, zone) for edge in (self.start, self.end))
         if start and end and start >= end:
             raise ValueError("The period must start before it ends")
+        return Frames(zone, start, end)
+
+
+class Timeline(Period):
+    """With neither `step` nor `repeat`, the period is one frame."""
+
+    step: str | None = None
+    """A frame's length in ISO 8601, such as `PT1H`, `P7D` or `P1M`. It needs `start` and `end`."""
+    repeat: Cycle | None = None
+    """In place of `step`, frames that recur."""
+
+    def frames(self) -> Frames:
+        whole = super().frames()
         if self.step is None:
-            return Frames(zone, start, end, cycle=self.repeat)
+            return replace(whole, cycle=self.repeat)
         if self.repeat:
             raise ValueError("Give step or repeat, but not both")
-        if not (start and end):
+        if not (whole.start and whole.end):
             raise ValueError("A step needs a start and an end, since the data's own are not public")
-        return Frames(zone, start, end, calendar_cuts(start, end, self.step, zone))
+        return replace(whole, cuts=calendar_cuts(whole.start, whole.end, self.step, whole.zone))
 
 
 class HeatmapRequest(PaidRequest):

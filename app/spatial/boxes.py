@@ -2,6 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from app.spatial.rasters import Floats
 
 METRES_PER_DEGREE = 111_195.0
 
@@ -42,6 +46,9 @@ class Box:
     def seam(self) -> float:
         """Longitudes are wrapped to run east from here, the meridian opposite the box."""
         return (self.west + self.east) / 2 - 180
+
+    def wrapped(self, longitudes: "Floats") -> "Floats":
+        return longitudes - 360 * ((longitudes - self.seam) // 360)
 
     @property
     def width_metres(self) -> float:

@@ -9,6 +9,8 @@ from app.datasets.storage import open_version
 from app.engines.points import PointScan
 from app.geo.plans import plan_map
 from app.geo.schemas import HeatmapRequest
+from app.geo.tracks.plans import plan_tracks
+from app.geo.tracks.schemas import TracksRequest
 from app.plan.terms import GRID
 from tests.support.local_release import policy_for, store
 
@@ -71,3 +73,37 @@ def before_noise(settings, table, rules=None, **fields):
     with planned(settings, table, rules, **fields) as (points, plan):
         cap = plan.recipe.caps[-1]
         return points.masses(cap) * (cap / GRID / plan.recipe.load_per_value)
+
+
+TRACKS = {
+    "latitude": "lat",
+    "longitude": "lon",
+    "time": {"column": "at"},
+    "bbox": [10, 50, 11, 51],
+    "epsilon": 1,
+}
+
+
+def journeys(people, *stops, first_unit=0, hour=8, minutes=10):
+    """So many people, who each visit these (longitude, latitude) in turn."""
+    lon, lat = np.tile(np.array(stops, float), (people, 1)).T.copy()
+    since_midnight = np.tile(60 * hour + minutes * np.arange(len(stops)), people)
+    return {
+        "user": first_unit + np.arange(people).repeat(len(stops)),
+        "at": np.datetime64("2020-01-06T00:00:00") + since_midnight.astype("timedelta64[m]"),
+        "lat": lat,
+        "lon": lon,
+    }
+
+
+def real_trips(settings, table, rules=None, **fields):
+    """The table's trips, and the plan of a release of tracks."""
+    version = store(settings, table)
+    policy = policy_for(version, **{"privacy_unit": "user"} | (rules or {}))
+    plan = plan_tracks(TracksRequest(**TRACKS | fields), policy)
+    with open_version(settings, version) as session:
+        return plan.real_trips(session, policy), plan
+
+
+def anchors(*stops):
+    return [{"longitude": longitude, "latitude": latitude} for longitude, latitude in stops]

@@ -1,8 +1,9 @@
-"""Heat maps, the owner's checks of them, and track files."""
+"""Heat maps, synthetic tracks, the owner's checks of them, and track files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import date
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -36,6 +37,15 @@ class Geo(Resource):
         """For the owner: whether attacks can rebuild the censored areas."""
         return self._start(path("datasets", dataset, "heatmaps", "audit"), fields)
 
+    def tracks(self, dataset: str, *, idempotency_key: str | None = None, **fields: Any) -> Job:
+        """Release synthetic tracks, for one charge."""
+        return self._start(path("datasets", dataset, "tracks"), fields, once(idempotency_key))
+
+    def tracks_quality(self, dataset: str, job: Job | str) -> Job:
+        """For the owner: how close the tracks of a finished job are to the real trips."""
+        body = {"job": job if isinstance(job, str) else job.id}
+        return self._start(path("datasets", dataset, "tracks", "quality"), body)
+
     def upload_tracks(
         self,
         name: str,
@@ -60,6 +70,42 @@ class Geo(Resource):
     def _start(self, route: str, fields: Json, headers: Mapping[str, str] | None = None) -> Job:
         body = _as_json(given(**fields))
         return Job(self._transport, self._transport.json("POST", route, json=body, headers=headers))
+
+
+def network(geojson: Any) -> Json:
+    """The `anchors` and `edges` of `Geo.tracks`, from GeoJSON points and lines or a Shapely shape.
+
+    Every vertex is an anchor, and lines meet where they share one.
+    """
+    numbers: dict[tuple[float, float], int] = {}
+    edges: list[tuple[int, int]] = []
+    try:
+        for line in _lines(_as_json(geojson)):
+            edges += pairwise([numbers.setdefault((x, y), len(numbers)) for x, y, *_ in line])
+    except (KeyError, TypeError, ValueError):
+        raise ValueError("Give GeoJSON that holds only points and lines.") from None
+    anchors = [{"longitude": longitude, "latitude": latitude} for longitude, latitude in numbers]
+    return given(anchors=anchors, edges=edges or None)
+
+
+def _lines(geojson: Json) -> Iterator[Any]:
+    """A point is a line of one vertex."""
+    match geojson["type"]:
+        case "Feature":
+            yield from _lines(geojson["geometry"])
+        case "FeatureCollection" | "GeometryCollection" as kind:
+            for member in geojson["features" if kind == "FeatureCollection" else "geometries"]:
+                yield from _lines(member)
+        case "Point":
+            yield [geojson["coordinates"]]
+        case "MultiPoint":
+            yield from ([point] for point in geojson["coordinates"])
+        case "LineString":
+            yield geojson["coordinates"]
+        case "MultiLineString":
+            yield from geojson["coordinates"]
+        case _:
+            raise ValueError
 
 
 def _as_json(value: Any) -> Any:

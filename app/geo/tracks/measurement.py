@@ -1,0 +1,210 @@
+"""One charge in, one noisy model of the trips out. Nothing exact is returned.
+
+Every measurement is a histogram of `Tallies`. Its cells (places, zones, bands, contexts) follow
+from the request and earlier noisy values alone, and the meter adds the shares up.
+"""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from app.geo.tracks.bands import DURATIONS, STAYS, STRAIGHTNESS, Bands, hour_of_day, length_bands
+from app.geo.tracks.ngrams import Ngrams, measure_ngrams
+from app.geo.tracks.places import Network, Places, merged
+from app.geo.tracks.plans import TracksPlan
+from app.geo.tracks.schemas import TracksRequest
+from app.geo.tracks.sites import Anchors, Cells, Sites
+from app.geo.tracks.tallies import Tallies, Tally
+from app.geo.tracks.trips import Trips, changes
+from app.privacy.meter import ALL, Meter
+from app.spatial.rasters import Floats, Integers, ratio
+
+LENGTH_CLASSES = 6
+
+# Shares of the charge. The flows get what is left: at least 22 hundredths.
+_CAP, _LENGTHS, _SHAPES, _HOURS, _DURATIONS, _ENDS = (
+    Fraction(share, 100) for share in (3, 8, 5, 3, 3, 36)
+)
+# For the ways between the ends. Few people's ways would be noise, so they get the lesser share.
+_WAYS = (Fraction(10, 100), Fraction(20, 100))
+_MANY_PEOPLE = 5000  # in deviations of the noise for the whole charge
+_MOST_PLACES = {"ngram": 256, "graph": 1024}
+_MOST_ZONES = 64
+_MOST_BLOCKS = 4096
+_ROUNDS = (Fraction(1, 5), Fraction(3, 10), Fraction(1, 2))
+_BLURS = (8, 4, 4, 2, 2, 1)  # in sites
+
+
+@dataclass(frozen=True)
+class Model:
+    cap: int
+    places: Places
+    """With the density of all points."""
+    zones: Places
+    """With the density of origins and destinations."""
+    bands: Bands
+    lengths: Tally
+    """By `bands`."""
+    classes: Bands
+    """Of length, with about as many trips in each."""
+    shapes: Tally
+    """By class, then straightness."""
+    durations: Tally
+    """By class, then duration."""
+    hours: Tally
+    """Of departure."""
+    ngrams: Ngrams
+    stays: Tally | None
+    """By place, then the time from reaching it to reaching the next one."""
+    flows: Tally
+    """By zone of origin, then of destination."""
+
+    @property
+    def people(self) -> float:
+        return float(self.lengths.values.sum())
+
+    @property
+    def is_mostly_noise(self) -> bool:
+        return bool(self.people < 4 * self.lengths.deviation * len(self.bands) ** 0.5)
+
+
+def measure_trips(trips: Trips, plan: TracksPlan, meter: Meter) -> Model:
+    request, sites = plan.request, plan.sites
+    trips, at = _snapped(trips, sites)
+    tallies = Tallies(trips, meter, request.max_trips, _CAP)
+
+    metres, roads = trips.lengths, None
+    if plan.edges is not None:
+        # Sparse points cut corners, and a synthetic track cannot.
+        roads = Network(sites.centres, plan.edges)
+        shortest = roads.ways[0][at[trips.last], at[trips.first]]
+        metres = np.maximum(metres, np.nan_to_num(shortest, posinf=0))
+
+    bands = length_bands(plan.box, 28)
+    lengths = tallies.noisy(bands.of(metres), len(bands), _LENGTHS)
+    people = max(lengths.values.sum(), 1)
+    classes = _classes(bands, lengths)
+
+    def by_class(inner: Bands, values: Floats | Integers, share: Fraction) -> Tally:
+        cells = classes.of(metres) * len(inner) + inner.of(values)
+        return tallies.noisy(cells, len(classes) * len(inner), share)
+
+    departures = trips.seconds[trips.first]
+    shapes = by_class(STRAIGHTNESS, ratio(trips.spans, metres), _SHAPES)
+    durations = by_class(DURATIONS, trips.seconds[trips.last] - departures, _DURATIONS)
+    hours = tallies.noisy(hour_of_day(departures, plan.binning.frames.zone), 24, _HOURS)
+
+    ends = _ends(trips, at, sites, people, tallies)
+    share = _WAYS[bool(people > _MANY_PEOPLE * tallies.deviation(ALL))]
+    density = _passing(trips, at, sites, ends, people, tallies, share / 4)
+    share -= share / 4
+    places = Places(sites, density, np.arange(len(sites)))
+    if isinstance(sites, Cells):
+        wanted = np.clip(people / tallies.deviation(share) / 3, 4, _MOST_PLACES[request.generator])
+        places = merged(sites, density, int(wanted))
+    ngrams, stays = _movement(trips, places.of_site[at], places, roads, request, tallies, share)
+
+    wanted = np.clip((people / tallies.deviation(meter.remaining) / 2) ** 0.5, 2, _MOST_ZONES)
+    zones = merged(sites, ends, int(wanted))
+    pairs = zones.of_site[at[trips.first]] * len(zones) + zones.of_site[at[trips.last]]
+    flows = tallies.noisy(pairs, len(zones) ** 2, meter.remaining)
+    return Model(
+        tallies.cap, places, zones, bands, lengths, classes, shapes, durations, hours, ngrams,
+        stays, flows,
+    )  # fmt: skip
+
+
+def _snapped(trips: Trips, sites: Sites) -> tuple[Trips, Integers]:
+    """With each point's site. On anchors, a trip that never leaves one is no trip."""
+    at = sites.locate(trips.positions)
+    if isinstance(sites, Anchors):
+        trips = replace(trips, positions=sites.centres[at])
+        moved = (trips.lengths > 0)[trips.of_point]
+        trips, at = trips.points(moved), at[moved]
+    return trips, at
+
+
+def _classes(bands: Bands, lengths: Tally) -> Bands:
+    cumulative = np.cumsum(lengths.above(2))
+    cuts = np.searchsorted(
+        cumulative, np.arange(1, LENGTH_CLASSES) / LENGTH_CLASSES * cumulative[-1]
+    )
+    return Bands(bands.edges[np.unique([0, *(cuts + 1), len(bands)])])
+
+
+def _ends(trips: Trips, at: Integers, sites: Sites, people: float, tallies: Tallies) -> Floats:
+    """Each site's share of origins and destinations.
+
+    It is read in rounds, each of which splits the box further where the last one found people.
+    """
+    points = np.concatenate([trips.first, trips.last])
+    finest = int(np.clip(people / tallies.deviation(_ENDS) / 3, 8, _MOST_BLOCKS))
+    rounds = [(finest, _ENDS)]
+    if finest < len(sites):
+        sizes = np.geomspace(finest**0.55, finest, len(_ROUNDS)).astype(int)
+        rounds = [(size, _ENDS * part) for size, part in zip(sizes, _ROUNDS, strict=True)]
+    density = np.full(len(sites), 1 / len(sites))
+    for size, share in rounds:
+        blocks = merged(sites, density, size)
+        tally = tallies.noisy(
+            blocks.of_site[at[points]], len(blocks), share, trips.of_point[points]
+        )
+        density = _corrected(blocks, tally, people)
+    return density
+
+
+def _passing(
+    trips: Trips,
+    at: Integers,
+    sites: Sites,
+    ends: Floats,
+    people: float,
+    tallies: Tallies,
+    share: Fraction,
+) -> Floats:
+    """Each site's share of all points, starting from that of the ends."""
+    count = int(np.clip(people / tallies.deviation(share) / 3, 2, _MOST_BLOCKS))
+    blocks = merged(sites, 0.9 * ends + 0.1 / len(sites), count)
+    tally = tallies.noisy(blocks.of_site[at], len(blocks), share, trips.of_point)
+    return _corrected(blocks, tally, people)
+
+
+def _corrected(blocks: Places, tally: Tally, people: float) -> Floats:
+    """A density with the blocks' new totals, and slopes in place of steps at their borders."""
+    estimate = tally.shrunk(blocks.shares * people, spread=2.2)
+    sites, of_site, density = blocks.sites, blocks.of_site, blocks.density
+
+    def fitted(density: Floats) -> Floats:
+        factors = estimate / estimate.sum() / np.bincount(of_site, density)
+        return np.asarray(density * factors[of_site])
+
+    sides = np.sqrt(np.bincount(of_site))[of_site]
+    for reach in _BLURS:
+        logs = np.log(fitted(density))
+        density = np.exp(np.where(sides >= 3 * reach, sites.blurred(logs, reach), logs))
+    return fitted(density)
+
+
+def _movement(
+    trips: Trips,
+    at: Integers,
+    places: Places,
+    roads: Network | None,
+    request: TracksRequest,
+    tallies: Tallies,
+    share: Fraction,
+) -> tuple[Ngrams, Tally | None]:
+    arrives = trips.opens | changes(at)
+    visits, of_visit = at[arrives], trips.of_point[arrives]
+    if request.generator == "ngram":
+        network = roads or Network(places.centres, places.within_reach())
+        longer = request.order - 1
+        shares = [share / 2, *[share / 2 / longer] * longer] if longer else [share]
+        return measure_ngrams(visits, of_visit, places, network, tallies, shares), None
+
+    network = roads or Network(places.centres, places.neighbours())
+    ngrams = measure_ngrams(visits, of_visit, places, network, tallies, [share * 3 / 4])
+    left = np.flatnonzero(of_visit[1:] == of_visit[:-1])
+    cells = visits[left] * len(STAYS) + STAYS.of(np.diff(trips.seconds[arrives])[left])
+    return ngrams, tallies.noisy(cells, len(places) * len(STAYS), share / 4, of_visit[left])

@@ -1,0 +1,61 @@
+"""The owner's exact comparison. It is a job of its own, so that a release holds nothing exact."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from app.datasets.catalog import version_by_id
+from app.datasets.policies import load_policy
+from app.datasets.storage import open_version
+from app.errors import InvalidRequest
+from app.geo.tracks import scores
+from app.geo.tracks.plans import plan_tracks
+from app.geo.tracks.reports import quality_report
+from app.geo.tracks.schemas import TracksQualityJob, TracksQualityResult, TracksRequest
+from app.geo.tracks.trips import Trips, changes, to_plane
+from app.jobs.folders import JobFolders
+from app.jobs.kinds import JobContext
+from app.spatial.boxes import Box
+
+
+def run(task: TracksQualityJob, job: JobContext) -> TracksQualityResult:
+    folder = JobFolders(job.settings).results / task.job_id
+    if not (folder / "request.json").is_file():
+        raise InvalidRequest("That job's files have been deleted.", field="job")
+    with job.database.read() as connection:
+        version = version_by_id(connection, task.version_id)
+        policy = load_policy(connection, task.policy_id)
+    plan = plan_tracks(
+        TracksRequest.model_validate_json((folder / "request.json").read_bytes()), policy
+    )
+    job.progress(0.1, "Cutting the real tracks into trips")
+    with open_version(job.settings, version) as session:
+        real = plan.real_trips(session, policy)
+    if not len(real):
+        raise InvalidRequest(
+            "There are no real trips: nobody has two points in the box and the period within "
+            "max_gap_seconds. The check of a heat map says why rows are left out."
+        )
+
+    job.progress(0.7, "Comparing")
+    synthetic, bands = read_tracks(folder / "tracks.csv", plan.box), scores.bands_for(real)
+    profiles = scores.profile(real, plan.box, bands), scores.profile(synthetic, plan.box, bands)
+    result = TracksQualityResult(
+        real_trips=len(real),
+        synthetic_trips=len(synthetic),
+        divergences=scores.divergences(*profiles),
+        frequent_paths_kept=scores.paths_kept(*profiles),
+    )
+    quality_report(result, *profiles, bands, plan.box).write(job.file("report.html"))
+    return result
+
+
+def read_tracks(path: Path, box: Box) -> Trips:
+    types = {"track": pa.int64(), "longitude": pa.float64(), "latitude": pa.float64()}
+    options = pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types))
+    table = pyarrow.csv.read_csv(path, convert_options=options)
+    tracks, longitudes, latitudes = map(np.asarray, table.columns)
+    positions = to_plane(box, box.wrapped(longitudes), latitudes)
+    return Trips(changes(tracks), tracks, positions, np.zeros_like(tracks))

@@ -1,0 +1,51 @@
+"""Synthetic tracks. Planning needs Shapely and SciPy, so it is imported on first use."""
+
+from fastapi import Response
+
+from app.api.dependencies import IdempotencyKey
+from app.api.schemas import Name
+from app.clients.access import closed_router
+from app.datasets.catalog import owned_dataset
+from app.errors import BudgetExhausted, Conflict, InvalidRequest
+from app.geo.jobs import TRACKS, TRACKS_QUALITY
+from app.geo.tracks.schemas import TracksQualityJob, TracksQualityRequest, TracksRequest
+from app.jobs.answers import JobsDep, job_route
+from app.jobs.reading import read_job
+from app.policy.policy import Policy
+from app.releases.paid_jobs import submit_paid
+from app.releases.purchase import Question
+from app.releases.target import find_target
+
+router = closed_router("geo")
+
+
+@router.post("/datasets/{name}/tracks", **job_route(TRACKS, BudgetExhausted, Conflict))
+def release_tracks(
+    name: Name, body: TracksRequest, jobs: JobsDep, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Release synthetic tracks, for one charge. Asking again gives the same job, free."""
+    from app.geo.tracks.plans import plan_tracks
+
+    def ask(policy: Policy) -> Question[str]:
+        return Question(plan=body.question_json(), summary=plan_tracks(body, policy).summary)
+
+    return submit_paid(jobs, TRACKS, name, body, idempotency_key, ask)
+
+
+@router.post("/datasets/{name}/tracks/quality", **job_route(TRACKS_QUALITY, Conflict))
+def score_tracks(name: Name, body: TracksQualityRequest, jobs: JobsDep) -> Response:
+    """For the owner: compare released tracks with the real trips. It is exact and costs nothing."""
+    with jobs.database.read() as connection:
+        owned_dataset(connection, jobs.caller, name)
+    made = read_job(jobs.database, jobs.caller, body.job)
+    if made.kind != TRACKS.name or made.datasets != [name] or made.result is None:
+        raise InvalidRequest(
+            f"Give the id of a finished job that released tracks of {name!r}.", field="job"
+        )
+    version = TRACKS.result.model_validate(made.result).version
+    with jobs.database.read() as connection:
+        target = find_target(connection, jobs.caller, name, version)
+    task = TracksQualityJob(
+        job_id=made.id, version_id=target.version.id, policy_id=target.policy_id
+    )
+    return jobs.submit(TRACKS_QUALITY, task, sources=[target.dataset.source(target.version)])

@@ -1,0 +1,107 @@
+"""Synthetic tracks against a noisy Markov chain, and their time and memory on 10M points."""
+
+import os
+from statistics import fmean
+
+import numpy as np
+import pandas as pd
+
+from app.geo.tracks import scores
+from app.geo.tracks.quality import read_tracks
+from app.geo.tracks.trips import cut_into_trips, to_plane
+from app.spatial.boxes import Box
+from benchmarks.commuters import BBOX, commuters, markov_chain
+from benchmarks.geo import CITY, GOWALLA, MANHATTAN, NAMES
+from benchmarks.harness import main, peak_memory, report, running_service, seconds
+
+RUNS = int(os.environ.get("RUNS", 3))
+PEOPLE = int(os.environ.get("PEOPLE", 100_000))
+POINTS = int(os.environ.get("POINTS", 10**7))
+
+TRACKS = 20_000
+SIDES = (4, 6, 8, 12, 16, 24)
+# Flows are scored on several grids, since a chain does far better on its own grid than on others.
+FLOW_SIDES = (5, 6, 7, 8)
+MEASURES = ("lengths", "flows, mean of four grids", "flows, 6 by 6 alone")
+POLICY = {"privacy_unit": "user"}
+
+
+def body(bbox, **fields):
+    points = {"latitude": "lat", "longitude": "lon", "time": {"column": "at"}, "bbox": bbox}
+    return points | {"epsilon": 1, "fresh": True, "tracks": TRACKS} | fields
+
+
+def real_trips(points, box):
+    inside = points["lon"].between(box.west, box.east) & points["lat"].between(box.south, box.north)
+    points = points[inside].sort_values(["user", "at", "lat", "lon"])
+    moments = points["at"].dt.as_unit("s").astype("int64").to_numpy()
+    positions = to_plane(box, points["lon"].to_numpy(), points["lat"].to_numpy())
+    return cut_into_trips(points["user"].to_numpy(), moments, positions, 4 * 3600)
+
+
+def compare(title, points, bbox):
+    """The chain is tried on six grids, and the best for each measure is the rival."""
+    box, random = Box(*bbox), np.random.default_rng()
+    real = real_trips(points, box)
+    bands = scores.bands_for(real)
+
+    def shares(trips):
+        flows = [scores.flow_shares(trips, box, side) for side in FLOW_SIDES]
+        return [scores.profile(trips, box, bands).trip_lengths, *flows]
+
+    def errors(make):
+        draws = [list(map(scores.divergence, truth, shares(make()))) for _ in range(RUNS)]
+        lengths, *flows = np.mean(draws, axis=0)
+        return lengths, fmean(flows), flows[FLOW_SIDES.index(6)]
+
+    truth = shares(real)
+    chains = [
+        errors(lambda n=side: markov_chain(real, box, n, TRACKS, 1, random)) for side in SIDES
+    ]
+    with running_service() as service:
+        owner = service.new_caller("curator")
+        name, file = owner.upload(points, policy=POLICY), service.data_dir / "tracks.csv"
+        for generator in ("ngram", "graph"):
+
+            def released(generator=generator):
+                job = owner.geo.tracks(name, **body(bbox, generator=generator))
+                file.write_bytes(job.read("tracks.csv"))
+                return read_tracks(file, box)
+
+            measures = zip(MEASURES, errors(released), np.min(chains, 0), strict=True)
+            for what, ours, chain in measures:
+                figures = f"{ours:.4f}, chain {chain:.4f} ({ours / chain:.2f})"
+                report(f"{title}, {generator}: {what}", figures, "<= 0.5", ours <= chain / 2)
+
+
+def gowalla():
+    points = pd.read_csv(GOWALLA, sep="\t", names=NAMES, parse_dates=["at"])
+    compare("Manhattan", points, MANHATTAN)
+    compare("City", points, CITY)
+
+
+def commuting():
+    compare(f"{PEOPLE:,} commuters", pd.DataFrame(commuters(PEOPLE, seed=1)), BBOX)
+
+
+def scale():
+    """Each person has 100 points."""
+    times = []
+    with running_service() as service:
+        owner = service.new_caller("curator")
+        for points in (POINTS // 4, POINTS):
+            name = owner.upload(commuters(points // 100, 25, days=2), policy=POLICY)
+            with peak_memory(service) as peak:
+
+                def release(name=name):
+                    return owner.geo.tracks(name, **body(BBOX)).result
+
+                times.append(seconds(release, repeats=1, warm_up=not times))
+            figures = f"{times[-1]:.1f} s, {peak['gigabytes']:.2f} GB"
+            report(f"{points:,} points", figures, "< 4 GB", peak["gigabytes"] < 4)
+    growth = times[1] / times[0]
+    report("Time for four times the points", f"{growth:.1f} times", "<= 4.4", growth <= 4.4)
+
+
+if __name__ == "__main__":
+    main(gowalla, commuting, scale)
