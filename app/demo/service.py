@@ -41,7 +41,7 @@ def running_service(parent: Path, preferred_port: int) -> Iterator[DemoService]:
         serve = ["serve", "--host", _HOST, "--port", str(port), "--data-dir", str(folder / "data")]
         with (folder / "service.log").open("w") as log:
             process = subprocess.Popen(  # noqa: S603 (our own command)
-                [sys.executable, "-m", "app.cli", *serve],
+                [sys.executable, "-P", "-m", "app.cli", *serve],  # -P: not a nearby `app` folder
                 env=environment | {"VEILSTAT_ADMIN_KEY": admin_key},
                 stdout=log,
                 stderr=log,

@@ -147,6 +147,8 @@ def test_a_curator_censors_an_area_and_plays_a_heat_map(visit, curator):
     person.fill(dict(zip(["West", "South", "East", "North"], tables.CITY, strict=True)))
     person.fill({"Cells a side": 10})
     person.field("Frames").select_option(label="Each day of the week")
+    person.press("Check for free")
+    person.sees("rows would be on the map")
     pad = person.field("Censored areas")
     box = pad.bounding_box()
     for across, down in [(0.05, 0.05), (0.25, 0.05), (0.25, 0.15), (0.05, 0.15)]:

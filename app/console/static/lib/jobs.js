@@ -8,6 +8,9 @@ import { time, words } from "./format.js";
 export const titleOf = (job) => RESULTS[job.kind]?.title ?? words(job.kind);
 export const isActive = (job) => job.status === "queued" || job.status === "running";
 
+const showAsJson = ({ result }) =>
+  h("pre.scroll", { tabindex: 0 }, h("code", {}, JSON.stringify(result, null, 2)));
+
 async function openReport(job) {
   const report = await (await jobFile(job, "report.html")).text();
   const frame = h("iframe", {
@@ -65,7 +68,7 @@ async function follow(panel, job, signal) {
     card(
       titleOf(job),
       hint(time(job.created_at), replayed && ". You had paid for this before, so it was free."),
-      await RESULTS[job.kind]?.show(job, { signal, start: next.start }),
+      (RESULTS[job.kind]?.show ?? showAsJson)(job, { signal, start: next.start }),
       files(job),
     ),
     next,

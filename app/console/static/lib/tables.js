@@ -7,7 +7,9 @@ const rowsOf = (columns, items) =>
     h(
       "tr",
       {},
-      columns.map(([, cellOf, kind]) => h("td", { class: kind }, cellOf(item))),
+      columns.map(([title, cellOf, kind]) =>
+        h("td", { class: kind, "data-title": title }, h("div", {}, cellOf(item))),
+      ),
     ),
   );
 
@@ -20,7 +22,12 @@ export function table(columns, items) {
   return h(
     "div.scroll",
     { tabindex: 0 },
-    h("table", {}, h("thead", {}, header), h("tbody", {}, rowsOf(columns, items))),
+    h(
+      columns.length > 3 ? "table.wide" : "table",
+      {},
+      h("thead", {}, header),
+      h("tbody", {}, rowsOf(columns, items)),
+    ),
   );
 }
 

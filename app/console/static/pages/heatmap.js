@@ -119,22 +119,13 @@ export async function heatmapTab(context) {
   const place = placeFields(namesOf(isNumeric), policy, pad);
   const time = timeFields(namesOf(({ type }) => type === "timestamp" || type === "date"));
 
-  async function release({ latitude, longitude, grid, epsilon, censor }) {
-    const body = {
-      latitude,
-      longitude,
-      epsilon,
-      bbox: place.box(),
-      grid: [grid, grid],
-      time: time.read(),
+  const startAt =
+    (path) =>
+    async ({ latitude, longitude, grid, epsilon, censor }) => {
+      const map = { latitude, longitude, bbox: place.box(), grid: [grid, grid], time: time.read() };
+      const area = areaOf(await censoredPolygons(pad, censor));
+      panel.start(await api.post(path, { ...map, censor: area, epsilon }));
     };
-    panel.start(
-      await api.post(route`/datasets/${name}/heatmaps`, {
-        ...body,
-        censor: areaOf(await censoredPolygons(pad, censor)),
-      }),
-    );
-  }
 
   async function censorForAll({ latitude, longitude, censor }) {
     const added = await censoredPolygons(pad, censor);
@@ -161,8 +152,11 @@ export async function heatmapTab(context) {
     ),
   ];
   const actions = {
-    "Pay and release": release,
-    ...(isOwner && { "Add the areas to the policy": censorForAll }),
+    "Pay and release": startAt(route`/datasets/${name}/heatmaps`),
+    ...(isOwner && {
+      "Check for free": startAt(route`/datasets/${name}/heatmaps/check`),
+      "Add the areas to the policy": censorForAll,
+    }),
   };
   return split(card("Release a heat map", form(fields, actions)), panel);
 }

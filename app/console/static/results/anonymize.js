@@ -26,7 +26,8 @@ export function showSearch({ result }, { start }) {
     kind: c.meets_target ? "good" : "muted",
     choose: () => buttons.get(c).focus(),
   });
-  const front = candidates.filter((c) => c.on_front).sort((a, b) => a.loss - b.loss);
+  const isBeaten = (c) => candidates.some(({ loss, risk }) => loss <= c.loss && risk < c.risk);
+  const front = candidates.filter((c) => !isBeaten(c)).sort((a, b) => a.loss - b.loss);
   const columns = [
     ["No.", (c) => c.number, "number"],
     [
@@ -40,12 +41,16 @@ export function showSearch({ result }, { start }) {
   ];
   return [
     note(result.verdict, result.best ? "good" : "caution"),
-    scatterPlot(candidates.map(point).reverse(), {
-      xTitle: "Utility lost (square-root scale)",
-      yTitle: "Re-identification risk",
-      format: percent,
-      line: front.map(point),
-    }),
+    h(
+      "div.scroll",
+      {},
+      scatterPlot(candidates.map(point).reverse(), {
+        xTitle: "Utility lost (square-root scale)",
+        yTitle: "Re-identification risk",
+        format: percent,
+        line: front.map(point),
+      }),
+    ),
     hint(
       "Lower left is better. Green recipes meet the target, and the line joins those that no other beats on both.",
     ),

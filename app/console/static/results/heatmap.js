@@ -1,5 +1,6 @@
 import { jobFile } from "../lib/api.js";
-import { button, h, notes } from "../lib/dom.js";
+import { barChart } from "../lib/charts.js";
+import { button, h, note, notes } from "../lib/dom.js";
 import { cost, number } from "../lib/format.js";
 import { figures } from "../lib/tables.js";
 
@@ -65,5 +66,25 @@ export function showHeatmap(job, { signal }) {
       [number(result.withheld_cells), "cells withheld"],
     ),
     notes(result.notes),
+  ];
+}
+
+const FATES = {
+  used: "On the map",
+  outside_box: "Outside its edges",
+  censored: "In a censored area",
+  outside_period: "Outside its period",
+  no_time: "No time",
+  no_coordinates: "No coordinates",
+  no_fix: "At (0, 0)",
+  off_the_globe: "Off the globe",
+};
+
+export function showCheck({ result }) {
+  const bars = Object.entries(FATES).map(([fate, label]) => ({ label, value: result[fate] }));
+  return [
+    result.warnings.map((warning) => note(warning, "caution")),
+    figures([number(result.used), "rows would be on the map"]),
+    barChart("Rows, counted exactly and for you alone", bars),
   ];
 }

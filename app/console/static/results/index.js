@@ -1,7 +1,7 @@
 // By kind of job: its title, and how its result is shown.
 
 import { showAnonymized, showSearch } from "./anonymize.js";
-import { showHeatmap } from "./heatmap.js";
+import { showCheck, showHeatmap } from "./heatmap.js";
 import { showRisk } from "./risk.js";
 import { showPrivateSynthesis, showSynthesis } from "./synthesis.js";
 
@@ -12,4 +12,5 @@ export const RESULTS = {
   synthesis: { title: "Synthetic data", show: showSynthesis },
   dp_synthesis: { title: "Private synthetic data", show: showPrivateSynthesis },
   heatmap: { title: "Heat map", show: showHeatmap },
+  heatmap_check: { title: "Check of the points", show: showCheck },
 };

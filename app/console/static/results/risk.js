@@ -20,7 +20,7 @@ export function showRisk({ result }) {
   return [
     note(
       result.verdict,
-      result.sample_uniques || result.direct_identifiers.length ? "caution" : "neutral",
+      result.sample_uniques || result.direct_identifiers.length ? "danger" : "neutral",
     ),
     figures(
       [percent(result.sample_uniqueness), "of people are unique in the file"],
