@@ -159,6 +159,9 @@ def test_a_curator_censors_an_area_and_plays_a_heat_map(visit, curator):
     person.press("Play")
     expect(person.page.get_by_alt_text(re.compile("Heat map: (?!Mon)"))).to_be_visible()
 
+    person.press("Pay for synthetic tracks instead")
+    assert "latitude" in person.download("tracks.csv").splitlines()[0]
+
     person.press("Add the areas to the policy")
     person.sees("Grey areas are in the policy")
     area = shape(curator.policies.get(name)["censor"]["area"])

@@ -22,7 +22,12 @@ import { table } from "../lib/tables.js";
 const WATCH_MILLISECONDS = 5000;
 const MOST_BARS = 25;
 const MOST_ROWS = 500;
-const MECHANISMS = { rr: "Randomized response", oue: "Unary encoding", rappor: "RAPPOR" };
+const MECHANISMS = {
+  rr: "Randomized response",
+  oue: "Unary encoding",
+  rappor: "RAPPOR",
+  staircase: "Staircase response",
+};
 
 const COLLECTIONS = [
   [
@@ -118,10 +123,11 @@ export async function collectionPage({ name, signal, reload }) {
   let collection = await api.get(path);
   const [outcome, checked] = [stack(), hint()];
   const needsCandidates = collection.mechanism === "rappor";
-  let request = {};
+  let [request, reportsShown] = [{}, null];
 
   async function estimate(wanted) {
-    if (!collection.reports)
+    const { reports } = collection;
+    if (!reports)
       fill(
         outcome,
         empty("No reports yet.", [
@@ -132,15 +138,14 @@ export async function collectionPage({ name, signal, reload }) {
     else if (needsCandidates && !wanted.candidates)
       fill(outcome, empty("List the values to look for."));
     else fill(outcome, estimatesCard(await api.post(`${path}/estimates`, wanted)));
-    request = wanted;
+    [request, reportsShown] = [wanted, reports];
   }
 
   async function watch() {
     if (signal.aborted) return;
     try {
-      const seen = collection.reports;
       collection = await api.get(path);
-      if (collection.reports !== seen) await estimate(request);
+      if (collection.reports !== reportsShown) await estimate(request);
       fill(checked, "New reports show here as they arrive.");
     } catch (error) {
       fill(checked, error.message);

@@ -71,12 +71,13 @@ function timeFields(times) {
     return { column: column.read(), time_zone: zone.read(), ...sequence };
   }
   return {
-    fields: times.length > 0 && [
-      frames,
-      when(frames, Boolean, row(column, zone)),
-      when(frames, isStep, row(start, end)),
-    ],
+    fields: times.length > 0 && [row(column, zone), frames, when(frames, isStep, row(start, end))],
     read,
+    period: () => ({
+      column: column.read(),
+      time_zone: zone.read(),
+      ...(isStep(frames.read()) && { start: start.read(), end: end.read() }),
+    }),
   };
 }
 
@@ -119,13 +120,15 @@ export async function heatmapTab(context) {
   const place = placeFields(namesOf(isNumeric), policy, pad);
   const time = timeFields(namesOf(({ type }) => type === "timestamp" || type === "date"));
 
-  const startAt =
-    (path) =>
-    async ({ latitude, longitude, grid, epsilon, censor }) => {
-      const map = { latitude, longitude, bbox: place.box(), grid: [grid, grid], time: time.read() };
-      const area = areaOf(await censoredPolygons(pad, censor));
-      panel.start(await api.post(path, { ...map, censor: area, epsilon }));
-    };
+  async function start(path, { latitude, longitude, epsilon, censor }, details) {
+    const area = areaOf(await censoredPolygons(pad, censor));
+    const body = { latitude, longitude, epsilon, bbox: place.box(), censor: area, ...details };
+    panel.start(await api.post(route`/datasets/${name}/` + path, body));
+  }
+  const startMap = (path) => (values) =>
+    start(path, values, { grid: [values.grid, values.grid], time: time.read() });
+  const hasTracks =
+    policy.privacy_unit !== null && columns.some(({ type }) => type === "timestamp");
 
   async function censorForAll({ latitude, longitude, censor }) {
     const added = await censoredPolygons(pad, censor);
@@ -152,9 +155,13 @@ export async function heatmapTab(context) {
     ),
   ];
   const actions = {
-    "Pay and release": startAt(route`/datasets/${name}/heatmaps`),
+    "Pay and release": startMap("heatmaps"),
+    ...(hasTracks && {
+      "Pay for synthetic tracks instead": (values) =>
+        start("tracks", values, { time: time.period() }),
+    }),
     ...(isOwner && {
-      "Check for free": startAt(route`/datasets/${name}/heatmaps/check`),
+      "Check for free": startMap("heatmaps/check"),
       "Add the areas to the policy": censorForAll,
     }),
   };

@@ -4,6 +4,7 @@ import { showAnonymized, showSearch } from "./anonymize.js";
 import { showCheck, showHeatmap } from "./heatmap.js";
 import { showRisk } from "./risk.js";
 import { showPrivateSynthesis, showSynthesis } from "./synthesis.js";
+import { showTracks } from "./tracks.js";
 
 export const RESULTS = {
   risk: { title: "Re-identification risk", show: showRisk },
@@ -13,4 +14,5 @@ export const RESULTS = {
   dp_synthesis: { title: "Private synthetic data", show: showPrivateSynthesis },
   heatmap: { title: "Heat map", show: showHeatmap },
   heatmap_check: { title: "Check of the points", show: showCheck },
+  tracks: { title: "Synthetic tracks", show: showTracks },
 };
