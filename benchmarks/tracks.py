@@ -1,4 +1,4 @@
-"""Synthetic tracks against a noisy Markov chain, and their time and memory on 10M points."""
+"""Synthetic tracks against a noisy Markov chain, 10M points, and locations from devices."""
 
 import os
 from statistics import fmean
@@ -6,13 +6,21 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
+from app.geo.checks.transport import earth_movers_distance
+from app.geo.locations.handler import cell_shares
 from app.geo.tracks import scores
 from app.geo.tracks.quality import read_tracks
 from app.geo.tracks.trips import cut_into_trips, to_plane
+from app.local.simulation import Crowd
+from app.local.staircase import usual_steps
+from app.local.tally import Tally
 from app.spatial.boxes import Box
+from app.spatial.tilings import Grid
 from benchmarks.commuters import BBOX, commuters, markov_chain
-from benchmarks.geo import CITY, GOWALLA, MANHATTAN, NAMES
+from benchmarks.geo import CITY, GOWALLA, MANHATTAN, NAMES, truth
 from benchmarks.harness import main, peak_memory, report, running_service, seconds
+from veilstat_client.cells import CellGrid
+from veilstat_client.randomizers import Dictionary, Staircase
 
 RUNS = int(os.environ.get("RUNS", 3))
 PEOPLE = int(os.environ.get("PEOPLE", 100_000))
@@ -50,11 +58,11 @@ def compare(title, points, bbox):
         return [scores.profile(trips, box, bands).trip_lengths, *flows]
 
     def errors(make):
-        draws = [list(map(scores.divergence, truth, shares(make()))) for _ in range(RUNS)]
+        draws = [list(map(scores.divergence, wanted, shares(make()))) for _ in range(RUNS)]
         lengths, *flows = np.mean(draws, axis=0)
         return lengths, fmean(flows), flows[FLOW_SIDES.index(6)]
 
-    truth = shares(real)
+    wanted = shares(real)
     chains = [
         errors(lambda n=side: markov_chain(real, box, n, TRACKS, 1, random)) for side in SIDES
     ]
@@ -103,5 +111,26 @@ def scale():
     report("Time for four times the points", f"{growth:.1f} times", "<= 4.4", growth <= 4.4)
 
 
+def locations():
+    """Devices spread as Gowalla's people are. Each mechanism has its own decoder."""
+    random = np.random.default_rng()
+    for title, bbox, side in (("Manhattan", MANHATTAN, 16), ("City", CITY, 32)):
+        exact, grid = truth(bbox, side)[0], CellGrid(tuple(bbox), side, side)
+        exact, spacing = exact / exact.sum(), Grid(Box(*bbox), side, side).spacing_metres
+        for epsilon, devices in ((1, 10**4), (1, 10**6), (3, 10**5)):
+            staircase = Staircase(epsilon, grid, usual_steps(grid.size, epsilon))
+            distances = []
+            for randomizer in (staircase, Dictionary("rr", epsilon, grid.values)) * RUNS:
+                crowd = Crowd(randomizer, grid.values, random.integers(2**32))
+                crowd.shares = [*exact.ravel(), 0]
+                reports = np.concatenate([batch["values"] for batch in crowd.batches(devices)])
+                found = cell_shares(randomizer, grid, Tally.of_positions(randomizer, reports), 1)
+                found = found[:-1].reshape(exact.shape) / found[:-1].sum()
+                distances.append(earth_movers_distance(exact, found, *spacing))
+            ours, plain = fmean(distances[::2]), fmean(distances[1::2])
+            what = f"{title}, {side} by {side}, epsilon {epsilon}, {devices:,} devices"
+            report(what, f"{ours:.0f} m, randomized response {plain:.0f} m", "lower", ours < plain)
+
+
 if __name__ == "__main__":
-    main(gowalla, commuting, scale)
+    main(gowalla, commuting, scale, locations)

@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from app.cli import local_results
-from app.cli.common import AsJson, Yes, connect, show
+from app.cli.common import AsJson, Yes, connect, print_fields, show
+from app.cli.geo_options import parse_numbers, warn
+from app.cli.jobs import OutDir, follow
 from app.cli.local_results import CollectionName, ValuesFile, read_values
 
 commands = typer.Typer(
@@ -14,7 +16,8 @@ commands = typer.Typer(
 )
 
 Mechanism = Annotated[
-    Literal["auto", "rr", "oue", "rappor"], typer.Option(help="auto picks the one with less error.")
+    Literal["auto", "rr", "oue", "rappor", "staircase"],
+    typer.Option(help="auto picks the one with less error."),
 ]
 Epsilon = Annotated[float | None, typer.Option(help="The privacy loss of one report.")]
 RapporOptions = Annotated[
@@ -37,6 +40,8 @@ def create(
     other: Annotated[str | None, typer.Option(help="The value for anything else.")] = None,
     mechanism: Mechanism = "auto",
     rappor: RapporOptions = None,
+    bbox: Annotated[str | None, typer.Option(help="For locations: WEST,SOUTH,EAST,NORTH.")] = None,
+    grid: Annotated[str | None, typer.Option(help="For locations: COLUMNSxROWS.")] = None,
     window_seconds: Annotated[int | None, typer.Option(help="By default, a day.")] = None,
     reports_per_minute: RateLimit = None,
     as_json: AsJson = False,
@@ -49,6 +54,7 @@ def create(
         values=[*(value or ()), *(read_values(values) or ())] or None,
         other=other,
         rappor=_parse_rappor(rappor),
+        grid=_parse_grid(bbox, grid),
         window_seconds=window_seconds,
         reports_per_minute=reports_per_minute,
     )
@@ -135,6 +141,25 @@ def delete(
     _show(connect(context).collections.delete(name), as_json)
 
 
+@commands.command()
+def heatmap(
+    context: typer.Context,
+    name: CollectionName,
+    start: Annotated[str | None, typer.Option(help="Start with this time's window.")] = None,
+    end: Annotated[str | None, typer.Option(help="Leave out windows from this time on.")] = None,
+    out: OutDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Map the locations of a collection with a grid."""
+
+    def print_result(result: dict[str, Any]) -> None:
+        print_fields({field: result[field] for field in ("reports", "outside")})
+        warn(result["notes"])
+
+    job = connect(context).collections.heatmap(name, start=start, end=end)
+    follow(job, out, as_json, print_result)
+
+
 @commands.command("import")
 def import_file(
     context: typer.Context,
@@ -164,6 +189,16 @@ def _parse_rappor(text: str | None) -> dict[str, str] | None:
         return None
     pairs = (pair.partition("=") for pair in text.split(","))
     return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _parse_grid(bbox: str | None, grid: str | None) -> dict[str, Any] | None:
+    if not (bbox or grid):
+        return None
+    sides = parse_numbers(grid.lower(), "x", "--grid COLUMNSxROWS") if grid else []
+    if not bbox or len(sides) != 2:
+        raise typer.BadParameter("Give both --bbox WEST,SOUTH,EAST,NORTH and --grid COLUMNSxROWS.")
+    box = parse_numbers(bbox, ",", "--bbox WEST,SOUTH,EAST,NORTH")
+    return {"bbox": box, "columns": sides[0], "rows": sides[1]}
 
 
 def _show(reply: dict[str, Any], as_json: bool) -> None:

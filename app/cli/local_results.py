@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from app.cli.common import AsJson, Yes, cell, connect, console, errors, print_json, print_table
-from veilstat_client.randomizers import Dictionary, from_config
+from veilstat_client.cells import CellGrid
+from veilstat_client.randomizers import Rappor, from_config
 
 commands = typer.Typer()
 
@@ -139,8 +140,11 @@ def simulate(
     collections = connect(context).collections
     collection = collections.get(name)
     randomizer = from_config(collection)
-    values = randomizer.values if isinstance(randomizer, Dictionary) else None
-    crowd = Crowd(randomizer, values or _required_values(candidates), seed)
+    values = None if isinstance(randomizer, Rappor) else randomizer.values
+    grid = CellGrid.from_config(collection)
+    crowd = Crowd(
+        randomizer, values or (grid and grid.values) or _required_values(candidates), seed
+    )
     if save:
         if values:
             raise typer.BadParameter("Reports files are for RAPPOR only.", param_hint="--save")

@@ -1,14 +1,11 @@
 """The paid job. Past `release_maps`, nothing here has seen an exact value."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 
 from app.engines.points import PointScan
 from app.geo.mechanism import NoisyMaps, release_maps
-from app.geo.output import tables
 from app.geo.output.atlas import Atlas
-from app.geo.output.canvas import Canvas
-from app.geo.output.pictures import pictures
+from app.geo.output.files import write_files
 from app.geo.output.report import report
 from app.geo.plans import plan_map
 from app.geo.schemas import FrameSummary, HeatmapRequest, HeatmapResult
@@ -45,9 +42,8 @@ def run(request: HeatmapRequest, job: JobContext) -> HeatmapResult:
         version=release.version,
         charged=release.charged,
     )
-    _write_files(
-        Atlas(values, plan.binning.tiling, frames, plan.withheld, plan.legend), result, job
-    )
+    atlas = Atlas(values, plan.binning.tiling, frames, plan.withheld, plan.legend)
+    write_files(atlas, lambda canvas: report(canvas, result), job)
     return result
 
 
@@ -58,22 +54,3 @@ def _notes(maps: NoisyMaps) -> list[str]:
         "The total is within the noise, so these maps may show nobody. Check the box, the period "
         "and the filter, and that latitude and longitude are not swapped; or spend more epsilon."
     ]
-
-
-def _write_files(atlas: Atlas, result: HeatmapResult, job: JobContext) -> None:
-    writers = {"cells.csv": tables.write_cells, "map.geojson": tables.write_map}
-    if atlas.frames.cuts:
-        writers["timeline.csv"] = tables.write_timeline
-    if atlas.withheld.any():
-        writers["withheld.geojson"] = tables.write_withheld
-    # Arrow and zlib both work outside the interpreter's lock.
-    with ThreadPoolExecutor(1) as background:
-        written = [
-            background.submit(write, atlas, job.file(name)) for name, write in writers.items()
-        ]
-        canvas = Canvas(atlas)
-        for index, picture in enumerate(pictures(canvas)):
-            picture.save(job.file(f"{atlas.frame_name(index)}.png"), compress_level=1)
-        report(canvas, result).write(job.file("report.html"))
-    for table in written:
-        table.result()

@@ -8,6 +8,7 @@ from app.geo.checks.schemas import (
     QualityJob,
     QualityResult,
 )
+from app.geo.locations.schemas import LocationMap, LocationsJob
 from app.geo.schemas import HeatmapRequest, HeatmapResult
 from app.geo.tracks.schemas import (
     TracksQualityJob,
@@ -28,5 +29,6 @@ TRACKS = JobKind("tracks", TracksRequest, TracksResult, "app.geo.tracks.handler:
 TRACKS_QUALITY = JobKind(
     "tracks_quality", TracksQualityJob, TracksQualityResult, "app.geo.tracks.quality:run"
 )
+LOCATIONS = JobKind("location_map", LocationsJob, LocationMap, "app.geo.locations.handler:run")
 
-KINDS = (HEATMAP, CHECK, QUALITY, COMPARISON, AUDIT, TRACKS, TRACKS_QUALITY)
+KINDS = (HEATMAP, CHECK, QUALITY, COMPARISON, AUDIT, TRACKS, TRACKS_QUALITY, LOCATIONS)

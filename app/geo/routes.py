@@ -9,6 +9,7 @@ from app.errors import BudgetExhausted, Conflict
 from app.geo import track_routes
 from app.geo.checks import routes as check_routes
 from app.geo.jobs import HEATMAP
+from app.geo.locations import routes as location_routes
 from app.geo.schemas import HeatmapRequest
 from app.geo.tracks import routes as synthetic_routes
 from app.jobs.answers import JobsDep, job_route
@@ -33,5 +34,11 @@ def release_heatmap(
 
 
 router = APIRouter()
-for part in (_releases, check_routes.router, synthetic_routes.router, track_routes.router):
+for part in (
+    _releases,
+    check_routes.router,
+    synthetic_routes.router,
+    location_routes.router,
+    track_routes.router,
+):
     router.include_router(part)

@@ -14,7 +14,7 @@ from app.plan.json_filters import Conditions
 from app.privacy.noise import Mechanism
 from app.releases.schemas import PaidRequest
 from app.spatial.areas import Area
-from app.spatial.boxes import Box
+from app.spatial.boxes import Bbox
 from app.spatial.frames import DAY, Cycle, Frames, calendar_cuts, instant
 
 Measure = Literal["presence", "people", "time"]
@@ -40,18 +40,8 @@ def _read_moment(given: Any) -> datetime:
     return moment
 
 
-def _check_box(bbox: list[float]) -> list[float]:
-    Box.from_bbox(*bbox)
-    return bbox
-
-
 TimeZone = Annotated[str, AfterValidator(_check_zone)]
 Moment = Annotated[datetime, BeforeValidator(_read_moment)]
-Bbox = Annotated[
-    list[Annotated[float, Field(strict=True)]],
-    Field(min_length=4, max_length=4),
-    AfterValidator(_check_box),
-]
 Side = Annotated[int, Field(ge=1, le=2048, strict=True)]
 
 

@@ -12,7 +12,12 @@ from app.local.schemas import ReportBatch
 from app.local.tally import Tally, shape
 from veilstat_client.randomizers import Randomizer, Rappor
 
-_FIELDS = {"rr": ["values"], "oue": ["bits"], "rappor": ["cohorts", "bits"]}
+_FIELDS = {
+    "rr": ["values"],
+    "staircase": ["values"],
+    "oue": ["bits"],
+    "rappor": ["cohorts", "bits"],
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,18 +12,57 @@ from app.local.schemas import (
     CollectionPlan,
     Design,
     Guarantee,
+    NewCollection,
     PlanRequest,
     RapporClient,
     RapporOptions,
     RapporParameters,
 )
-from veilstat_client.randomizers import Dictionary, Randomizer, Rappor
+from app.local.staircase import is_worthwhile, usual_steps
+from veilstat_client.cells import CellGrid
+from veilstat_client.randomizers import Dictionary, Randomizer, Rappor, Staircase
 
 MAX_COUNTERS = 2**18
 _USUAL_CANDIDATES = 100
 
 
-def choose_randomizer(design: Design) -> Randomizer:
+def design_collection(request: NewCollection) -> Randomizer:
+    if request.grid and request.mechanism == "auto" and request.epsilon and not request.rappor:
+        cells = request.grid.columns * request.grid.rows
+        has_steps = request.steps is not None or is_worthwhile(cells, request.epsilon)
+        request = request.model_copy(update={"mechanism": "staircase" if has_steps else "rr"})
+    is_staircase = request.mechanism == "staircase"
+    if request.steps is not None and not is_staircase:
+        raise InvalidRequest("Remove steps, or set mechanism to staircase.", field="steps")
+    if request.grid is None:
+        return choose_randomizer(request)
+    if request.values is not None or request.other is not None:
+        raise InvalidRequest(
+            "A grid's cells are its values. Remove values and other.", field="values"
+        )
+    try:
+        grid = CellGrid(tuple(request.grid.bbox), request.grid.columns, request.grid.rows)
+        if is_staircase:
+            return _staircase(request, grid)
+    except ValueError as error:
+        raise InvalidRequest(str(error)) from None
+    if request.mechanism != "rappor" and not request.rappor:
+        request = request.model_copy(update={"values": list(grid.values)})
+    return choose_randomizer(request)
+
+
+def _staircase(request: NewCollection, grid: CellGrid) -> Staircase:
+    if request.epsilon is None or request.rappor:
+        raise InvalidRequest("The staircase takes an epsilon, and no rappor.", field="epsilon")
+    steps = usual_steps(grid.size, request.epsilon) if request.steps is None else request.steps
+    return Staircase(request.epsilon, grid, tuple(steps))
+
+
+def choose_randomizer(design: Design) -> Dictionary | Rappor:
+    if design.mechanism == "staircase":
+        raise InvalidRequest(
+            "The staircase is only for collections with a grid.", field="mechanism"
+        )
     try:
         if design.mechanism == "rappor" or (design.mechanism == "auto" and design.rappor):
             return _rappor(design)
@@ -98,7 +137,7 @@ def f_as_used(f: float, client: RapporClient) -> float:
 
 def guarantee(randomizer: Randomizer) -> Guarantee:
     lifetime = randomizer.lifetime_epsilon
-    if isinstance(randomizer, Dictionary):
+    if not isinstance(randomizer, Rappor):
         return Guarantee(
             mechanism=randomizer.mechanism, epsilon=lifetime, lifetime_epsilon=lifetime, rappor=None
         )
@@ -110,7 +149,7 @@ def guarantee(randomizer: Randomizer) -> Guarantee:
     )
 
 
-def report_variance(randomizer: Randomizer, share: float, size: int) -> float:
+def report_variance(randomizer: Dictionary | Rappor, share: float, size: int) -> float:
     """The variance of a share's estimate, times the number of reports."""
     absent, present = randomizer.rates
     if isinstance(randomizer, Dictionary):

@@ -15,7 +15,7 @@ from app.local.decoding import Decoded, RapporDecoder, decode_dictionary, most_r
 from app.local.registry import Collection
 from app.local.schemas import Estimate, EstimateOptions, Estimates, Series, SeriesRequest, Share
 from app.local.tally import Counts, Tally, shape
-from veilstat_client.randomizers import Dictionary
+from veilstat_client.randomizers import Dictionary, Staircase
 
 _MAX_POINTS = 2000
 _MAX_ESTIMATES = 200_000
@@ -33,6 +33,13 @@ class Estimator:
         self._values: Sequence[str]
         self._decode: Callable[[Tally, float], Decoded]
         randomizer = collection.randomizer
+        if isinstance(randomizer, Staircase):
+            raise InvalidRequest(
+                "A staircase's reports give a map, and no intervals for single cells. Ask for "
+                "the collection's heatmap."
+            )
+        if collection.grid and candidates is None and not isinstance(randomizer, Dictionary):
+            candidates = collection.grid.values
         if isinstance(randomizer, Dictionary):
             if candidates is not None:
                 raise InvalidRequest(

@@ -10,10 +10,11 @@ from app.clients.access import Caller
 from app.clients.keys import hash_key, new_key
 from app.db.schema import new_id, now
 from app.errors import Conflict, InvalidRequest, NotFound, Unauthorized
-from app.local.design import choose_randomizer, guarantee
-from app.local.schemas import CollectionConfig, CollectionSummary, NewCollection
+from app.local.design import design_collection, guarantee
+from app.local.schemas import CollectionConfig, CollectionSummary, GridParameters, NewCollection
 from app.local.tables import collections, report_keys, tallies
-from veilstat_client.randomizers import Dictionary, Randomizer, Rappor, from_config
+from veilstat_client.cells import CellGrid
+from veilstat_client.randomizers import Dictionary, Randomizer, Rappor, Staircase, from_config
 
 REPORT_KEY_PREFIX = "vsr"
 
@@ -29,13 +30,14 @@ class Collection:
     reports_per_minute: int
     closed: bool
     created_at: datetime
+    grid: CellGrid | None = None
 
     def window_of(self, unix_time: float) -> int:
         return int(unix_time // self.window_seconds) * self.window_seconds
 
     def rappor(self) -> Rappor:
         if not isinstance(self.randomizer, Rappor):
-            raise InvalidRequest(f"This is for RAPPOR only, and {self.name!r} has a dictionary.")
+            raise InvalidRequest(f"This is for RAPPOR only, and {self.name!r} is not.")
         return self.randomizer
 
     def config(self) -> CollectionConfig:
@@ -45,13 +47,15 @@ class Collection:
             name=self.name,
             values=list(dictionary.values) if dictionary else None,
             other=dictionary.other if dictionary else None,
+            grid=GridParameters(**asdict(self.grid)) if self.grid else None,
+            steps=list(self.randomizer.steps) if isinstance(self.randomizer, Staircase) else None,
             window_seconds=self.window_seconds,
             closed=self.closed,
         )
 
 
 def create(connection: Connection, owner: Caller, request: NewCollection) -> Collection:
-    randomizer = choose_randomizer(request)
+    randomizer = design_collection(request)
     if connection.scalar(select(collections.c.id).where(collections.c.name == request.name)):
         raise Conflict(
             f"There is a collection {request.name!r}. Choose another name.", field="name"
@@ -60,6 +64,10 @@ def create(connection: Connection, owner: Caller, request: NewCollection) -> Col
     if isinstance(randomizer, Rappor):
         stated_f = request.rappor.f if request.rappor else None
         parameters = {"mechanism": "rappor", "rappor": parameters, "stated_f": stated_f}
+    elif isinstance(randomizer, Staircase):
+        parameters["mechanism"] = randomizer.mechanism
+    if request.grid:
+        parameters["grid"] = request.grid.model_dump()
     connection.execute(
         insert(collections).values(
             **request.model_dump(include={"name", "window_seconds", "reports_per_minute"}),
@@ -159,4 +167,5 @@ def _collection(row: Row[*tuple[Any, ...]]) -> Collection:
         reports_per_minute=row.reports_per_minute,
         closed=row.closed,
         created_at=row.created_at,
+        grid=CellGrid.from_config(row.parameters),
     )

@@ -5,9 +5,10 @@ from pydantic import AfterValidator, Field, StrictInt, StringConstraints
 
 from app.api.schemas import Name, RequestBody, ResponseBody
 from app.local.candidates import MAX_VALUES
-from veilstat_client.randomizers import MAX_BITS, MAX_COHORTS, MAX_EPSILON, HashDialect
+from app.spatial.boxes import Bbox
+from veilstat_client.randomizers import MAX_BITS, MAX_COHORTS, MAX_EPSILON, MAX_STEPS, HashDialect
 
-Mechanism = Literal["rr", "oue", "rappor"]
+Mechanism = Literal["rr", "oue", "rappor", "staircase"]
 RapporClient = Literal["veilstat", "google_python", "google_cpp", "google_java"]
 Value = Annotated[str, StringConstraints(max_length=2048)]
 Candidates = Annotated[list[Value], Field(min_length=1, fail_fast=True)]
@@ -50,9 +51,30 @@ class Design(RequestBody):
     """RAPPOR's parameters."""
 
 
+class GridOptions(RequestBody):
+    """At most 4,096 cells, best about square. They count from 0 in the south-west, row by row."""
+
+    bbox: Bbox
+    """`[west, south, east, north]`. With west > east it crosses the antimeridian."""
+    columns: StrictInt
+    rows: StrictInt
+
+
+class GridParameters(ResponseBody):
+    """As in `GridOptions`."""
+
+    bbox: list[float]
+    columns: int
+    rows: int
+
+
 class NewCollection(Design):
     name: Name
     """The collection's name."""
+    grid: GridOptions | None = None
+    """In place of `values`: devices report locations. `auto` is then `staircase` or `rr`."""
+    steps: list[StrictInt] | None = Field(default=None, max_length=MAX_STEPS)
+    """How many of the nearest cells each step of `staircase` covers. By default, from epsilon."""
     window_seconds: int = Field(default=86_400, ge=60, le=366 * 86_400)
     """Reports are summed by windows of this length, and a device reports once in each."""
     reports_per_minute: RateLimit = 6_000_000
@@ -87,7 +109,7 @@ class RapporParameters(ResponseBody):
 
 class Guarantee(ResponseBody):
     mechanism: Mechanism
-    """Randomized response, optimised unary encoding or RAPPOR."""
+    """Randomized response, optimised unary encoding, RAPPOR or staircase response."""
     epsilon: float
     """The privacy loss of one report."""
     lifetime_epsilon: float | None
@@ -105,6 +127,10 @@ class CollectionConfig(Guarantee):
     """The dictionary of `rr` and `oue`."""
     other: str | None
     """The value that stands for anything else."""
+    grid: GridParameters | None
+    """The cells, if devices report locations."""
+    steps: list[int] | None
+    """How many of the nearest cells each step of `staircase` covers."""
     window_seconds: int
     """A device reports once in each window. Windows count from 1970-01-01T00:00Z."""
     closed: bool
@@ -133,7 +159,7 @@ class CollectionList(ResponseBody):
 
 
 class ReportBatch(RequestBody):
-    """`values` for `rr`, `bits` for `oue`, and `cohorts` with `bits` for RAPPOR."""
+    """`values` for `rr` and `staircase`, `bits` for `oue`, and `cohorts` with `bits` for RAPPOR."""
 
     values: Annotated[list[StrictInt], Field(fail_fast=True)] | None = None
     """Positions in the collection's values, from 0."""

@@ -5,8 +5,9 @@ from itertools import count
 
 import numpy as np
 
+from app.local.staircase import probability_table
 from app.local.tally import Counts, Floats, shape
-from veilstat_client.randomizers import Randomizer, Rappor, Report
+from veilstat_client.randomizers import Randomizer, Rappor, Report, Staircase
 
 _LARGEST_BATCH = 100_000
 _BITS_AT_ONCE = 2**24
@@ -43,6 +44,10 @@ class Crowd:
 
     def _report(self, held: Counts) -> Report:
         randomizer, random = self._randomizer, self._random
+        if isinstance(randomizer, Staircase):
+            holders = np.bincount(held, minlength=len(self.values))
+            counts = random.multinomial(holders, probability_table(randomizer)).sum(axis=0)
+            return {"values": np.repeat(np.arange(len(counts)), counts).tolist()}
         absent, present = randomizer.rates
         cohort_count, width = shape(randomizer)
         if isinstance(randomizer, Rappor):
@@ -50,14 +55,13 @@ class Crowd:
             pairs, pair = np.unique(held * cohort_count + cohorts, return_inverse=True)
             distinct = (divmod(number, cohort_count) for number in pairs.tolist())
             blooms = np.array([randomizer.bloom_bits(self.values[v], c) for v, c in distinct])
-            return {"cohorts": cohorts.tolist(), "bits": self._bits(blooms[pair])}
+            return {"cohorts": cohorts.tolist(), "bits": self._bits(blooms[pair], absent, present)}
         if randomizer.mechanism == "oue":
-            return {"bits": self._bits(held[:, None])}
+            return {"bits": self._bits(held[:, None], absent, present)}
         lies = random.random(len(held)) >= present - absent
         return {"values": np.where(lies, random.integers(width, size=len(held)), held).tolist()}
 
-    def _bits(self, true_bits: Counts) -> list[str]:
-        absent, present = self._randomizer.rates
+    def _bits(self, true_bits: Counts, absent: float, present: float) -> list[str]:
         draws = self._random.random((len(true_bits), shape(self._randomizer)[1]), np.float32)
         bits = draws < absent
         np.put_along_axis(bits, true_bits, np.take_along_axis(draws, true_bits, 1) < present, 1)

@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import AfterValidator, Field
 
 if TYPE_CHECKING:
     from app.spatial.rasters import Floats
@@ -59,3 +61,15 @@ class Box:
     @property
     def height_metres(self) -> float:
         return self.height * METRES_PER_DEGREE
+
+
+def _check_box(bbox: list[float]) -> list[float]:
+    Box.from_bbox(*bbox)
+    return bbox
+
+
+Bbox = Annotated[
+    list[Annotated[float, Field(strict=True)]],
+    Field(min_length=4, max_length=4),
+    AfterValidator(_check_box),
+]

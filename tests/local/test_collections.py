@@ -19,6 +19,8 @@ def test_a_device_reads_the_config_with_both_epsilons(service, make):
         "rappor": asdict(PAPER),
         "values": None,
         "other": None,
+        "grid": None,
+        "steps": None,
         "window_seconds": 86_400,
         "closed": False,
     }

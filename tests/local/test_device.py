@@ -12,11 +12,14 @@ import pytest
 
 from tests.local.populations import PAPER, names
 from veilstat_client import Refusal
+from veilstat_client.cells import CellGrid
 from veilstat_client.device import Device
 from veilstat_client.randomizers import Rappor, from_config, randomize
 
 DAY = 86_400
 NOON = 20_000 * DAY + DAY // 2
+PACIFIC = {"bbox": [179, -17, -179, -16], "columns": 4, "rows": 2}
+STAIRCASE = {"mechanism": "staircase", "values": None, "grid": PACIFIC}
 VECTORS = json.loads((Path(__file__).parents[2] / "sdk" / "vectors.json").read_text())
 
 
@@ -27,13 +30,17 @@ def perform(command):
     if command["command"] == "randomize":
         randomizer = from_config(command["config"])
         seeds = {name: bytes.fromhex(command[name]) for name in ("secret", "fresh")}
+        seeds["grid"] = CellGrid.from_config(command["config"])
         tag, report = randomize(randomizer, command["collection"], command["value"], **seeds)
         return {"tag": tag, "report": report, "epsilon": randomizer.epsilon}
     options = {name: command[name] for name in ("state", "max_epsilon")}
     device = Device(command["url"], clock=lambda: command["now"], **options)
     try:
-        key = command["report_key"]
-        outcome = device.report(command["collection"], command["value"], report_key=key)
+        name, value, key = command["collection"], command["value"], command["report_key"]
+        if isinstance(value, list):
+            outcome = device.report_location(name, *value, report_key=key)
+        else:
+            outcome = device.report(name, value, report_key=key)
     except Refusal as refusal:
         return {"outcome": f"refused {refusal.status}"}
     except ValueError:
@@ -221,6 +228,30 @@ class TestDevice:
     def test_works_out_epsilon_for_itself(self, phone, link, make, forgery, outcome):
         link.forgery = forgery
         assert phone.report(make(rappor=asdict(PAPER)), "a") == outcome
+        assert link.posts == []
+
+    @pytest.mark.parametrize("mechanism", ["staircase", "rr"])
+    def test_finds_the_cell_across_the_antimeridian(self, phone, link, make, mechanism):
+        poll, phone.limit = make(**STAIRCASE | {"mechanism": mechanism, "epsilon": 50}), 500
+        places = [[-17, 179], [-16.2, -179.9], [-16, 181], [-16.5, 0], [10, 179.5]]
+        assert {phone.report(poll, place, day) for day, place in enumerate(places)} == {"sent"}
+        assert [body["values"] for _, body in link.posts] == [[0], [6], [7], [8], [8]]
+
+    def test_pays_for_each_cell_once_and_anew_under_another_grid(self, phone, link, make):
+        poll, phone.limit = make(**STAIRCASE), 2
+        assert phone.report(poll, [-16.9, 179.1]) == phone.report(poll, [-16.6, 179.4], 1) == "sent"
+        assert (phone.spent, link.posts[0][1]) == (1, link.posts[1][1])
+        link.forgery = {"grid": PACIFIC | {"bbox": [179, -17, -178, -16]}}
+        assert (phone.report(poll, [-16.9, 179.1], 2), phone.spent) == ("sent", 2)
+        assert phone.report(poll, [-16.1, 179.1], 3) == "over_limit"
+
+    def test_sends_no_location_that_is_astray_or_under_a_bad_config(self, phone, link, make):
+        poll, place = make(**STAIRCASE), [-16.5, 179.5]
+        calls = [(poll, "3"), (poll, place[::-1]), (make(), place)]
+        assert {phone.report(*call) for call in calls} == {"unsafe"}
+        huge = PACIFIC | {"rows": 4096}
+        for link.forgery in ({"steps": []}, {"steps": [0]}, {"epsilon": -9}, {"grid": huge}):
+            assert phone.report(poll, place) == "unsafe"
         assert link.posts == []
 
     def test_an_unlisted_value_is_not_given_away_by_silence(self, phone, make):

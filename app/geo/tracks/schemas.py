@@ -5,12 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from app.api.schemas import RequestBody, ResponseBody
-from app.geo.schemas import Bbox, Period
+from app.geo.schemas import Period
 from app.ledger.schemas import Charged, ChargedRho
 from app.plan.json_filters import Conditions
 from app.privacy.noise import Mechanism
 from app.releases.schemas import PaidRequest
 from app.spatial.areas import Area
+from app.spatial.boxes import Bbox
 from app.spatial.frames import DAY, HOUR
 
 MAX_TRACKS = 100_000

@@ -1,6 +1,6 @@
 """Trips on a plane, in metres east and north of the box's south-western corner."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -89,10 +89,10 @@ class Trips:
 def cut_into_trips(units: Integers, seconds: Integers, positions: Positions, gap: int) -> Trips:
     """From points in order of unit and time. A unit's trips depend on its own points alone."""
     opens = changes(units) | (np.diff(seconds, prepend=0) > gap)
-    tracks = Trips(opens, units, positions, seconds)
-    resting = _resting(tracks, gap)
-    trips = replace(tracks, opens=opens | resting)
-    return trips.points((trips.last > trips.first)[trips.of_point])
+    opens |= _resting(Trips(opens, units, positions, seconds), gap)
+    trips = Trips(opens, units, positions, seconds)
+    is_trip = trips.last > trips.first
+    return trips if is_trip.all() else trips.points(is_trip[trips.of_point])
 
 
 def _resting(tracks: Trips, gap: int) -> Flags:

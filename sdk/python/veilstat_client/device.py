@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from enum import StrEnum
 from pathlib import Path
 
+from veilstat_client.cells import CellGrid
 from veilstat_client.errors import Conflict, RateLimited, Refusal, ServerError, Unreachable
 from veilstat_client.randomizers import from_config, privacy_loss, randomize
 from veilstat_client.transport import Transport, once, path
@@ -17,6 +18,8 @@ from veilstat_client.transport import Transport, once, path
 _RETRY_SECONDS = 24 * 3600 - 300  # the service forgets an idempotency key after 24 hours
 _TIMEOUT_SECONDS = 30
 _ROUNDING = 1e-9
+
+_Answer = str | tuple[float, float]
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS device (secret BLOB);
@@ -73,10 +76,21 @@ class Device:
         """
         if not isinstance(value, str):
             raise TypeError("value must be text, such as 'yes' or '42'.")
+        return self._attempt(collection, value, report_key)
+
+    def report_location(
+        self, collection: str, latitude: float, longitude: float, *, report_key: str
+    ) -> Outcome:
+        """As `report`, for a collection with a grid. Each cell reported from counts as a value."""
+        if not (abs(latitude) <= 90 and abs(longitude) <= 360):
+            raise ValueError("Give the latitude and then the longitude, in degrees.")
+        return self._attempt(collection, (latitude, longitude), report_key)
+
+    def _attempt(self, collection: str, answer: _Answer, report_key: str) -> Outcome:
         transport = Transport(self._url, report_key, timeout=_TIMEOUT_SECONDS, retries=0)
         with transport.http, self._open() as state:
             try:
-                return self._report(state, transport, collection, value)
+                return self._report(state, transport, collection, answer)
             except (Unreachable, RateLimited, ServerError):
                 return Outcome.RETRY_LATER
             except Conflict:
@@ -87,7 +101,7 @@ class Device:
                 raise
 
     def _report(
-        self, state: sqlite3.Connection, transport: Transport, collection: str, value: str
+        self, state: sqlite3.Connection, transport: Transport, collection: str, answer: _Answer
     ) -> Outcome:
         now = self._clock()
         with state:
@@ -102,11 +116,17 @@ class Device:
         randomizer, seconds = from_config(config), config["window_seconds"]
         if not isinstance(seconds, int) or seconds < 1:
             raise ValueError("window_seconds must be a positive whole number.")
+        grid = CellGrid.from_config(config)
+        if isinstance(answer, str) == bool(grid):
+            raise ValueError("Use report_location for a collection with a grid, and only for one.")
+        value = grid.value_at(*answer) if grid and isinstance(answer, tuple) else str(answer)
         if config["closed"]:
             return Outcome.CLOSED
         (secret,) = state.execute("SELECT secret FROM device").fetchone()
         fresh = secrets.token_bytes(32)
-        tag, report = randomize(randomizer, collection, value, secret=secret, fresh=fresh)
+        tag, report = randomize(
+            randomizer, collection, value, secret=secret, fresh=fresh, grid=grid
+        )
         earlier, elsewhere = state.execute(
             "SELECT total(reports * (tag = :tag)), total(epsilon * (tag != :tag)) FROM responses",
             {"tag": tag},

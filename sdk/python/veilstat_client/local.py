@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
+from veilstat_client.jobs import Job
 from veilstat_client.transport import Json, Resource, given, once, path
 
 Time = date | str | None
@@ -21,13 +22,15 @@ class Collections(Resource):
         values: Sequence[str] | None = None,
         other: str | None = None,
         rappor: Mapping[str, Any] | None = None,
+        grid: Mapping[str, Any] | None = None,
+        steps: Sequence[int] | None = None,
         window_seconds: int | None = None,
         reports_per_minute: int | None = None,
     ) -> Json:
-        """The reply's `report_key` is shown this once."""
+        """The reply's `report_key` is shown this once. With a `grid`, devices report locations."""
         design = given(mechanism=mechanism, epsilon=epsilon, values=values, rappor=rappor)
         limits = given(window_seconds=window_seconds, reports_per_minute=reports_per_minute)
-        body = given(name=name, other=other) | design | limits
+        body = given(name=name, other=other, grid=grid, steps=steps) | design | limits
         return self._transport.json("POST", path("collections"), json=body)
 
     def plan(
@@ -106,6 +109,20 @@ class Collections(Resource):
         options = given(candidates=candidates, step=step, reports_per_device=reports_per_device)
         return self._transport.json(
             "POST", _route(name, "series"), json=_span(start, end) | options
+        )
+
+    def heatmap(
+        self,
+        name: str,
+        *,
+        start: Time = None,
+        end: Time = None,
+        reports_per_device: int | None = None,
+    ) -> Job:
+        """A heat map of a collection with a grid."""
+        body = _span(start, end) | given(reports_per_device=reports_per_device)
+        return Job(
+            self._transport, self._transport.json("POST", _route(name, "heatmap"), json=body)
         )
 
     def import_params(

@@ -1,4 +1,4 @@
-"""What a device does to a value before it leaves: randomized response, unary encoding, RAPPOR.
+"""What a device does to a value or a location before it leaves.
 
 The TypeScript and Kotlin libraries do the same bit for bit; `sdk/vectors.json` holds them to it.
 """
@@ -10,7 +10,9 @@ import math
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import astuple, dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
+
+from veilstat_client.cells import OUTSIDE, CellGrid
 
 HashDialect = Literal["python", "java"]
 Report = dict[str, list[int] | list[str]]
@@ -18,6 +20,7 @@ Report = dict[str, list[int] | list[str]]
 MAX_EPSILON = 100
 MAX_BITS = 4096
 MAX_COHORTS = 1024
+MAX_STEPS = 16
 
 
 @dataclass(frozen=True)
@@ -144,7 +147,57 @@ class Rappor:
         return {"cohorts": [number], "bits": [_hexadecimal(sent)]}
 
 
-Randomizer = Dictionary | Rappor
+@dataclass(frozen=True)
+class Staircase:
+    """A cell of a grid, randomised once and for all so that nearer cells are likelier.
+
+    After Wang and others' staircase randomized response (arXiv 2209.15091). Each step covers so
+    many of the cells nearest to the true one. A cell weighs 1 if no step covers it, e^epsilon if
+    all do, and in proportion between. "Outside" weighs as much as an average step's cells. The
+    weights have the same sum for every true value, so no report is over e^epsilon times likelier
+    from one than from another.
+    """
+
+    epsilon: float
+    grid: CellGrid
+    steps: tuple[int, ...]
+    mechanism: ClassVar[Literal["staircase"]] = "staircase"
+
+    def __post_init__(self) -> None:
+        if not 0 < self.epsilon <= MAX_EPSILON:
+            raise ValueError(f"epsilon must be above 0 and at most {MAX_EPSILON}.")
+        fit = all(isinstance(step, int) and 1 <= step < self.grid.size for step in self.steps)
+        if not (fit and 1 <= len(self.steps) <= MAX_STEPS):
+            raise ValueError(
+                f"Give 1 to {MAX_STEPS} steps, each of 1 to {self.grid.size - 1} cells."
+            )
+
+    @property
+    def lifetime_epsilon(self) -> float:
+        return self.epsilon
+
+    @property
+    def values(self) -> tuple[str, ...]:
+        return self.grid.values
+
+    def identity(self) -> bytes:
+        return _fields(self.mechanism, self.epsilon, len(self.steps), *self.steps)
+
+    def lists(self, value: str) -> bool:
+        return True
+
+    def randomize(self, value: str, *, permanent: bytes, cohort: bytes, fresh: bytes) -> Report:
+        draws, size = uniform_draws(permanent), self.grid.size
+        width = sum(self.steps) / len(self.steps)
+        if next(draws) < (size + width) / (size + math.exp(self.epsilon) * width):
+            return {"values": [min(int(next(draws) * (size + width)), size)]}
+        if value == OUTSIDE:
+            return {"values": [size]}
+        ranks = [rank for step in self.steps for rank in range(step)]
+        return {"values": [self.grid.by_distance(int(value))[ranks[int(next(draws) * len(ranks))]]]}
+
+
+Randomizer = Dictionary | Rappor | Staircase
 
 
 def from_config(config: Mapping[str, Any]) -> Randomizer:
@@ -155,6 +208,8 @@ def from_config(config: Mapping[str, Any]) -> Randomizer:
         case "rr" | "oue" as mechanism:
             values = tuple(config["values"])
             return Dictionary(mechanism, config["epsilon"], values, config.get("other"))
+        case "staircase" if grid := CellGrid.from_config(config):
+            return Staircase(config["epsilon"], grid, tuple(config["steps"]))
     raise ValueError("The collection's mechanism is not known. Update this library.")
 
 
@@ -164,13 +219,21 @@ def privacy_loss(randomizer: Randomizer, reports: int) -> float:
 
 
 def randomize(
-    randomizer: Randomizer, collection: str, value: str, *, secret: bytes, fresh: bytes
+    randomizer: Randomizer,
+    collection: str,
+    value: str,
+    *,
+    secret: bytes,
+    fresh: bytes,
+    grid: CellGrid | None = None,
 ) -> tuple[str, Report]:
     """A tag that names the permanent response without showing the value, and the report.
 
     Every parameter goes into the seed: the same draws under two configs could betray the value.
     """
     scope = _fields(collection) + randomizer.identity()
+    if grid:
+        scope += _fields("grid", *grid.bbox, grid.columns, grid.rows)
     permanent = _mac(secret, _fields("permanent") + scope + _fields(value))
     cohort = _mac(secret, _fields("cohort") + scope)
     report = randomizer.randomize(value, permanent=permanent, cohort=cohort, fresh=fresh)

@@ -2,6 +2,7 @@
 
 import { bytesToHex, hexToBytes, randomBytes } from "@noble/hashes/utils.js";
 
+import { valueAt } from "./cells.js";
 import { check, type Config, fromConfig, isCount, randomize, type Report } from "./randomizers.js";
 
 const STATE_KEY = "veilstat";
@@ -64,6 +65,9 @@ interface State {
   slots: Record<string, Slot>;
 }
 
+/** A value, or a latitude and a longitude. */
+type Answer = string | [number, number];
+
 interface Target {
   route: string;
   reportKey: string;
@@ -90,6 +94,19 @@ export class Device {
    */
   async report(collection: string, value: string, reportKey: string): Promise<Outcome> {
     if (typeof value !== "string") throw new TypeError('value must be text, such as "yes".');
+    return this.attempt(collection, value, reportKey);
+  }
+
+  /** As `report`, for a collection with a grid. Each cell reported from counts as a value. */
+  async reportLocation(collection: string, latitude: number, longitude: number, reportKey: string) {
+    const areNumbers = [latitude, longitude].every(Number.isFinite);
+    if (!(areNumbers && Math.abs(latitude) <= 90 && Math.abs(longitude) <= 360)) {
+      throw new RangeError("Give the latitude and then the longitude, in degrees.");
+    }
+    return this.attempt(collection, [latitude, longitude], reportKey);
+  }
+
+  private attempt(collection: string, answer: Answer, reportKey: string): Promise<Outcome> {
     const target = { route: `/v1/collections/${encodeURIComponent(collection)}`, reportKey };
     return inTurn(async () => {
       const state = await this.load();
@@ -99,17 +116,21 @@ export class Device {
         return this.sendUnsent(state, target);
       }
       if (slot?.window === Math.floor(now / slot?.windowSeconds)) return "already_reported";
-      return this.reportAnew(state, target, collection, value);
+      return this.reportAnew(state, target, collection, answer);
     });
   }
 
-  private async reportAnew(state: State, target: Target, collection: string, value: string) {
+  private async reportAnew(state: State, target: Target, collection: string, answer: Answer) {
     const reply = await this.request(target, "config");
     if (typeof reply === "string") return reply;
     const config: Config = JSON.parse(reply.text);
     const randomizer = fromConfig(config);
     const windowSeconds = config.window_seconds;
     check(isCount(windowSeconds, Infinity), "window_seconds is out of range");
+    if ((typeof answer === "string") === Boolean(config.grid)) {
+      throw new RangeError("Use reportLocation for a collection with a grid, and only for one.");
+    }
+    const value = typeof answer === "string" ? answer : valueAt(config.grid!, ...answer);
     if (config.closed) return "closed";
 
     const secret = hexToBytes(state.secret);

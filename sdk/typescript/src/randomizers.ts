@@ -5,7 +5,10 @@ import { md5 } from "@noble/hashes/legacy.js";
 import { sha256 } from "@noble/hashes/sha2.js";
 import { bytesToHex, concatBytes, createView, utf8ToBytes } from "@noble/hashes/utils.js";
 
+import { byDistance, type Grid, MAX_CELLS, OUTSIDE, widthOf } from "./cells.js";
+
 const MAX_EPSILON = 100;
+const MAX_STEPS = 16;
 
 export interface RapporParameters {
   k: number;
@@ -23,6 +26,8 @@ export interface Config {
   values: string[];
   other: string | null;
   rappor: RapporParameters;
+  grid?: Grid | null;
+  steps: number[];
   window_seconds: number;
   closed: boolean;
 }
@@ -41,9 +46,12 @@ export interface Randomizer {
 
 /** Takes the parameters alone: what a config claims about RAPPOR's epsilon is not trusted. */
 export function fromConfig(config: Config): Randomizer {
-  const { mechanism } = config;
-  check(["rr", "oue", "rappor"].includes(mechanism), "its mechanism is not known");
-  const randomizer = mechanism === "rappor" ? rappor(config.rappor) : dictionary(config);
+  const { mechanism, grid } = config;
+  check(["rr", "oue", "rappor", "staircase"].includes(mechanism), "its mechanism is not known");
+  const gridIdentity = grid ? checkedGrid(grid) : [];
+  const make = mechanism === "rappor" ? () => rappor(config.rappor) : dictionary;
+  const randomizer = mechanism === "staircase" ? staircase(config) : make(config);
+  randomizer.identity = concatBytes(randomizer.identity, fields(gridIdentity));
   check(randomizer.epsilon > 0 && randomizer.epsilon <= MAX_EPSILON, "epsilon is out of range");
   return randomizer;
 }
@@ -91,6 +99,41 @@ function dictionary({ mechanism, epsilon, values, other }: Config): Randomizer {
       }
       const lies = draw() < size / (odds + size - 1);
       return { values: [lies ? Math.floor(draw() * size) : position] };
+    },
+  };
+}
+
+/** What the grid adds to a randomizer's identity. */
+function checkedGrid(grid: Grid): (string | number)[] {
+  const { bbox, columns, rows } = grid;
+  const sides = [columns, rows, columns * rows];
+  check(sides.every((side) => isCount(side, MAX_CELLS)) && sides[2] >= 2, "its grid is out of range");
+  check(Array.isArray(bbox) && bbox.length === 4 && bbox.every(Number.isFinite), "it has no box");
+  check(widthOf(grid) > 0 && bbox[3] > bbox[1], "its box is empty");
+  return ["grid", ...bbox, columns, rows];
+}
+
+/** Each step favours so many of the nearest cells. The position after the last cell is outside. */
+function staircase({ epsilon, grid, steps }: Config): Randomizer {
+  check(typeof epsilon === "number", "epsilon is not a number");
+  check(Boolean(grid) && Array.isArray(steps), "it has no grid or no steps");
+  const size = grid!.columns * grid!.rows;
+  const fit = steps.every((step) => isCount(step, size - 1));
+  check(fit && isCount(steps.length, MAX_STEPS), "its steps are out of range");
+  const ranks = steps.flatMap((step) => Array.from({ length: step }, (_, rank) => rank));
+  const width = ranks.length / steps.length;
+  return {
+    epsilon,
+    lifetimeEpsilon: epsilon,
+    identity: fields(["staircase", epsilon, steps.length, ...steps]),
+    lists: () => true,
+    randomize(value, { permanent }) {
+      const draw = uniformDraws(permanent);
+      if (draw() < (size + width) / (size + Math.exp(epsilon) * width)) {
+        return { values: [Math.min(Math.floor(draw() * (size + width)), size)] };
+      }
+      if (value === OUTSIDE) return { values: [size] };
+      return { values: [byDistance(grid!, Number(value))[ranks[Math.floor(draw() * ranks.length)]]] };
     },
   };
 }

@@ -19,7 +19,9 @@ const commands = {
     const storage = fileStorage(state);
     const device = new Device({ url, storage, maxEpsilon: max_epsilon, clock: () => now });
     try {
-      const outcome = await device.report(collection, value, report_key);
+      const outcome = await (Array.isArray(value)
+        ? device.reportLocation(collection, ...value, report_key)
+        : device.report(collection, value, report_key));
       return { outcome, spent: await device.epsilonSpent() };
     } catch (error) {
       if (error instanceof Refusal) return { outcome: `refused ${error.status}` };

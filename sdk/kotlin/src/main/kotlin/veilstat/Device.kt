@@ -60,9 +60,23 @@ class Device @JvmOverloads constructor(
      * @throws IllegalArgumentException for an unsafe config.
      */
     fun report(collection: String, value: String, reportKey: String): Outcome =
+        attempt(collection, reportKey) { grid ->
+            require(grid == null) { "Use reportLocation for a collection with a grid." }
+            value
+        }
+
+    /** As [report], for a collection with a grid. Each cell reported from counts as a value. */
+    fun reportLocation(collection: String, latitude: Double, longitude: Double, reportKey: String): Outcome {
+        require(abs(latitude) <= 90 && abs(longitude) <= 360) { "Give latitude, then longitude, in degrees." }
+        return attempt(collection, reportKey) { grid ->
+            requireNotNull(grid) { "Use report for a collection with no grid." }.valueAt(latitude, longitude)
+        }
+    }
+
+    private fun attempt(collection: String, reportKey: String, valueIn: (Grid?) -> String): Outcome =
         State.locked(stateFile) { state ->
             try {
-                Call(state, collection, reportKey).report(value)
+                Call(state, collection, reportKey, valueIn).report()
             } catch (stop: Stop) {
                 stop.outcome
             }
@@ -70,24 +84,31 @@ class Device @JvmOverloads constructor(
 
     private class Stop(val outcome: Outcome) : Exception()
 
-    private inner class Call(val state: State, val collection: String, val reportKey: String) {
-        fun report(value: String): Outcome {
+    private inner class Call(
+        val state: State,
+        val collection: String,
+        val reportKey: String,
+        val valueIn: (Grid?) -> String,
+    ) {
+        fun report(): Outcome {
             val slot = state.slot(collection)
             return when {
-                slot == null -> reportAnew(value)
+                slot == null -> reportAnew()
                 slot.unsent != null && abs(clock() - slot.unsent.made) < RETRY_SECONDS -> send(slot)
                 slot.window == clock() / slot.windowSeconds -> Outcome.ALREADY_REPORTED
-                else -> reportAnew(value)
+                else -> reportAnew()
             }
         }
 
-        private fun reportAnew(value: String): Outcome {
+        private fun reportAnew(): Outcome {
             val config = Json.parse(request("config"))
             val randomizer = Randomizer.of(config)
             val seconds = config.count("window_seconds", Int.MAX_VALUE).toLong()
+            val grid = Grid.of(config)
+            val value = valueIn(grid)
             if (config.field<Boolean>("closed")) return Outcome.CLOSED
 
-            val response = randomizer.randomize(collection, value, state.secret, randomBytes(32))
+            val response = randomizer.randomize(collection, value, state.secret, randomBytes(32), grid)
             val reports = state.reports(response.tag) + 1
             val loss = min(reports * randomizer.epsilon, randomizer.lifetimeEpsilon)
             state.spend(response.tag, reports, loss)

@@ -7,8 +7,10 @@ import javax.crypto.spec.SecretKeySpec
 import kotlin.math.abs
 import kotlin.math.exp
 import kotlin.math.ln
+import kotlin.math.min
 
 private const val MAX_EPSILON = 100
+private const val MAX_STEPS = 16
 
 /** The tag names the permanent response without showing the value. The report is JSON. */
 internal class Response(val tag: String, val report: String)
@@ -25,9 +27,10 @@ internal sealed class Randomizer {
     protected abstract fun report(value: String, permanent: Draws, cohort: Draws, fresh: Draws): String
 
     /** Every parameter goes into the seed: the same draws under two configs could betray the value. */
-    fun randomize(collection: String, value: String, secret: ByteArray, fresh: ByteArray): Response {
-        val permanent = mac(secret, listOf("permanent", collection) + identity + value)
-        val cohort = mac(secret, listOf("cohort", collection) + identity)
+    fun randomize(collection: String, value: String, secret: ByteArray, fresh: ByteArray, grid: Grid?): Response {
+        val scope = listOf(collection) + identity + grid?.identity.orEmpty()
+        val permanent = mac(secret, listOf("permanent") + scope + value)
+        val cohort = mac(secret, listOf("cohort") + scope)
         val tag = keyed(permanent).doFinal("tag".toByteArray()).copyOf(16)
         return Response(tag.hex(), report(value, Draws(permanent), Draws(cohort), Draws(fresh)))
     }
@@ -37,6 +40,7 @@ internal sealed class Randomizer {
         fun of(config: Any?): Randomizer = when (config.field<String>("mechanism")) {
             "rr", "oue" -> Dictionary(config)
             "rappor" -> Rappor(config.field<Any>("rappor"))
+            "staircase" -> Staircase(config)
             else -> throw IllegalArgumentException("The mechanism is not known. Update this library.")
         }.also { require(it.epsilon > 0 && it.epsilon <= MAX_EPSILON) { "epsilon is out of range." } }
     }
@@ -70,6 +74,32 @@ private class Dictionary(config: Any?) : Randomizer() {
         }
         val lies = permanent.next() < size / (odds + size - 1)
         return """{"values":[${if (lies) permanent.below(size) else position}]}"""
+    }
+}
+
+/** Each step favours so many of the nearest cells. The position after the last cell is outside. */
+private class Staircase(config: Any?) : Randomizer() {
+    private val grid = requireNotNull(Grid.of(config)) { "The staircase needs a grid." }
+    private val steps = config.field<List<*>>("steps").map { mapOf("step" to it).count("step", grid.size - 1) }
+
+    override val epsilon = config.field<Double>("epsilon")
+    override val lifetimeEpsilon = epsilon
+    override val identity = listOf<Any>("staircase", epsilon, steps.size) + steps
+
+    init {
+        require(steps.size in 1..MAX_STEPS) { "There must be from 1 to $MAX_STEPS steps." }
+    }
+
+    override fun report(value: String, permanent: Draws, cohort: Draws, fresh: Draws): String {
+        val ranks = steps.flatMap { 0 until it }
+        val width = ranks.size.toDouble() / steps.size
+        val lies = permanent.next() < (grid.size + width) / (grid.size + exp(epsilon) * width)
+        val position = when {
+            lies -> min((permanent.next() * (grid.size + width)).toInt(), grid.size)
+            value == OUTSIDE -> grid.size
+            else -> grid.byDistance(value.toInt())[ranks[permanent.below(ranks.size)]]
+        }
+        return """{"values":[$position]}"""
     }
 }
 

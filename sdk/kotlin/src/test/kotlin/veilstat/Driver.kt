@@ -24,12 +24,16 @@ private fun perform(command: Any?): String {
     if (text("command") == "randomize") {
         val randomizer = Randomizer.of(command.field<Any>("config"))
         val (secret, fresh) = listOf("secret", "fresh").map { text(it).unhex() }
-        val response = randomizer.randomize(text("collection"), text("value"), secret, fresh)
+        val grid = Grid.of(command.field<Any>("config"))
+        val response = randomizer.randomize(text("collection"), text("value"), secret, fresh, grid)
         return """{"tag":"${response.tag}","report":${response.report},"epsilon":${randomizer.epsilon}}"""
     }
     val device = Device(text("url"), File(text("state")), number("max_epsilon")) { number("now").toLong() }
     return try {
-        val outcome = device.report(text("collection"), text("value"), text("report_key"))
+        val outcome = when (val at = command.field<Any>("value")) {
+            is List<*> -> device.reportLocation(text("collection"), at[0] as Double, at[1] as Double, text("report_key"))
+            else -> device.report(text("collection"), text("value"), text("report_key"))
+        }
         """{"outcome":"${outcome.name.lowercase()}","spent":${device.epsilonSpent}}"""
     } catch (refusal: Refusal) {
         """{"outcome":"refused ${refusal.status}"}"""

@@ -1,0 +1,1 @@
+"""Maps of the locations that devices report to a collection."""
