@@ -16,7 +16,7 @@ from app.anonymize.schemas import Assessment, ClassRisk, ColumnLoss, Guarantee, 
 from app.anonymize.steps import Effect
 from app.errors import InvalidRequest
 from app.risk.classes import equivalence_classes
-from app.risk.coding import Coded, code_column, is_ordered
+from app.risk.coding import Coded, is_ordered
 from app.risk.diversity import value_counts
 from app.risk.individual import individual_risk
 from app.utility.comparison import Comparison, Original
@@ -42,7 +42,12 @@ def assess(
                 name: released[name] for name in recipe.changed(Effect.REPLACES) if name in shown
             }
             truth = cells.replace(draft.truth.select(shown), replaced)
-            linkage = link_records(truth, released.select(shown), units)
+            transitions = {
+                name: one
+                for name, one in draft.transitions.items()
+                if name in shown and name not in replaced
+            }
+            linkage = link_records(truth, released.select(shown), units, transitions)
             risk = linkage.rate
     guarantees = [*_step_guarantees(recipe, released, units)]
     if recipe.target and after and risk is not None:
@@ -110,7 +115,7 @@ def class_risk(
     disclosures = {}
     for name in sensitive:
         if name in present:
-            counts = value_counts(classes, code_column(table[name]))
+            counts = value_counts(classes, *cells.code_sensitive(table[name]))
             disclosures[name] = SensitiveRisk(
                 distinct_l=int(counts.distinct_l().min()),
                 entropy_l=counts.entropy_l().min(),

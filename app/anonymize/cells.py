@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from app.errors import InvalidRequest
-from app.risk.coding import Coded, Flags, Floats, Integers, code_columns, combine
+from app.risk.coding import Coded, Flags, Floats, Integers, code_columns, code_values, combine
 
 SUPPRESSED = "*"
 
@@ -101,6 +101,12 @@ def groups_of(table: pa.Table, names: list[str]) -> Coded:
     if not names:
         return Coded(np.zeros(table.num_rows, dtype=np.int32), 1)
     return combine(code_columns(table, names))
+
+
+def code_sensitive(column: ArrowColumn) -> tuple[Coded, Flags]:
+    """The codes, and for each whether it is an empty or suppressed cell."""
+    coded, values = code_values(column)
+    return coded, np.array(pc.is_in(as_text(values).fill_null(""), pa.array(["", SUPPRESSED])))
 
 
 def run_starts(ordered: Integers) -> Integers:

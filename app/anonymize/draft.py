@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from app.anonymize.cells import ArrowColumn, replace
+from app.anonymize.methods.randomization import Transitions
 from app.errors import InvalidRequest
 from app.risk.coding import Coded, Flags, Floats, Integers, code_column
 from app.utility.labels import Hierarchy
@@ -45,6 +46,8 @@ class Draft:
         """For generalised columns, the loss of each cell."""
         self.hierarchies: dict[str, Hierarchy] = {}
         """The labels that do not say by themselves which values they cover."""
+        self.transitions: dict[str, Transitions] = {}
+        """For randomised columns, the chances that an intruder is taken to know."""
         self.added: list[str] = []
         self.written: list[str] = []
         """The columns that were changed or added."""
@@ -69,6 +72,7 @@ class Draft:
                 "Rename it, or if it holds the weights, name it as the weight."
             )
         self.table = self.table.append_column(name, column)
+        self.truth = self.truth.append_column(name, column)
         self.added.append(name)
         self.written.append(name)
 
@@ -81,3 +85,4 @@ class Draft:
         positions = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
         self.table, self.truth = self.table.take(positions), self.truth.take(positions)
         self.label_losses = {name: loss[rows] for name, loss in self.label_losses.items()}
+        self.transitions = {name: one.take(positions) for name, one in self.transitions.items()}

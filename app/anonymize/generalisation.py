@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from app.anonymize import steps
-from app.anonymize.cells import replace
+from app.anonymize.cells import code_sensitive, replace
 from app.anonymize.draft import Draft
 from app.anonymize.hierarchies import Hierarchy
 from app.anonymize.kanonymity.criteria import Criteria, Sensitive
@@ -77,7 +77,7 @@ def _criteria(draft: Draft, step: steps.ReachK) -> Criteria:
         step.k,
         np.ones(draft.table.num_rows, dtype=np.int64),
         draft.units,
-        [Sensitive(code_column(column), is_ordered(column)) for column in columns],
+        [Sensitive(*code_sensitive(column), is_ordered(column)) for column in columns],
         step.l,
         step.l_kind,
         step.t,
@@ -88,14 +88,15 @@ def _criteria(draft: Draft, step: steps.ReachK) -> Criteria:
         if not altered(criteria, sensitive=[sensitive]).passes(everybody).all():
             raise InvalidRequest(
                 f"Even the whole table has less {step.l_kind} diversity in {name!r} than "
-                f"l = {step.l:g}. Choose a smaller l."
+                f"l = {step.l:g}. Empty and suppressed cells do not count, and each person counts "
+                "under one value. Choose a smaller l."
             )
     return criteria
 
 
 def _tree(draft: Draft, name: str, hierarchy: Hierarchy) -> Tree:
     leaves = hierarchy.leaves
-    if name not in draft.label_losses:
+    if name not in draft.label_losses or name in draft.added:
         return hierarchy.tree(np.ones(leaves.size, dtype=np.int64), leaves.size)
     originals = code_column(draft.source.table[name]).take(draft.origins)
     return hierarchy.tree(count_people(leaves, originals), originals.size)
@@ -117,6 +118,7 @@ def _relabel(
     labels = hierarchy.labels(levels)
     draft.set({name: labels})
     draft.truth = replace(draft.truth, {name: labels})
+    draft.transitions.pop(name, None)
     if len(hierarchy.levels) > 2 and hierarchy.leaves.size <= _MOST_LISTED_VALUES:
         rows = zip(*map(pa.Array.to_pylist, hierarchy.levels[:-1]), strict=True)
         draft.hierarchies.setdefault(name, list(rows))

@@ -194,12 +194,19 @@ def _periods(values: pa.Array, wanted: list[specs.Period] | None) -> list[pa.Arr
 
 
 def _prefixes(codes: pa.Array, lengths: list[int] | None) -> list[pa.Array]:
-    longest = pc.max(pc.utf8_length(codes)).as_py() or 0
-    lengths = lengths or list(range(1, min(longest, _MOST_WIDTHS + 1)))
-    return [
-        pc.utf8_rpad(pc.utf8_slice_codeunits(codes, 0, length), longest, SUPPRESSED)
-        for length in sorted(lengths, reverse=True)
-    ]
+    """A short code loses characters too: padding alone would leave it readable."""
+    sizes = np.array(pc.utf8_length(codes).fill_null(0))
+    longest = int(sizes.max(initial=0))
+    levels, kept = [], sizes
+    for length in sorted(lengths or range(1, min(longest, _MOST_WIDTHS + 1)), reverse=True):
+        most = np.where(sizes < length, sizes - 1, length) if lengths else kept - 1
+        kept = np.minimum(kept, most).clip(0, length)
+        labels = pa.repeat(SUPPRESSED, len(codes))
+        for size in np.unique(kept[kept > 0]).tolist():
+            prefixes = pc.utf8_rpad(pc.utf8_slice_codeunits(codes, 0, size), longest, SUPPRESSED)
+            labels = pc.if_else(kept == size, prefixes, labels)
+        levels.append(labels)
+    return levels
 
 
 def _pools(texts: pa.Array, counts: Integers) -> list[pa.Array]:

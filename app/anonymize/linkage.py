@@ -2,11 +2,12 @@
 
 The intruder knows a person's true quasi-identifiers and that the person is in the file, and picks
 the nearest released record, or one of several equally near. No one distance suits every method, so
-three are tried and the most successful counts.
+several are tried and the most successful counts. One uses the matrices of randomised columns, under
+which the likeliest record need not be a near one.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from app.anonymize.cells import as_floats, run_starts, standardise
+from app.anonymize.methods.randomization import Transitions
 from app.anonymize.schemas import Linkage
 from app.risk.coding import Coded, Floats, Integers, code_column, combine, is_ordered
 
@@ -32,8 +34,8 @@ class _Space:
     """True rows first, and then released rows."""
 
     points: Floats
-    categories: Sequence[tuple[Integers, float]]
-    """Codes, with what a mismatch adds to the squared distance."""
+    categories: Sequence[tuple[Integers, float | Floats]]
+    """Codes, with what a mismatch adds to the squared distance, or what each pair of codes does."""
 
 
 @dataclass(frozen=True)
@@ -65,16 +67,23 @@ class _File:
         return cls(len(records.codes) + first[order], copies[order].astype(np.float64), own)
 
 
-def link_records(truth: pa.Table, released: pa.Table, units: Coded | None = None) -> Linkage:
+def link_records(
+    truth: pa.Table,
+    released: pa.Table,
+    units: Coded | None = None,
+    transitions: Mapping[str, Transitions] | None = None,
+) -> Linkage:
     """Row i of `released` came from row i of `truth`; they have the same columns."""
     rows = truth.num_rows
     both = pa.concat_tables([truth, released], promote_options="permissive")
     coded = [code_column(column) for column in both.columns]
     ordered = [at for at, column in enumerate(both.columns) if is_ordered(column)]
-    nominal = [one.codes for at, one in enumerate(coded) if at not in ordered]
-    nominal += [
-        coded[at].is_missing().astype(np.int8) for at in ordered if coded[at].missing is not None
-    ]
+    categorical = {
+        at: one.is_missing().astype(np.int8) if at in ordered else one.codes
+        for at, one in enumerate(coded)
+        if at not in ordered or one.missing is not None
+    }
+    nominal = list(categorical.values())
     values, ranks = np.zeros((2, len(ordered), 2 * rows)).transpose(0, 2, 1)
     for position, at in enumerate(ordered):
         values[:, position] = as_floats(both.column(at)).clip(-1e100, 1e100)
@@ -85,8 +94,18 @@ def link_records(truth: pa.Table, released: pa.Table, units: Coded | None = None
     spaces = [_Space(values, [(codes, _MISMATCH) for codes in nominal]), _informed(values, nominal)]
     if ordered:
         spaces.append(_informed(ranks, nominal))
+    shown = [one.take(np.arange(rows, 2 * rows)) for one in coded]
+    if transitions:
+        plain = [at for at, name in enumerate(both.column_names) if name not in transitions]
+        others = _informed(
+            values[:, np.isin(ordered, plain)],
+            [codes for at, codes in categorical.items() if at in plain],
+        )
+        randomised = map(_likelihoods, transitions.values())
+        spaces.append(_Space(others.points, [*others.categories, *randomised]))
+        shown += [Coded(one.after, one.matrix.shape[1]) for one in transitions.values()]
 
-    distinct = combine([one.take(np.arange(rows, 2 * rows)) for one in coded])
+    distinct = combine(shown)
     tried = min(rows, int(np.clip(_COMPARISONS // distinct.size, _FEWEST_TRIED, _MOST_TRIED)))
     if units is not None:  # A target is compared with all of that person's rows.
         tried = min(tried, max(_MOST_OWN_ROWS * rows // int(np.square(units.counts()).sum()), 1))
@@ -115,6 +134,22 @@ def _informed(points: Floats, nominal: Sequence[Integers]) -> _Space:
     return _Space(points / np.sqrt(np.maximum(2 * error, 1 / _MOST_WEIGHT)), categories)
 
 
+def _likelihoods(column: Transitions) -> tuple[Integers, Floats]:
+    """Minus the log of how much likelier an outcome is for one category than for a stranger."""
+    usual = np.bincount(column.before, minlength=len(column.matrix)) @ column.matrix
+    ratios = column.matrix * len(column.before) / np.where(usual > 0, usual, 1)
+    with np.errstate(divide="ignore"):
+        costs = np.minimum(-np.log(ratios), _MOST_WEIGHT)
+    return np.concatenate([column.before, column.after]), costs
+
+
+def _apart(known: Integers, offered: Integers, cost: float | Floats) -> Floats:
+    added: Floats = (
+        cost[known, offered] if isinstance(cost, np.ndarray) else cost * (known != offered)
+    )
+    return added
+
+
 def _success(space: _Space, targets: Integers, file: _File) -> float:
     """The mean chance that the nearest record is the target's."""
     known = np.column_stack([space.points[targets], np.ones(len(targets))])
@@ -128,7 +163,7 @@ def _success(space: _Space, targets: Integers, file: _File) -> float:
     whose, records = file.own
     own = np.einsum("ij,ij->i", known[whose], offers[records])
     for theirs, offered, cost in categories:
-        own += cost * (theirs[whose] != offered[records])
+        own += _apart(theirs[whose], offered[records], cost)
     nearest = np.minimum.reduceat(own, run_starts(whose))
     rounding = 1e-12 * (np.square(known).sum(axis=1) + np.abs(nearest))
     right = np.bincount(whose, own <= (nearest + rounding)[whose])
@@ -138,7 +173,7 @@ def _success(space: _Space, targets: Integers, file: _File) -> float:
         batch = slice(start, start := start + _CELLS_PER_BATCH // len(seekers) + 1)
         found = known[seekers] @ offers[batch].T
         for theirs, offered, cost in categories:
-            found += cost * (theirs[seekers, None] != offered[batch])
+            found += _apart(theirs[seekers, None], offered[batch], cost)
         gap = found.min(axis=1) - nearest[seekers]
         tied = np.abs(gap) <= rounding[seekers]
         limits = (nearest + rounding)[seekers[tied], None]

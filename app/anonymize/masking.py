@@ -2,7 +2,8 @@
 
 import hmac
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import assert_never
 
 import numpy as np
@@ -30,7 +31,7 @@ from app.risk.coding import (
     sum_by,
 )
 
-TRANSITIONS_FILE = "transitions.csv"
+TRANSITIONS_FILE = "private-transitions.csv"
 
 
 def mask(source: Source, recipe: Recipe, on_step: Callable[[int], None] = lambda _: None) -> Draft:
@@ -45,6 +46,8 @@ def mask(source: Source, recipe: Recipe, on_step: Callable[[int], None] = lambda
         except InvalidRequest as error:
             detail = f"Step {position + 1} ({step.method}): {error.detail}"
             raise InvalidRequest(detail, field=f"steps.{position}") from None
+    if recipe.promises_k() or (recipe.target and recipe.target.k):
+        _level_weights(draft, recipe)
     for name in recipe.households():
         if name not in (*recipe.keep, *recipe.changed(*steps.Effect)):
             households = code_column(draft.table[name])
@@ -97,9 +100,19 @@ def _stand_in(
     if isinstance(step, steps.Pseudonymize):
         return replacement.pseudonyms(column, key)
     cipher = replacement.FormatCipher(key, step.alphabet, step.tweak)
-    return replacement.map_values(
-        column, cipher.encrypt if step.method == "encrypt" else cipher.decrypt
-    )
+    with _naming(name):
+        return replacement.map_values(
+            column, cipher.encrypt if step.method == "encrypt" else cipher.decrypt
+        )
+
+
+@contextmanager
+def _naming(column: str) -> Iterator[None]:
+    """An error stays in the job's record, so it names the column and never the cell."""
+    try:
+        yield
+    except InvalidRequest as error:
+        raise InvalidRequest(f"Column {column!r}: {error.detail}") from None
 
 
 def _coarsened(draft: Draft, step: steps.Round | steps.TopBottomCode, name: str) -> pa.Array:
@@ -107,14 +120,31 @@ def _coarsened(draft: Draft, step: steps.Round | steps.TopBottomCode, name: str)
     if isinstance(step, steps.Round):
         coarse = numeric.round_to(values, step.base)
     else:
-        bottom = -np.inf if step.bottom is None else step.bottom
-        top = np.inf if step.top is None else step.top
-        if step.bottom_share:
-            bottom = min(top, numeric.tail_threshold(values, step.bottom_share, upper=False))
-        if step.top_share:
-            top = max(bottom, numeric.tail_threshold(values, step.top_share, upper=True))
-        coarse = numeric.code_tails(values, bottom, top, by_mean=step.replacement == "mean")
+        with _naming(name):
+            coarse = _tails_coded(draft, step, name, values)
     return cells.number_column(coarse, whole=bool((np.nan_to_num(coarse) % 1 == 0).all()))
+
+
+def _tails_coded(draft: Draft, step: steps.TopBottomCode, name: str, values: Floats) -> Floats:
+    units = draft.units
+    people = units.codes if units else np.arange(len(values))
+    bottom = -np.inf if step.bottom is None else step.bottom
+    top = np.inf if step.top is None else step.top
+    if step.bottom_share:
+        bottom = min(top, -numeric.top_threshold(-values, people, step.bottom_share))
+    if step.top_share:
+        top = max(bottom, numeric.top_threshold(values, people, step.top_share))
+    coded = values.clip(bottom, top)
+    tails = {"bottom": values < bottom, "top": values > top} if step.replacement == "mean" else {}
+    for side, tail in tails.items():
+        if numeric.can_average(values, people, tail):
+            coded[tail] = values[tail].mean()
+        elif tail.any():
+            draft.notes.append(
+                f"The {side} of {name!r} became the threshold, which changes the total: a mean "
+                f"needs finite values of at least {numeric.FEWEST_IN_MEAN} people."
+            )
+    return coded
 
 
 def _microaggregate(draft: Draft, step: steps.Microaggregate) -> None:
@@ -159,7 +189,13 @@ def _randomised(draft: Draft, step: steps.Pram | steps.RandomizedResponse, name:
         "chance": matrix[true, released],
     }
     draft.attach(TRANSITIONS_FILE, pa.table({"column": pa.repeat(name, len(true)), **chances}))
-    return values.take(randomization.transition(coded.codes, matrix, draft.rng))
+    outcomes = randomization.transition(coded.codes, matrix, draft.rng)
+    made, earlier = (
+        randomization.Transitions(matrix, coded.codes, outcomes),
+        draft.transitions.get(name),
+    )
+    draft.transitions[name] = earlier.then(made) if earlier else made
+    return values.take(outcomes)
 
 
 def _given_matrix(name: str, values: list[str], given: Mapping[str, Mapping[str, float]]) -> Floats:
@@ -192,15 +228,31 @@ def _households(table: pa.Table, name: str | None) -> Coded:
 
 
 def _sample(draft: Draft, step: steps.Sample, weight: str) -> None:
-    if weight not in draft.table.column_names:
-        draft.add(weight, pa.array(np.ones(draft.table.num_rows)))
+    if weight in draft.table.column_names:
+        draft.set({weight: pa.array(cells.weights(draft.table, weight) / step.fraction)})
+    else:
+        draft.add(weight, pa.array(np.full(draft.table.num_rows, 1 / step.fraction)))
     households = _households(draft.table, step.household)
     strata = cells.groups_of(draft.table, step.within).take(households.representatives())
-    drawn, factors = sample(strata, step.fraction, draft.rng)
+    drawn = sample(strata, step.fraction, draft.rng)
     if not drawn.any():
         raise InvalidRequest("The sample is empty. Choose a larger fraction.")
-    draft.set({weight: pa.array(cells.weights(draft.table, weight) * factors[households.codes])})
     draft.take(drawn[households.codes])
+
+
+def _level_weights(draft: Draft, recipe: Recipe) -> None:
+    """Design weights differ by stratum, and would split the classes that k was promised for."""
+    weight, keys = recipe.released_weight(), recipe.key_columns()
+    if weight is None or weight not in recipe.released() or weight in (*recipe.keep, *keys):
+        return
+    classes = cells.groups_of(draft.table, [name for name in keys if name in recipe.released()])
+    weights = cells.weights(draft.table, weight)
+    if count_people(classes, code_column(draft.table[weight])).max() > 1:
+        means = sum_by(classes.codes, weights, classes.size) / classes.counts()
+        draft.set({weight: pa.array(means[classes.codes])})
+        draft.notes.append(
+            f"Each weight in {weight!r} is the mean of its class, so that it singles nobody out."
+        )
 
 
 def _shuffle(draft: Draft, step: steps.Shuffle) -> None:

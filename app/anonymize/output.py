@@ -20,7 +20,7 @@ LINKS_FILE = "private-links.csv"
 
 
 def released_columns(recipe: Recipe, draft: Draft) -> list[str]:
-    wanted = {*recipe.released(), *draft.added}
+    wanted = {*recipe.released(), *draft.added} - recipe.removed()
     return [name for name in draft.table.column_names if name in wanted]
 
 

@@ -70,12 +70,17 @@ class Recipe(RecipeOptions):
         steps = [step for step in self.steps if step.effect in effects]
         return [*dict.fromkeys(name for step in steps for name in step.changed())]
 
+    def removed(self) -> set[str]:
+        return {name for s in self.steps if isinstance(s, methods.Remove) for name in s.columns}
+
+    def promises_k(self) -> bool:
+        return any(isinstance(s, methods.ReachK | methods.Microaggregate) for s in self.steps)
+
     def released(self) -> set[str]:
-        removed = {name for s in self.steps if isinstance(s, methods.Remove) for name in s.columns}
         named = {name for step in self.steps for name in _named(step)}
         if self.weight and any(isinstance(step, methods.Sample) for step in self.steps):
             named.add(self.weight)
-        return {*self.keep, *named} - removed
+        return {*self.keep, *named} - self.removed()
 
     def key_columns(self) -> list[str]:
         """The quasi-identifiers."""
@@ -89,8 +94,7 @@ class Recipe(RecipeOptions):
                 grouped += [*step.columns, *step.within]
             elif isinstance(step, methods.SwapRecords):
                 others += step.quasi_identifiers
-        promises_k = any(isinstance(s, methods.ReachK | methods.Microaggregate) for s in self.steps)
-        return [*dict.fromkeys(grouped if promises_k else others)]
+        return [*dict.fromkeys(grouped if self.promises_k() else others)]
 
     def secrets(self) -> list[str]:
         """The sensitive columns."""
@@ -109,6 +113,10 @@ class Recipe(RecipeOptions):
                 return step.weight or self.weight or NEW_WEIGHT
         return self.weight
 
+    def _adds_weight(self) -> bool:
+        given = [step.weight for step in self.steps if isinstance(step, methods.Sample)]
+        return self.weight is None and given[0] is None
+
     def key_uses(self) -> Iterator[tuple[str, bool]]:
         """The name of each key that is needed, and whether it must exist already."""
         for step in self.steps:
@@ -119,23 +127,29 @@ class Recipe(RecipeOptions):
                 yield step.key, step.method in ("decrypt", "unshuffle")
 
     def named_columns(self) -> Iterator[tuple[str, str]]:
-        """Each column that is read, after the field that names it."""
+        """Each column that is read from the dataset, after the field that names it."""
+        added: set[str] = set()
         for position, step in enumerate(self.steps):
-            yield from ((f"steps.{position}", name) for name in _named(step))
-            if step.method == "unshuffle":
-                yield f"steps.{position}", SHUFFLE_ID
+            names = [*_named(step), *([SHUFFLE_ID] if step.method == "unshuffle" else [])]
+            yield from ((f"steps.{position}", name) for name in names if name not in added)
+            if isinstance(step, methods.Sample) and self._adds_weight():
+                added.add(NEW_WEIGHT)
+            elif isinstance(step, methods.Shuffle) and step.method == "shuffle" and step.key:
+                added.add(SHUFFLE_ID)
         for field in ("keep", "quasi_identifiers", "sensitive"):
-            yield from ((field, name) for name in getattr(self, field) or ())
+            yield from ((field, name) for name in getattr(self, field) or () if name not in added)
         if self.weight is not None:
             yield "weight", self.weight
 
     def check(self, columns: Sequence[Column]) -> None:
         """Refuse what can be seen to be wrong without reading the rows."""
-        for field, name in self.named_columns():
-            find_column(columns, name, field=field)
+        types = {
+            name: find_column(columns, name, field=field).type
+            for field, name in self.named_columns()
+        }
         for position, step in enumerate(self.steps):
             for name in step.changed() if step.needs_numbers else ():
-                if not (kind := find_column(columns, name).type).is_numeric:
+                if (kind := types.get(name)) and not kind.is_numeric:
                     raise InvalidRequest(
                         f"{step.method} needs numbers, but {name!r} is of type {kind}. "
                         "Use generalize, suppress or pram for it.",

@@ -11,7 +11,7 @@ from app.anonymize.assessment import assess, compare, prepare_original
 from app.anonymize.draft import Draft, Source
 from app.anonymize.masking import mask
 from app.anonymize.output import released_columns, write_release
-from app.anonymize.recipe import TOKENS_FILE, Recipe
+from app.anonymize.recipe import Recipe
 from app.anonymize.schemas import AnonymizeResult, Assessment, Guarantee
 from app.errors import InvalidRequest
 from app.reports.formats import count, number
@@ -103,5 +103,5 @@ def _warnings(recipe: Recipe, draft: Draft, found: Assessment) -> Iterator[str]:
         for name, sensitive in classes.sensitive.items():
             if sensitive.distinct_l == 1:
                 yield f"In some class all have the same {name!r}, which gives it away. State an l."
-    if TOKENS_FILE in draft.side_tables or isinstance(recipe.steps[-1], steps.Decompose):
+    if draft.side_tables or isinstance(recipe.steps[-1], steps.Decompose):
         yield "The files named private-* undo the protection. Keep them apart from the others."

@@ -13,7 +13,7 @@ from app.utility.schemas import Utility, UtilityScore
 
 class SensitiveRisk(ResponseBody):
     distinct_l: int
-    """The fewest different values in any class."""
+    """The fewest different values in any class. Empty and suppressed cells do not count."""
     entropy_l: float
     """The least exp(entropy) of any class."""
     t: float

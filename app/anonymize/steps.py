@@ -129,11 +129,11 @@ class TopBottomCode(ColumnStep):
     bottom: float | None = None
     """Smaller values are replaced."""
     top_share: float | None = Field(None, gt=0, lt=0.5)
-    """In place of `top`: this share of the values is replaced."""
+    """In place of `top`: this share of the values is replaced, and at least one person's."""
     bottom_share: float | None = Field(None, gt=0, lt=0.5)
     """In place of `bottom`."""
     replacement: Literal["threshold", "mean"] = "threshold"
-    """The mean of the replaced values keeps the column's total."""
+    """The mean keeps the column's total. A tail of fewer than three people gets the threshold."""
     effect, needs_numbers = Effect.COARSENS, True
 
     @model_validator(mode="after")
@@ -237,7 +237,7 @@ class AddNoise(ColumnStep):
 
 
 class Pram(ColumnStep):
-    """Change categories at random. `transitions.csv` gives the chances."""
+    """Change categories at random. `private-transitions.csv` gives the chances."""
 
     method: Literal["pram"]
     retention: Chance = 0.8

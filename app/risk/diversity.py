@@ -6,38 +6,40 @@ from functools import cached_property
 import numpy as np
 
 from app.risk.classes import EquivalenceClasses, count_people
-from app.risk.coding import Coded, Floats, Integers, combine, sum_by
+from app.risk.coding import Coded, Flags, Floats, Integers, combine, sum_by
 
 
 @dataclass(frozen=True)
 class ValueCounts:
     """The occupied cells of the table of classes by values, sorted by class and then value.
 
-    Every measure has one entry for each class. A class is never more diverse than it has people,
-    however many values one of them has.
+    Every measure has one entry for each class.
     """
 
     classes: Integers
     values: Integers
     counts: Integers
-    people: Integers
+    """The people who have the value, on which t is measured."""
+    attributed: Integers
+    """The people who count towards l under the value: see `attribute_people`."""
+    class_count: int
 
     def distinct_l(self) -> Integers:
-        return np.minimum(np.bincount(self.classes, minlength=len(self.people)), self.people)
+        return np.bincount(self.classes[self.attributed > 0], minlength=self.class_count).clip(1)
 
     def entropy_l(self) -> Floats:
         """exp(entropy), rounded so that l equally frequent values give exactly l."""
-        entropy = -self._per_class(self._shares * np.log(self._shares))
-        return np.minimum(np.exp(entropy).round(12), self.people)
+        shares = self.attributed / self._per_class(self.attributed).clip(1)[self.classes]
+        entropy = -self._per_class(shares * np.log(np.where(shares > 0, shares, 1)))
+        return np.exp(entropy).round(12)
 
     def recursive_c(self, diversity: int) -> Floats:
         """A class is recursive (c, l)-diverse for every c above this; infinite if for none."""
-        counts = self.counts[np.lexsort((-self.counts, self.classes))]
+        counts = self.attributed[np.lexsort((-self.attributed, self.classes))]
         rank = np.arange(len(counts)) - self._starts[self.classes]
         tail = self._per_class(counts * (rank >= diversity - 1))
-        diverse = self.distinct_l() >= diversity
         ratio = np.full(len(tail), np.inf)
-        np.divide(counts[self._starts], tail, out=ratio, where=diverse)
+        np.divide(counts[self._starts], tail, out=ratio, where=tail > 0)
         return ratio
 
     def t(self, *, ordered: bool) -> Floats:
@@ -66,7 +68,7 @@ class ValueCounts:
         return scaled
 
     def _per_class(self, amounts: Floats | Integers) -> Floats:
-        return sum_by(self.classes, amounts, len(self.people))
+        return sum_by(self.classes, amounts, self.class_count)
 
     @cached_property
     def _totals(self) -> Floats:
@@ -81,9 +83,34 @@ class ValueCounts:
         return np.flatnonzero(np.diff(self.classes, prepend=-1))
 
 
-def value_counts(classes: EquivalenceClasses, sensitive: Coded) -> ValueCounts:
-    """Count each class's people by value. Missing is one more value, and the last in order."""
+def value_counts(
+    classes: EquivalenceClasses, sensitive: Coded, blank: Flags | None = None
+) -> ValueCounts:
+    """Count each class's people by value. Missing is one more value, and the last in order.
+
+    `blank` flags the values that add nothing to l.
+    """
     cells = combine([classes.of_row, sensitive])
     rows = cells.representatives()
-    counts = count_people(cells, classes.units)
-    return ValueCounts(classes.of_row.codes[rows], sensitive.codes[rows], counts, classes.sizes)
+    counts, values = count_people(cells, classes.units), sensitive.codes[rows]
+    counted = counts if blank is None else counts * ~blank[values]
+    attributed = attribute_people(cells, counted, classes.of_row, classes.units)
+    return ValueCounts(classes.of_row.codes[rows], values, counts, attributed, len(classes.sizes))
+
+
+def attribute_people(
+    cells: Coded, counts: Integers, classes: Coded, units: Coded | None
+) -> Integers:
+    """The people of each cell, when each counts only under the most widely shared of their values.
+
+    That is the value which an intruder would guess, and a person's other values do not hide it.
+    So l is 1 wherever everybody has one value in common. Cells with a count of 0 get nobody.
+    """
+    if units is None:
+        return counts
+    members = combine([classes, units])
+    # Ties go to the later cell, so that people with the same values agree.
+    preference = counts.astype(np.int64) * cells.size + np.arange(cells.size)
+    best = np.zeros(members.size, dtype=np.int64)
+    np.maximum.at(best, members.codes, preference[cells.codes])
+    return np.bincount(best[best >= cells.size] % cells.size, minlength=cells.size)

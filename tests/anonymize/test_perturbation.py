@@ -27,13 +27,14 @@ def test_rounding_takes_halves_away_from_zero(run):
     ("options", "coded"),
     [
         ({"top": 10, "bottom": 2}, ["2", "5", "10", "10", ""]),
-        ({"top": 10, "replacement": "mean"}, ["1", "5", "30", "30", ""]),
+        ({"top": 10, "replacement": "mean"}, ["1", "5", "10", "10", ""]),
+        ({"top": 4, "replacement": "mean"}, ["1", "22", "22", "22", ""]),
         ({"top_share": 0.25, "bottom_share": 0.25}, ["5", "5", "20", "20", ""]),
     ],
 )
 def test_top_and_bottom_coding(run, options, coded):
     assert (
-        run({"a": [1, 5, 20, 40, None]}, step("top_bottom_code", "a", **options)).column("a")
+        run({"a": [1, 5, 20, 41, None]}, step("top_bottom_code", "a", **options)).column("a")
         == coded
     )
 
@@ -150,7 +151,9 @@ def test_randomized_response_has_the_odds_of_its_epsilon(run):
     done = run(SKEWED, step("randomized_response", "x", epsilon=1))
     answers = Counter(done.column("x")[:16_000])
     assert math.log(answers["a"] / answers["b"]) == pytest.approx(1, abs=0.13)
-    assert float(done.file("transitions.csv")[0]["chance"]) == pytest.approx(math.e / (math.e + 2))
+    assert float(done.file("private-transitions.csv")[0]["chance"]) == pytest.approx(
+        math.e / (math.e + 2)
+    )
 
 
 def test_pram_follows_a_given_matrix_and_checks_it(run):

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.risk.classes import count_people
 from app.risk.coding import Coded, Flags, Integers, combine, sum_by
-from app.risk.diversity import ValueCounts
+from app.risk.diversity import ValueCounts, attribute_people
 
 ROUNDING = 1e-12
 
@@ -16,6 +16,8 @@ ROUNDING = 1e-12
 @dataclass(frozen=True)
 class Sensitive:
     values: Coded
+    blank: Flags
+    """For each value, whether it is empty or suppressed, and so adds nothing to l."""
     ordered: bool
     totals: Integers | None = None
     """People by value in the whole table, where the records are only a part of it."""
@@ -57,10 +59,9 @@ class Criteria:
 
     def passes(self, classes: Coded) -> Flags:
         """A flag for each class, none of which may be empty."""
-        people = self._people(classes)
-        passed = people >= self.k
+        passed = self.large_enough(classes)
         for one in self.sensitive if passed.any() else ():
-            counts = self._value_counts(classes, people, one)
+            counts = self._value_counts(classes, one)
             if self.diversity is not None:
                 entropy = self.diversity_kind == "entropy"
                 diversity = counts.entropy_l() if entropy else counts.distinct_l()
@@ -74,15 +75,18 @@ class Criteria:
             return count_people(groups, self.units)
         return sum_by(groups.codes, self.weights, groups.size).astype(np.int64)
 
-    def _value_counts(self, classes: Coded, people: Integers, sensitive: Sensitive) -> ValueCounts:
+    def _value_counts(self, classes: Coded, sensitive: Sensitive) -> ValueCounts:
         cells = combine([classes, sensitive.values])
         records, counts = cells.representatives(), self._people(cells)
         owners, values = classes.codes[records], sensitive.values.codes[records]
+        attributed, size = counts * ~sensitive.blank[values], classes.size
+        if self.diversity is not None:
+            attributed = attribute_people(cells, attributed, classes, self.units)
         if sensitive.totals is not None and self.closeness is not None:
             # The rest of the table joins as one more class, so that the totals are the whole's.
             rest = sensitive.totals - sum_by(values, counts, sensitive.values.size).astype(np.int64)
             if len(others := np.flatnonzero(rest > 0)):
                 owners = np.append(owners, np.full(len(others), classes.size))
                 values, counts = np.append(values, others), np.append(counts, rest[others])
-                people = np.append(people, rest[others].sum())
-        return ValueCounts(owners, values, counts, people)
+                attributed, size = np.append(attributed, rest[others]), size + 1
+        return ValueCounts(owners, values, counts, attributed, size)

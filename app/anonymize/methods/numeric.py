@@ -5,7 +5,11 @@ from decimal import Decimal
 import numpy as np
 
 from app.anonymize.cells import moments, standardise
-from app.risk.coding import Floats
+from app.errors import InvalidRequest
+from app.risk.coding import Flags, Floats, Integers
+
+# Of two people, each could work out the other's value from their mean.
+FEWEST_IN_MEAN = 3
 
 
 def round_to(values: Floats, base: float) -> Floats:
@@ -16,22 +20,23 @@ def round_to(values: Floats, base: float) -> Floats:
     return rounded
 
 
-def code_tails(values: Floats, bottom: float, top: float, *, by_mean: bool) -> Floats:
-    """Values beyond a threshold become the threshold, or the mean of their tail."""
-    coded = values.clip(bottom, top)
-    for tail in (values < bottom, values > top) if by_mean else ():
-        if tail.any() and np.isfinite(values[tail]).all():
-            coded[tail] = values[tail].mean()
-    return coded
+def can_average(values: Floats, people: Integers, tail: Flags) -> bool:
+    """Whether the tail has a mean that is not somebody's own value."""
+    return len(np.unique(people[tail])) >= FEWEST_IN_MEAN and bool(np.isfinite(values[tail]).all())
 
 
-def tail_threshold(values: Floats, share: float, *, upper: bool) -> float:
-    """The value beyond which at most `share` of the values lie."""
-    ordered = np.sort(values[np.isfinite(values)])
-    if not len(ordered):
-        return np.inf if upper else -np.inf
-    beyond = int(share * len(ordered) + 1e-9)
-    return float(ordered[-1 - beyond] if upper else ordered[beyond])
+def top_threshold(values: Floats, people: Integers, share: float) -> float:
+    """The value above which `share` of the values lie, or a lower one if only one person has it."""
+    present = np.isfinite(values)
+    values, people = values[present], people[present]
+    if not len(values):
+        return np.inf
+    others = values[people != people[values.argmax()]]
+    if not len(others):
+        raise InvalidRequest(
+            "Only one person has a value, so a share cannot hide it. Give top or bottom instead."
+        )
+    return float(min(np.sort(values)[-1 - int(share * len(values) + 1e-9)], others.max()))
 
 
 def add_noise(

@@ -4,12 +4,33 @@
 """
 
 import math
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from app.risk.coding import Floats, Integers, sort_keys
+from app.risk.coding import Flags, Floats, Integers, sort_keys
 
 MAX_CATEGORIES = 1000
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """How a column was randomised: the matrix, and each row's category before and after."""
+
+    matrix: Floats
+    before: Integers
+    after: Integers
+
+    def take(self, rows: Integers | Flags) -> Self:
+        return type(self)(self.matrix, self.before[rows], self.after[rows])
+
+    def then(self, later: Self) -> Self:
+        """Both in turn, on the same rows. Other steps may have recoded the column in between."""
+        between = np.zeros((self.matrix.shape[1], len(later.matrix)))
+        np.add.at(between, (self.after, later.before), 1)
+        between /= between.sum(axis=1, keepdims=True).clip(1)
+        return type(self)(self.matrix @ between @ later.matrix, self.before, later.after)
 
 
 def retention_matrix(size: int, retention: float) -> Floats:

@@ -83,7 +83,7 @@ class FormatCipher:
     def _apply(self, text: str, on_text: Callable[..., str], on_number: Callable[..., int]) -> str:
         if any(letter.isalnum() and letter not in self._alphabet_of for letter in text):
             raise InvalidRequest(
-                f"{text!r} has letters or digits outside the alphabet, which would stay readable. "
+                "A value has letters or digits outside the alphabet, which would stay readable. "
                 "Give an alphabet that has them all, or use tokenize."
             )
         secret = [letter for letter in text if letter in self._alphabet_of]
@@ -95,7 +95,7 @@ class FormatCipher:
                 changed = iter(self._as_one_number(secret, alphabets, on_number))
         except DomainError:
             raise InvalidRequest(
-                f"{text!r} is too short to encrypt safely: FF1 needs a million possible values, "
+                "A value is too short to encrypt safely: FF1 needs a million possible values, "
                 "such as six digits. Use tokenize or pseudonymize."
             ) from None
         return "".join(next(changed) if letter in self._alphabet_of else letter for letter in text)

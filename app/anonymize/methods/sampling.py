@@ -3,20 +3,19 @@
 import numpy as np
 
 from app.anonymize.methods.permutations import grouped_at_random
-from app.risk.coding import Coded, Flags, Floats
+from app.risk.coding import Coded, Flags
 
 
-def sample(strata: Coded, fraction: float, rng: np.random.Generator) -> tuple[Flags, Floats]:
-    """Which members are drawn, and the factor by which each one's weight must grow.
+def sample(strata: Coded, fraction: float, rng: np.random.Generator) -> Flags:
+    """Which members are drawn.
 
-    A stratum's sample size is rounded at random. One that expects less than one member gives one or
-    none, since always giving one would release for certain the people who are alone in theirs.
+    A stratum's sample size is rounded at random, so every member's chance is exactly `fraction`.
+    One weight therefore suits all. A weight of size / drawn would tell the strata apart.
     """
     sizes = strata.counts()
-    expected = fraction * sizes
-    drawn = np.floor(expected + rng.random(len(sizes)))
+    drawn = np.floor(fraction * sizes + rng.random(len(sizes)))
     order = grouped_at_random(strata, rng)
     turn = np.empty(len(order), dtype=np.intp)
     turn[order] = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[strata.codes[order]]
-    factors = np.where(expected < 1, 1 / fraction, sizes / np.maximum(drawn, 1))
-    return turn < drawn[strata.codes], factors[strata.codes]
+    chosen: Flags = turn < drawn[strata.codes]
+    return chosen
