@@ -105,7 +105,7 @@ class _Planner:
     def _sizes(self, grid: grids.SizeGrid) -> list[int]:
         target = self._request.target
         # Classes of 1/risk people meet a risk target for certain, and smaller ones often do.
-        k = min(max(target.k or 2, math.ceil(1 / target.risk) if target.risk else 2), 50_000)
+        k = math.ceil(min(max(target.k or 2, 1 / target.risk if target.risk else 2), 50_000))
         tried = {k // 2, k * 3 // 4, k} if target.risk else {(k + 1) // 2, k, 2 * k}
         return grid.k or sorted({max(size, 2) for size in tried})
 

@@ -2,12 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, PositiveFloat, PositiveInt, Tag
+from pydantic import BeforeValidator, Discriminator, Field, PositiveFloat, Tag
 
 from app.api.schemas import RequestBody
 
 MAX_LEVELS = 16
 
+_Length = Annotated[int, Field(ge=1, le=10_000)]
 Period = Literal["hour", "day", "month", "quarter", "year", "5_years", "decade"]
 
 
@@ -41,7 +42,7 @@ class CodeHierarchy(RequestBody):
     """Codes, such as postcodes, with ever more of their end masked: `1234*`, `123**`."""
 
     kind: Literal["codes"]
-    lengths: list[PositiveInt] | None = Field(None, min_length=1, max_length=MAX_LEVELS)
+    lengths: list[_Length] | None = Field(None, min_length=1, max_length=MAX_LEVELS)
     """The characters that each level keeps. By default, one fewer at every level."""
 
 

@@ -5,13 +5,17 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
+import structlog
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
+from app.api.disk import DiskFull, is_disk_full
 from app.api.schemas import ResponseBody
 from app.errors import InvalidRequest, RateLimited, Unauthorized, VeilstatError
+
+log = structlog.get_logger()
 
 MEDIA_TYPE = "application/problem+json"
 _MOST_FAULTS_NAMED = 5
@@ -55,6 +59,10 @@ def invalid(error: ValidationError | RequestValidationError) -> InvalidRequest:
             place, message = (), f"The body is not JSON ({fault['ctx']['error']})"
         elif isinstance(fault.get("input"), bytes):
             message = "Send the body as JSON, with the header Content-Type: application/json"
+        elif fault["type"] == "string_unicode":
+            message = (
+                "The text has half of a character, such as \\ud83d alone; remove or complete it"
+            )
         elif fault["type"] == "extra_forbidden":
             message = "There is no such field; remove it or check its spelling"
         faults.append((".".join(map(str, place)), message))
@@ -87,11 +95,20 @@ def install_problem_handlers(app: FastAPI) -> None:
     async def malformed(_request: Request, error: RequestValidationError) -> Response:
         return problem_response(invalid(error))
 
+    @app.exception_handler(OSError)
+    async def failed_to_write(_request: Request, error: OSError) -> Response:
+        if not is_disk_full(error):
+            raise error
+        log.error("disk_full")
+        return problem_response(DiskFull())
+
     @app.exception_handler(HTTPException)
-    async def unrouted(_request: Request, error: HTTPException) -> Response:
+    async def unrouted(request: Request, error: HTTPException) -> Response:
         # FastAPI wraps whatever is raised while it reads a body in a 400.
         if isinstance(error.__cause__, VeilstatError):
             return problem_response(error.__cause__)
+        if isinstance(error.__cause__, OSError) and is_disk_full(error.__cause__):
+            return await failed_to_write(request, error.__cause__)
         if error.status_code == HTTPStatus.BAD_REQUEST:
             return problem_response(InvalidRequest(f"The body cannot be read: {error.detail}"))
         status = HTTPStatus(error.status_code)

@@ -11,7 +11,12 @@ class RequestBody(BaseModel):
     """Refuses unknown fields, so that a misspelt option cannot pass for its default."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        # With any constraint, Pydantic refuses half a surrogate pair, which could not be stored.
+        str_min_length=0,
+        use_attribute_docstrings=True,
     )
 
 

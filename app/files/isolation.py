@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import TypeVar, cast
 
+from app.api.disk import is_disk_full
 from app.errors import InvalidRequest, TooLarge, VeilstatError
 from app.settings import Settings
 
@@ -36,7 +37,7 @@ def run_apart(convert: Callable[[], Result], kind: str, settings: Settings) -> R
             field="file",
         ) from None
     outcome = pickle.loads(child.stdout)  # noqa: S301
-    if isinstance(outcome, VeilstatError):
+    if isinstance(outcome, VeilstatError | OSError):
         raise outcome
     return cast(Result, outcome)
 
@@ -51,6 +52,10 @@ def _serve(memory: int) -> None:
         outcome = pickle.load(sys.stdin.buffer)()  # noqa: S301
     except VeilstatError as refusal:
         outcome = refusal
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        outcome = error
     pickle.dump(outcome, sys.stdout.buffer)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import duckdb
 
+from app.api.disk import is_disk_full
 from app.errors import InvalidRequest, TooLarge
 from app.files import loading
 from app.files.advice import notes_on_types
@@ -67,7 +68,7 @@ def _as_refusals(filename: str) -> Iterator[None]:
             "Leave out columns, or upload it in parts."
         ) from None
     except duckdb.Error as error:
-        if "No space left" in str(error):
+        if is_disk_full(error):
             raise
         raise InvalidRequest(
             f"{shown(filename)} is damaged, was cut short, or has a row of over 2 MiB. Save it "

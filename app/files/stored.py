@@ -1,5 +1,6 @@
 """New stored files from old ones, which never change: joined, or without some rows."""
 
+import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
+from app.api.disk import is_disk_full
 from app.engines.connection import ROWS_TABLE, connect, storage_name
 from app.engines.duck import engine_for
 from app.files.cells import literal
@@ -31,16 +33,21 @@ def building(
     built = work / "table.duckdb"
     # With the usual blocks, a batch of ten rows would take half a megabyte.
     is_small = sum(source.stat().st_size for source in sources) < _SMALL_BYTES
-    with connect(
-        directories=[work, *{source.parent for source in sources}],
-        spill_dir=work,
-        memory_bytes=settings.upload_memory,
-    ) as connection:
-        connection.execute(
-            f"ATTACH {literal(str(built))} AS built (BLOCK_SIZE {2**14 if is_small else 2**18})"
-        )
-        yield connection
-        connection.execute("CHECKPOINT built")
+    try:
+        with connect(
+            directories=[work, *{source.parent for source in sources}],
+            spill_dir=work,
+            memory_bytes=settings.upload_memory,
+        ) as connection:
+            connection.execute(
+                f"ATTACH {literal(str(built))} AS built (BLOCK_SIZE {2**14 if is_small else 2**18})"
+            )
+            yield connection
+            connection.execute("CHECKPOINT built")
+    except duckdb.Error as error:
+        if is_disk_full(error):
+            raise OSError(errno.ENOSPC, "The table could not be written") from None
+        raise
     built.replace(target)
 
 

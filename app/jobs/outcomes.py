@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from app.api.disk import DiskFull, is_disk_full
+
 
 @dataclass(frozen=True)
 class Success:
@@ -51,6 +53,8 @@ def out_of_memory(limit: str) -> Failure:
 
 
 def unexpected(error: BaseException) -> Failure:
+    if is_disk_full(error):
+        return Failure(DiskFull.code, DiskFull().detail)
     return Failure(
         "internal_error",
         f"The job failed unexpectedly ({type(error).__name__}). "

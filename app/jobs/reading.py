@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, false, select
 
 from app.access_log import events
 from app.api.paging import Page
@@ -22,7 +22,7 @@ _SUMMARY = select(*(jobs.c[name] for name in JobSummary.model_fields if name in 
 
 
 def find_job(connection: Connection, caller: Caller, job_id: str) -> JobSummary:
-    query = _SUMMARY.where(jobs.c.id == job_id, _visible_to(caller))
+    query = _SUMMARY.where(_has_id(job_id), _visible_to(caller))
     rows = connection.execute(query).mappings().all()
     if not rows:
         raise _no_such_job()
@@ -54,7 +54,7 @@ def has_ended(database: Database, caller: Caller, job_id: str) -> bool:
     """Cheap enough to ask many times a second."""
     with database.read() as connection:
         status = connection.scalar(
-            select(jobs.c.status).where(jobs.c.id == job_id, _visible_to(caller))
+            select(jobs.c.status).where(_has_id(job_id), _visible_to(caller))
         )
     return status is None or JobStatus(status).has_ended
 
@@ -98,6 +98,11 @@ def _log_access(
             events.record(
                 connection, actor=caller.name, action=action, dataset=dataset, detail=detail
             )
+
+
+def _has_id(job_id: str) -> ColumnElement[bool]:
+    # PostgreSQL refuses to compare a NUL.
+    return false() if "\0" in job_id else jobs.c.id == job_id
 
 
 def _visible_to(caller: Caller) -> ColumnElement[bool]:

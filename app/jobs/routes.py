@@ -1,8 +1,6 @@
 """Following, cancelling and deleting jobs, and downloading their files."""
 
-from typing import Annotated
-
-from fastapi import Path, Response
+from fastapi import Response
 from fastapi.responses import FileResponse
 
 from app.api.dependencies import DatabaseDep, SettingsDep
@@ -18,8 +16,6 @@ from app.jobs.schemas import AnyJob, JobList, JobStatus, JobSummary
 from app.jobs.tables import jobs as jobs_table
 
 router = closed_router("jobs")
-
-JobId = Annotated[str, Path(pattern=r"^[^\x00]*$")]  # PostgreSQL refuses to compare a NUL
 
 _MEDIA_TYPES = {
     ".csv": "text/csv",
@@ -53,7 +49,7 @@ def list_jobs(
 
 
 @router.get("/jobs/{id}", response_model=AnyJob)
-async def get_job(id: JobId, jobs: JobsDep) -> Response:
+async def get_job(id: str, jobs: JobsDep) -> Response:
     """A job's state and, once it is done, its result."""
     return jobs.answer(id, unfinished_status=200)
 
@@ -67,7 +63,7 @@ async def get_job(id: JobId, jobs: JobsDep) -> Response:
     },
 )
 def download_job_file(
-    id: JobId, name: str, database: DatabaseDep, settings: SettingsDep, caller: CallerDep
+    id: str, name: str, database: DatabaseDep, settings: SettingsDep, caller: CallerDep
 ) -> FileResponse:
     """One of the files of a job that is done."""
     path = reading.result_file(database, settings, caller, id, name)
@@ -77,7 +73,7 @@ def download_job_file(
 
 @router.post("/jobs/{id}/cancel")
 def cancel_job(
-    id: JobId, database: DatabaseDep, settings: SettingsDep, caller: CallerDep
+    id: str, database: DatabaseDep, settings: SettingsDep, caller: CallerDep
 ) -> JobSummary:
     """Stop a job. Its charge, if it has one, stands. A job that has ended is left as it is."""
     with database.write() as connection:
@@ -88,7 +84,7 @@ def cancel_job(
 
 @router.delete("/jobs/{id}", responses=documented(Conflict))
 def delete_job(
-    id: JobId, database: DatabaseDep, settings: SettingsDep, caller: CallerDep
+    id: str, database: DatabaseDep, settings: SettingsDep, caller: CallerDep
 ) -> JobSummary:
     """Stop a job if it has not ended, and delete it with its result and files."""
     with database.write() as connection:

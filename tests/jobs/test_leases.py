@@ -202,3 +202,10 @@ def test_pages_list_each_job_once_and_newest_first(queue):
         second = reading.list_jobs(connection, ADMIN, Page(2, first.next), **filters)
     assert [job.id for job in first.jobs + second.jobs] == added[::-1]
     assert second.next is None
+
+
+def test_an_id_with_a_nul_is_no_jobs_id(queue):
+    job_id = queue.add() + "\0"
+    assert reading.has_ended(queue.database, ADMIN, job_id)
+    with pytest.raises(NotFound):
+        queue.job(job_id)
