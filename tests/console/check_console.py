@@ -181,6 +181,15 @@ def test_a_curator_watches_a_collection(visit, curator):
     expect(estimates.get_by_role("row").filter(has_text=PICTURE)).to_contain_text("50%")
 
 
+def test_a_collection_of_locations_is_drawn_as_a_map(visit, curator):
+    name, person = unique_name("places"), visit(curator)
+    curator.collections.create(name, epsilon=3, grid={"bbox": tables.CITY, "columns": 8, "rows": 8})
+    curator.collections.add_reports(name, {"values": [9] * 200})
+    person.open(f"collections/{name}")
+    person.press("Draw the map")
+    expect(person.page.get_by_alt_text("Heat map: 200 reports")).to_be_visible()
+
+
 def test_an_analyst_prices_rehearses_and_pays_by_keyboard(visit, analyst, census):
     person = visit(analyst)
     keyboard = person.page.keyboard

@@ -17,6 +17,7 @@ import {
 } from "../lib/dom.js";
 import { count, number, percent, time } from "../lib/format.js";
 import { form, lines, numeric, select, text, when } from "../lib/forms.js";
+import { jobPanel } from "../lib/jobs.js";
 import { table } from "../lib/tables.js";
 
 const WATCH_MILLISECONDS = 5000;
@@ -121,7 +122,7 @@ function estimatesCard({ reports, estimates, unexplained }) {
 export async function collectionPage({ name, signal, reload }) {
   const path = route`/collections/${name}`;
   let collection = await api.get(path);
-  const [outcome, checked] = [stack(), hint()];
+  const [outcome, checked] = [jobPanel(signal), hint()];
   const needsCandidates = collection.mechanism === "rappor";
   let [request, reportsShown] = [{}, null];
 
@@ -153,8 +154,20 @@ export async function collectionPage({ name, signal, reload }) {
     setTimeout(watch, WATCH_MILLISECONDS);
   }
 
-  await estimate(request);
-  watch();
+  const drawMap = async (period) => outcome.start(await api.post(`${path}/heatmap`, period));
+
+  if (collection.grid) {
+    fill(
+      outcome,
+      empty(
+        `Devices have sent ${count(collection.reports, "location")}.`,
+        "Draw the map to see where they are.",
+      ),
+    );
+  } else {
+    await estimate(request);
+    watch();
+  }
   const fields = [
     needsCandidates &&
       lines("candidates", "Candidates", { required: true, rows: 6, hint: "One a line." }),
@@ -170,7 +183,10 @@ export async function collectionPage({ name, signal, reload }) {
     ),
     split(
       [
-        card("Estimate", form(fields, { Estimate: estimate })),
+        card(
+          "Estimate",
+          form(fields, collection.grid ? { "Draw the map": drawMap } : { Estimate: estimate }),
+        ),
         card(collection.closed ? "Closed" : "Open", checked, row(toggle)),
       ],
       outcome,

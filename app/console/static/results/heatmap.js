@@ -1,13 +1,12 @@
 import { jobFile } from "../lib/api.js";
 import { barChart } from "../lib/charts.js";
 import { button, h, note, notes } from "../lib/dom.js";
-import { cost, number } from "../lib/format.js";
+import { cost, count, number } from "../lib/format.js";
 import { figures } from "../lib/tables.js";
 
 const FRAME_MILLISECONDS = 700;
 
-function player(job, signal) {
-  const { frames } = job.result;
+function player(job, frames, signal) {
   const pictures = job.files.filter((name) => /^frame_\d+\.png$/.test(name)).sort();
   const [image, label, addresses] = [h("img.map"), h("output"), new Map()];
   const slider = h("input", {
@@ -59,7 +58,7 @@ function player(job, signal) {
 export function showHeatmap(job, { signal }) {
   const { result } = job;
   return [
-    player(job, signal),
+    player(job, result.frames, signal),
     figures(
       [number(result.total), result.measure === "time" ? "hours in all" : "in all frames together"],
       [cost(result.charged), "charged for the whole sequence"],
@@ -68,6 +67,11 @@ export function showHeatmap(job, { signal }) {
     notes(result.notes),
   ];
 }
+
+export const showLocationMap = (job, { signal }) => [
+  player(job, [{ label: count(job.result.reports, "report") }], signal),
+  notes(job.result.notes),
+];
 
 const FATES = {
   used: "On the map",

@@ -1,7 +1,7 @@
 // By kind of job: its title, and how its result is shown.
 
 import { showAnonymized, showSearch } from "./anonymize.js";
-import { showCheck, showHeatmap } from "./heatmap.js";
+import { showCheck, showHeatmap, showLocationMap } from "./heatmap.js";
 import { showRisk } from "./risk.js";
 import { showPrivateSynthesis, showSynthesis } from "./synthesis.js";
 import { showTracks } from "./tracks.js";
@@ -14,5 +14,6 @@ export const RESULTS = {
   dp_synthesis: { title: "Private synthetic data", show: showPrivateSynthesis },
   heatmap: { title: "Heat map", show: showHeatmap },
   heatmap_check: { title: "Check of the points", show: showCheck },
+  location_map: { title: "Map of the reports", show: showLocationMap },
   tracks: { title: "Synthetic tracks", show: showTracks },
 };
