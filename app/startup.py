@@ -1,14 +1,24 @@
 """What must be in place before a process serves requests or runs jobs."""
 
+import fcntl
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import structlog
 
 from app.clients.registry import ensure_admin
 from app.datasets.parts import sweep_parts
 from app.db.database import Database
 from app.db.migrate import migrate
+from app.db.pairing import pair
+from app.errors import Conflict
 from app.files.scratch import claim_scratch
+from app.ledger.holds import held_since
 from app.settings import Settings
+
+log = structlog.get_logger()
 
 
 def keep_files_private(settings: Settings) -> None:
@@ -24,13 +34,30 @@ def keep_files_private(settings: Settings) -> None:
 def prepare(settings: Settings) -> str | None:
     """Migrates the database. Returns the admin's key if one had to be made."""
     keep_files_private(settings)
-    database = Database.open(settings)
-    try:
+    with _turn_to_start(settings), closing(Database.open(settings)) as database:
+        require_durability(database)
         migrate(database)
+        with database.write() as connection:
+            pair(connection, settings)
         sweep_parts(database, settings)
         with database.write() as connection:
+            if since := held_since(connection):
+                log.warning("releases_on_hold", since=since.isoformat())
             return ensure_admin(
                 connection, settings.admin_key.get_secret_value() if settings.admin_key else None
             )
-    finally:
-        database.close()
+
+
+def require_durability(database: Database) -> None:
+    with database.read() as connection:
+        if not database.is_sqlite and connection.exec_driver_sql("SHOW fsync").scalar() != "on":
+            raise Conflict("PostgreSQL has fsync off, so a crash could lose charges. Turn it on.")
+
+
+@contextmanager
+def _turn_to_start(settings: Settings) -> Iterator[None]:
+    """SQLite fails, and does not wait, when two processes set up a new file at once."""
+    with (settings.data_dir / "start.lock").open("w") as lock:
+        if settings.database_url is None:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

@@ -33,11 +33,10 @@ class Standing:
     own: Account | None
 
 
-_ACCOUNTS = (
-    select(accounts, terms.c.accounting)
-    .join(terms, terms.c.dataset == accounts.c.dataset)
-    .where(accounts.c.dataset == bindparam("dataset"))
+_WITH_TERMS = select(accounts, terms.c.accounting).join(
+    terms, terms.c.dataset == accounts.c.dataset
 )
+_ACCOUNTS = _WITH_TERMS.where(accounts.c.dataset == bindparam("dataset"))
 _TOTAL_AND_ONE = _ACCOUNTS.where(
     (accounts.c.client == TOTAL) | (accounts.c.client == bindparam("client"))
 )
@@ -54,6 +53,12 @@ def all_accounts(connection: Connection, dataset: str) -> dict[str, Account]:
     """By client, the total and withdrawn budgets included."""
     rows = connection.execute(_ACCOUNTS.order_by(accounts.c.client), {"dataset": dataset})
     return {row.client: _account(row) for row in rows}
+
+
+def all_totals(connection: Connection) -> dict[str, Account]:
+    """By the dataset's name, deleted datasets included."""
+    rows = connection.execute(_WITH_TERMS.where(accounts.c.client == TOTAL))
+    return {row.dataset: _account(row) for row in rows}
 
 
 def datasets_open_to(connection: Connection, client_id: str) -> list[str]:

@@ -1,0 +1,109 @@
+"""The ledger as a file, which carries later charges to a restored service.
+
+It is JSON Lines: a header with the accounts, then one line for each charge. Amounts are fractions.
+"""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Annotated, BinaryIO, TypeVar
+
+from pydantic import AwareDatetime, BaseModel, Field, ValidationError
+from sqlalchemy import Connection, func, select
+
+from app.db.pairing import lineage
+from app.db.schema import now
+from app.errors import InvalidRequest
+from app.ledger.holds import held_since
+from app.ledger.tables import accounts, entries, terms
+from app.privacy.accounting import Accounting, Budget, Cost
+
+_Amount = Annotated[Fraction, Field(ge=0)]
+_Line = TypeVar("_Line", bound=BaseModel)
+
+IS_CHARGE = entries.c.release_id.is_not(None)
+
+
+class _Spending(BaseModel):
+    dataset: str
+    client: str
+    epsilon: _Amount
+    delta: _Amount
+    rho: _Amount
+    selection_delta: _Amount
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(self.epsilon, self.delta, self.rho, self.selection_delta)
+
+
+class SavedAccount(_Spending):
+    accounting: Accounting
+    privacy_unit: str | None
+    budget_epsilon: _Amount
+    budget_delta: _Amount
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.budget_epsilon, self.budget_delta)
+
+
+class SavedCharge(_Spending):
+    at: AwareDatetime
+    dataset_id: str
+    kind: str
+    summary: str
+    release_id: str
+
+
+class Header(BaseModel):
+    lineage: str
+    exported_at: AwareDatetime
+    on_hold: bool
+    charges: int
+    accounts: list[SavedAccount]
+
+
+def write_ledger(snapshot: Connection, file: BinaryIO) -> Header:
+    exported_at = now()
+    with_terms = select(accounts, terms.c.accounting, terms.c.privacy_unit).join(
+        terms, terms.c.dataset == accounts.c.dataset
+    )
+    header = Header(
+        lineage=lineage(snapshot),
+        exported_at=exported_at,
+        on_hold=held_since(snapshot) is not None,
+        charges=snapshot.execute(select(func.count()).where(IS_CHARGE)).scalar_one(),
+        accounts=[SavedAccount(**row) for row in snapshot.execute(with_terms).mappings()],
+    )
+    file.write(header.model_dump_json().encode() + b"\n")
+    history = select(entries).where(IS_CHARGE).order_by(entries.c.id)
+    for row in snapshot.execute(history.execution_options(stream_results=True)).mappings():
+        file.write(SavedCharge(**row).model_dump_json().encode() + b"\n")
+    return header
+
+
+def read_ledger(file: BinaryIO) -> tuple[Header, Iterator[SavedCharge]]:
+    """The charges are read as they are asked for, and raise at the end if some are missing."""
+    header = _parsed(Header, file.readline(), 1)
+
+    def charges() -> Iterator[SavedCharge]:
+        count = 0
+        for count, line in enumerate(filter(bytes.strip, file), start=1):
+            yield _parsed(SavedCharge, line, count + 1)
+        if count != header.charges:
+            raise InvalidRequest(
+                f"The file has {count} of its {header.charges} charges. Export it again.",
+                field="file",
+            )
+
+    return header, charges()
+
+
+def _parsed(model: type[_Line], line: bytes, number: int) -> _Line:
+    try:
+        return model.model_validate_json(line)
+    except (ValidationError, ZeroDivisionError):
+        raise InvalidRequest(
+            f"Line {number} is not as `veilstat export-ledger` writes it. Send that file unchanged.",
+            field="file",
+        ) from None

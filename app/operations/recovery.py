@@ -1,0 +1,50 @@
+"""What makes state safe to serve after it has been set back in time."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+
+from sqlalchemy import Connection, func, select
+
+from app.access_log.events import record
+from app.db.database import Database, embedded_file
+from app.db.migrate import require_current_schema
+from app.db.schema import now
+from app.errors import Conflict
+from app.jobs.outcomes import Failure
+from app.jobs.queue import end
+from app.jobs.schemas import ACTIVE
+from app.jobs.tables import jobs
+from app.ledger import holds
+from app.ledger.tables import entries
+from app.settings import Settings
+
+OPERATOR = "(operator)"  # in the access log; no client can have this name
+
+_RESTORED = Failure("restored", "The service was restored from a backup. Submit the job again.")
+
+
+@contextmanager
+def existing_state(settings: Settings) -> Iterator[Database]:
+    """The database of a service that may be running."""
+    if settings.database_url is None and not embedded_file(settings).exists():
+        raise Conflict(
+            f"There is no state in {settings.data_dir}. Check --data-dir and VEILSTAT_DATABASE_URL."
+        )
+    with closing(Database.open(settings)) as database:
+        with database.read() as connection:
+            require_current_schema(connection)
+        yield database
+
+
+def place_hold(connection: Connection, settings: Settings, since: datetime | None = None) -> None:
+    """`since` is the last moment known to be in the ledger: by default, that of its last entry."""
+    holds.place(connection, since or connection.scalar(select(func.max(entries.c.at))) or now())
+    end_unfinished_jobs(connection, settings)
+    record(connection, actor=OPERATOR, action="place_hold")
+
+
+def end_unfinished_jobs(connection: Connection, settings: Settings) -> None:
+    """A paid job that is waiting here may have run since, and its charge bought one draw."""
+    for job_id in connection.scalars(select(jobs.c.id).where(jobs.c.status.in_(ACTIVE))).all():
+        end(connection, settings, job_id, _RESTORED)
