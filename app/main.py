@@ -24,6 +24,7 @@ from app.ledger import routes as ledger
 from app.local import routes as local
 from app.local.express import ExpressLane
 from app.logs import configure_logs
+from app.operations import routes as operations
 from app.queries import routes as queries
 from app.rehearsal import routes as rehearsal
 from app.risk import routes as risk
@@ -36,7 +37,7 @@ from app.worker import KINDS
 # Routes are tried in order, so the busiest come first.
 _FEATURES = (
     local, queries, jobs, clients, datasets, policy_routes, budget_routes, ledger,
-    geo, risk, anonymize, synthesis, utility, rehearsal, health, console,
+    geo, risk, anonymize, synthesis, utility, rehearsal, operations, health, console,
 )  # fmt: skip
 
 

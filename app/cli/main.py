@@ -13,6 +13,7 @@ from app.cli import (
     geo,
     jobs,
     local,
+    operations,
     policies,
     queries,
     rehearsal,
@@ -27,7 +28,7 @@ from veilstat_client import DEFAULT_URL, VeilstatError
 veilstat = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
 for group in (
-    demo, serve, clients, datasets, policies, budgets, queries, rehearsal,
+    demo, serve, operations, clients, datasets, policies, budgets, queries, rehearsal,
     local, geo, risk, anonymize, synthesis, utility, jobs,
 ):  # fmt: skip
     veilstat.add_typer(group.commands)

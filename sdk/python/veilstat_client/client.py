@@ -10,6 +10,7 @@ from veilstat_client.datasets import Datasets
 from veilstat_client.geo import Geo
 from veilstat_client.jobs import Jobs
 from veilstat_client.local import Collections
+from veilstat_client.operations import Operations
 from veilstat_client.policies import Policies
 from veilstat_client.queries import Queries
 from veilstat_client.rehearsal import Rehearsal
@@ -55,6 +56,7 @@ class Client:
         self.synthesis = Synthesis(transport)
         self.utility = Utility(transport)
         self.jobs = Jobs(transport)
+        self.operations = Operations(transport)
 
     def close(self) -> None:
         self._transport.http.close()
