@@ -40,12 +40,12 @@ class Statement:
     needs_units: bool = False
 
 
-def stored_rows(databases: Sequence[str]) -> exp.Subquery:
+def stored_rows(databases: Sequence[str]) -> Sql:
     """All rows of a version, from the databases as which its files are attached."""
-    parts: list[exp.Query] = [
-        exp.select(exp.Star()).from_(exp.table_(ROWS_TABLE, db=name, quoted=True))
-        for name in databases
-    ]
+    tables = [exp.table_(ROWS_TABLE, db=name, quoted=True) for name in databases]
+    if len(tables) == 1:
+        return tables[0]
+    parts: list[exp.Query] = [exp.select(exp.Star()).from_(table) for table in tables]
     while len(parts) > 1:  # pairwise, to keep the tree shallow
         pairs = zip(parts[::2], parts[1::2], strict=False)
         unions = [exp.union(a.subquery(), b.subquery(), distinct=False) for a, b in pairs]

@@ -109,3 +109,24 @@ def test_a_query_that_fails_after_reading_data_stays_charged(tmp_path):
             assert "emory" not in failure.value.detail
         assert admin.budgets.list(name)["total"]["epsilon_spent"] == 1
         assert [query["has_answer"] for query in admin.queries.history(name)] == [False]
+
+
+def test_a_paid_job_is_replayed_and_retried_as_a_query_is(curator):
+    name = curator.upload({"lat": [0.5], "lon": [0.5]}, policy={})
+    body = {
+        "latitude": "lat",
+        "longitude": "lon",
+        "bbox": [0, 0, 1, 1],
+        "grid": [2, 2],
+        "epsilon": 1,
+    }
+
+    def ask(key, **changes):
+        route, headers = f"/v1/datasets/{name}/heatmaps", {"Idempotency-Key": f"{name}-{key}"}
+        job = curator.http.post(route, json=body | changes, headers=headers).json()
+        return job["id"], job["replayed"]
+
+    first, _ = ask(1)
+    assert [ask(1), ask(2)] == [(first, False), (first, True)]
+    assert ask(3, fresh=True)[0] != first
+    assert curator.budgets.list(name)["total"]["epsilon_spent"] == 2

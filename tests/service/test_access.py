@@ -27,6 +27,7 @@ CSV = b"user,age,lat,lon,at\n" + b"".join(
 GPX = b'<gpx><trk><trkseg><trkpt lat="1" lon="1"><time>2024-01-01T00:00:00Z</time></trkpt></trkseg></trk></gpx>'  # noqa: E501
 AREA = {"type": "Polygon", "coordinates": [[[0, 0], [0.3, 0], [0.3, 0.3], [0, 0]]]}
 MAP = {"latitude": "lat", "longitude": "lon", "bbox": [0, 0, 1, 1], "grid": [8, 8], "epsilon": 0.01}
+TRACKS = MAP | {"time": {"column": "at"}, "tracks": 5}
 QUERY = {"sql": "SELECT COUNT(*) FROM people", "epsilon": 0.01}
 POLICY = {"privacy_unit": "user", "budget": {"epsilon": 100, "delta": 1e-4}}
 STEPS = {"steps": [{"method": "suppress", "columns": ["age"], "k": 2}]}
@@ -51,6 +52,7 @@ ACCESS = {
     "explain_budget": Rule(CLIENTS, query={"epsilon": 1}),
     "list_clients": Rule(ADMIN),
     "create_client": Rule(ADMIN, {"name": "new", "role": "admin"}),
+    "get_metrics": Rule(ADMIN | {"auditor"}),
     "get_access_log": Rule(CURATORS | OVERSEERS),
     "create_dataset": Rule(CURATORS, {"name": "new"}, CSV),
     "upload_tracks": Rule(CURATORS, {"name": "tracks", "unit": "a"}, GPX),
@@ -78,6 +80,8 @@ ACCESS = {
     "compare_heatmaps": Rule(
         OWNER, MAP | {"a": {}, "b": {"where": [{"column": "age", "value": 20}]}}
     ),
+    "release_tracks": Rule(PAYERS, TRACKS),
+    "score_tracks": Rule(OWNER, {"job": "{tracks}"}),
     "assess_dataset_risk": Rule(OWNER, {"quasi_identifiers": ["age"]}),
     "assess_file_risk": Rule(CLIENTS, {"spec": json.dumps({"quasi_identifiers": ["age"]})}, CSV),
     "measure_utility": Rule(OWNER, {"released": "people"}),
@@ -106,6 +110,7 @@ ACCESS = {
     "estimate_shares": Rule(OWNER, {"candidates": ["a"]}),
     "estimate_series": Rule(OWNER, {"candidates": ["a"]}),
     "estimate_from_map": Rule(OWNER, {}, b"a,1\n"),
+    "map_locations": Rule(OWNER, {}, path={"name": "places"}),
     "export_params": Rule(OWNER),
     "export_counts": Rule(OWNER),
     "export_map": Rule(OWNER, {"candidates": ["a"]}),
@@ -149,8 +154,11 @@ def world(tmp_path_factory):
             "answer": analyst.query(**QUERY).body["id"],
             "job": finished("/v1/datasets/people/risk", {"quasi_identifiers": ["age"]}),
             "synthesis": finished("/v1/datasets/people/synthesize", dp),
+            "tracks": finished("/v1/datasets/people/tracks", TRACKS),
             "analyst": analyst.name,
         }
+        grid = {"bbox": [0, 0, 1, 1], "columns": 2, "rows": 2}
+        owner.http.post("/v1/collections", json={"name": "places", "epsilon": 1, "grid": grid})
         keys = {name: caller.key for name, caller in callers.items()} | {
             "owner": owner.key,
             "admin": service.admin.key,
