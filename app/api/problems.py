@@ -20,6 +20,8 @@ log = structlog.get_logger()
 MEDIA_TYPE = "application/problem+json"
 _MOST_FAULTS_NAMED = 5
 _LONGEST_DETAIL = 2000
+# Pydantic reports a fault once for each type that a value may have, under these names.
+_UNION_MEMBERS = ("bool", "int", "float", "constrained-int", "constrained-float", "constrained-str")
 
 
 class Problem(ResponseBody):
@@ -60,13 +62,17 @@ def invalid(error: ValidationError | RequestValidationError) -> InvalidRequest:
         elif isinstance(fault.get("input"), bytes):
             message = "Send the body as JSON, with the header Content-Type: application/json"
         elif fault["type"] == "string_unicode":
+            if place and place[-1] in _UNION_MEMBERS:
+                place = place[:-1]
             message = (
                 "The text has half of a character, such as \\ud83d alone; remove or complete it"
             )
         elif fault["type"] == "extra_forbidden":
             message = "There is no such field; remove it or check its spelling"
         faults.append((".".join(map(str, place)), message))
-    detail = " ".join(f"{field}: {text}." if field else f"{text}." for field, text in faults)
+    detail = " ".join(
+        f"{field}: {text}." if field else f"{text}." for field, text in dict.fromkeys(faults)
+    )
     return InvalidRequest(detail, field=faults[0][0] or None)
 
 

@@ -6,6 +6,9 @@ import math
 
 import pyarrow as pa
 import pytest
+from pydantic import ValidationError
+
+from app.utility.schemas import UtilityRequest
 
 ROWS = 40
 AWKWARD = {
@@ -65,3 +68,15 @@ def test_a_code_length_past_any_code_is_refused(post):
 def test_a_risk_target_next_to_nothing_is_merely_out_of_reach(post):
     job = post("anonymize/search", quasi_identifiers=["<script>"], target={"risk": 5e-324})
     assert job["error_code"] in (None, "invalid_request")
+
+
+@pytest.mark.parametrize("hierarchies", [{"age": [0] * 99}, dict.fromkeys(map(str, range(99)), 0)])
+def test_checking_stops_at_the_first_bad_item_so_that_a_refusal_takes_little_memory(hierarchies):
+    with pytest.raises(ValidationError) as refusal:
+        UtilityRequest(released="other", hierarchies=hierarchies)
+    assert refusal.value.error_count() == 1
+
+
+def test_half_a_character_in_a_value_of_any_type_is_named_by_its_field(post):
+    refusal = post("risk", quasi_identifiers=["x"], population_size=99, records=[{"x": "\ud83d"}])
+    assert refusal["field"] == "records.0.x"
