@@ -65,7 +65,7 @@ def choose_randomizer(design: Design) -> Dictionary | Rappor:
         )
     try:
         if design.mechanism == "rappor" or (design.mechanism == "auto" and design.rappor):
-            return _rappor(design)
+            return _with_signal(_rappor(design))
         return _dictionary(design)
     except ValueError as error:
         raise InvalidRequest(str(error)) from None
@@ -96,7 +96,8 @@ def _rappor(design: Design) -> Rappor:
         )
     if options.k * options.m > MAX_COUNTERS:
         raise InvalidRequest(f"k times m must be at most {MAX_COUNTERS:,}.", field="rappor")
-    rappor = Rappor(options.k, options.h, options.m, options.p, options.q, 0.5, options.hash)
+    p, q = (chance_as_used(chance, options.client) for chance in (options.p, options.q))
+    rappor = Rappor(options.k, options.h, options.m, p, q, 0.5, options.hash)
     if options.f is not None and design.epsilon is None:
         return replace(rappor, f=f_as_used(options.f, options.client))
     if options.f is None and design.epsilon is not None:
@@ -104,6 +105,13 @@ def _rappor(design: Design) -> Rappor:
         # Rounded up, so that the client's own rounding cannot carry it over the target.
         return replace(rappor, f=f if options.client == "veilstat" else math.ceil(f * 128) / 128)
     raise InvalidRequest("Give one of epsilon and rappor.f: each fixes the other.", field="epsilon")
+
+
+def _with_signal(rappor: Rappor) -> Rappor:
+    absent, present = rappor.rates
+    if abs(present - absent) < 1e-9:
+        raise ValueError("These reports would be pure noise. Lower f, or move p and q apart.")
+    return rappor
 
 
 def _least_f(rappor: Rappor, epsilon: float) -> float:
@@ -121,6 +129,11 @@ def _least_f(rappor: Rappor, epsilon: float) -> float:
             field="epsilon",
         )
     return enough
+
+
+def chance_as_used(chance: float, client: RapporClient) -> float:
+    """Google's C++ client compares p and q with a random byte."""
+    return math.floor(chance * 256) / 256 if client == "google_cpp" else chance
 
 
 def f_as_used(f: float, client: RapporClient) -> float:

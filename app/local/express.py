@@ -38,8 +38,8 @@ class KnownSenders:
             self._senders.clear()
         report_size = shape(sender.collection.randomizer)[1] // 4 + 100
         largest_body = min(sender.largest_batch * report_size, self._max_body_size)
-        authorization = dict(scope["headers"]).get(b"authorization")
-        self._senders[scope["path"], authorization] = sender, largest_body
+        if (headers := _unrepeated_headers(scope)) is not None:
+            self._senders[scope["path"], headers.get(b"authorization")] = sender, largest_body
 
     def forget(self, path: str, headers: dict[bytes, bytes]) -> None:
         self._senders.pop((path, headers.get(b"authorization")), None)
@@ -57,7 +57,9 @@ class ExpressLane:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") != "POST" or not scope["path"].endswith("/reports"):
             return await self._app(scope, receive, send)
-        state, headers = scope["app"].state, dict(scope["headers"])
+        state, headers = scope["app"].state, _unrepeated_headers(scope)
+        if headers is None:
+            return await self._app(scope, receive, send)
         sender = state.known_senders.find(scope["path"], headers)
         if sender is None or not headers.get(b"content-type", b"").startswith(b"application/json"):
             return await self._app(scope, receive, send)
@@ -82,6 +84,12 @@ class ExpressLane:
         length = (b"content-length", b"%d" % len(body))
         await send({"type": "http.response.start", "status": 200, "headers": [length, *_HEADERS]})
         return await send({"type": "http.response.body", "body": body})
+
+
+def _unrepeated_headers(scope: Scope) -> dict[bytes, bytes] | None:
+    """None if a header comes twice: the route reads the first, and a dict would keep the last."""
+    headers = dict(scope["headers"])
+    return headers if len(headers) == len(scope["headers"]) else None
 
 
 def _deliver(

@@ -18,7 +18,7 @@ from app.db.schema import now
 from app.errors import Conflict, InvalidRequest
 from app.local import windows
 from app.local.candidates import hash_candidates
-from app.local.design import f_as_used
+from app.local.design import chance_as_used, f_as_used
 from app.local.device_routes import presented_key
 from app.local.ingestion import Delivery, Sender, ingest
 from app.local.owner_routes import CollectionDep, create_collection
@@ -159,6 +159,12 @@ def _excess_f(collection: Collection, client: RapporClient | None) -> float:
     _require_client(rappor.f, client)
     if client in (None, "veilstat"):
         return 0
+    if any(chance_as_used(chance, client) != chance for chance in (rappor.p, rappor.q)):
+        raise InvalidRequest(
+            "That client rounds p and q down to 1/256, and this collection does not. Import into "
+            "one that was created for that client.",
+            field="client",
+        )
     try:
         return replace(rappor, f=f_as_used(collection.stated_f or rappor.f, client)).f - rappor.f
     except ValueError as error:

@@ -87,6 +87,8 @@ def list_owned(connection: Connection, caller: Caller) -> list[Collection]:
 
 
 def find_owned(connection: Connection, caller: Caller, name: str) -> Collection:
+    if "\0" in name:  # PostgreSQL cannot compare it, and devices' routes take any name
+        raise not_found(name)
     row = connection.execute(select(collections).where(collections.c.name == name)).first()
     if row is None or not caller.owns(row.owner_id):
         raise not_found(name)

@@ -49,10 +49,10 @@ def test_a_device_draws_from_that_table_and_not_from_a_laxer_one(monkeypatch):
     monkeypatch.setattr(randomizers, "uniform_draws", lambda _: iter(random.random(2)))
     staircase, seeds = (
         Staircase(1, grid, (1, 3, 6)),
-        dict.fromkeys(["permanent", "cohort", "fresh"]),
+        dict.fromkeys(["permanent", "cohort"]),
     )
     reports = [
-        [staircase.randomize(v, **seeds)["values"][0] for _ in range(4000)] for v in grid.values
+        [staircase.respond(v, **seeds)["values"][0] for _ in range(4000)] for v in grid.values
     ]
     counts = np.concatenate([np.bincount(row, minlength=13) for row in reports])
 

@@ -3,6 +3,8 @@ from dataclasses import asdict
 
 import pytest
 
+from app import errors
+from app.local import registry
 from tests.local.populations import PAPER, names
 from veilstat_client import Conflict, Forbidden, InvalidRequest, NotFound, TooLarge
 
@@ -46,6 +48,12 @@ def test_rappor_is_set_up_from_a_target_epsilon(make):
     assert (128 * rounded["rappor"]["f"], rounded["epsilon"] < 1) == (113, True)
 
 
+def test_p_and_q_are_those_that_googles_cpp_client_really_uses(make):
+    config = make(rappor={"p": 0.007, "q": 0.7, "f": 0, "client": "google_cpp"}).config
+    assert (256 * config["rappor"]["p"], 256 * config["rappor"]["q"]) == (1, 179)
+    assert config["epsilon"] == pytest.approx(6.3848, abs=1e-3)
+
+
 @pytest.mark.parametrize(
     ("design", "cause"),
     [
@@ -53,7 +61,9 @@ def test_rappor_is_set_up_from_a_target_epsilon(make):
         ({"rappor": {"p": 0, "q": 0.5, "f": 0}}, "no privacy"),
         ({"rappor": {"p": 1, "q": 0, "f": 0}}, "no privacy"),
         ({"rappor": {"f": 0.005, "client": "google_cpp"}}, "no privacy"),
+        ({"rappor": {"p": 0.003, "q": 0.5, "f": 0, "client": "google_cpp"}}, "no privacy"),
         ({"rappor": {"f": 1}}, "pure noise"),
+        ({"rappor": {"p": 0.25, "q": 0.75, "f": 0.9999999999999999}}, "pure noise"),
         ({"rappor": {"p": 0.5, "q": 0.5, "f": 0.5}}, "pure noise"),
         ({"rappor": {"h": 9, "f": 0.5, "hash": "java"}}, "from 1 to 8"),
         ({"rappor": {"k": 4096, "m": 1024, "f": 0.5}}, "k times m"),
@@ -80,6 +90,11 @@ def test_text_that_is_not_unicode_is_refused(curator, make):
         (f"{poll.route}/estimates", r'{"candidates": ["\ud800"]}'),
     ]:
         assert curator.http.post(route, content=body, headers=headers).status_code == 422
+
+
+def test_a_name_with_a_null_character_is_not_found_on_either_database(database):
+    with database.read() as connection, pytest.raises(errors.NotFound):
+        registry.find_owned(connection, None, "a\0")
 
 
 def test_parameters_cannot_change(curator, make):

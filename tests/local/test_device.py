@@ -207,10 +207,25 @@ class TestDevice:
         assert phone.report(first, "b", day=1) == "sent"
         assert phone.report(first, "c", day=2) == "over_limit"
         link.forgery = {"values": ["b", "a", "c"]}
-        assert phone.report(first, "a", day=2) == "over_limit"
+        assert phone.report(first, "a", day=3) == "over_limit"
         link.forgery = None
-        assert phone.report(first, "a", day=2) == "sent"
-        assert (len(link.posts), phone.spent) == (4, pytest.approx(0.3))
+        assert phone.report(first, "a", day=3) == "sent"
+        assert (len(link.posts), phone.spent) == (5, pytest.approx(0.3))
+
+    def test_over_the_limit_the_last_answer_stands_in_for_silence(self, phone, link, make):
+        poll, phone.limit = make(epsilon=50), 100
+        outcomes = [phone.report(poll, value, day) for day, value in enumerate("abcac")]
+        assert outcomes == ["sent", "sent", "over_limit", "sent", "over_limit"]
+        assert [body["values"][0] for _, body in link.posts] == [0, 1, 1, 0, 0]
+        assert phone.spent == 100
+
+    def test_a_stand_in_gets_rappors_fresh_noise_and_is_paid_for(self, phone, link, make):
+        rappor = {"k": 1024, "p": 0.05, "q": 0.95, "f": 0.2}
+        poll, phone.limit = make(rappor=rappor), 4.5  # a report costs 3.63, and any number 4.39
+        assert [phone.report(poll, "a"), phone.report(poll, "b", 1)] == ["sent", "over_limit"]
+        first, second = (int(body["bits"][0], 16) for _, body in link.posts)
+        assert 50 < (first ^ second).bit_count() < 160  # 97, and 248 for another response
+        assert phone.spent == pytest.approx(4.3944, abs=1e-4)
 
     @pytest.mark.parametrize(
         ("forgery", "outcome"),

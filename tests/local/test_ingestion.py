@@ -145,6 +145,22 @@ def test_a_known_senders_reports_skip_the_route_and_get_the_same_answers(curator
     assert poll.counts() == [[3, 1, 1, 1]]
 
 
+def test_a_second_authorization_header_never_becomes_a_key(curator, make):
+    poll = make()
+    good, junk = (("Authorization", f"Bearer {key}") for key in (poll.key, "vsr_junk"))
+
+    def status(*headers):
+        route = f"{poll.route}/reports"
+        return curator.http.post(route, json={"values": [0]}, headers=headers).status_code
+
+    assert [status(good, junk), status(junk), status(good), status(junk, good)] == [
+        200,
+        401,
+        200,
+        401,
+    ]
+
+
 def test_nothing_of_a_single_report_is_stored_or_logged(service, make):
     poll, retry_key, bits = make(rappor=asdict(PAPER)), secrets.token_hex(16), secrets.token_hex(16)
     assert poll.post({"cohorts": [3], "bits": [bits]}, retry_key=retry_key).status_code == 200

@@ -12,7 +12,13 @@ from pathlib import Path
 
 from veilstat_client.cells import CellGrid
 from veilstat_client.errors import Conflict, RateLimited, Refusal, ServerError, Unreachable
-from veilstat_client.randomizers import from_config, privacy_loss, randomize
+from veilstat_client.randomizers import (
+    Randomizer,
+    from_config,
+    instantaneous_response,
+    permanent_response,
+    privacy_loss,
+)
 from veilstat_client.transport import Transport, once, path
 
 _RETRY_SECONDS = 24 * 3600 - 300  # the service forgets an idempotency key after 24 hours
@@ -24,6 +30,7 @@ _Answer = str | tuple[float, float]
 _TABLES = """
 CREATE TABLE IF NOT EXISTS device (secret BLOB);
 CREATE TABLE IF NOT EXISTS responses (tag TEXT PRIMARY KEY, reports INTEGER, epsilon REAL);
+CREATE TABLE IF NOT EXISTS last (scope TEXT PRIMARY KEY, tag TEXT, body TEXT);
 CREATE TABLE IF NOT EXISTS windows (collection TEXT PRIMARY KEY, seconds INTEGER, number INTEGER);
 CREATE TABLE IF NOT EXISTS unsent (collection TEXT PRIMARY KEY, body TEXT, key TEXT, made REAL);
 """
@@ -37,7 +44,7 @@ class Outcome(StrEnum):
     RETRY_LATER = "retry_later"
     """The service was out of reach or busy. The next call tries again, with the same bits."""
     OVER_LIMIT = "over_limit"
-    """Nothing was sent, as it would take the device's privacy loss over `max_epsilon`."""
+    """The value would cost more than `max_epsilon` leaves. The last one sent, if any, stood in."""
     CLOSED = "closed"
 
 
@@ -123,26 +130,37 @@ class Device:
         if config["closed"]:
             return Outcome.CLOSED
         (secret,) = state.execute("SELECT secret FROM device").fetchone()
-        fresh = secrets.token_bytes(32)
-        tag, report = randomize(
-            randomizer, collection, value, secret=secret, fresh=fresh, grid=grid
-        )
-        earlier, elsewhere = state.execute(
-            "SELECT total(reports * (tag = :tag)), total(epsilon * (tag != :tag)) FROM responses",
-            {"tag": tag},
-        ).fetchone()
-        loss = privacy_loss(randomizer, earlier + 1)
-        if elsewhere + loss > self._max_epsilon + _ROUNDING:
-            return Outcome.OVER_LIMIT
+        scope, tag, kept = permanent_response(randomizer, collection, value, secret, grid)
+        outcome = Outcome.SENT if randomizer.lists(value) else Outcome.UNLISTED
+        if not (account := self._account(state, randomizer, tag)):
+            # Silence would tell that the value has changed, so the last response goes again.
+            outcome = Outcome.OVER_LIMIT
+            last = state.execute("SELECT tag, body FROM last WHERE scope = ?", (scope,)).fetchone()
+            if not (last and (account := self._account(state, randomizer, last[0]))):
+                return outcome
+            tag, kept = last[0], json.loads(last[1])
+        report = instantaneous_response(randomizer, kept, secrets.token_bytes(32))
 
         with state:  # on disk before a bit leaves
-            state.execute("REPLACE INTO responses VALUES (?, ?, ?)", (tag, earlier + 1, loss))
+            state.execute("REPLACE INTO responses VALUES (?, ?, ?)", (tag, *account))
+            state.execute("REPLACE INTO last VALUES (?, ?, ?)", (scope, tag, json.dumps(kept)))
             window = (collection, seconds, int(now) // seconds)
             state.execute("REPLACE INTO windows VALUES (?, ?, ?)", window)
             unsent = (collection, json.dumps(report), secrets.token_hex(16), now)
             state.execute("INSERT INTO unsent VALUES (?, ?, ?, ?)", unsent)
         self._send_unsent(state, transport, collection)
-        return Outcome.SENT if randomizer.lists(value) else Outcome.UNLISTED
+        return outcome
+
+    def _account(
+        self, state: sqlite3.Connection, randomizer: Randomizer, tag: str
+    ) -> tuple[int, float] | None:
+        """A response's reports and loss after one more, or None if that would pass the limit."""
+        earlier, elsewhere = state.execute(
+            "SELECT total(reports * (tag = :tag)), total(epsilon * (tag != :tag)) FROM responses",
+            {"tag": tag},
+        ).fetchone()
+        loss = privacy_loss(randomizer, earlier + 1)
+        return (earlier + 1, loss) if elsewhere + loss <= self._max_epsilon + _ROUNDING else None
 
     def _send_unsent(self, state: sqlite3.Connection, transport: Transport, name: str) -> bool:
         unsent = state.execute("SELECT body, key FROM unsent WHERE collection = ?", (name,))

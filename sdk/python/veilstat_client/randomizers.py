@@ -10,7 +10,7 @@ import math
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import astuple, dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from veilstat_client.cells import OUTSIDE, CellGrid
 
@@ -63,7 +63,7 @@ class Dictionary:
     def lists(self, value: str) -> bool:
         return self.other is not None or value in self.values
 
-    def randomize(self, value: str, *, permanent: bytes, cohort: bytes, fresh: bytes) -> Report:
+    def respond(self, value: str, *, permanent: bytes, cohort: bytes) -> Report:
         draws, size = uniform_draws(permanent), len(self.values)
         # Staying silent about an unlisted value would give it away, so a random one stands in.
         position = int(next(draws) * size)
@@ -135,16 +135,14 @@ class Rappor:
         words = digest if self.hash == "python" else struct.unpack(">8H", digest)
         return [word % self.k for word in words[: self.h]]
 
-    def randomize(self, value: str, *, permanent: bytes, cohort: bytes, fresh: bytes) -> Report:
+    def respond(self, value: str, *, permanent: bytes, cohort: bytes) -> Report:
         number = int(next(uniform_draws(cohort)) * self.m)
         bloom = self.bloom_bits(value, number)
         kept = (
             draw < self.f / 2 if draw < self.f else bit in bloom
             for bit, draw in zip(range(self.k), uniform_draws(permanent), strict=False)
         )
-        draws = uniform_draws(fresh)
-        sent = (next(draws) < (self.q if bit else self.p) for bit in kept)
-        return {"cohorts": [number], "bits": [_hexadecimal(sent)]}
+        return {"cohorts": [number], "bits": [_hexadecimal(kept)]}
 
 
 @dataclass(frozen=True)
@@ -186,7 +184,7 @@ class Staircase:
     def lists(self, value: str) -> bool:
         return True
 
-    def randomize(self, value: str, *, permanent: bytes, cohort: bytes, fresh: bytes) -> Report:
+    def respond(self, value: str, *, permanent: bytes, cohort: bytes) -> Report:
         draws, size = uniform_draws(permanent), self.grid.size
         width = sum(self.steps) / len(self.steps)
         if next(draws) < (size + width) / (size + math.exp(self.epsilon) * width):
@@ -218,6 +216,36 @@ def privacy_loss(randomizer: Randomizer, reports: int) -> float:
     return min(reports * randomizer.epsilon, randomizer.lifetime_epsilon)
 
 
+class PermanentResponse(NamedTuple):
+    scope: str
+    """Names the collection with all its parameters."""
+    tag: str
+    """Names the response without showing the value."""
+    report: Report
+
+
+def permanent_response(
+    randomizer: Randomizer, collection: str, value: str, secret: bytes, grid: CellGrid | None
+) -> PermanentResponse:
+    """Every parameter goes into the seed: the same draws under two configs could betray a value."""
+    scope = _fields(collection) + randomizer.identity()
+    if grid:
+        scope += _fields("grid", *grid.bbox, grid.columns, grid.rows)
+    permanent = _mac(secret, _fields("permanent") + scope + _fields(value))
+    cohort = _mac(secret, _fields("cohort") + scope)
+    report = randomizer.respond(value, permanent=permanent, cohort=cohort)
+    return PermanentResponse(_tag(cohort), _tag(permanent), report)
+
+
+def instantaneous_response(randomizer: Randomizer, kept: Report, fresh: bytes) -> Report:
+    """What is sent of a permanent response. Only RAPPOR randomises it again."""
+    if not isinstance(randomizer, Rappor):
+        return kept
+    bits, draws = int(str(kept["bits"][0]), 16), uniform_draws(fresh)
+    rates = (randomizer.q if bits >> bit & 1 else randomizer.p for bit in range(randomizer.k))
+    return kept | {"bits": [_hexadecimal(next(draws) < rate for rate in rates)]}
+
+
 def randomize(
     randomizer: Randomizer,
     collection: str,
@@ -227,17 +255,9 @@ def randomize(
     fresh: bytes,
     grid: CellGrid | None = None,
 ) -> tuple[str, Report]:
-    """A tag that names the permanent response without showing the value, and the report.
-
-    Every parameter goes into the seed: the same draws under two configs could betray the value.
-    """
-    scope = _fields(collection) + randomizer.identity()
-    if grid:
-        scope += _fields("grid", *grid.bbox, grid.columns, grid.rows)
-    permanent = _mac(secret, _fields("permanent") + scope + _fields(value))
-    cohort = _mac(secret, _fields("cohort") + scope)
-    report = randomizer.randomize(value, permanent=permanent, cohort=cohort, fresh=fresh)
-    return _mac(permanent, b"tag")[:16].hex(), report
+    """Both steps: the permanent response's tag, and the report."""
+    _, tag, kept = permanent_response(randomizer, collection, value, secret, grid)
+    return tag, instantaneous_response(randomizer, kept, fresh)
 
 
 def uniform_draws(seed: bytes) -> Iterator[float]:
@@ -245,6 +265,10 @@ def uniform_draws(seed: bytes) -> Iterator[float]:
     for counter in itertools.count():
         for word in struct.unpack(">4Q", _mac(seed, counter.to_bytes(4))):
             yield (word >> 11) / 2**53
+
+
+def _tag(seed: bytes) -> str:
+    return _mac(seed, b"tag")[:16].hex()
 
 
 def _mac(key: bytes, message: bytes) -> bytes:

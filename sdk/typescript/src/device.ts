@@ -3,7 +3,7 @@
 import { bytesToHex, hexToBytes, randomBytes } from "@noble/hashes/utils.js";
 
 import { valueAt } from "./cells.js";
-import { check, type Config, fromConfig, isCount, randomize, type Report } from "./randomizers.js";
+import { check, type Config, fromConfig, isCount, permanentResponse, type Report } from "./randomizers.js";
 
 const STATE_KEY = "veilstat";
 const RETRY_SECONDS = 24 * 3600 - 300; // the service forgets an idempotency key after 24 hours
@@ -17,7 +17,7 @@ export type Outcome =
   | "already_reported"
   /** The service was out of reach or busy. The next call tries again, with the same bits. */
   | "retry_later"
-  /** Nothing was sent, as it would take the device's privacy loss over `maxEpsilon`. */
+  /** The value would cost more than `maxEpsilon` leaves. The last one sent, if any, stood in. */
   | "over_limit"
   | "closed";
 
@@ -61,6 +61,8 @@ interface Slot {
 interface State {
   secret: string;
   responses: Record<string, { reports: number; epsilon: number }>;
+  /** By scope, the permanent response that was sent last. */
+  last?: Record<string, { tag: string; kept: Report }>;
   /** By the collection's route. */
   slots: Record<string, Slot>;
 }
@@ -134,18 +136,29 @@ export class Device {
     if (config.closed) return "closed";
 
     const secret = hexToBytes(state.secret);
-    const { tag, report } = randomize(randomizer, collection, value, secret, randomBytes(32));
-    const reports = (state.responses[tag]?.reports ?? 0) + 1;
-    const epsilon = Math.min(reports * randomizer.epsilon, randomizer.lifetimeEpsilon);
-    state.responses[tag] = { reports, epsilon };
-    if (!(spent(state) <= this.options.maxEpsilon + ROUNDING)) return "over_limit";
+    const afford = (tag: string) => {
+      const reports = (state.responses[tag]?.reports ?? 0) + 1;
+      const epsilon = Math.min(reports * randomizer.epsilon, randomizer.lifetimeEpsilon);
+      const responses = { ...state.responses, [tag]: { reports, epsilon } };
+      if (!(spent({ ...state, responses }) <= this.options.maxEpsilon + ROUNDING)) return false;
+      state.responses = responses;
+      return true;
+    };
+    const { scope, ...wanted } = permanentResponse(randomizer, collection, value, secret);
+    // Silence would tell that the value has changed, so over the limit the last response goes again.
+    const response = [wanted, state.last?.[scope]].find((one) => one && afford(one.tag));
+    if (!response) return "over_limit";
+    state.last = { ...state.last, [scope]: response };
+    const report = randomizer.instantaneous(response.kept, randomBytes(32));
 
     const made = this.options.clock();
     const unsent = { report, key: bytesToHex(randomBytes(16)), made };
     state.slots[target.route] = { windowSeconds, window: Math.floor(made / windowSeconds), unsent };
     await this.save(state); // stored before a bit leaves
     const outcome = await this.sendUnsent(state, target);
-    return outcome === "sent" && !randomizer.lists(value) ? "unlisted" : outcome;
+    if (outcome !== "sent") return outcome;
+    if (response !== wanted) return "over_limit";
+    return randomizer.lists(value) ? "sent" : "unlisted";
   }
 
   private async sendUnsent(state: State, target: Target): Promise<Outcome> {

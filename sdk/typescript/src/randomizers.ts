@@ -3,7 +3,7 @@
 import { hmac } from "@noble/hashes/hmac.js";
 import { md5 } from "@noble/hashes/legacy.js";
 import { sha256 } from "@noble/hashes/sha2.js";
-import { bytesToHex, concatBytes, createView, utf8ToBytes } from "@noble/hashes/utils.js";
+import { bytesToHex, concatBytes, createView, hexToBytes, utf8ToBytes } from "@noble/hashes/utils.js";
 
 import { byDistance, type Grid, MAX_CELLS, OUTSIDE, widthOf } from "./cells.js";
 
@@ -33,7 +33,7 @@ export interface Config {
 }
 
 export type Report = { values?: number[]; cohorts?: number[]; bits?: string[] };
-type Seeds = Record<"permanent" | "cohort" | "fresh", Uint8Array>;
+type Seeds = Record<"permanent" | "cohort", Uint8Array>;
 
 export interface Randomizer {
   /** The privacy loss of one report, and of any number of reports of one value. */
@@ -41,7 +41,9 @@ export interface Randomizer {
   lifetimeEpsilon: number;
   identity: Uint8Array;
   lists(value: string): boolean;
-  randomize(value: string, seeds: Seeds): Report;
+  respond(value: string, seeds: Seeds): Report;
+  /** What is sent of a permanent response. Only RAPPOR randomises it again. */
+  instantaneous(kept: Report, fresh: Uint8Array): Report;
 }
 
 /** Takes the parameters alone: what a config claims about RAPPOR's epsilon is not trusted. */
@@ -57,23 +59,21 @@ export function fromConfig(config: Config): Randomizer {
 }
 
 /**
- * A tag that names the permanent response without showing the value, and the report. Every
- * parameter goes into the seed: the same draws under two configs could betray the value.
+ * `scope` names the collection with all its parameters, and `tag` the response, without showing the
+ * value. Every parameter goes into the seed: the same draws under two configs could betray the value.
  */
-export function randomize(
+export function permanentResponse(
   randomizer: Randomizer,
   collection: string,
   value: string,
   secret: Uint8Array,
-  fresh: Uint8Array,
-): { tag: string; report: Report } {
+): { scope: string; tag: string; kept: Report } {
   const scope = [fields([collection]), randomizer.identity];
   const permanent = mac(secret, fields(["permanent"]), ...scope, fields([value]));
   const cohort = mac(secret, fields(["cohort"]), ...scope);
-  return {
-    tag: bytesToHex(mac(permanent, utf8ToBytes("tag")).subarray(0, 16)),
-    report: randomizer.randomize(value, { permanent, cohort, fresh }),
-  };
+  const tagOf = (seed: Uint8Array) => bytesToHex(mac(seed, utf8ToBytes("tag")).subarray(0, 16));
+  const kept = randomizer.respond(value, { permanent, cohort });
+  return { scope: tagOf(cohort), tag: tagOf(permanent), kept };
 }
 
 function dictionary({ mechanism, epsilon, values, other }: Config): Randomizer {
@@ -89,7 +89,8 @@ function dictionary({ mechanism, epsilon, values, other }: Config): Randomizer {
     lifetimeEpsilon: epsilon,
     identity: fields([mechanism, epsilon, otherPosition, size, ...values]),
     lists,
-    randomize(value, { permanent }) {
+    instantaneous: (kept) => kept,
+    respond(value, { permanent }) {
       const draw = uniformDraws(permanent);
       // Staying silent about an unlisted value would give it away, so a random one stands in.
       let position = Math.floor(draw() * size);
@@ -127,7 +128,8 @@ function staircase({ epsilon, grid, steps }: Config): Randomizer {
     lifetimeEpsilon: epsilon,
     identity: fields(["staircase", epsilon, steps.length, ...steps]),
     lists: () => true,
-    randomize(value, { permanent }) {
+    instantaneous: (kept) => kept,
+    respond(value, { permanent }) {
       const draw = uniformDraws(permanent);
       if (draw() < (size + width) / (size + Math.exp(epsilon) * width)) {
         return { values: [Math.min(Math.floor(draw() * (size + width)), size)] };
@@ -151,16 +153,20 @@ function rappor(parameters: RapporParameters): Randomizer {
     lifetimeEpsilon: f > 0 ? 2 * h * Math.log(2 / f - 1) : Infinity,
     identity: fields(["rappor", k, h, m, p, q, f, hash]),
     lists: () => true,
-    randomize(value, seeds) {
+    respond(value, seeds) {
       const cohort = Math.floor(uniformDraws(seeds.cohort)() * m);
       const bloom = bloomBits(parameters, value, cohort);
-      const [permanent, fresh] = [uniformDraws(seeds.permanent), uniformDraws(seeds.fresh)];
+      const permanent = uniformDraws(seeds.permanent);
       const bits = hexadecimal(k, (bit) => {
         const draw = permanent();
-        const kept = draw < f ? draw < f / 2 : bloom.includes(bit);
-        return fresh() < (kept ? q : p);
+        return draw < f ? draw < f / 2 : bloom.includes(bit);
       });
       return { cohorts: [cohort], bits: [bits] };
+    },
+    instantaneous(kept, fresh) {
+      const [bytes, draw] = [hexToBytes(kept.bits![0]).reverse(), uniformDraws(fresh)];
+      const bits = hexadecimal(k, (bit) => draw() < ((bytes[bit >> 3] >> (bit & 7)) & 1 ? q : p));
+      return { ...kept, bits: [bits] };
     },
   };
 }

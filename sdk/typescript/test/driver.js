@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 
 import { Device, Refusal } from "../dist/device.js";
 import { fileStorage } from "../dist/node.js";
-import { bloomBits, fromConfig, randomize } from "../dist/randomizers.js";
+import { bloomBits, fromConfig, permanentResponse } from "../dist/randomizers.js";
 
 const commands = {
   bloom: ({ rappor, value, cohort }) => bloomBits(rappor, value, cohort),
@@ -12,7 +12,8 @@ const commands = {
   randomize({ config, collection, value, secret, fresh }) {
     const randomizer = fromConfig(config);
     const seeds = [secret, fresh].map((hex) => Buffer.from(hex, "hex"));
-    return { ...randomize(randomizer, collection, value, ...seeds), epsilon: randomizer.epsilon };
+    const { tag, kept } = permanentResponse(randomizer, collection, value, seeds[0]);
+    return { tag, report: randomizer.instantaneous(kept, seeds[1]), epsilon: randomizer.epsilon };
   },
 
   async report({ url, state, max_epsilon, now, collection, value, report_key }) {

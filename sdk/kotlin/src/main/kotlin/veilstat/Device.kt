@@ -22,7 +22,7 @@ enum class Outcome {
     /** The service was out of reach or busy. The next call tries again, with the same bits. */
     RETRY_LATER,
 
-    /** Nothing was sent, as it would take the device's privacy loss over its limit. */
+    /** The value would cost more than the limit leaves. The last one sent, if any, stood in. */
     OVER_LIMIT,
     CLOSED,
 }
@@ -108,16 +108,23 @@ class Device @JvmOverloads constructor(
             val value = valueIn(grid)
             if (config.field<Boolean>("closed")) return Outcome.CLOSED
 
-            val response = randomizer.randomize(collection, value, state.secret, randomBytes(32), grid)
-            val reports = state.reports(response.tag) + 1
-            val loss = min(reports * randomizer.epsilon, randomizer.lifetimeEpsilon)
-            state.spend(response.tag, reports, loss)
-            if (!(state.epsilonSpent <= maxEpsilon + ROUNDING)) return Outcome.OVER_LIMIT
+            fun lossOf(tag: String) =
+                min((state.reports(tag) + 1) * randomizer.epsilon, randomizer.lifetimeEpsilon)
 
-            val unsent = Unsent(response.report, randomBytes(16).hex(), clock())
+            val wanted = randomizer.permanentResponse(collection, value, state.secret, grid)
+            // Silence would tell that the value has changed, so over the limit the last response goes again.
+            val response = listOfNotNull(wanted, state.last(wanted.scope)).firstOrNull {
+                state.epsilonSpent - state.epsilon(it.tag) + lossOf(it.tag) <= maxEpsilon + ROUNDING
+            } ?: return Outcome.OVER_LIMIT
+            state.spend(response.tag, state.reports(response.tag) + 1, lossOf(response.tag))
+            state.keepAsLast(response)
+
+            val report = randomizer.instantaneous(response.report, randomBytes(32))
+            val unsent = Unsent(report, randomBytes(16).hex(), clock())
             val slot = Slot(seconds, unsent.made / seconds, unsent)
             state.save(collection, slot) // on disk before a bit leaves
             send(slot)
+            if (response !== wanted) return Outcome.OVER_LIMIT
             return if (randomizer.lists(value)) Outcome.SENT else Outcome.UNLISTED
         }
 

@@ -12,8 +12,11 @@ import kotlin.math.min
 private const val MAX_EPSILON = 100
 private const val MAX_STEPS = 16
 
-/** The tag names the permanent response without showing the value. The report is JSON. */
-internal class Response(val tag: String, val report: String)
+/**
+ * A permanent response, as JSON. The scope names the collection with all its parameters, and the
+ * tag names the response without showing the value.
+ */
+internal class Response(val scope: String, val tag: String, val report: String)
 
 /** What a device does to a value before it leaves. It must match vectors.json bit for bit. */
 internal sealed class Randomizer {
@@ -24,16 +27,19 @@ internal sealed class Randomizer {
 
     open fun lists(value: String) = true
 
-    protected abstract fun report(value: String, permanent: Draws, cohort: Draws, fresh: Draws): String
+    protected abstract fun report(value: String, permanent: Draws, cohort: Draws): String
 
     /** Every parameter goes into the seed: the same draws under two configs could betray the value. */
-    fun randomize(collection: String, value: String, secret: ByteArray, fresh: ByteArray, grid: Grid?): Response {
+    fun permanentResponse(collection: String, value: String, secret: ByteArray, grid: Grid?): Response {
         val scope = listOf(collection) + identity + grid?.identity.orEmpty()
         val permanent = mac(secret, listOf("permanent") + scope + value)
         val cohort = mac(secret, listOf("cohort") + scope)
-        val tag = keyed(permanent).doFinal("tag".toByteArray()).copyOf(16)
-        return Response(tag.hex(), report(value, Draws(permanent), Draws(cohort), Draws(fresh)))
+        fun tagOf(seed: ByteArray) = keyed(seed).doFinal("tag".toByteArray()).copyOf(16).hex()
+        return Response(tagOf(cohort), tagOf(permanent), report(value, Draws(permanent), Draws(cohort)))
     }
+
+    /** What is sent of a permanent response. Only RAPPOR randomises it again. */
+    open fun instantaneous(kept: String, fresh: ByteArray) = kept
 
     companion object {
         /** Takes the parameters alone: what a config claims about RAPPOR's epsilon is not trusted. */
@@ -63,7 +69,7 @@ private class Dictionary(config: Any?) : Randomizer() {
 
     override fun lists(value: String) = other != null || value in values
 
-    override fun report(value: String, permanent: Draws, cohort: Draws, fresh: Draws): String {
+    override fun report(value: String, permanent: Draws, cohort: Draws): String {
         // Staying silent about an unlisted value would give it away, so a random one stands in.
         val random = permanent.below(size)
         val position = if (lists(value)) values.indexOf(if (value in values) value else other) else random
@@ -90,7 +96,7 @@ private class Staircase(config: Any?) : Randomizer() {
         require(steps.size in 1..MAX_STEPS) { "There must be from 1 to $MAX_STEPS steps." }
     }
 
-    override fun report(value: String, permanent: Draws, cohort: Draws, fresh: Draws): String {
+    override fun report(value: String, permanent: Draws, cohort: Draws): String {
         val ranks = steps.flatMap { 0 until it }
         val width = ranks.size.toDouble() / steps.size
         val lies = permanent.next() < (grid.size + width) / (grid.size + exp(epsilon) * width)
@@ -132,15 +138,21 @@ internal class Rappor(parameters: Any) : Randomizer() {
         return words.take(h).map { it % k }
     }
 
-    override fun report(value: String, permanent: Draws, cohort: Draws, fresh: Draws): String {
+    override fun report(value: String, permanent: Draws, cohort: Draws): String {
         val number = cohort.below(m)
         val bloom = bloomBits(value, number)
         val bits = hexadecimal(k) { bit ->
             val draw = permanent.next()
-            val kept = if (draw < f) draw < f / 2 else bit in bloom
-            fresh.next() < if (kept) q else p
+            if (draw < f) draw < f / 2 else bit in bloom
         }
         return """{"cohorts":[$number],"bits":["$bits"]}"""
+    }
+
+    override fun instantaneous(kept: String, fresh: ByteArray): String {
+        val hex = Json.parse(kept).field<List<*>>("bits").first() as String
+        val (bits, draws) = hex.toBigInteger(16) to Draws(fresh)
+        val sent = hexadecimal(k) { draws.next() < if (bits.testBit(it)) q else p }
+        return kept.replace("\"$hex\"", "\"$sent\"")
     }
 }
 

@@ -30,6 +30,12 @@ internal class State private constructor(private val file: File) {
 
     fun spend(tag: String, reports: Int, epsilon: Double) = put("response.$tag", reports, epsilon)
 
+    fun epsilon(tag: String) = words("response.$tag")?.last()?.toDouble() ?: 0.0
+
+    fun last(scope: String) = words("last.$scope")?.let { Response(scope, it[0], it[1]) }
+
+    fun keepAsLast(response: Response) = put("last.${response.scope}", response.tag, response.report)
+
     fun slot(collection: String) = words("slot.$collection")?.let {
         val unsent = if (it.size > 2) Unsent(it[2], it[3], it[4].toLong()) else null
         Slot(it[0].toLong(), it[1].toLong(), unsent)

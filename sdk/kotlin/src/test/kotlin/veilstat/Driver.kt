@@ -25,8 +25,9 @@ private fun perform(command: Any?): String {
         val randomizer = Randomizer.of(command.field<Any>("config"))
         val (secret, fresh) = listOf("secret", "fresh").map { text(it).unhex() }
         val grid = Grid.of(command.field<Any>("config"))
-        val response = randomizer.randomize(text("collection"), text("value"), secret, fresh, grid)
-        return """{"tag":"${response.tag}","report":${response.report},"epsilon":${randomizer.epsilon}}"""
+        val response = randomizer.permanentResponse(text("collection"), text("value"), secret, grid)
+        val report = randomizer.instantaneous(response.report, fresh)
+        return """{"tag":"${response.tag}","report":$report,"epsilon":${randomizer.epsilon}}"""
     }
     val device = Device(text("url"), File(text("state")), number("max_epsilon")) { number("now").toLong() }
     return try {
