@@ -28,7 +28,7 @@ New noisy releases are on hold, as later charges may be missing. The admin can e
   veilstat hold state NAME     with what was spent, for each dataset
 
 Warning: every later change is undone. Revoked and rotated keys work again, erased and deleted
-data is back, and so are earlier policies and budgets. Repeat those changes before others connect."""
+data is back, and so are earlier policies and budgets. Repeat those changes before others join."""
 
 
 @commands.command()
@@ -138,8 +138,9 @@ def state(
     as_json: AsJson = False,
 ) -> None:
     """State all that was ever spent on a dataset, which can then be charged again."""
+    by_client = read_json(clients) if clients else None
     reply = connect(context).operations.state_spending(
-        dataset, epsilon=epsilon, rho=rho, delta=delta, clients=clients and read_json(clients)
+        dataset, epsilon=epsilon, rho=rho, delta=delta, clients=by_client
     )
     _print_hold(reply, as_json)
 

@@ -21,7 +21,9 @@ log = structlog.get_logger()
 _WRITER_LOCK_ID = 0x5645494C
 _LOCK_WAIT_SECONDS = 120
 _QUIET_SECONDS = 5
+_SCRUB_WAIT_SECONDS = 10
 _READ_ONLY = "25006"
+_DISK_FULL = ("SQLITE_FULL", "53100")
 
 # Defaults, which the URL may override.
 _POSTGRES_OPTIONS = {
@@ -71,9 +73,8 @@ class Database:
             with self._engine.connect() as connection:
                 yield connection
         except (exc.DBAPIError, exc.TimeoutError) as error:
-            if not self._note_outage(error):
-                raise
-            raise Unavailable("The database is not available. Try again shortly.") from error
+            self._raise_outage(error, "The database is not available. Try again shortly.")
+            raise
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
@@ -98,6 +99,21 @@ class Database:
                 connection.rollback()
                 raise
 
+    def scrub(self) -> None:
+        """Clears SQLite's log of deleted values. Call outside a transaction.
+
+        A long reader, such as a backup, can prevent it. The next scrub then makes up for that.
+        """
+        if not self.is_sqlite:
+            return
+        with self._writer, self.read() as connection:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _SCRUB_WAIT_SECONDS}")
+            try:
+                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    log.warning("scrub_incomplete")
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _LOCK_WAIT_SECONDS}")
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -113,15 +129,15 @@ class Database:
         try:
             connection.commit()
         except exc.DBAPIError as error:
-            if not self._note_outage(error):
-                raise
-            raise Unavailable(
+            self._raise_outage(
+                error,
                 "The database was lost during a commit, so the request may have had its effect. "
-                "Try again shortly, with the same Idempotency-Key if it had one."
-            ) from error
+                "Try again shortly, with the same Idempotency-Key if it had one.",
+            )
+            raise
 
-    def _note_outage(self, error: exc.SQLAlchemyError) -> bool:
-        """False for a fault in a statement. An outage is logged, but not for every request."""
+    def _raise_outage(self, error: exc.SQLAlchemyError, detail: str) -> None:
+        """Returns for a fault in a statement. An outage is logged, but not for every request."""
         cause = error.orig if isinstance(error, exc.DBAPIError) else error
         code = getattr(cause, "sqlstate", None) or getattr(cause, "sqlite_errorname", None)
         is_outage = (
@@ -132,7 +148,10 @@ class Database:
         if is_outage and time.monotonic() > self._complained_at + _QUIET_SECONDS:
             self._complained_at = time.monotonic()
             log.error("database_unavailable", error=type(cause).__name__, code=code)
-        return is_outage
+        if code in _DISK_FULL:
+            detail = "The database's disk is full. Try again once the operator has made room."
+        if is_outage:
+            raise Unavailable(detail) from error
 
 
 def embedded_file(settings: Settings) -> Path:

@@ -104,6 +104,6 @@ def _parsed(model: type[_Line], line: bytes, number: int) -> _Line:
         return model.model_validate_json(line)
     except (ValidationError, ZeroDivisionError):
         raise InvalidRequest(
-            f"Line {number} is not as `veilstat export-ledger` writes it. Send that file unchanged.",
+            f"Line {number} is not as `veilstat export-ledger` writes it. Send its file as it is.",
             field="file",
         ) from None

@@ -1,4 +1,4 @@
-"""What Prometheus scrapes. The state's figures are read at the scrape, so they cost nothing else."""
+"""What Prometheus scrapes. The state's figures are read at the scrape, and only then."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -66,7 +66,7 @@ def _stated(account: Account, stated: Spending, place: str) -> Cost:
 def _at_least(recorded: Fraction, stated: float | None, field: str) -> Fraction:
     if stated is None or stated < float(recorded):
         raise InvalidRequest(
-            f"Give {field}: all that was ever spent, so at least the {float(recorded)!r} on record.",
+            f"Give {field}: all that was ever spent, at least the {float(recorded)!r} on record.",
             field=field,
         )
     return max(exact(stated), recorded)
