@@ -147,7 +147,9 @@ def delete_masking_key(name: Name, caller: CuratorDep, database: DatabaseDep) ->
     """Destroy a key. What it made can never again be reversed or reproduced."""
     with database.write() as connection:
         record(connection, actor=caller.name, action="delete_masking_key", detail=name)
-        return store.delete_key(connection, caller.id, name)
+        deleted = store.delete_key(connection, caller.id, name)
+    database.scrub()
+    return deleted
 
 
 def _requested_recipe(connection: Connection, caller_id: str, body: AnonymizeRequest) -> Recipe:

@@ -2,10 +2,12 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, StringConstraints
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, StringConstraints, model_validator
 from pydantic_core import CoreSchema
 
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,62}$")]
+
+_MOST_FIELDS = 200
 
 
 def _stop_at_first_fault(schema: object) -> None:
@@ -30,6 +32,14 @@ class RequestBody(BaseModel):
         str_min_length=0,
         use_attribute_docstrings=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _limit_fields(cls, given: object) -> object:
+        """Each unknown field would be a finding of its own."""
+        if isinstance(given, dict) and len(given) > _MOST_FIELDS:
+            raise ValueError(f"An object may have {_MOST_FIELDS} fields")
+        return given
 
     @classmethod
     def __get_pydantic_core_schema__(

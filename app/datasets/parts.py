@@ -57,6 +57,8 @@ def changing_parts(
         part_path(settings, part).unlink(missing_ok=True)
     for part in (*changes.added, *changes.dropped):
         _mark(settings, part).unlink(missing_ok=True)
+    if changes.dropped:
+        database.scrub()
 
 
 def sweep_parts(database: Database, settings: Settings) -> None:

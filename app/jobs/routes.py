@@ -96,4 +96,5 @@ def delete_job(
         queue.end(connection, settings, id, CANCELLED)
         job = reading.find_job(connection, caller, id)
         queue.delete_ended(connection, settings, jobs_table.c.id == id)
+    database.scrub()
     return job

@@ -47,3 +47,19 @@ def test_a_planted_value_shows_nowhere(service, curator, analyst, tmp_path):
         assert TEXT not in place.lower()
         assert f":{NUMBER}" not in place
     assert TEXT.encode() not in state
+
+
+def test_what_is_deleted_leaves_the_state_files_at_once(service, curator):
+    def state():
+        return b"".join(path.read_bytes() for path in service.data_dir.glob("state.sqlite*"))
+
+    group, secret = "okapi-marker", bytes(range(101, 117))
+    name = curator.upload({"k": [group] * 50}, policy={})
+    curator.query(f"SELECT k, COUNT(*) FROM {name} GROUP BY k", epsilon=9)
+    curator.http.post("/v1/masking-keys", json={"name": name, "secret": secret.hex()})
+    assert group.encode() in state()
+    curator.datasets.delete(name)
+    assert group.encode() not in state()
+    assert secret in state()
+    curator.http.delete(f"/v1/masking-keys/{name}")
+    assert secret not in state()
