@@ -34,11 +34,12 @@ class Scan:
 
     def sums(self, keys: Sequence[Key], groups: pa.Table, sums: Sequence[Sum]) -> Integers:
         """A row for each row of `groups`, whose columns are the keys, and a column for each sum."""
-        result = self._execute(self.builder().sums(keys, sums))
-        if not keys:
-            return np.array(result.fetchall(), dtype=np.int64)
+        statement = self._ready(self.builder().sums(keys, sums))
+        if not keys:  # one row, which needs neither Arrow nor the second bind of a relation
+            row = self._session.connection.execute(statement.sql, statement.parameters).fetchall()
+            return np.array(row, dtype=np.int64)
         totals = np.zeros((groups.num_rows, len(sums)), dtype=np.int64)
-        for batch in result.to_arrow_reader(_BATCH_ROWS):
+        for batch in self._execute(statement).to_arrow_reader(_BATCH_ROWS):
             places = locate(groups, batch.columns[: len(keys)])
             found = np.column_stack([column.to_numpy() for column in batch.columns[len(keys) :]])
             totals[places[places >= 0]] = found[places >= 0]
@@ -60,8 +61,12 @@ class Scan:
         for window in range(cell.windows):
             windows[f"start_{window}"] = starts[:, window]
             windows[f"width_{window}"] = widths[:, window]
-        self._session.connection.register(WINDOWS_TABLE, pa.table(windows))
-        cells, masses = self.run(self.builder().cell_sums(keys, cell, mass)).drop_null().columns
+        # A stored table has statistics, with which DuckDB joins by direct lookup.
+        connection = self._session.connection.register("given", pa.table(windows))
+        connection.execute(f"CREATE OR REPLACE TEMPORARY TABLE {WINDOWS_TABLE} AS FROM given")
+        nullable = [column.null_count > 0 for column in groups.columns]
+        statement = self.builder().cell_sums(dict(zip(keys, nullable, strict=True)), cell, mass)
+        cells, masses = self.run(statement).drop_null().columns
         histogram = np.zeros(len(starts) * cell.cells, dtype=np.int64)
         histogram[cells.to_numpy()] = masses.to_numpy()
         return histogram.reshape(len(starts), cell.cells)
@@ -85,9 +90,12 @@ class Scan:
         return list(map(one_spelling, columns))
 
     def _execute(self, statement: Statement) -> duckdb.DuckDBPyRelation:
+        return self._session.connection.sql(self._ready(statement).sql, params=statement.parameters)
+
+    def _ready(self, statement: Statement) -> Statement:
         if statement.needs_units:
             self._count_units()
-        return self._session.connection.sql(statement.sql, params=statement.parameters)
+        return statement
 
     def _count_units(self) -> None:
         """Once for all of a scan's statements, unless another scan of the session comes between."""

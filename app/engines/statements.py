@@ -1,6 +1,6 @@
 """Compiles a scan's requests to SELECT statements."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlglot import ErrorLevel, exp
@@ -97,8 +97,8 @@ class StatementBuilder:
         groups = [self._value(key) for key in keys]
         return self.finish(self._grouped(groups, [self._sum(item) for item in sums]))
 
-    def cell_sums(self, keys: Sequence[Expression], cell: Cell, mass: Sum) -> Statement:
-        """Each cell that occurs, and its mass."""
+    def cell_sums(self, keys: Mapping[Expression, bool], cell: Cell, mass: Sum) -> Statement:
+        """Each cell that occurs, and its mass. `keys` says which may be missing in a group."""
         position = self._value(cell.position)
         index = binary(
             exp.Mul, exp.column("group", WINDOWS_TABLE, quoted=True), integer(cell.cells)
@@ -106,8 +106,10 @@ class StatementBuilder:
         for window in range(cell.windows):
             index = binary(exp.Add, index, _edges_passed(position, window, cell.bins))
         same_group = [
-            exp.NullSafeEQ(this=self._value(key), expression=exp.column(f"key_{i}", WINDOWS_TABLE))
-            for i, key in enumerate(keys)
+            (exp.NullSafeEQ if may_be_missing else exp.EQ)(
+                this=self._value(key), expression=exp.column(f"key_{i}", WINDOWS_TABLE)
+            )
+            for i, (key, may_be_missing) in enumerate(keys.items())
         ]
         select = self._grouped([index], [self._sum(mass)])
         on = exp.and_(*same_group) if same_group else exp.true()

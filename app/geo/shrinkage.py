@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
+from threadpoolctl import ThreadpoolController
 
 from app.privacy.noise import Mechanism
 from app.spatial.rasters import Floats
@@ -41,6 +42,8 @@ class Posterior:
     variance: Floats
 
 
+# The products are small, and NumPy's and SciPy's pools of threads only hold each other up.
+@ThreadpoolController().wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
 def shrink(
     values: Floats, deviation: float, noise: Mechanism, guesses: list[Floats], trait: Floats
 ) -> Posterior:
