@@ -18,7 +18,7 @@ class Settings(BaseSettings):
     max_decompressed_size: ByteSize = ByteSize(128 * 2**30)
     upload_memory: ByteSize = ByteSize(2**30)
 
-    query_memory: ByteSize = ByteSize(3 * 2**30)
+    query_memory: ByteSize = ByteSize(2 * 2**30)
     query_seconds: PositiveFloat = 600
 
     job_workers: int = Field(default=1, ge=0)
