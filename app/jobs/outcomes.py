@@ -28,6 +28,8 @@ INTERRUPTED = Failure(
     "The job's worker died each time that it ran, most likely because the machine ran out of "
     "memory. Try fewer rows or columns, or ask the operator to look at the service's log.",
 )
+# Not an ending: the job goes back in the queue.
+DATABASE_LOST = Failure("database_lost", "The database was down.")
 # The true cause can depend on the data, so it is neither shown nor stored.
 RELEASE_FAILED = Failure(
     "release_failed",

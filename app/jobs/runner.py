@@ -19,11 +19,11 @@ import structlog
 
 from app.db.database import Database
 from app.engines.duck import close_engine
-from app.errors import VeilstatError
+from app.errors import Unavailable, VeilstatError
 from app.jobs.folders import JobFolders, seal
 from app.jobs.kinds import AnyKind, JobContext
 from app.jobs.leases import Lease
-from app.jobs.outcomes import Failure, Outcome, Success, unexpected
+from app.jobs.outcomes import DATABASE_LOST, Failure, Outcome, Success, unexpected
 from app.logs import configure_logs
 from app.settings import Settings
 
@@ -142,6 +142,8 @@ def _run(
         result_json = kind.result.model_validate(result).model_dump_json(by_alias=True)
         return Success(result_json, seal(job.output_dir))
     except Exception as error:
+        if type(error) is Unavailable and not kind.paid:
+            return DATABASE_LOST
         if isinstance(error, VeilstatError) and not kind.paid:
             return Failure(error.code, error.detail)
         log.exception("job_handler_raised", job=lease.job_id, kind=kind.name)

@@ -28,7 +28,7 @@ _PAID_GRACE_SECONDS = 8.0
 
 
 class _Abandoned(Exception):
-    """The job was cancelled or passed to another worker, or the service is stopping."""
+    """The job was cancelled, passed on or lost its database, or the service is stopping."""
 
 
 class _OverLimit(Exception):
@@ -100,6 +100,8 @@ class Worker:
         next_check = monotonic() + _WATCH_SECONDS
         while True:
             message = self._runner.receive(_WATCH_SECONDS)
+            if message == outcomes.DATABASE_LOST:
+                raise _Abandoned
             if isinstance(message, Outcome):
                 return message
             if message is not None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from app.errors import InvalidRequest
+from app.errors import InvalidRequest, Unavailable
 from app.jobs.kinds import JobKind
 
 
@@ -19,6 +19,7 @@ class Script(BaseModel):
     """The job waits until this file exists."""
     refuse: bool = False
     crash: bool = False
+    lose_database_once: bool = False
     megabytes: int = 0
 
 
@@ -35,6 +36,8 @@ def run(script, job):
     if script.starts:
         with script.starts.open("a") as starts:
             print(os.getpid(), file=starts)
+        if script.lose_database_once and len(script.starts.read_text().split()) == 1:
+            raise Unavailable("The database is not available.")
     ballast = b"x" * (script.megabytes * 2**20)
     while script.gate and not script.gate.exists():
         time.sleep(0.01)

@@ -219,6 +219,16 @@ def test_a_crash_is_logged_without_its_message_and_the_time_limit_holds(
     assert "a data value" not in logged + str(crashed)
 
 
+def test_an_exact_job_that_loses_the_database_runs_again_and_a_paid_one_does_not(
+    submit, service, tmp_path
+):
+    with workers(service):
+        exact = submit(starts=tmp_path / "exact", lose_database_once=True)
+        paid = submit(PAID, starts=tmp_path / "paid", lose_database_once=True)
+        assert exact.wait(timeout=60).result == {"text": "hello"}
+        assert failure(paid).code == "release_failed"
+
+
 def test_shutdown_puts_an_exact_job_back_and_lets_a_paid_one_finish(
     submit, gated, service, tmp_path
 ):

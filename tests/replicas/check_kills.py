@@ -152,7 +152,7 @@ def test_nothing_is_overspent_lost_or_doubled_while_servers_are_killed(cluster):
 
     endings = [ending_of(job_id, replicas) for job_id in jobs]
     print(Counter(endings))
-    assert set(endings) <= {"done", "unavailable", "interrupted"}
+    assert set(endings) <= {"done", "interrupted"}
     assert endings.count("done") > len(jobs) / 2
 
     admin.clients.revoke_key(analysts[0].name)
