@@ -25,6 +25,7 @@ class Session:
 
     connection: duckdb.DuckDBPyConnection
     databases: tuple[str, ...]
+    memory_bytes: int
     counted_units_for: object = None
 
 
@@ -43,7 +44,7 @@ class DuckEngine:
         self._root = connect(
             directories=[settings.data_dir], spill_dir=spill_dir, memory_bytes=settings.query_memory
         )
-        self._seconds = settings.query_seconds
+        self._seconds, self._memory = settings.query_seconds, settings.query_memory
         self._lock = threading.Lock()
         self._attached: dict[Path, _Attachment] = {}
         self._deadlines: dict[duckdb.DuckDBPyConnection, float] = {}
@@ -66,7 +67,7 @@ class DuckEngine:
             connection = self._root.cursor()
             self._deadlines[connection] = time.monotonic() + self._seconds
         try:
-            yield Session(connection, tuple(file.stem for file in files))
+            yield Session(connection, tuple(file.stem for file in files), self._memory)
         finally:
             with self._lock:
                 del self._deadlines[connection]

@@ -1,15 +1,23 @@
 """Exact integers from the policy's view of a version. They must not leave without noise."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from sqlglot import exp
 
 from app.engines.duck import Session
 from app.engines.groups import locate, one_spelling
-from app.engines.statements import UNITS_TABLE, WINDOWS_TABLE, Statement, StatementBuilder
+from app.engines.statements import (
+    DISTINCT_TABLE,
+    UNITS_TABLE,
+    WINDOWS_TABLE,
+    Statement,
+    StatementBuilder,
+    stored_rows,
+)
 from app.plan.expressions import Expression
 from app.plan.terms import Cell, Key, Rows, Sum, Term
 from app.policy.policy import Policy
@@ -17,6 +25,7 @@ from app.policy.policy import Policy
 Integers = NDArray[np.int64]
 
 _BATCH_ROWS = 2**17
+_BYTES_TO_GROUP_A_ROW = 80
 
 
 class Scan:
@@ -62,8 +71,8 @@ class Scan:
             windows[f"start_{window}"] = starts[:, window]
             windows[f"width_{window}"] = widths[:, window]
         # A stored table has statistics, with which DuckDB joins by direct lookup.
-        connection = self._session.connection.register("given", pa.table(windows))
-        connection.execute(f"CREATE OR REPLACE TEMPORARY TABLE {WINDOWS_TABLE} AS FROM given")
+        self._session.connection.register("given", pa.table(windows))
+        self._store(WINDOWS_TABLE, [Statement("FROM given", {})])
         nullable = [column.null_count > 0 for column in groups.columns]
         statement = self.builder().cell_sums(dict(zip(keys, nullable, strict=True)), cell, mass)
         cells, masses = self.run(statement).drop_null().columns
@@ -93,14 +102,27 @@ class Scan:
         return self._session.connection.sql(self._ready(statement).sql, params=statement.parameters)
 
     def _ready(self, statement: Statement) -> Statement:
-        if statement.needs_units:
+        if statement.needs_units or self._rows.distinct is not None:
             self._count_units()
         return statement
 
     def _count_units(self) -> None:
         """Once for all of a scan's statements, unless another scan of the session comes between."""
-        if self._session.counted_units_for is not self:
-            units = self.builder().units()
-            create = f"CREATE OR REPLACE TEMPORARY TABLE {UNITS_TABLE} AS {units.sql}"
-            self._session.connection.execute(create, units.parameters)
-            self._session.counted_units_for = self
+        if self._session.counted_units_for is self:
+            return
+        # DuckDB's hash tables can outgrow its memory before they spill, so group in parts.
+        count = exp.select(exp.Count(this=exp.Star())).from_(stored_rows(self._session.databases))
+        [(rows,)] = self._session.connection.execute(count.sql("duckdb")).fetchall()
+        parts = 1 + rows * _BYTES_TO_GROUP_A_ROW // self._session.memory_bytes
+        if self._rows.distinct is not None:
+            self._store(
+                DISTINCT_TABLE, (self.builder().distinct_rows(i, parts) for i in range(parts))
+            )
+        self._store(UNITS_TABLE, (self.builder().units(i, parts) for i in range(parts)))
+        self._session.counted_units_for = self
+
+    def _store(self, table: str, statements: Iterable[Statement]) -> None:
+        verb = f"CREATE OR REPLACE TEMPORARY TABLE {table} AS"
+        for statement in statements:
+            self._session.connection.execute(f"{verb} {statement.sql}", statement.parameters)
+            verb = f"INSERT INTO {table}"

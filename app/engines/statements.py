@@ -29,6 +29,7 @@ from app.policy.columns import ColumnType, find_column
 from app.policy.policy import Policy
 from app.policy.values import Value
 
+DISTINCT_TABLE = "distinct_rows"
 UNITS_TABLE = "units"
 WINDOWS_TABLE = "windows"
 
@@ -87,10 +88,15 @@ class StatementBuilder:
         sql = select.sql("duckdb", unsupported_level=ErrorLevel.RAISE, copy=False)
         return Statement(sql, self.expressions.parameters, needs_units=bool(self._caps))
 
-    def units(self) -> Statement:
-        """Each unit, and its number of matching rows."""
-        select = exp.select("unit", exp.Count(this=exp.Star()).as_("size"))
-        return self.finish(self._from_rows(select).group_by("unit", copy=False))
+    def distinct_rows(self, part: int, parts: int) -> Statement:
+        """One part of DISTINCT_TABLE, which the other statements of a distinct scan read."""
+        select = exp.select(exp.Star()).distinct().from_(self._matching().subquery("matching"))
+        return self.finish(_part_of_units(select, part, parts))
+
+    def units(self, part: int, parts: int) -> Statement:
+        """One part of UNITS_TABLE: each unit, and its number of matching rows."""
+        select = self._from_rows(exp.select("unit", exp.Count(this=exp.Star()).as_("size")))
+        return self.finish(_part_of_units(select, part, parts).group_by("unit", copy=False))
 
     def sums(self, keys: Sequence[Key], sums: Sequence[Sum]) -> Statement:
         """The keys, then the sums, for each combination of keys that occurs."""
@@ -146,13 +152,17 @@ class StatementBuilder:
         positions = [integer(position + 1) for position in range(len(groups))]
         return select.group_by(*positions, copy=False) if groups else select
 
-    def _from_rows(self, select: exp.Select) -> exp.Select:
+    def _matching(self) -> exp.Select:
         unit = self._policy.unit
         whose = integer(0) if unit is None else self.expressions.compile(unit)
-        inner = self.view(whose.as_("unit"), *self._projections)
-        if self._rows.distinct is not None:
-            inner = inner.distinct(copy=False)
-        select = select.from_(inner.subquery("matching", copy=False), copy=False)
+        return self.view(whose.as_("unit"), *self._projections)
+
+    def _from_rows(self, select: exp.Select) -> exp.Select:
+        if self._rows.distinct is None:
+            select = select.from_(self._matching().subquery("matching", copy=False), copy=False)
+        else:
+            self.expressions.parameters.clear()  # the keys' constants went into that table
+            select = select.from_(DISTINCT_TABLE, copy=False)
         if not self._caps:
             return select
         weights = exp.select("unit", *map(_unit_weight, sorted(self._caps))).from_(UNITS_TABLE)
@@ -210,6 +220,14 @@ class StatementBuilder:
             steps = binary(exp.Sub, cast(octave, ColumnType.INTEGER), integer(LOWEST_OCTAVE))
             return binary(exp.Mul, steps, exp.Sign(this=number.copy()))
         return compiler.compile(value)
+
+
+def _part_of_units(select: exp.Select, part: int, parts: int) -> exp.Select:
+    if parts == 1:
+        return select
+    # Hashed twice, so that a part's units still spread over the engine's own partitions.
+    mixed = exp.func("HASH", exp.func("HASH", exp.column("unit")))
+    return select.where(binary(exp.Mod, mixed, integer(parts)).eq(part), copy=False)
 
 
 def _unit_weight(cap: int) -> Sql:

@@ -140,6 +140,10 @@ def test_a_unit_with_many_rows_counts_as_its_cap(curator):
     assert counts("SUM(paid)", max_rows_per_unit=3) == pytest.approx([25, 35], abs=6)
     assert counts("COUNT(DISTINCT user)", max_groups_per_unit=2) == [2, 2]
     assert counts("COUNT(DISTINCT user)", max_groups_per_unit=1) == [1, 1]
+    sql = f"SELECT COUNT(DISTINCT user) FILTER (WHERE user > 1) AS n FROM {name} GROUP BY shop > 1"
+    assert curator.query(sql, epsilon=100, max_groups_per_unit=2).rows == [
+        {"n": n} for n in (1, 1, 0)
+    ]
 
 
 def test_survey_weights_apply_to_totals_means_and_quantiles(curator):

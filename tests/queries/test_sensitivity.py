@@ -139,3 +139,17 @@ def test_keys_with_equal_hashes_get_the_same_vote_in_any_order(local_settings):
         with open_version(local_settings, version) as session:
             winners.append(Scan(session, policy, Rows()).votes(policy.columns[1:], 1)[0])
     assert winners[0] == winners[1]
+
+
+def test_grouping_in_parts_gives_the_same_integers(local_settings, monkeypatch):
+    random = np.random.default_rng(8)
+    version = store(local_settings, {"u": random.zipf(1.5, 5000), "k": random.integers(0, 3, 5000)})
+    rules = {"privacy_unit": "u", "max_rows_per_unit": 2, "columns": {"k": {"values": [0, 1, 2]}}}
+    sql = "SELECT COUNT(*), COUNT(DISTINCT u) FROM t WHERE u > 1 GROUP BY k"
+    run = measurer(local_settings, version, sql, rules, max_groups_per_unit=2)
+    run(whole := meter_for(kind=RecordingMeter))
+    monkeypatch.setattr(
+        "app.engines.scan._BYTES_TO_GROUP_A_ROW", local_settings.query_memory // 999
+    )
+    run(in_parts := meter_for(kind=RecordingMeter))
+    assert [r[0].tolist() for r in whole.records] == [r[0].tolist() for r in in_parts.records]

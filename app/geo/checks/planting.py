@@ -47,7 +47,11 @@ def plant(
     binning = replace(
         plan.binning, latitude=_LATITUDE, longitude=_LONGITUDE, time=_TIME, filter=None
     )
-    return Session(session.connection, ("temp",)), bind_policy(rules, _COLUMNS), binning
+    return (
+        Session(session.connection, ("temp",), session.memory_bytes),
+        bind_policy(rules, _COLUMNS),
+        binning,
+    )
 
 
 def _places(plan: MapPlan, count: int, random: np.random.Generator) -> Floats:
