@@ -6,8 +6,8 @@ from pathlib import Path
 
 from app.datasets.parts import PartChanges
 from app.datasets.storage import part_path
+from app.durability import sync
 from app.files.stored import join
-from app.jobs.folders import sync
 from app.settings import Settings
 
 _FEWEST_PARTS = 8

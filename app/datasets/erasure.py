@@ -22,10 +22,10 @@ from app.datasets.schemas import Erasure, ErasureRequest
 from app.datasets.storage import part_path
 from app.datasets.tables import versions
 from app.db.database import Database
+from app.durability import sync
 from app.errors import Conflict, InvalidRequest
 from app.files.cells import tidy
 from app.files.stored import copy_without, workspace
-from app.jobs.folders import sync
 from app.jobs.queue import purge
 from app.policy.columns import Column, ColumnType, find_column
 from app.policy.values import JsonValue, Value, typed_value

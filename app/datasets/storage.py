@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from app.datasets.catalog import Version
 from app.db.schema import new_id
+from app.durability import sync
 from app.engines.duck import Session, engine_for
 from app.engines.exact import read_columns
-from app.jobs.folders import sync
 from app.policy.columns import find_column
 from app.settings import Settings
 

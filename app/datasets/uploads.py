@@ -17,10 +17,10 @@ from app.datasets.schemas import Upload
 from app.datasets.tables import datasets, versions
 from app.db.database import Database
 from app.db.schema import new_id, now
+from app.durability import sync
 from app.errors import Conflict, TooLarge
 from app.files.options import ReadOptions
 from app.files.reader import LoadedTable, read_table
-from app.jobs.folders import sync
 from app.policy.columns import Column
 from app.settings import Settings
 

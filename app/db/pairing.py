@@ -4,12 +4,12 @@ With the wrong database, spent budgets would be whole again. With the wrong dire
 would charge for rows that it cannot read. Both therefore hold one id, which a start compares.
 """
 
-import os
 from pathlib import Path
 
 from sqlalchemy import Boolean, Column, Connection, String, Table, select, update
 
 from app.db.schema import metadata
+from app.durability import sync
 from app.errors import Conflict
 from app.settings import Settings
 
@@ -55,15 +55,10 @@ def mark_database(connection: Connection, installation_id: str) -> None:
 
 def mark_directory(settings: Settings, installation_id: str) -> None:
     draft = id_file(settings).with_suffix(".new")
-    with draft.open("w") as file:
-        print(installation_id, file=file, flush=True)
-        os.fsync(file)
+    draft.write_text(f"{installation_id}\n")
+    sync(draft)
     draft.replace(id_file(settings))
-    folder = os.open(settings.data_dir, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync(settings.data_dir)
 
 
 def id_file(settings: Settings) -> Path:

@@ -43,8 +43,9 @@ class Scan:
 
     def sums(self, keys: Sequence[Key], groups: pa.Table, sums: Sequence[Sum]) -> Integers:
         """A row for each row of `groups`, whose columns are the keys, and a column for each sum."""
-        statement = self._ready(self.builder().sums(keys, sums))
+        statement = self.builder().sums(keys, sums)
         if not keys:  # one row, which needs neither Arrow nor the second bind of a relation
+            self._store_tables_for(statement)
             row = self._session.connection.execute(statement.sql, statement.parameters).fetchall()
             return np.array(row, dtype=np.int64)
         totals = np.zeros((groups.num_rows, len(sums)), dtype=np.int64)
@@ -99,12 +100,12 @@ class Scan:
         return list(map(one_spelling, columns))
 
     def _execute(self, statement: Statement) -> duckdb.DuckDBPyRelation:
-        return self._session.connection.sql(self._ready(statement).sql, params=statement.parameters)
+        self._store_tables_for(statement)
+        return self._session.connection.sql(statement.sql, params=statement.parameters)
 
-    def _ready(self, statement: Statement) -> Statement:
+    def _store_tables_for(self, statement: Statement) -> None:
         if statement.needs_units or self._rows.distinct is not None:
             self._count_units()
-        return statement
 
     def _count_units(self) -> None:
         """Once for all of a scan's statements, unless another scan of the session comes between."""

@@ -1,9 +1,9 @@
 """Where jobs keep their files."""
 
-import os
 import shutil
 from pathlib import Path
 
+from app.durability import sync
 from app.settings import Settings
 
 
@@ -49,12 +49,3 @@ def seal(folder: Path) -> list[str]:
 def remove(folder: Path) -> None:
     # A worker may be removing the same folder, or there may never have been one.
     shutil.rmtree(folder, ignore_errors=True)
-
-
-def sync(path: Path) -> None:
-    """Make a file, or a folder's list of names, outlast a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

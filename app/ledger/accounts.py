@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select
 
-from app.ledger.tables import TOTAL, accounts, terms
+from app.ledger.tables import TOTAL, accounts, cost_in, terms
 from app.privacy.accounting import Accountant, Accounting, Budget, Cost, accountant_for
 
 
@@ -72,5 +72,5 @@ def _account(row: Row[*tuple[Any, ...]]) -> Account:
         row.holder_id,
         Accounting(row.accounting),
         Budget(row.budget_epsilon, row.budget_delta),
-        Cost(row.epsilon, row.delta, row.rho, row.selection_delta),
+        cost_in(row),
     )

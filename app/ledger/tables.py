@@ -1,10 +1,13 @@
 """Rows are keyed by names and never deleted, so a name made again inherits its spending."""
 
+from dataclasses import fields
 from fractions import Fraction
+from typing import Any
 
-from sqlalchemy import Column, Dialect, ForeignKey, Index, String, Table, TypeDecorator
+from sqlalchemy import Column, Dialect, ForeignKey, Index, Row, String, Table, TypeDecorator
 
 from app.db.schema import Instant, Serial, metadata
+from app.privacy.accounting import Cost
 
 TOTAL = ""  # in place of a client's name: the account of all clients together
 
@@ -20,6 +23,15 @@ class Amount(TypeDecorator[Fraction]):
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Fraction | None:
         return None if value is None else Fraction(value)
+
+
+def cost_columns() -> list[Column[Fraction]]:
+    """A column for each field of a `Cost`, under its name."""
+    return [Column(field.name, Amount, nullable=False) for field in fields(Cost)]
+
+
+def cost_in(row: Row[*tuple[Any, ...]]) -> Cost:
+    return Cost(row.epsilon, row.delta, row.rho, row.selection_delta)
 
 
 terms = Table(
@@ -39,10 +51,7 @@ accounts = Table(
     Column("holder_id", String, ForeignKey("clients.id", ondelete="SET NULL"), index=True),
     Column("budget_epsilon", Amount, nullable=False),
     Column("budget_delta", Amount, nullable=False),
-    Column("epsilon", Amount, nullable=False),
-    Column("delta", Amount, nullable=False),
-    Column("rho", Amount, nullable=False),
-    Column("selection_delta", Amount, nullable=False),
+    *cost_columns(),
 )
 
 entries = Table(
@@ -56,10 +65,7 @@ entries = Table(
     Column("kind", String, nullable=False),
     Column("summary", String, nullable=False),
     Column("release_id", String),
-    Column("epsilon", Amount, nullable=False),
-    Column("delta", Amount, nullable=False),
-    Column("rho", Amount, nullable=False),
-    Column("selection_delta", Amount, nullable=False),
+    *cost_columns(),
     Index(None, "dataset", "id"),
     Index(None, "dataset", "client", "id"),
 )

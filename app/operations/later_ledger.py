@@ -12,7 +12,7 @@ from app.db.pairing import lineage
 from app.errors import Conflict, InvalidRequest
 from app.ledger.accounts import all_accounts
 from app.ledger.corrections import raise_spending
-from app.ledger.tables import TOTAL, accounts, entries, terms
+from app.ledger.tables import TOTAL, accounts, cost_in, entries, terms
 from app.operations.ledger_file import IS_CHARGE, Header, SavedAccount, SavedCharge, read_ledger
 from app.privacy.accounting import Accounting, Cost
 
@@ -63,7 +63,7 @@ def _merge_history(
     only_here: dict[tuple[str, str], Cost] = defaultdict(Cost)
     for row in connection.execute(select(entries).where(IS_CHARGE)) if unseen else ():
         if row.release_id in unseen:
-            cost = Cost(row.epsilon, row.delta, row.rho, row.selection_delta)
+            cost = cost_in(row)
             for client in (TOTAL, row.client):
                 only_here[row.dataset, client] += cost
     return added, only_here

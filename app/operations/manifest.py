@@ -7,8 +7,8 @@ from typing import Annotated, Self
 
 from pydantic import AwareDatetime, BaseModel, StringConstraints, ValidationError
 
+from app.durability import sync
 from app.errors import Conflict
-from app.jobs.folders import sync
 
 STATE = "backup.sqlite"  # not the service's own name, so that a backup cannot be served as it is
 _NAME = "manifest.json"

@@ -6,7 +6,6 @@ Every sensitivity rests on the guarantees stated here; docs/privacy.md derives t
 from dataclasses import dataclass
 
 from app.plan.expressions import Expression
-from app.policy.columns import Column
 
 GRID_BITS = 30
 GRID = 2**GRID_BITS
@@ -108,7 +107,7 @@ class Rows:
 Key = Expression | Octave
 
 
-def row_mass(unit: Column | None, cap: int, survey_weight: OnGrid | None = None) -> Term:
+def row_mass(cap: int, survey_weight: OnGrid | None, *, is_user_level: bool) -> Term:
     """A row's mass: between 0 and GRID, and at most cap * GRID over all of a unit's rows."""
-    mass: Term = GRID if unit is None else UnitWeight(cap)
+    mass: Term = UnitWeight(cap) if is_user_level else GRID
     return mass if survey_weight is None else portion(mass, survey_weight)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from app.plan.terms import GRID, Term, UnitWeight, portion
+from app.plan.terms import GRID, Term, row_mass
 from app.queries.design import Design
 from app.queries.statistics import Kind, Statistic
 
@@ -24,10 +24,10 @@ class Weighing:
 
 
 def weighing_for(design: Design, statistic: Statistic, cap: int) -> Weighing:
-    mass: Term = UnitWeight(cap) if design.is_user_level else GRID
-    if design.survey_weight is not None and statistic.kind is not Kind.UNITS:
-        worth = design.survey_weight.high / GRID
-        return Weighing(portion(mass, design.survey_weight), GRID, cap, worth, is_survey=True)
+    survey_weight = None if statistic.kind is Kind.UNITS else design.survey_weight
+    mass = row_mass(cap, survey_weight, is_user_level=design.is_user_level)
+    if survey_weight is not None:
+        return Weighing(mass, GRID, cap, survey_weight.high / GRID, is_survey=True)
     needs_no_fractions = statistic.kind in (Kind.COUNT, Kind.QUANTILES) and not design.is_user_level
     if needs_no_fractions or (statistic.kind is Kind.UNITS and not design.query.keys):
         return Weighing(1, 1, 1, 1.0)

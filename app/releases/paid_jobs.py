@@ -14,8 +14,9 @@ from app.jobs.answers import Jobs
 from app.jobs.kinds import JobContext, JobKind
 from app.jobs.queue import enqueue
 from app.ledger.schemas import Charged
+from app.ledger.tables import cost_in
 from app.policy.policy import Policy
-from app.privacy.accounting import Accounting, Cost
+from app.privacy.accounting import Accounting
 from app.privacy.meter import Meter
 from app.privacy.noise import Mechanism
 from app.releases.purchase import Found, Order, Question, purchase
@@ -61,7 +62,7 @@ def paid_release(job: JobContext) -> Iterator[Release]:
         ).one()
         version = version_by_id(connection, row.version_id)
         policy = load_policy(connection, row.policy_id)
-    cost = Cost(row.epsilon, row.delta, row.rho, row.selection_delta)
+    cost = cost_in(row)
     charged = Charged.of(cost, Accounting(row.accounting))
     with open_version(job.settings, version) as session:
         meter = Meter(Mechanism(row.mechanism), cost)

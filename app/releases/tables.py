@@ -3,7 +3,7 @@ from enum import StrEnum, auto
 from sqlalchemy import BigInteger, Column, ForeignKey, Index, String, Table
 
 from app.db.schema import Instant, metadata
-from app.ledger.tables import Amount
+from app.ledger.tables import cost_columns
 
 
 class State(StrEnum):
@@ -30,10 +30,7 @@ releases = Table(
     Column("policy_id", String, nullable=False),
     Column("mechanism", String, nullable=False),
     Column("accounting", String, nullable=False),
-    Column("epsilon", Amount, nullable=False),
-    Column("delta", Amount, nullable=False),
-    Column("rho", Amount, nullable=False),
-    Column("selection_delta", Amount, nullable=False),
+    *cost_columns(),
     Column("state", String, nullable=False),
     Column("job_id", String, index=True),
     Column("answer", String),

@@ -33,7 +33,8 @@ def measure(release: Release, plan: PrivatePlan) -> PrivateModel:
     weight = (
         OnGrid.from_zero(policy.weight, *policy.bounds[policy.weight]) if policy.weight else None
     )
-    *cells, masses = scan.each_row(plan.columns, [row_mass(policy.unit, cap, weight)])
+    mass = row_mass(cap, weight, is_user_level=policy.unit is not None)
+    *cells, masses = scan.each_row(plan.columns, [mass])
     of_row = masses.fill_null(0).to_numpy().astype(np.int64)
     measurer = Measurer(meter, Masses(of_row, weight.scale if weight else GRID, cap * GRID))
 
