@@ -47,6 +47,8 @@ class Person:
         self.field("Your key").fill(key)
         self.page.keyboard.press("Enter")
         self.sees("Sign out")
+        # The header comes first. Until the page follows, the sign-in form would pass for it.
+        self.page.wait_for_selector("main:not([aria-busy])")
 
     def open(self, place):
         with self._new_page():
