@@ -8,15 +8,29 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from app.geo.checks.rehearsal import Rehearsal
 from app.geo.tracks import scores
 from app.geo.tracks.bands import hour_of_day
 from app.geo.tracks.generation import generate
 from app.geo.tracks.measurement import measure_trips
 from app.geo.tracks.trips import cut_into_trips
+from app.privacy.meter import Meter, Noisy
 from benchmarks.commuters import BBOX, commuters, markov_chain
 from tests.geo.support import anchors, joined, journeys, real_trips
 from tests.support.local_release import meter_for
+
+
+class SeededNoise(Meter):
+    """Laplace noise as large as a release's, and the same in every run."""
+
+    def __init__(self, mechanism, cost):
+        super().__init__(mechanism, cost)
+        self.random = np.random.default_rng(0)
+
+    def noise(self, exact, sensitivity, share):
+        self._spend(share)
+        noise = self.calibrate(sensitivity, share)
+        drawn = self.random.laplace(0, noise.scale, exact.shape)
+        return Noisy(exact + drawn.round().astype(np.int64), noise)
 
 
 def cut(*points, gap=100):
@@ -27,8 +41,8 @@ def cut(*points, gap=100):
 
 def synthetic(settings, table, count=400, epsilon=20, **fields):
     real, plan = real_trips(settings, table, **fields)
-    model = measure_trips(real, plan, meter_for(epsilon=epsilon, kind=Rehearsal))
-    trips, sites = generate(model, count, plan.binning.frames, np.random.default_rng())
+    model = measure_trips(real, plan, meter_for(epsilon=epsilon, kind=SeededNoise))
+    trips, sites = generate(model, count, plan.binning.frames, np.random.default_rng(1))
     return trips, [tuple(way) for way in np.split(sites, trips.first[1:])]
 
 
@@ -94,8 +108,8 @@ def test_commuters_come_out_twice_as_well_as_from_a_markov_chain(local_settings,
     real, plan = real_trips(
         local_settings, commuters(8000, 6, seed=3), bbox=BBOX, generator=generator
     )
-    random, bands = np.random.default_rng(), scores.bands_for(real)
-    model = measure_trips(real, plan, meter_for(kind=Rehearsal))
+    random, bands = np.random.default_rng(1), scores.bands_for(real)
+    model = measure_trips(real, plan, meter_for(kind=SeededNoise))
     ours, chain = (
         scores.divergences(*(scores.profile(one, plan.box, bands) for one in (real, trips)))
         for trips in (

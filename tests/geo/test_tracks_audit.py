@@ -12,11 +12,15 @@ from tests.support.local_release import RecordingMeter, meter_for
 
 EPSILON = 1
 STOPS = [(10.1, 50.1), (10.9, 50.1), (10.9, 50.9), (10.1, 50.9)]
-CROWD = journeys(3, STOPS[0], STOPS[1])
-# One person who makes one trip, which nobody else makes, on 40 days.
+CROWD = journeys(1, STOPS[0], STOPS[1])
+# One person who makes one trip, which nobody else makes, so often that no cap makes them lighter.
+DAYS = 1024
 TARGET = joined(
-    *(journeys(1, STOPS[2], STOPS[3], first_unit=99, hour=24 * day + 20) for day in range(40))
+    *(journeys(1, STOPS[2], STOPS[3], first_unit=99, hour=24 * day + 20) for day in range(DAYS))
 )
+# On each table. Under the planted bug the two tables' scores lie far apart, so it is missed only if
+# the audit picks its threshold badly: with this many draws, less than once in ten million runs.
+DRAWS = 160
 KINDS = {
     "ngram": {"grid": [8, 8]},
     "graph": {"grid": [8, 8], "generator": "graph"},
@@ -81,13 +85,13 @@ def test_no_table_makes_a_release_fail(local_settings, kind, points):
 
 class NoiseForOneTrip(Meter):
     def noise(self, exact, sensitivity, share):
-        return super().noise(exact, max(sensitivity // 40, 1), share)
+        return super().noise(exact, max(sensitivity // DAYS, 1), share)
 
 
-def audited_epsilon(settings, score, draws, mechanism="laplace", kind=Meter, **fields):
+def audited_epsilon(settings, kind, score, mechanism, fields):
     def scores(table):
         trips, plan = real_trips(settings, table, **fields)
-        meters = (meter_for(mechanism, EPSILON, kind=kind) for _ in range(draws * EFFORT))
+        meters = (meter_for(mechanism, EPSILON, kind=kind) for _ in range(DRAWS * EFFORT))
         return [score(measure_trips(trips, plan, meter), plan) for meter in meters]
 
     delta = 1e-6 if mechanism == "gaussian" else 0
@@ -106,20 +110,25 @@ def traces_in_the_model(model, plan):
 
 
 def traces_in_the_tracks(model, plan):
-    trips, _ = generate(model, 10, plan.binning.frames, np.random.default_rng())
-    return (trips.positions.imag > plan.box.height_metres / 2).sum() / max(len(trips.opens), 1)
+    """The share of points in the north, where only the target goes, and of trips at their hour."""
+    trips, _ = generate(model, 50, plan.binning.frames, np.random.default_rng())
+    north = trips.positions.imag > plan.box.height_metres / 2
+    late = trips.seconds[trips.first] // 3600 % 24 == 20
+    return north.sum() / max(len(north), 1) + late.sum() / max(len(late), 1)
 
 
-@pytest.mark.parametrize("mechanism", ["laplace", "gaussian"])
-def test_the_model_keeps_its_epsilon(local_settings, mechanism):
-    found = audited_epsilon(local_settings, traces_in_the_model, 130, mechanism, **KINDS["roads"])
-    assert found <= EPSILON
+AUDITS = {
+    "model, laplace": (traces_in_the_model, "laplace", KINDS["roads"]),
+    "model, gaussian": (traces_in_the_model, "gaussian", KINDS["roads"]),
+    "tracks": (traces_in_the_tracks, "laplace", {"grid": [2, 2], "max_trips": 1}),
+}
 
 
-def test_the_tracks_keep_their_epsilon(local_settings):
-    assert audited_epsilon(local_settings, traces_in_the_tracks, 130, grid=[2, 2]) <= EPSILON
+@pytest.mark.parametrize("audit", AUDITS)
+def test_a_release_keeps_its_epsilon(local_settings, audit):
+    assert audited_epsilon(local_settings, Meter, *AUDITS[audit]) <= EPSILON
 
 
-def test_the_audit_catches_noise_meant_for_one_trip_and_not_one_person(local_settings):
-    leaky = {"kind": NoiseForOneTrip, **KINDS["roads"]}
-    assert audited_epsilon(local_settings, traces_in_the_model, 130, **leaky) > EPSILON
+@pytest.mark.parametrize("audit", AUDITS)
+def test_the_audit_catches_noise_meant_for_one_trip_and_not_one_person(local_settings, audit):
+    assert audited_epsilon(local_settings, NoiseForOneTrip, *AUDITS[audit]) > EPSILON
