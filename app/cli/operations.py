@@ -64,16 +64,15 @@ def export_ledger(
 ) -> None:
     """Write every charge to a file, for a restored service. Only the database is read."""
     from app.operations.ledger_file import write_ledger
-    from app.operations.recovery import existing_state
+    from app.operations.recovery import existing_state, is_in_use
 
-    with (
-        operating(data_dir) as settings,
-        existing_state(settings) as database,
-        database.snapshot() as snapshot,
-        file.open("xb") as target,
-    ):
-        header = write_ledger(snapshot, target)
+    with operating(data_dir) as settings, existing_state(settings) as database:
+        in_use = is_in_use(database, settings)
+        with database.snapshot() as snapshot, file.open("xb") as target:
+            header = write_ledger(snapshot, target, in_use=in_use)
     typer.echo(f"Wrote the ledger to {file}. Charges: {header.charges:,}.")
+    if in_use:
+        typer.echo("The service is running and can charge more, so this file cannot end a hold.")
 
 
 @commands.command()

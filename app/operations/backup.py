@@ -17,11 +17,10 @@ from app.db.schema import new_id, now
 from app.errors import Conflict
 from app.jobs.folders import JobFolders, remove
 from app.jobs.tables import jobs
-from app.operations.copying import copy_state
+from app.operations.copying import copy_state, prepare_target
 from app.operations.manifest import STATE, Manifest, checksum, copy_file, sync_tree
 from app.operations.recovery import OPERATOR, end_unfinished_jobs, existing_state, place_hold
 from app.settings import Settings
-from app.startup import require_durability
 
 _ATTEMPTS = 5
 
@@ -64,7 +63,7 @@ def restore(settings: Settings, folder: Path) -> datetime:
     manifest, installation_id = Manifest.read(folder), new_id()
     with _filling(settings.data_dir), closing(Database.open(settings)) as target:
         mark_directory(settings, installation_id)  # so that half a restore cannot be started
-        require_durability(target)
+        prepare_target(target)
         for name, expected in manifest.sha256.items():
             exists = (folder / name).is_file()
             if not exists or copy_file(name, folder, settings.data_dir) != expected:
@@ -72,7 +71,6 @@ def restore(settings: Settings, folder: Path) -> datetime:
         sync_tree(settings.data_dir)
         with closing(Database.in_file(settings.data_dir / STATE)) as source:
             migrate(source)
-            migrate(target)
             with source.snapshot() as old, target.write() as new:
                 copy_state(old, new)
                 mark_database(new, installation_id)

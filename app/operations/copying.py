@@ -1,23 +1,40 @@
 """Copies all state from one database to another, of either kind."""
 
-from sqlalchemy import Connection, MetaData, Table, delete, exc, func, insert, select
+from sqlalchemy import Connection, MetaData, Table, delete, exc, func, insert, inspect, select
 
 from app.clients.tables import clients
+from app.db.database import Database
+from app.db.migrate import migrate
 from app.errors import Conflict
+from app.startup import require_durability
 
 _BATCH_ROWS = 500
 
 
+def prepare_target(target: Database) -> None:
+    """Checks before it migrates, which a service that is running there would not survive."""
+    require_durability(target)
+    with target.read() as connection:
+        _require_unused(connection)
+    migrate(target)
+
+
 def copy_state(source: Connection, target: Connection) -> None:
     """Both have the same schema. `source` must not change; `target` must be in a write."""
-    if target.execute(select(clients.c.id).limit(1)).first():
-        raise Conflict("The target database is in use already. Name a new, empty one.")
+    _require_unused(target)
     # Read from the databases themselves, so that no feature's table can be forgotten.
     originals, copies = _tables(source), _tables(target)
     for copy in copies.sorted_tables:
+        if copy.name not in originals.tables:
+            continue  # not Veilstat's: an extension's, say
         target.execute(delete(copy))  # what the migrations put there
         _copy_rows(source, originals.tables[copy.name], target, copy)
         _continue_numbering(target, copy)
+
+
+def _require_unused(target: Connection) -> None:
+    if inspect(target).has_table(clients.name) and target.scalar(select(clients.c.id).limit(1)):
+        raise Conflict("The target database is in use already. Name a new, empty one.")
 
 
 def _tables(connection: Connection) -> MetaData:

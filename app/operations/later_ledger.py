@@ -12,21 +12,35 @@ from app.db.pairing import lineage
 from app.errors import Conflict, InvalidRequest
 from app.ledger.accounts import all_accounts
 from app.ledger.corrections import raise_spending
-from app.ledger.tables import TOTAL, accounts, cost_in, entries, terms
+from app.ledger.tables import TOTAL, accounts, entries, terms
 from app.operations.ledger_file import IS_CHARGE, Header, SavedAccount, SavedCharge, read_ledger
 from app.privacy.accounting import Accounting, Cost
 
 _APPEND = insert(entries)
+_EXPORT = "Stop the service that ran after the backup, and export its ledger."
 
 
-def merge_ledger(connection: Connection, file: BinaryIO, held_since: datetime) -> int:
-    """Returns how many charges were added."""
+def merge_ledger(
+    connection: Connection, file: BinaryIO, held_since: datetime, *, must_be_last: bool = True
+) -> int:
+    """Returns how many charges were added. Only a file that can be the last may end a hold."""
     header, charges = read_ledger(file)
-    _check_origin(connection, header, held_since)
+    if header.lineage != lineage(connection):
+        raise InvalidRequest(f"This ledger is from another installation. {_EXPORT}", field="file")
     for saved in header.accounts:
         if saved.client == TOTAL:
             _adopt_terms(connection, saved)
-    added, only_here = _merge_history(connection, charges)
+    added, unlisted = _merge_history(connection, charges)
+    if must_be_last and (doubt := _doubt(header, unlisted, held_since)):
+        raise InvalidRequest(
+            f"This ledger {doubt}, so it may lack charges. {_EXPORT} To add this file's charges "
+            "and stay on hold, send it with keep_hold.",
+            field="file",
+        )
+    only_here: dict[tuple[str, str], Cost] = defaultdict(Cost)
+    for charge in unlisted:
+        for client in (TOTAL, charge.client):
+            only_here[charge.dataset, client] += charge.cost
     for saved in header.accounts:
         _adopt_zcdp_delta(connection, saved)
         spent = saved.cost + only_here[saved.dataset, saved.client]
@@ -34,25 +48,21 @@ def merge_ledger(connection: Connection, file: BinaryIO, held_since: datetime) -
     return added
 
 
-def _check_origin(connection: Connection, header: Header, held_since: datetime) -> None:
-    if header.lineage != lineage(connection):
-        fault = "is from another installation"
-    elif header.exported_at < held_since:
-        fault = "is older than the state that was restored"
-    elif header.on_hold:
-        fault = "is from a service on hold, so it may lack charges itself"
-    else:
-        return
-    raise InvalidRequest(
-        f"This ledger {fault}. Export it from the database that was in use after the backup.",
-        field="file",
-    )
+def _doubt(header: Header, unlisted: list[SavedCharge], held_since: datetime) -> str | None:
+    # An old copy of the database can be exported at any time. What it lacks gives it away.
+    if header.exported_at < held_since or any(charge.at <= held_since for charge in unlisted):
+        return "is older than the state that was restored"
+    if header.on_hold:
+        return "is from a service on hold"
+    if header.in_use:
+        return "was exported while its service was running"
+    return None
 
 
 def _merge_history(
     connection: Connection, charges: Iterator[SavedCharge]
-) -> tuple[int, dict[tuple[str, str], Cost]]:
-    """Also returns, by account, what has been charged here that the file does not know of."""
+) -> tuple[int, list[SavedCharge]]:
+    """Also returns the charges here that the file does not list."""
     known = set(connection.scalars(select(entries.c.release_id).where(IS_CHARGE)))
     unseen, added = known.copy(), 0
     for charge in charges:
@@ -60,13 +70,8 @@ def _merge_history(
         if charge.release_id not in known:
             connection.execute(_APPEND, dict(charge))
             added += 1
-    only_here: dict[tuple[str, str], Cost] = defaultdict(Cost)
-    for row in connection.execute(select(entries).where(IS_CHARGE)) if unseen else ():
-        if row.release_id in unseen:
-            cost = cost_in(row)
-            for client in (TOTAL, row.client):
-                only_here[row.dataset, client] += cost
-    return added, only_here
+    rows = connection.execute(select(entries).where(IS_CHARGE)).mappings() if unseen else ()
+    return added, [SavedCharge(**row) for row in rows if row.release_id in unseen]
 
 
 def _adopt_terms(connection: Connection, saved: SavedAccount) -> None:

@@ -3,11 +3,12 @@
 It is JSON Lines: a header with the accounts, then one line for each charge. Amounts are fractions.
 """
 
+import re
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Annotated, BinaryIO, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ValidationError
 from sqlalchemy import Connection, func, select
 
 from app.db.pairing import lineage
@@ -17,7 +18,15 @@ from app.ledger.holds import held_since
 from app.ledger.tables import accounts, entries, terms
 from app.privacy.accounting import Accounting, Budget, Cost
 
-_Amount = Annotated[Fraction, Field(ge=0)]
+
+def _without_exponent(amount: object) -> object:
+    """`Fraction` would work out all the digits of 1e999999999, under the writers' lock."""
+    if isinstance(amount, Fraction) or re.fullmatch(r"\d+(/\d+)?", str(amount)):
+        return Fraction(str(amount))
+    raise ValueError("Not a fraction")
+
+
+_Amount = Annotated[Fraction, BeforeValidator(_without_exponent)]
 _Line = TypeVar("_Line", bound=BaseModel)
 
 IS_CHARGE = entries.c.release_id.is_not(None)
@@ -59,11 +68,13 @@ class Header(BaseModel):
     lineage: str
     exported_at: AwareDatetime
     on_hold: bool
+    in_use: bool
+    """Whether a service had the database open, and so could charge more."""
     charges: int
     accounts: list[SavedAccount]
 
 
-def write_ledger(snapshot: Connection, file: BinaryIO) -> Header:
+def write_ledger(snapshot: Connection, file: BinaryIO, *, in_use: bool = False) -> Header:
     exported_at = now()
     with_terms = select(accounts, terms.c.accounting, terms.c.privacy_unit).join(
         terms, terms.c.dataset == accounts.c.dataset
@@ -72,6 +83,7 @@ def write_ledger(snapshot: Connection, file: BinaryIO) -> Header:
         lineage=lineage(snapshot),
         exported_at=exported_at,
         on_hold=held_since(snapshot) is not None,
+        in_use=in_use,
         charges=snapshot.execute(select(func.count()).where(IS_CHARGE)).scalar_one(),
         accounts=[SavedAccount(**row) for row in snapshot.execute(with_terms).mappings()],
     )

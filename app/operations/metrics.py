@@ -26,7 +26,7 @@ def exposition(connection: Connection) -> bytes:
 
 @dataclass(eq=False)
 class _State(Collector):
-    """Nothing here is more than an auditor sees in the ledger and the access log."""
+    """Auditors read this: totals from the ledger, and counts of jobs that name no dataset."""
 
     connection: Connection
 

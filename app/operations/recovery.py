@@ -1,10 +1,11 @@
 """What makes state safe to serve after it has been set back in time."""
 
+import fcntl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, func, select, text
 
 from app.access_log.events import record
 from app.db.database import Database, embedded_file
@@ -22,6 +23,11 @@ from app.settings import Settings
 OPERATOR = "(operator)"  # in the access log; no client can have this name
 
 _RESTORED = Failure("restored", "The service was restored from a backup. Submit the job again.")
+_OTHER_SESSIONS = text("""
+    SELECT count(*) FROM pg_stat_activity
+    WHERE datname = current_database() AND pid <> pg_backend_pid()
+        AND application_name = current_setting('application_name')
+""")
 
 
 @contextmanager
@@ -35,6 +41,29 @@ def existing_state(settings: Settings) -> Iterator[Database]:
         with database.read() as connection:
             require_current_schema(connection)
         yield database
+
+
+@contextmanager
+def alone(settings: Settings) -> Iterator[None]:
+    """Every server and worker shares this lock while it lives: see `claim_scratch`."""
+    with settings.scratch_dir.resolve().with_suffix(".lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Conflict("The service or a worker is running. Stop them all first.") from None
+        yield
+
+
+def is_in_use(database: Database, settings: Settings) -> bool:
+    """Whether a server or worker is running. PostgreSQL can tell without the data directory."""
+    if not database.is_sqlite:
+        with database.read() as connection:
+            return bool(connection.scalar(_OTHER_SESSIONS))
+    try:
+        with alone(settings):
+            return False
+    except Conflict:
+        return True
 
 
 def place_hold(connection: Connection, settings: Settings, since: datetime | None = None) -> None:

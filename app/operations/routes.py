@@ -50,7 +50,8 @@ def supply_ledger(
 ) -> MergedLedger:
     """Add the charges in a file from `veilstat export-ledger`, and lift the hold."""
     with database.write() as connection:
-        added = merge_ledger(connection, file.file, _require_hold(connection))
+        since = _require_hold(connection)
+        added = merge_ledger(connection, file.file, since, must_be_last=not keep_hold)
         record(connection, actor=admin.name, action="supply_ledger", detail=f"{added} charges")
         if not keep_hold:
             _lift(connection, admin.name)

@@ -21,7 +21,8 @@ class Statement(Spending):
     model_config = ConfigDict(json_schema_extra={"examples": [{"epsilon": 4.5, "delta": 0}]})
 
     clients: dict[Name, Spending] = Field(default={}, max_length=10_000)
-    """Any client that is not named is taken to have spent all that the total rises by."""
+    """A client that this ledger knows, and that is not named, is taken to have spent all that the
+    total rises by. Name those whose first budget came after the backup, or they start from 0."""
 
 
 class HeldDataset(ResponseBody):
