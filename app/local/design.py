@@ -42,10 +42,10 @@ def design_collection(request: NewCollection) -> Randomizer:
         )
     try:
         grid = CellGrid(tuple(request.grid.bbox), request.grid.columns, request.grid.rows)
-        if is_staircase:
-            return _staircase(request, grid)
     except ValueError as error:
-        raise InvalidRequest(str(error)) from None
+        raise InvalidRequest(str(error), field="grid") from None
+    if is_staircase:
+        return _staircase(request, grid)
     if request.mechanism != "rappor" and not request.rappor:
         request = request.model_copy(update={"values": list(grid.values)})
     return choose_randomizer(request)
@@ -55,7 +55,10 @@ def _staircase(request: NewCollection, grid: CellGrid) -> Staircase:
     if request.epsilon is None or request.rappor:
         raise InvalidRequest("The staircase takes an epsilon, and no rappor.", field="epsilon")
     steps = usual_steps(grid.size, request.epsilon) if request.steps is None else request.steps
-    return Staircase(request.epsilon, grid, tuple(steps))
+    try:
+        return Staircase(request.epsilon, grid, tuple(steps))
+    except ValueError as error:
+        raise InvalidRequest(str(error)) from None
 
 
 def choose_randomizer(design: Design) -> Dictionary | Rappor:
