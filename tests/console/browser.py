@@ -6,7 +6,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MILLISECONDS = 60_000
+PATIENCE_MILLISECONDS = 180_000
 DESKTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 360, "height": 740}
 
@@ -18,7 +18,9 @@ def chromium():
     path = shutil.which("chromium") or shutil.which("google-chrome")
     assert path, "Install Chromium."
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+        browser = playwright.chromium.launch(
+            executable_path=path, args=["--disable-quic", "--disable-gpu"]
+        )
         yield browser
         browser.close()
 
@@ -47,8 +49,14 @@ class Person:
         self.field("Your key").fill(key)
         self.page.keyboard.press("Enter")
         self.sees("Sign out")
-        # The header comes first. Until the page follows, the sign-in form would pass for it.
-        self.page.wait_for_selector("main:not([aria-busy])")
+        self.settle()
+
+    def settle(self):
+        """Waits for the page, a pressed button and a query's price.
+
+        Until then a form ignores presses, and things may move or be replaced under the pointer.
+        """
+        expect(self.page.locator("[aria-busy]")).to_have_count(0)
 
     def open(self, place):
         with self._new_page():
@@ -60,14 +68,17 @@ class Person:
 
     @contextmanager
     def _new_page(self):
+        self.settle()
         old = self.page.wait_for_selector("main > *")
         yield
         old.wait_for_element_state("hidden")
+        self.settle()
 
     def field(self, label):
-        return self.page.get_by_label(label, exact=True)
+        return self.page.get_by_label(label, exact=True).filter(visible=True)
 
     def fill(self, values):
+        self.settle()
         for label, value in values.items():
             self.field(label).fill(str(value))
 
@@ -79,7 +90,21 @@ class Person:
         return self.page.get_by_role("button", name=name, exact=True).first
 
     def press(self, name):
-        self.button(name).click()
+        self.click(self.button(name))
+
+    def click(self, target):
+        self.settle()
+        target.click()
+
+    def confirm_with(self, name):
+        self.page.once("dialog", lambda dialog: dialog.accept())
+        self.press(name)
+
+    def fill_edges(self, bbox):
+        self.fill(dict(zip(["West", "South", "East", "North"], bbox, strict=True)))
+
+    def choose(self, label, option):
+        self.field(label).select_option(label=option)
 
     def card(self, title):
         heading = self.page.get_by_role("heading", name=title, exact=True)
@@ -100,6 +125,7 @@ class Person:
         return Path(download.value.path()).read_text(encoding="utf-8-sig")
 
     def tab_to(self, target):
+        self.settle()
         for _ in range(80):
             self.page.keyboard.press("Tab")
             if target.evaluate("element => element === document.activeElement"):

@@ -1,43 +1,20 @@
 """Whole paths through the console. They need Chromium, so `.ci/console` runs them."""
 
 import csv
-import re
 from collections import Counter
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
-from shapely.geometry import shape
 
 from app.demo import tables
-from tests.console.browser import DESKTOP, PHONE, Person, chromium
+from tests.console.browser import PHONE
 from tests.support.service import Service, unique_name
 
 MARKUP = "<script>alert(1)</script>"
 PICTURE = "<img src=x onerror=alert(1)>"
 CENSUS = tables.census(2000, np.random.default_rng(0))
 CENSUS_RULES = {"sex": {"values": tables.SEXES}, "age": {"bounds": [18, 90]}}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def visit(browser):
-    people = []
-
-    def as_caller(caller, viewport=DESKTOP):
-        people.append(Person(browser.new_page(viewport=viewport), caller.service.url))
-        people[-1].sign_in(caller.key)
-        return people[-1]
-
-    yield as_caller
-    for person in people:
-        person.page.close()
-    assert [fault for person in people for fault in person.faults] == []
 
 
 @pytest.fixture
@@ -58,7 +35,7 @@ def test_a_curator_goes_from_a_file_to_a_ledger(visit, service, analyst, tmp_pat
     expect(person.card(f"How {name} was read")).to_contain_text('Separator ";" · Decimal ","')
 
     person.follow("Set its policy")
-    person.field("Privacy unit").select_option(label="person")
+    person.choose("Privacy unit", "person")
     person.fill({"Total epsilon (ε)": 3, "Groups of town": "Köln\n Bonn\n"})
     person.fill({"Lowest pay": 100, "Highest pay": 0})
     person.field("A group for missing town").check()
@@ -83,6 +60,32 @@ def test_a_curator_goes_from_a_file_to_a_ledger(visit, service, analyst, tmp_pat
     person.page.reload()
     expect(person.card("Ledger")).to_contain_text(sql)
     expect(person.card("Total")).to_contain_text("2.5 left of ε 3")
+
+
+def test_a_curator_adds_a_version_erases_a_person_and_deletes_a_version(visit, curator, tmp_path):
+    big = 2**53 + 1  # as a JavaScript number, it would be its neighbour
+    name = curator.upload({"person": [big - 1, big, big]}, policy={"privacy_unit": "person"})
+    file = tmp_path / "more.csv"
+    file.write_text(f"person\n{big}\n7\n")
+    person = visit(curator)
+    person.open(f"datasets/{name}/versions")
+    person.field("File").set_input_files(file)
+    person.press("Upload")
+    person.sees("5 rows · 1 column · version 2")
+
+    person.fill({"Ids to erase": "seven"})
+    person.confirm_with("Erase")
+    person.is_told("Ids to erase", "person")
+    person.fill({"Ids to erase": 8})
+    person.confirm_with("Erase")
+    person.sees("Nothing was erased.")
+    person.fill({"Ids to erase": big})
+    person.confirm_with("Erase")
+    person.sees("Erased from 2 versions, with 3 rows of the latest.")
+
+    person.confirm_with("Delete")
+    expect(person.card("Versions").get_by_role("row")).to_have_count(2)
+    assert [(v["version"], v["rows"]) for v in curator.datasets.versions(name)] == [(2, 2)]
 
 
 def test_saving_a_policy_keeps_what_the_form_cannot_spell(visit, curator):
@@ -121,9 +124,8 @@ def test_a_curator_scores_risk_anonymises_and_synthesises(visit, curator, census
     person.tick("Quasi-identifiers", *keys)
     person.press("Compare recipes")
     expect(person.page.locator(".point.good").first).to_be_visible()
-    person.page.get_by_role("row").filter(has_text="meets the target").first.get_by_role(
-        "button"
-    ).click()
+    recipes = person.page.get_by_role("row").filter(has_text="meets the target")
+    person.click(recipes.first.get_by_role("button"))
     released = csv.DictReader(person.download("data.csv").splitlines())
     assert min(Counter(tuple(row[key] for key in keys) for row in released).values()) >= 5
 
@@ -132,40 +134,10 @@ def test_a_curator_scores_risk_anonymises_and_synthesises(visit, curator, census
     person.fill({"Rows": 300})
     person.press("Synthesise")
     assert len(person.download("data.csv").splitlines()) == 301
-    person.field("Method").select_option(label="Logistic regression")
+    person.choose("Method", "Logistic regression")
     person.press("Synthesise")
-    person.sees("no formal guarantee")
+    expect(person.card("Synthetic data")).to_contain_text("no formal guarantee")
     assert curator.budgets.list(census)["total"]["epsilon_spent"] == 1
-
-
-def test_a_curator_censors_an_area_and_plays_a_heat_map(visit, curator):
-    name = curator.upload(
-        tables.checkins(1000, np.random.default_rng(0)), policy={"privacy_unit": "user_id"}
-    )
-    person = visit(curator)
-    person.open(f"datasets/{name}/heatmap")
-    person.fill(dict(zip(["West", "South", "East", "North"], tables.CITY, strict=True)))
-    person.fill({"Cells a side": 10})
-    person.field("Frames").select_option(label="Each day of the week")
-    person.press("Check for free")
-    person.sees("rows would be on the map")
-    pad = person.field("Censored areas")
-    box = pad.bounding_box()
-    for across, down in [(0.05, 0.05), (0.25, 0.05), (0.25, 0.15), (0.05, 0.15)]:
-        pad.click(position={"x": across * box["width"], "y": down * box["height"]})
-    person.press("Pay and release")
-    person.sees("6cells withheld")
-    expect(person.page.get_by_alt_text(re.compile("Heat map: Mon"))).to_be_visible()
-    person.press("Play")
-    expect(person.page.get_by_alt_text(re.compile("Heat map: (?!Mon)"))).to_be_visible()
-
-    person.press("Pay for synthetic tracks instead")
-    assert "latitude" in person.download("tracks.csv").splitlines()[0]
-
-    person.press("Add the areas to the policy")
-    person.sees("Grey areas are in the policy")
-    area = shape(curator.policies.get(name)["censor"]["area"])
-    assert area.bounds == pytest.approx([9.91, 53.602, 9.95, 53.614], abs=0.002)
 
 
 def test_a_curator_watches_a_collection(visit, curator):
@@ -179,15 +151,6 @@ def test_a_curator_watches_a_collection(visit, curator):
     curator.collections.add_reports(name, {"values": [0] * 500 + [1] * 500})
     estimates = person.card("Estimates from 1,000 reports")
     expect(estimates.get_by_role("row").filter(has_text=PICTURE)).to_contain_text("50%")
-
-
-def test_a_collection_of_locations_is_drawn_as_a_map(visit, curator):
-    name, person = unique_name("places"), visit(curator)
-    curator.collections.create(name, epsilon=3, grid={"bbox": tables.CITY, "columns": 8, "rows": 8})
-    curator.collections.add_reports(name, {"values": [9] * 200})
-    person.open(f"collections/{name}")
-    person.press("Draw the map")
-    expect(person.page.get_by_alt_text("Heat map: 200 reports")).to_be_visible()
 
 
 def test_an_analyst_prices_rehearses_and_pays_by_keyboard(visit, analyst, census):
@@ -249,7 +212,7 @@ def test_every_tab_fits_a_phone_and_shows_markup_as_text(visit, curator, analyst
             person.follow(tab)
             assert person.page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
             assert person.page.locator("main :is(script, img)").count() == 0
-            if tab not in ("Budgets", "Heat map", "Jobs", "Datasets"):
+            if tab not in ("Budgets", "Heat map", "Tracks", "Versions", "Jobs", "Datasets"):
                 person.sees(MARKUP)
 
 
@@ -266,19 +229,35 @@ def test_a_waiting_job_can_be_cancelled(visit, tmp_path):
         person.sees("cancelled")
 
 
+def test_the_admin_sees_a_hold_until_it_is_lifted(visit, tmp_path):
+    with Service(tmp_path, job_workers=0) as restored:
+        name = restored.admin.upload(CENSUS, policy={})
+        restored.admin.cli("hold", "place", "--data-dir", restored.data_dir)
+        person = visit(restored.admin)
+        person.sees(f"Spending has yet to be stated for {name}.")
+        person.open(f"datasets/{name}/query")
+        person.press("Pay and run")
+        expect(person.page.locator(".failure")).to_contain_text("hold")
+        restored.admin.operations.state_spending(name, epsilon=1, delta=0)
+        restored.admin.operations.lift_hold()
+        person.follow("Datasets")
+        expect(person.page.locator("main")).not_to_contain_text("on hold")
+
+
 def test_the_admin_issues_and_revokes_a_key(visit, service):
     name, admin = unique_name("auditor"), visit(service.admin)
     admin.follow("Clients")
     admin.fill({"Name": name})
-    admin.field("Role").select_option(label="Auditor: reads ledgers")
+    admin.choose("Role", "Auditor: reads ledgers")
     admin.press("Create")
     auditor = visit(service.caller(name, admin.page.locator(".secret").inner_text()))
     auditor.follow("Access log")
     auditor.sees(f"{name} (auditor)")
 
     admin.page.once("dialog", lambda dialog: dialog.accept())
-    admin.page.get_by_role("row").filter(has_text=name).get_by_text("Revoke").click()
-    admin.sees("revoked")
+    row = admin.page.get_by_role("row").filter(has_text=name)
+    admin.click(row.get_by_text("Revoke"))
+    expect(row).to_contain_text("revoked")
     auditor.follow("Datasets")
     auditor.sees("That key is no longer valid.")
     auditor.fill({"Your key": "wrong"})

@@ -3,9 +3,11 @@
 import { api, session } from "./lib/api.js";
 import { button, empty, fill, h, link, navigation, note } from "./lib/dom.js";
 import { accessLogPage, clientsPage } from "./pages/clients.js";
-import { collectionPage, collectionsPage } from "./pages/collections.js";
+import { collectionPage } from "./pages/collection.js";
+import { collectionsPage } from "./pages/collections.js";
 import { datasetPage } from "./pages/dataset.js";
 import { datasetsPage } from "./pages/datasets.js";
+import { holdBanner } from "./pages/hold.js";
 import { jobPage, jobsPage } from "./pages/jobs.js";
 import { signInPage } from "./pages/sign-in.js";
 
@@ -57,7 +59,7 @@ function showHeader(me, sections, current) {
   );
 }
 
-async function page(signal) {
+async function page(signal, outcome) {
   if (!session.key) {
     showHeader(null, []);
     return signInPage(show);
@@ -69,15 +71,16 @@ async function page(signal) {
   showHeader(me, sections, section);
   const render = name ? section?.item : section?.list;
   if (!render) return empty("There is no such page.", link("#/datasets", "See your datasets"));
-  return render({ me, name, tab, signal, reload: show });
+  return Promise.all([holdBanner(me), render({ me, name, tab, signal, outcome, reload: show })]);
 }
 
-async function show() {
+/** A page that reloads itself after a change can hand on that change's `outcome`. */
+async function show({ outcome } = {}) {
   visit.abort();
   const { signal } = (visit = new AbortController());
   takeKeyFromAddress();
   main.setAttribute("aria-busy", "true");
-  const content = await page(signal).catch((error) => {
+  const content = await page(signal, outcome).catch((error) => {
     if (error.status !== 401) return [note(error.message, "danger"), button("Try again", show)];
     session.key = null;
     showHeader(null, []);
@@ -87,11 +90,11 @@ async function show() {
   fill(main, content);
   main.removeAttribute("aria-busy");
   document.title = [main.querySelector("h1")?.textContent, "Veilstat"].filter(Boolean).join(" · ");
-  (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
+  (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: !outcome });
 }
 
 addEventListener("hashchange", () => {
-  scrollTo(0, 0);
+  scrollTo({ top: 0, behavior: "instant" });
   show();
 });
 show();

@@ -1,26 +1,12 @@
 // A box of the map on which to draw censored areas, by pointer or keyboard.
 
+import { projection } from "./box.js";
 import { button, fill, h, hint, row, stack, svg } from "./dom.js";
 import { count } from "./format.js";
+import { polygonsOf } from "./geojson.js";
 
 const SIZE = 400;
 const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-
-/** The coordinates of each polygon in any GeoJSON object. */
-export function polygonsOf(area) {
-  if (!area) return [];
-  if (area.type === "Polygon") return [area.coordinates];
-  if (area.type === "MultiPolygon") return area.coordinates;
-  return (area.features ?? area.geometries ?? [area.geometry]).flatMap(polygonsOf);
-}
-
-export const areaOf = (polygons) =>
-  polygons.length
-    ? {
-        type: "GeometryCollection",
-        geometries: polygons.map((coordinates) => ({ type: "Polygon", coordinates })),
-      }
-    : undefined;
 
 /** `fixed` are the policy's polygons, which are shown and cannot be changed here. */
 export function areaPad(fixed) {
@@ -42,13 +28,8 @@ export function areaPad(fixed) {
     shapes,
   );
 
-  const project = ([longitude, latitude]) => [
-    (SIZE * (longitude + (longitude < box.east - 360 ? 360 : 0) - box.west)) /
-      (box.east - box.west),
-    (SIZE * (box.north - latitude)) / (box.north - box.south),
-  ];
   const outline = (kind, ring, attributes) =>
-    svg(`polygon.${kind}`, { points: ring.map(project).join(" "), ...attributes });
+    svg(`polygon.${kind}`, { points: ring.map(box.project).join(" "), ...attributes });
 
   function draw() {
     const drawn = rings.filter((ring) => ring.length >= 3).length;
@@ -61,7 +42,7 @@ export function areaPad(fixed) {
         fixed.map(([ring]) => outline("fixed", ring)),
         rings.map((ring) => [
           outline("drawn", ring),
-          ring.map(project).map(([cx, cy]) => svg("circle", { cx, cy, r: 4 })),
+          ring.map(box.project).map(([cx, cy]) => svg("circle", { cx, cy, r: 4 })),
         ]),
         svg("path.cursor", { d: `M${cursor}m-10,0h20m-10,-10v20` }),
       ],
@@ -80,13 +61,9 @@ export function areaPad(fixed) {
     );
   }
 
-  function addCorner([x, y]) {
+  function addCorner(point) {
     if (!box) return;
-    const corner = [
-      box.west + (x / SIZE) * (box.east - box.west),
-      box.north - (y / SIZE) * (box.north - box.south),
-    ];
-    rings.at(-1).push(corner.map((degrees) => Number(degrees.toFixed(6))));
+    rings.at(-1).push(box.degreesAt(point).map((degrees) => Number(degrees.toFixed(6))));
     draw();
   }
 
@@ -117,14 +94,9 @@ export function areaPad(fixed) {
   return Object.assign(stack(h("div", {}, pad), status, controls), {
     isUnfinished: () => rings.some((ring) => ring.length > 0 && ring.length < 3),
     polygons: () => rings.filter((ring) => ring.length >= 3).map((ring) => [[...ring, ring[0]]]),
-    setBox([west, south, east, north]) {
-      box =
-        south < north && Math.abs(east - west) > 0
-          ? { west, south, north, east: east < west ? east + 360 : east }
-          : null;
-      const shape =
-        box && (Math.cos(((south + north) * Math.PI) / 360) * (box.east - west)) / (north - south);
-      pad.style.aspectRatio = Math.min(3, Math.max(0.6, shape ?? 2));
+    setBox(edges) {
+      box = projection(edges, SIZE);
+      pad.style.aspectRatio = Math.min(3, Math.max(0.6, box?.aspectRatio ?? 2));
       drawBackdrop();
       draw();
     },

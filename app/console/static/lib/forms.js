@@ -149,12 +149,9 @@ export function form(children, actions) {
 
 /** Shows `children` only while a select's value passes `test`. */
 export function when(selection, test, ...children) {
-  const element = h("div.stack", {}, children);
-  const update = () => {
-    element.hidden = !test(selection.read());
-    for (const input of element.querySelectorAll("input, select, textarea"))
-      input.disabled = element.hidden;
-  };
+  const element = h("fieldset.stack", {}, children);
+  // Disabled too, so that a hidden field is not required.
+  const update = () => (element.hidden = element.disabled = !test(selection.read()));
   selection.addEventListener("change", update);
   update();
   return element;

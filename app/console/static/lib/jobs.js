@@ -39,7 +39,7 @@ function files(job) {
   );
 }
 
-async function follow(panel, job, signal) {
+async function follow(panel, job, signal, isOwner) {
   const [bar, stage] = [h("progress", { "aria-label": "Progress" }), hint()];
   stage.role = "status";
   const cancel = button("Cancel", () => api.post(route`/jobs/${job.id}/cancel`));
@@ -63,12 +63,12 @@ async function follow(panel, job, signal) {
   if (job.status !== "done")
     return card(titleOf(job), note(job.error, job.status === "failed" ? "danger" : "caution"));
 
-  const next = jobPanel(signal);
+  const next = jobPanel({ signal, isOwner });
   return [
     card(
       titleOf(job),
       hint(time(job.created_at), replayed && ". You had paid for this before, so it was free."),
-      (RESULTS[job.kind]?.show ?? showAsJson)(job, { signal, start: next.start }),
+      (RESULTS[job.kind]?.show ?? showAsJson)(job, { signal, isOwner, start: next.start }),
       files(job),
     ),
     next,
@@ -76,14 +76,14 @@ async function follow(panel, job, signal) {
 }
 
 /** An element that shows the job which its `start` was last given. */
-export function jobPanel(signal, onDone) {
+export function jobPanel({ signal, isOwner }, onDone) {
   const panel = stack();
   let following = new AbortController();
   panel.show = async (job) => {
     following.abort();
     following = new AbortController();
     const current = AbortSignal.any([signal, following.signal]);
-    const content = await follow(panel, job, current).catch((error) =>
+    const content = await follow(panel, job, current, isOwner).catch((error) =>
       card(
         titleOf(job),
         note(error.message, "danger"),
@@ -96,7 +96,7 @@ export function jobPanel(signal, onDone) {
   };
   panel.start = (job) => {
     panel.show(job);
-    panel.scrollIntoView({ block: "nearest", behavior: "smooth" });
+    panel.scrollIntoView({ block: "nearest" });
   };
   return panel;
 }
@@ -112,8 +112,8 @@ export async function latestJob(dataset, kinds, status) {
 }
 
 /** A panel that opens on the dataset's latest job of these kinds, or else on `advice`. */
-export async function latestJobPanel({ name, signal }, kinds, advice, onDone) {
-  const [panel, job] = [jobPanel(signal, onDone), await latestJob(name, kinds)];
+export async function latestJobPanel(context, kinds, advice, onDone) {
+  const [panel, job] = [jobPanel(context, onDone), await latestJob(context.name, kinds)];
   if (job) panel.show(job);
   else fill(panel, empty(advice));
   return panel;

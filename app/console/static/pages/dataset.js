@@ -11,6 +11,8 @@ import { policyTab } from "./policy.js";
 import { queryTab } from "./query.js";
 import { riskTab } from "./risk.js";
 import { synthesisTab } from "./synthesis.js";
+import { tracksTab } from "./tracks.js";
+import { versionsTab } from "./versions.js";
 
 const TABS = [
   { id: "query", title: "Query", render: queryTab, for: ["owner", "analyst"], needsPolicy: true },
@@ -33,13 +35,21 @@ const TABS = [
     for: ["owner", "analyst"],
     needsPolicy: true,
   },
+  {
+    id: "tracks",
+    title: "Tracks",
+    render: tracksTab,
+    for: ["owner", "analyst"],
+    needsPolicy: true,
+  },
+  { id: "versions", title: "Versions", render: versionsTab, for: ["owner"] },
 ];
 
 export async function datasetPage(context) {
   const { me, name } = context;
   const dataset = await api.get(route`/datasets/${name}`);
   const policy = dataset.has_policy ? await api.get(route`/datasets/${name}/policy`) : null;
-  const isOwner = dataset.rows !== null; // nobody else is told the exact size
+  const isOwner = dataset.owned ?? dataset.rows !== null; // nobody else is told the exact size
   const standing = isOwner ? "owner" : me.role === "auditor" ? "auditor" : "analyst";
   const tabs = TABS.filter((tab) => tab.for.includes(standing));
   const tab = tabs.find(({ id }) => id === (context.tab ?? (isOwner && "columns"))) ?? tabs[0];
@@ -47,7 +57,7 @@ export async function datasetPage(context) {
   const names = dataset.columns.map((column) => column.name);
 
   const facts = [
-    isOwner && count(dataset.rows, "row"),
+    dataset.rows !== null && count(dataset.rows, "row"),
     count(names.length, "column"),
     `version ${dataset.version}`,
     policy &&

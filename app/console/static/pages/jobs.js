@@ -48,7 +48,7 @@ export async function jobsPage({ signal }) {
 }
 
 export async function jobPage({ name, signal }) {
-  const [job, panel] = [await api.get(route`/jobs/${name}`), jobPanel(signal)];
+  const [job, panel] = [await api.get(route`/jobs/${name}`), jobPanel({ signal })];
   panel.show(job);
   return [
     heading(

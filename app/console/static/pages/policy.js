@@ -5,7 +5,7 @@ import { checkbox, form, lines, numeric, optional, refuse, select, when } from "
 import { table } from "../lib/tables.js";
 import { rulesOf } from "./columns.js";
 
-export const isNumeric = ({ type }) => type === "integer" || type === "number";
+const isNumeric = ({ type }) => type === "integer" || type === "number";
 
 /** What does not fit the type is sent as text, for the service to refuse in its own words. */
 function typed(line, column) {

@@ -46,12 +46,17 @@ function describePlan(plan) {
 function keepPriced(element, preview, signal) {
   let [timer, latest] = [null, null];
   async function price() {
+    clearTimeout(timer);
+    preview.ariaBusy = "true";
     const asked = (latest = api.post("/queries/plan", valuesOf(element)));
     const content = await asked.then(describePlan, (error) => hint(error.message));
-    if (asked === latest) fill(preview, content);
+    if (asked !== latest) return;
+    fill(preview, content);
+    preview.ariaBusy = null;
   }
   element.addEventListener("input", () => {
     clearTimeout(timer);
+    [latest, preview.ariaBusy] = [null, "true"];
     timer = setTimeout(price, TYPING_PAUSE_MILLISECONDS);
   });
   signal.addEventListener("abort", () => clearTimeout(timer));
@@ -113,7 +118,7 @@ export async function queryTab(context) {
 
   function showAnswer(answer, query) {
     fill(outcome, answerCard(answer, query));
-    outcome.scrollIntoView({ block: "nearest", behavior: "smooth" });
+    outcome.scrollIntoView({ block: "nearest" });
   }
 
   async function rehearse(body) {

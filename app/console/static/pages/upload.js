@@ -40,7 +40,7 @@ const nameFor = (filename) =>
     .replace(/^[^a-z]+|_$/g, "")
     .slice(0, 63);
 
-function readingCard({ name, rows, columns, reading: { notes: remarks, ...facts } }) {
+export function readingCard({ name, rows, columns, reading: { notes: remarks, ...facts } }, next) {
   const found = Object.entries(facts).filter(([, value]) => value !== null);
   return card(
     `How ${name} was read`,
@@ -54,57 +54,63 @@ function readingCard({ name, rows, columns, reading: { notes: remarks, ...facts 
       ],
       columns,
     ),
-    row(
-      h("a.button.primary", { href: route`#/datasets/${name}/policy` }, "Set its policy"),
-      h("a.button", { href: route`#/datasets/${name}/columns` }, "Check its columns"),
-    ),
+    next,
   );
+}
+
+export const tableChooser = () =>
+  file("file", "File", {
+    required: true,
+    hint: "Drop or choose a CSV, Excel, Parquet, JSON Lines, SPSS or Stata file.",
+  });
+
+/** Sends `chooser`'s file to `path`, with the `detail` field and the options for reading it. */
+export function uploadForm(path, chooser, detail, onUploaded) {
+  const progress = h("progress", { hidden: true, "aria-label": "Upload" });
+  const showShare = (share) =>
+    share < 1 ? (progress.value = share) : progress.removeAttribute("value");
+  const detailName = detail.dataset.field;
+
+  async function upload({ file: chosen, [detailName]: value, types: texts, ...options }) {
+    const types = texts && Object.fromEntries(texts.map((column) => [column, "text"]));
+    const body = new FormData();
+    body.set(detailName, value);
+    body.set("options", JSON.stringify({ ...options, types }));
+    body.set("file", chosen);
+    progress.hidden = false;
+    const reply = await api.upload(path, body, showShare).finally(() => (progress.hidden = true));
+    element.reset();
+    await onUploaded(reply);
+  }
+  const element = form([chooser, detail, more("How to read it", readingOptions()), progress], {
+    Upload: upload,
+  });
+  return element;
 }
 
 /** Says in `outcome` how each uploaded file was read. */
 export function uploadCard(outcome, onUploaded) {
-  const chooser = file("file", "File", {
-    required: true,
-    hint: "Drop or choose a CSV, Excel, Parquet, JSON Lines, SPSS or Stata file.",
-  });
+  const chooser = tableChooser();
   const naming = text("name", "Name", {
     required: true,
     pattern: "[a-z][a-z0-9_]*",
     hint: "Lower-case letters, digits and _, as it is used in SQL.",
   });
-  const progress = h("progress", { hidden: true, "aria-label": "Upload" });
   let suggested = "";
   chooser.addEventListener("change", () => {
     if (naming.control.value === suggested)
       naming.control.value = suggested = nameFor(chooser.read()?.name ?? "");
   });
 
-  async function upload({ file: chosen, name, types, ...options }) {
-    const body = new FormData();
-    body.set("name", name);
-    body.set(
-      "options",
-      JSON.stringify({
-        ...options,
-        types: types && Object.fromEntries(types.map((column) => [column, "text"])),
-      }),
+  async function showReading(reply) {
+    const next = row(
+      h("a.button.primary", { href: route`#/datasets/${reply.name}/policy` }, "Set its policy"),
+      h("a.button", { href: route`#/datasets/${reply.name}/columns` }, "Check its columns"),
     );
-    body.set("file", chosen);
-    progress.hidden = false;
-    try {
-      const showShare = (share) =>
-        share < 1 ? (progress.value = share) : progress.removeAttribute("value");
-      fill(outcome, readingCard(await api.upload("/datasets", body, showShare)));
-    } finally {
-      progress.hidden = true;
-    }
-    element.reset();
     suggested = "";
-    await onUploaded();
+    fill(outcome, readingCard(reply, next));
     outcome.querySelector("a").focus();
+    await onUploaded();
   }
-  const element = form([chooser, naming, more("How to read it", readingOptions()), progress], {
-    Upload: upload,
-  });
-  return card("Add a dataset", element);
+  return card("Add a dataset", uploadForm("/datasets", chooser, naming, showReading));
 }

@@ -1,6 +1,6 @@
 import { jobFile } from "../lib/api.js";
 import { barChart } from "../lib/charts.js";
-import { button, h, note, notes } from "../lib/dom.js";
+import { button, h, hint, note, notes } from "../lib/dom.js";
 import { cost, count, number } from "../lib/format.js";
 import { figures } from "../lib/tables.js";
 
@@ -27,7 +27,7 @@ function player(job, frames, signal) {
     }
     try {
       const address = await addresses.get(index);
-      if (index !== slider.valueAsNumber) return;
+      if (signal.aborted || index !== slider.valueAsNumber) return;
       image.src = address;
       image.alt = `Heat map: ${frames[index].label}`;
       label.value = slider.ariaValueText = frames[index].label;
@@ -49,7 +49,7 @@ function player(job, frames, signal) {
 
   signal.addEventListener("abort", () => {
     clearInterval(timer);
-    for (const address of addresses.values()) address.then(URL.revokeObjectURL);
+    for (const address of addresses.values()) address.then(URL.revokeObjectURL, () => {});
   });
   show();
   return [pictures.length > 1 && h("div.player", {}, play, slider, label), image];
@@ -57,21 +57,32 @@ function player(job, frames, signal) {
 
 export function showHeatmap(job, { signal }) {
   const { result } = job;
+  const isSequence = result.frames.length > 1;
+  const units = { presence: "people", people: "people, added up by cell", time: "hours" };
   return [
     player(job, result.frames, signal),
     figures(
-      [number(result.total), result.measure === "time" ? "hours in all" : "in all frames together"],
-      [cost(result.charged), "charged for the whole sequence"],
+      [number(result.total), `${units[result.measure]}${isSequence ? ", in all frames" : ""}`],
+      [cost(result.charged), isSequence ? "charged for the whole sequence" : "charged"],
       [number(result.withheld_cells), "cells withheld"],
     ),
     notes(result.notes),
   ];
 }
 
-export const showLocationMap = (job, { signal }) => [
-  player(job, [{ label: count(job.result.reports, "report") }], signal),
-  notes(job.result.notes),
-];
+export function showLocationMap(job, { signal }) {
+  const { reports, outside, epsilon, notes: doubts } = job.result;
+  return [
+    doubts.map((doubt) => note(doubt, "caution")),
+    player(job, [{ label: count(reports, "report") }], signal),
+    figures(
+      [number(reports), "reports"],
+      [number(Math.round(outside)), "estimated from outside"],
+      [cost({ epsilon }), "for each report"],
+    ),
+    hint("Every value is an estimate. Trust the pattern, and not a single faint cell."),
+  ];
+}
 
 const FATES = {
   used: "On the map",
@@ -85,10 +96,17 @@ const FATES = {
 };
 
 export function showCheck({ result }) {
-  const bars = Object.entries(FATES).map(([fate, label]) => ({ label, value: result[fate] }));
+  const rows = Object.keys(FATES).reduce((sum, fate) => sum + result[fate], 0);
+  const bars = Object.entries(FATES)
+    .filter(([fate]) => result[fate] > 0)
+    .map(([fate, label]) => ({ label: `${label}: ${number(result[fate])}`, value: result[fate] }));
   return [
     result.warnings.map((warning) => note(warning, "caution")),
-    figures([number(result.used), "rows would be on the map"]),
-    barChart("Rows, counted exactly and for you alone", bars),
+    figures(
+      [number(result.used), "rows would be on the map"],
+      [number(rows - result.used), "would be left out"],
+    ),
+    rows > result.used && barChart("Where the rows go", bars),
+    hint("These counts are exact, and only you see them. Nothing was charged."),
   ];
 }

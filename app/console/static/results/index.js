@@ -4,7 +4,7 @@ import { showAnonymized, showSearch } from "./anonymize.js";
 import { showCheck, showHeatmap, showLocationMap } from "./heatmap.js";
 import { showRisk } from "./risk.js";
 import { showPrivateSynthesis, showSynthesis } from "./synthesis.js";
-import { showTracks } from "./tracks.js";
+import { showTracks, showTracksQuality } from "./tracks.js";
 
 export const RESULTS = {
   risk: { title: "Re-identification risk", show: showRisk },
@@ -16,4 +16,5 @@ export const RESULTS = {
   heatmap_check: { title: "Check of the points", show: showCheck },
   location_map: { title: "Map of the reports", show: showLocationMap },
   tracks: { title: "Synthetic tracks", show: showTracks },
+  tracks_quality: { title: "Synthetic and real tracks", show: showTracksQuality },
 };

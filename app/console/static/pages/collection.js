@@ -1,0 +1,124 @@
+// One collection: its estimates, or its map if devices report locations.
+
+import { api, route } from "../lib/api.js";
+import { barChart } from "../lib/charts.js";
+import { button, card, empty, fill, h, heading, hint, note, row, split } from "../lib/dom.js";
+import { count, number, percent, time } from "../lib/format.js";
+import { form, lines, text } from "../lib/forms.js";
+import { jobPanel } from "../lib/jobs.js";
+import { table } from "../lib/tables.js";
+
+const WATCH_MILLISECONDS = 5000;
+const MOST_BARS = 25;
+const MOST_ROWS = 500;
+export const MECHANISMS = {
+  rr: "Randomized response",
+  oue: "Unary encoding",
+  rappor: "RAPPOR",
+  staircase: "Staircase response",
+};
+
+const ESTIMATES = [
+  ["Value", ({ value }) => value],
+  ["Share", ({ share }) => h("strong", {}, percent(share)), "number"],
+  ["95% interval", ({ low, high }) => `${percent(low)} to ${percent(high)}`, "number"],
+  ["Detected", ({ detected }) => (detected ? "Yes" : "No")],
+];
+
+function estimatesCard({ reports, estimates, unexplained }) {
+  const ranked = estimates.toSorted((a, b) => b.share - a.share);
+  const bars = ranked
+    .slice(0, MOST_BARS)
+    .map(({ value, share, low, high }) => ({ label: value, value: share, interval: [low, high] }));
+  return card(
+    `Estimates from ${count(reports, "report")}`,
+    barChart("Share of devices, with 95% intervals", bars, { format: percent, tick: percent }),
+    unexplained?.share > 0 &&
+      note(
+        `About ${percent(unexplained.share)} have a value that is not among the candidates.`,
+        "caution",
+      ),
+    table(ESTIMATES, ranked.slice(0, MOST_ROWS)),
+    ranked.length > MOST_ROWS &&
+      hint(`These are the ${MOST_ROWS} commonest of ${count(ranked.length, "value")}.`),
+  );
+}
+
+const noReports = (name) =>
+  empty("No reports yet.", [
+    "Put the report key into your app, or try ",
+    h("code", {}, `veilstat collections simulate ${name}`),
+  ]);
+
+export async function collectionPage({ name, signal, reload }) {
+  const path = route`/collections/${name}`;
+  let collection = await api.get(path);
+  const { grid, mechanism, closed } = collection;
+  const [outcome, news] = [jobPanel({ signal }), hint()];
+  const needsCandidates = mechanism === "rappor" && !grid;
+  let [request, reportsShown] = [{}, null];
+
+  async function estimate(wanted) {
+    const { reports } = collection;
+    if (!reports) fill(outcome, noReports(name));
+    else if (grid) outcome.show(await api.post(`${path}/heatmap`, wanted));
+    else if (needsCandidates && !wanted.candidates)
+      fill(outcome, empty("List the values to look for."));
+    else fill(outcome, estimatesCard(await api.post(`${path}/estimates`, wanted)));
+    [request, reportsShown] = [wanted, reports];
+    showNews();
+  }
+
+  async function estimateAfresh(wanted) {
+    collection = await api.get(path);
+    await estimate(wanted);
+  }
+
+  function showNews() {
+    const unshown = collection.reports - reportsShown;
+    if (unshown > 0) fill(news, `Draw the map again to add ${count(unshown, "new report")}.`);
+    else if (closed) fill(news, "New reports are refused.");
+    else fill(news, grid ? "The map is up to date." : "New reports show here as they arrive.");
+  }
+
+  async function watch() {
+    if (signal.aborted) return;
+    try {
+      collection = await api.get(path);
+      // Each map is a job, so only the first is drawn unasked.
+      if (collection.reports === reportsShown || (grid && reportsShown)) showNews();
+      else await estimate(request);
+    } catch (error) {
+      fill(news, error.message);
+    }
+    setTimeout(watch, WATCH_MILLISECONDS);
+  }
+
+  await estimate(request).catch((error) => fill(outcome, note(error.message, "danger")));
+  setTimeout(watch, WATCH_MILLISECONDS);
+
+  const fields = [
+    needsCandidates &&
+      lines("candidates", "Candidates", { required: true, rows: 6, hint: "One a line." }),
+    row(text("start", "From", { type: "date" }), text("end", "Until before", { type: "date" })),
+  ];
+  const toggle = button(closed ? "Reopen" : "Close to new reports", () =>
+    api.patch(path, { closed: !closed }).then(reload),
+  );
+  const facts = [
+    MECHANISMS[mechanism],
+    grid && `${grid.columns} by ${grid.rows} cells`,
+    `ε ${number(collection.epsilon)} a report`,
+    `since ${time(collection.created_at)}`,
+  ];
+  return [
+    heading(name, facts.filter(Boolean).join(" · ")),
+    split(
+      [
+        card("Estimate", form(fields, { [grid ? "Draw the map" : "Estimate"]: estimateAfresh })),
+        card(closed ? "Closed" : "Open", news, row(toggle)),
+      ],
+      outcome,
+    ),
+  ];
+}
