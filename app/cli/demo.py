@@ -56,7 +56,7 @@ def _tour(curator: Client, analyst: Client, folder: Path) -> None:
         show_answer(analyst, analyst.query(sql, epsilon=epsilon), as_csv=False, as_json=False)
         _print_budget(analyst)
     contents.add_checkins(curator, folder)
-    contents.add_collection(curator)
+    contents.add_collections(curator)
     contents.add_results(curator, analyst)
 
 

@@ -1,5 +1,7 @@
 """What the demo puts into the service, all through the public API."""
 
+from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import pyarrow.csv
 from app.demo import tables
 from app.local.simulation import Crowd
 from veilstat_client import Client
+from veilstat_client.cells import CellGrid
 from veilstat_client.randomizers import from_config
 
 PEOPLE = 30_000
@@ -55,10 +58,9 @@ def add_checkins(curator: Client, folder: Path) -> None:
     curator.budgets.grant("checkins", "analyst", epsilon=5, delta=1e-6)
 
 
-def add_collection(curator: Client) -> None:
-    collection = curator.collections.create("browser", epsilon=2, values=_BROWSERS, other="Other")
-    for batch in Crowd(from_config(collection), _BROWSERS, seed=3).batches(20_000):
-        curator.collections.add_reports("browser", batch)
+def add_collections(curator: Client) -> None:
+    _add_browsers(curator)
+    _add_places(curator)
 
 
 def add_results(curator: Client, analyst: Client) -> None:
@@ -79,6 +81,23 @@ def add_results(curator: Client, analyst: Client) -> None:
     curator.risk.assess("census", _KEYS, sensitive=["work"])
     curator.anonymization.search("census", _KEYS, target={"k": 5})
     curator.synthesis.run("census", method="dp", epsilon=1)
+
+
+def _add_browsers(curator: Client) -> None:
+    collection = curator.collections.create("browser", epsilon=2, values=_BROWSERS, other="Other")
+    for batch in Crowd(from_config(collection), _BROWSERS, seed=3).batches(20_000):
+        curator.collections.add_reports("browser", batch)
+
+
+def _add_places(curator: Client) -> None:
+    grid = CellGrid(tuple(tables.CITY), columns=16, rows=16)
+    collection = curator.collections.create("places", epsilon=3, grid=asdict(grid))
+    points = tables.checkins(2000, np.random.default_rng(4)).to_pydict()
+    visits = Counter(map(grid.value_at, points["latitude"], points["longitude"]))
+    crowd = Crowd(from_config(collection), grid.values, seed=4)
+    crowd.shares = [visits[cell] / visits.total() for cell in grid.values]
+    for batch in crowd.batches(100_000):
+        curator.collections.add_reports("places", batch)
 
 
 def _upload(curator: Client, name: str, table: pa.Table, folder: Path) -> None:
