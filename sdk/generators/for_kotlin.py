@@ -17,6 +17,8 @@ _WIDEST = {
     frozenset({"integer", "number"}): {"type": "number"},
     frozenset({"Charged", "ChargedRho"}): {"$ref": _REFERENCES + "Charged"},
 }
+_INCLUDE = "com.fasterxml.jackson.annotation.JsonInclude"
+_ALWAYS_SENT = f"@get:{_INCLUDE}({_INCLUDE}.Include.ALWAYS)"
 
 
 def jobs_as_subclasses(schemas: Json) -> None:
@@ -33,6 +35,15 @@ def jobs_as_subclasses(schemas: Json) -> None:
         }
         parent = {"$ref": _REFERENCES + "AnyJob"}
         schemas[name] = {"allOf": [parent, {"type": "object", "properties": own}]}
+
+
+def send_required_nulls(schemas: Json) -> None:
+    """The client leaves nulls out, but a policy must say `"privacy_unit": null`."""
+    for schema in schemas.values():
+        for name in schema.get("required", ()):
+            options = schema["properties"][name].get("anyOf", ())
+            if _NULL in options:
+                options[0]["x-field-extra-annotation"] = _ALWAYS_SENT
 
 
 def without_unions(node: Any) -> Any:
@@ -57,4 +68,5 @@ if __name__ == "__main__":
     schemas = document["components"]["schemas"]
     schemas["Charged"]["properties"]["rho"] = schemas["ChargedRho"]["properties"]["rho"]
     jobs_as_subclasses(schemas)
+    send_required_nulls(schemas)
     json.dump(without_unions(document), sys.stdout)

@@ -1,6 +1,7 @@
 """The clients that `make sdk` generates. They need npm and Kotlin, so `.ci/sdks` runs these."""
 
 import json
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,10 +11,19 @@ from tests.support.service import unique_name
 GENERATED = Path(__file__).parents[2] / "sdk" / "generated"
 WALKS = Path(__file__).with_name("generated")
 TOOLS = GENERATED / ".tools"
+MAVEN_REPOSITORY = Path.home() / ".m2" / "repository"
+KOTLIN_LIBRARIES = [
+    "com.squareup.okhttp3:okhttp:4.12.0",
+    "com.squareup.okio:okio-jvm:3.6.0",
+    "com.fasterxml.jackson.core:jackson-annotations:2.17.2",
+    "com.fasterxml.jackson.core:jackson-core:2.17.2",
+    "com.fasterxml.jackson.core:jackson-databind:2.17.2",
+    "com.fasterxml.jackson.datatype:jackson-datatype-jsr310:2.17.1",
+]
 
 
 def run(*command, cwd=None):
-    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=600)
+    result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=1800)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
@@ -35,9 +45,28 @@ def test_the_typescript_client_uploads_queries_and_downloads(service, curator, t
     run("node", "-e", f"import('./walk.js').then(m => m.walk(...{arguments}))", cwd=tmp_path)
 
 
-def test_the_kotlin_models_compile(tmp_path):
-    """They need only Jackson, which the generator's own archive holds."""
-    [jackson] = TOOLS.rglob("openapi-generator*.jar")
-    models = GENERATED / "kotlin" / "src" / "main" / "kotlin" / "veilstat" / "api" / "models"
-    run("kotlinc", "-J-Xmx2g", "-nowarn", "-cp", jackson, "-d", tmp_path, models)
-    assert (tmp_path / "veilstat" / "api" / "models" / "RiskJob.class").exists()
+def maven_jar(coordinates):
+    group, name, version = coordinates.split(":")
+    jar = Path(MAVEN_REPOSITORY, *group.split("."), name, version, f"{name}-{version}.jar")
+    if not jar.exists():
+        run("mvn", "--batch-mode", "dependency:get", f"-Dartifact={coordinates}")
+    return jar
+
+
+def test_the_kotlin_client_uploads_queries_and_downloads(service, curator, tmp_path):
+    libraries = os.pathsep.join(str(maven_jar(library)) for library in KOTLIN_LIBRARIES)
+    sources, built = [GENERATED / "kotlin" / "src" / "main", WALKS / "Walk.kt"], tmp_path / "w.jar"
+    run(
+        "kotlinc",
+        "-J-Xmx3g",
+        "-nowarn",
+        "-include-runtime",
+        "-cp",
+        libraries,
+        "-d",
+        built,
+        *sources,
+    )
+    arguments = [service.url, curator.key, unique_name("kotlin")]
+    classes = f"{built}{os.pathsep}{libraries}"
+    run("java", f"-Djava.io.tmpdir={tmp_path}", "-cp", classes, "WalkKt", *arguments)

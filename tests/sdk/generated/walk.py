@@ -18,7 +18,9 @@ client = AuthenticatedClient(url, token=key)
 table = File(io.BytesIO(b"town\n" + b"Aa\n" * 99 + b"Bb\n"), file_name="people.csv")
 upload = create_dataset.sync(client=client, body=models.CreateDatasetForm(name=name, file=table))
 assert upload.rows == 100, upload
-policy = models.PolicyBody(privacy_unit=None, budget=models.TotalBudget(epsilon=20, delta=1e-6))
+budget = models.TotalBudget(epsilon=20, delta=1e-6)
+towns = models.PolicyBodyColumns.from_dict({"town": {"values": ["Aa", "Bb"]}})
+policy = models.PolicyBody(privacy_unit=None, budget=budget, columns=towns)
 set_policy.sync(name, client=client, body=policy)
 
 query = models.QueryRequest(sql=f"SELECT COUNT(*) AS n FROM {name}", epsilon=10)
