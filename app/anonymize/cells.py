@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.arrays import Flags, Floats, Integers
 from app.errors import InvalidRequest
-from app.risk.coding import Coded, Flags, Floats, Integers, code_columns, code_values, combine
+from app.risk.coding import Coded, code_column, code_columns, code_values, combine, densify
 
 SUPPRESSED = "*"
 
@@ -122,3 +123,14 @@ def disjoint_pairs(first: Integers, second: Integers, size: int) -> Flags:
     claim[np.column_stack([first, second]).ravel()] = pairs.repeat(2)
     kept: Flags = (claim[first] == pairs) & (claim[second] == pairs)
     return kept
+
+
+def households_of(table: pa.Table, name: str | None) -> Coded:
+    """A row with no household lives alone."""
+    rows = np.arange(table.num_rows)
+    if name is None:
+        return Coded(rows, len(rows))
+    named = code_column(table[name])
+    return densify(
+        np.where(named.is_missing(), named.size + rows, named.codes), named.size + len(rows)
+    )

@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from app.anonymize.cells import ArrowColumn, replace
 from app.anonymize.methods.randomization import Transitions
+from app.arrays import Flags, Floats, Integers
 from app.errors import InvalidRequest
-from app.risk.coding import Coded, Flags, Floats, Integers, code_column
+from app.risk.coding import Coded, code_column
 from app.utility.labels import Hierarchy
 
 

@@ -14,10 +14,11 @@ from app.anonymize.kanonymity.criteria import Criteria, Sensitive
 from app.anonymize.kanonymity.full_domain import generalise_columns
 from app.anonymize.kanonymity.lattice import Lattice, Tree
 from app.anonymize.kanonymity.local import recode_locally
+from app.arrays import Integers
 from app.errors import InvalidRequest
 from app.reports.formats import count
 from app.risk.classes import count_people
-from app.risk.coding import Coded, Integers, code_column, is_ordered
+from app.risk.coding import Coded, code_column, is_ordered
 
 _MOST_LISTED_VALUES = 50_000
 

@@ -15,8 +15,9 @@ import pyarrow.compute as pc
 from app.anonymize import hierarchy_specs as specs
 from app.anonymize.cells import SUPPRESSED, ArrowColumn, as_floats, as_text, is_numeric
 from app.anonymize.kanonymity.lattice import Tree
+from app.arrays import Floats, Integers
 from app.errors import InvalidRequest
-from app.risk.coding import Coded, Floats, Integers, code_column, code_values, combine, sum_by
+from app.risk.coding import Coded, code_column, code_values, combine, sum_by
 
 _MOST_WIDTHS = 7
 _POOLED_SHARES = (0.02, 0.1, 0.3)

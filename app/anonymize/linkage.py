@@ -17,7 +17,8 @@ import pyarrow as pa
 from app.anonymize.cells import as_floats, run_starts, standardise
 from app.anonymize.methods.randomization import Transitions
 from app.anonymize.schemas import Linkage
-from app.risk.coding import Coded, Floats, Integers, code_column, combine, is_ordered
+from app.arrays import Floats, Integers
+from app.risk.coding import Coded, code_column, combine, is_ordered
 
 _COMPARISONS = 100_000_000
 _FEWEST_TRIED, _MOST_TRIED = 2_000, 5_000

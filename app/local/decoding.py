@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from app.arrays import Floats
 from app.local import regression
 from app.local.inference import detections, intervals
 from app.local.shrinkage import shrink
-from app.local.tally import Counts, Floats, Tally
+from app.local.tally import Counts, Tally
 from veilstat_client.randomizers import Dictionary, Rappor
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
-from app.local.tally import Floats
+from app.arrays import Floats
 
 CONFIDENCE = 0.95
 FALSE_DISCOVERY_RATE = 0.05

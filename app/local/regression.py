@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
-from app.local.tally import Floats
+from app.arrays import Floats
 
 Indices = NDArray[np.intp]
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import convolve1d
 from scipy.special import ndtr
 
-from app.local.tally import Floats
+from app.arrays import Floats
 
 _EM_ROUNDS = 200
 _SMOOTHING = (0.03, 0.94, 0.03)

@@ -5,8 +5,9 @@ from itertools import count
 
 import numpy as np
 
+from app.arrays import Floats
 from app.local.staircase import probability_table
-from app.local.tally import Counts, Floats, shape
+from app.local.tally import Counts, shape
 from veilstat_client.randomizers import Randomizer, Rappor, Report, Staircase
 
 _LARGEST_BATCH = 100_000

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from app.local.tally import Counts, Floats
+from app.arrays import Floats
+from app.local.tally import Counts
 from app.spatial.rasters import ratio
 from veilstat_client.randomizers import Staircase
 

@@ -5,11 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from app.arrays import Floats
 from app.reports import formats
-
-Floats = NDArray[np.float64]
 
 _MOST_STEPS = 5
 

@@ -14,8 +14,9 @@ import numpy as np
 from markupsafe import Markup
 from numpy.typing import ArrayLike
 
+from app.arrays import Floats
 from app.reports import formats
-from app.reports.axes import Axis, Floats, Scale
+from app.reports.axes import Axis, Scale
 from app.reports.rendering import render
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ import shapely
 from h3.api import basic_int as h3
 from numpy.typing import NDArray
 
+from app.arrays import Floats, Integers
 from app.spatial.boxes import METRES_PER_DEGREE, Box
-from app.spatial.rasters import Floats, Integers
 from app.spatial.tilings import Polygons, Tiling
 
 

@@ -11,9 +11,9 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from app.arrays import Flags, Floats, Integers
 from app.spatial.areas import Area, outlines
 from app.spatial.boxes import Box
-from app.spatial.rasters import Flags, Floats, Integers
 
 Polygons = NDArray[np.object_]
 

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csc_array
 
-from app.risk.coding import Integers
+from app.arrays import Integers
 from app.synthesis.draws import Chances
 from app.synthesis.learners import Examples, cross_table
 from app.synthesis.variables import Variable

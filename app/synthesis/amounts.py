@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from app.risk.coding import Flags, Floats, Integers
+from app.arrays import Flags, Floats, Integers
 from app.synthesis.variables import group_neighbours
 
 COMMON = 10

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.sparse import csc_array, csr_array
 
+from app.arrays import Flags, Floats, Integers
 from app.errors import InvalidRequest
-from app.risk.coding import Flags, Floats, Integers
 from app.synthesis.constraints import Margin
 from app.synthesis.households import Layout
 from app.synthesis.rules import Check, describe

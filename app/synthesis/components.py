@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from app.arrays import Floats, Integers
 from app.errors import InvalidRequest
-from app.risk.coding import Coded, Floats, Integers, combine
+from app.risk.coding import Coded, combine
 from app.synthesis.amounts import Reserved
 from app.synthesis.constraints import Total
 from app.synthesis.encoding import Encoded

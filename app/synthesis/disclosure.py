@@ -11,7 +11,8 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from app.risk.coding import Coded, Flags, Floats, Integers, code_column, code_values, combine
+from app.arrays import Flags, Floats, Integers
+from app.risk.coding import Coded, code_column, code_values, combine
 from app.synthesis.results import Copies, Disclosure, Distances, NearestRecords
 from app.synthesis.survey import Sample, Survey
 from app.synthesis.variables import to_numbers

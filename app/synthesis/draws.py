@@ -1,11 +1,10 @@
 """Random draws whose totals stay close to their expectations."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from app.risk.coding import Floats, Integers
+from app.arrays import Floats, Integers, Singles
 
-Chances = NDArray[np.float32]
+Chances = Singles
 """A row for each record and a column for each outcome. Rows need not sum to one."""
 
 BATCH_ROWS = 100_000

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from app.arrays import Flags, Floats, Integers
 from app.errors import InvalidRequest
 from app.risk.classes import count_people
-from app.risk.coding import Coded, Flags, Floats, Integers, code_values, is_ordered, sum_by
+from app.risk.coding import Coded, code_values, is_ordered, sum_by
 from app.synthesis.amounts import COMMON, Grid, Reserved, fit_amounts
 from app.synthesis.variables import (
     Cells,

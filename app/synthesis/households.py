@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from app.risk.coding import Flags, Floats, Integers, sum_by
+from app.arrays import Flags, Floats, Integers
+from app.risk.coding import sum_by
 from app.synthesis.draws import round_together
 
 LAST_POSITION = 11

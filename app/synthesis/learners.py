@@ -10,19 +10,18 @@ from typing import Any, Protocol
 
 import numpy as np
 import xgboost
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from threadpoolctl import ThreadpoolController
 
-from app.risk.coding import Coded, Floats, Integers, combine, sum_by
+from app.arrays import Floats, Integers, Singles
+from app.risk.coding import Coded, combine, sum_by
 from app.synthesis.draws import Chances
 from app.synthesis.variables import Variable
 
-Matrix = NDArray[np.float32]
-Predict = Callable[[list[Integers]], Matrix]
+Predict = Callable[[list[Integers]], Singles]
 Design = Callable[[list[Integers]], Any]
 
 _MAX_THREADS = 4

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from app.risk.coding import Floats, Integers
+from app.arrays import Floats, Integers
 from app.synthesis.components import Splitter
 from app.synthesis.encoding import Encoder
 from app.synthesis.households import Layout

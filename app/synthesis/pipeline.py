@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from app.arrays import Floats
 from app.errors import InvalidRequest
 from app.reports.formats import count
-from app.risk.coding import Floats
 from app.synthesis.comparison import as_original, rank_models
 from app.synthesis.disclosure import Audit
 from app.synthesis.population import Population

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from app.arrays import Flags, Floats, Integers
 from app.errors import InvalidRequest
-from app.risk.coding import Flags, Floats, Integers
 from app.synthesis.calibration import Margins, exchange
 from app.synthesis.draws import BATCH_ROWS, round_together
 from app.synthesis.households import Layout, Structure

@@ -6,7 +6,7 @@ from enum import Enum, auto
 import numpy as np
 import pyarrow as pa
 
-from app.risk.coding import Integers
+from app.arrays import Integers
 from app.synthesis.households import LAST_POSITION, Layout
 from app.synthesis.variables import Frame, Variable, group_neighbours
 

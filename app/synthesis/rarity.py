@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from app.risk.coding import Flags, Integers
+from app.arrays import Flags, Integers
 from app.synthesis.households import Layout
 from app.synthesis.model import Chain
 from app.synthesis.survey import Survey

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from app.risk.coding import Integers
+from app.arrays import Integers
 from app.synthesis.draws import Chances
 from app.synthesis.learners import Examples, Learner, fit_chances
 from app.synthesis.variables import Variable

@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from app.arrays import Flags
 from app.errors import InvalidRequest
-from app.risk.coding import Flags
 from app.synthesis.constraints import Rule, RuleCondition, Value
 from app.synthesis.variables import Cells, Frame, Variable, is_text, to_numbers
 

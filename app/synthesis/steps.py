@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.risk.coding import Floats, Integers, sum_by
+from app.arrays import Floats, Integers
+from app.risk.coding import sum_by
 from app.synthesis.adjustment import Adjustment
 from app.synthesis.draws import Chances, draw_outcomes, even_shares
 from app.synthesis.encoding import Encoded

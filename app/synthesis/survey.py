@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from app.arrays import Flags, Floats, Integers
 from app.errors import InvalidRequest
-from app.risk.coding import Coded, Flags, Floats, Integers, code_column, densify
+from app.risk.coding import Coded, code_column, densify
 from app.synthesis.components import encode_component
 from app.synthesis.encoding import Encoded, Encoder
 from app.synthesis.households import Layout

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.risk.coding import Flags, Floats, Integers
+from app.arrays import Flags, Floats, Integers
 
 NUMBER_PATTERN = r"^-?(0|[1-9]\d{0,17})(\.\d{1,12})?$"
 """Text that is a number. A leading zero marks a code."""

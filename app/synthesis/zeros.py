@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from app.risk.coding import Flags, Floats, Integers
+from app.arrays import Flags, Floats, Integers
 from app.synthesis.learners import cross_table
 from app.synthesis.variables import Variable
 

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from app.arrays import Floats
 from app.reports import formats
 from app.reports.axes import Axis, plain, share
 from app.reports.plots import Plot, Series, bar_chart, mosaic, xy_chart
 from app.utility.comparison import Comparison
 from app.utility.correspondence import correspondence_maps
-from app.utility.variables import Floats, Level
+from app.utility.variables import Level
 
 SIDES = ("Original", "Released")
 

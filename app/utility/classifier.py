@@ -6,8 +6,9 @@ import numpy as np
 import xgboost
 from sklearn.metrics import roc_auc_score
 
+from app.arrays import Floats, Integers
 from app.utility.schemas import Discrimination
-from app.utility.variables import MOST_CATEGORIES, NEW, Floats, Integers, Level, Variable
+from app.utility.variables import MOST_CATEGORIES, NEW, Level, Variable
 
 FEWEST_RECORDS = 50
 

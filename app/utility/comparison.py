@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
+from app.arrays import Floats
 from app.errors import InvalidRequest
 from app.utility.classifier import discriminate
 from app.utility.distances import Records, choose_tables, distances, summarise
 from app.utility.labels import Hierarchy
 from app.utility.reading import Reading, entropy, read
 from app.utility.schemas import ColumnUtility, TableDistances, TableSummary, Utility, UtilityScore
-from app.utility.variables import MOST_CATEGORIES, Categories, Floats, Variable, is_number
+from app.utility.variables import MOST_CATEGORIES, Categories, Variable, is_number
 
 Weights = str | ArrayLike | None
 """A column of the table, which is then not compared, or a weight for each row."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.arrays import Floats
 from app.utility.distances import Records
-from app.utility.variables import Floats
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from itertools import combinations
 
 import numpy as np
 
+from app.arrays import Floats, Integers
 from app.utility.schemas import Distances, TableDistances, TableSummary
-from app.utility.variables import Floats, Integers
 
 _WORST_SHOWN = 5
 

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from app.utility.variables import NUMBER_PATTERN, Integers, Level, Variable, as_points
+from app.arrays import Integers
+from app.utility.variables import NUMBER_PATTERN, Level, Variable, as_points
 
 Hierarchy = Sequence[Sequence[str | None]]
 """Rows of a value and then any labels that may replace it."""

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.arrays import Floats
 from app.utility.labels import Hierarchy, Labels
 from app.utility.variables import (
     NEW,
-    Floats,
     Level,
     Variable,
     as_points,

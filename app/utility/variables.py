@@ -14,10 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from app.arrays import Floats, Integers
 from app.reports import formats
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.signedinteger[Any]]
 
 NEW = np.inf
 MOST_CATEGORIES = 50

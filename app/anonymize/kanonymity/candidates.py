@@ -8,7 +8,7 @@ import numpy as np
 
 from app.anonymize.cells import run_starts
 from app.anonymize.kanonymity.lattice import Lattice, Tree
-from app.risk.coding import Flags, Floats, Integers
+from app.arrays import Flags, Floats, Integers
 
 # A cell is one record at one node. Wide tables would otherwise visit hundreds of millions.
 _CELLS_PER_BATCH = 200_000

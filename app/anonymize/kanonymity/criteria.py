@@ -6,8 +6,9 @@ from typing import Literal, Self
 
 import numpy as np
 
+from app.arrays import Flags, Integers
 from app.risk.classes import count_people
-from app.risk.coding import Coded, Flags, Integers, combine, sum_by
+from app.risk.coding import Coded, combine, sum_by
 from app.risk.diversity import ValueCounts, attribute_people
 
 ROUNDING = 1e-12

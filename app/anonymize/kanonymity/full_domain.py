@@ -6,7 +6,8 @@ import numpy as np
 
 from app.anonymize.kanonymity.criteria import Criteria
 from app.anonymize.kanonymity.lattice import Lattice
-from app.risk.coding import Flags, Integers, combine, densify
+from app.arrays import Flags, Integers
+from app.risk.coding import combine, densify
 
 _MAX_NODES = 200_000
 _MAX_TRIALS = 4_000

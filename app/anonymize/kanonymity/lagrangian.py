@@ -10,7 +10,7 @@ import numpy as np
 
 from app.anonymize.kanonymity.candidates import CandidateFinder, Candidates
 from app.anonymize.kanonymity.lattice import Lattice
-from app.risk.coding import Floats, Integers
+from app.arrays import Floats, Integers
 
 # The multiple of its price up to which a record is followed, and the subgradient steps.
 _FIRST_ROUND, _LATER_ROUND = (1.3, 30), (1.7, 24)

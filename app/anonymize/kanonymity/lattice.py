@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from app.risk.coding import Coded, Flags, Floats, Integers, combine, sum_by
+from app.arrays import Flags, Floats, Integers
+from app.risk.coding import Coded, combine, sum_by
 
 MAX_NODES = 8192
 

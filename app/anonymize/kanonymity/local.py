@@ -6,7 +6,8 @@ from app.anonymize.kanonymity.criteria import Criteria
 from app.anonymize.kanonymity.lagrangian import group_rows
 from app.anonymize.kanonymity.lattice import MAX_NODES, Lattice
 from app.anonymize.kanonymity.top_down import split_down
-from app.risk.coding import Coded, Flags, Integers, combine, densify, sort_keys
+from app.arrays import Flags, Integers
+from app.risk.coding import Coded, combine, densify, sort_keys
 
 _BLOCK_RECORDS = 40_000
 _SWEEP_NODES = 1024

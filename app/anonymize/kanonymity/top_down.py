@@ -4,7 +4,8 @@ import numpy as np
 
 from app.anonymize.kanonymity.criteria import Criteria
 from app.anonymize.kanonymity.lattice import Lattice
-from app.risk.coding import Coded, Floats, Integers, combine, densify, sum_by
+from app.arrays import Floats, Integers
+from app.risk.coding import Coded, combine, densify, sum_by
 
 
 def split_down(rows: Lattice, criteria: Criteria) -> Integers:

@@ -10,8 +10,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from app.anonymize.cells import disjoint_pairs, standardise
+from app.arrays import Flags, Floats, Integers
 from app.risk.classes import count_people
-from app.risk.coding import Coded, Flags, Floats, Integers, densify, sum_by
+from app.risk.coding import Coded, densify, sum_by
 
 _WHOLE_TABLE_ROWS = 5_000
 _MDAV_BLOCK = 2_048

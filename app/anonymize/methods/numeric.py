@@ -5,8 +5,8 @@ from decimal import Decimal
 import numpy as np
 
 from app.anonymize.cells import moments, standardise
+from app.arrays import Flags, Floats, Integers
 from app.errors import InvalidRequest
-from app.risk.coding import Flags, Floats, Integers
 
 # Of two people, each could work out the other's value from their mean.
 FEWEST_IN_MEAN = 3

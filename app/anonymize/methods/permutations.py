@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from app.anonymize.cells import disjoint_pairs, run_starts
-from app.risk.coding import Coded, Flags, Integers, sort_keys
+from app.arrays import Flags, Integers
+from app.risk.coding import Coded, sort_keys
 
 
 def grouped_at_random(groups: Coded, rng: np.random.Generator) -> Integers:

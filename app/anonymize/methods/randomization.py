@@ -9,7 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from app.risk.coding import Flags, Floats, Integers, sort_keys
+from app.arrays import Flags, Floats, Integers
+from app.risk.coding import sort_keys
 
 MAX_CATEGORIES = 1000
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from app.anonymize.methods.permutations import grouped_at_random
-from app.risk.coding import Coded, Flags
+from app.arrays import Flags
+from app.risk.coding import Coded
 
 
 def sample(strata: Coded, fraction: float, rng: np.random.Generator) -> Flags:

@@ -9,7 +9,8 @@ from itertools import combinations
 
 import numpy as np
 
-from app.risk.coding import Coded, Floats, Integers
+from app.arrays import Floats, Integers
+from app.risk.coding import Coded
 from app.synthesis.dp.estimation import Estimate, Measurement, estimate
 from app.synthesis.dp.junction import Clique, cell_count, triangulate
 from app.synthesis.dp.measuring import Measurer

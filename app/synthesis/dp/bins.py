@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from app.risk.coding import Floats, Integers
+from app.arrays import Floats, Integers
 from app.synthesis.variables import EvenScale
 
 _ROUND_STEPS = (1, 2, 5, 10)

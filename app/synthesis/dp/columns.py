@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from app.risk.coding import Floats, Integers
+from app.arrays import Floats, Integers
 from app.synthesis.dp.domains import Domain
 from app.synthesis.dp.measuring import NoisyCounts
 from app.synthesis.variables import Cells, Variable

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 
-from app.risk.coding import Floats, Integers
+from app.arrays import Floats, Integers
 from app.synthesis.dp.junction import Clique, JunctionTree
 
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from app.risk.coding import Floats, Integers
+from app.arrays import Floats, Integers
 from app.synthesis.draws import draw_outcomes, even_shares
 
 Clique = tuple[int, ...]

@@ -5,8 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from app.arrays import Floats, Integers
 from app.privacy.meter import Meter
-from app.risk.coding import Coded, Floats, Integers
+from app.risk.coding import Coded
 
 _MAX_COUNT = 2**61
 

@@ -5,7 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from app.risk.coding import Coded, Floats
+from app.arrays import Floats
+from app.risk.coding import Coded
 from app.synthesis.dp.measuring import Measurer
 
 _POWERS = 2.0 ** np.arange(-20, 63)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from app.arrays import Floats
 from app.reports.formats import count, number, percent
 from app.reports.page import Block, KeyFigure, Report, Section, Table, Verdict
 from app.reports.plots import Plot, bar_chart
-from app.risk.coding import Floats
 from app.synthesis.dp.columns import NoisyColumn
 from app.synthesis.dp.synthesiser import PrivateModel
 from app.synthesis.results import PrivateSynthesisResult

@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from app.risk.coding import Coded, Flags
+from app.arrays import Flags
+from app.risk.coding import Coded
 from app.synthesis.dp.aim import fit_marginals, round_count
 from app.synthesis.dp.columns import NoisyColumn
 from app.synthesis.dp.domains import Domain

@@ -1,0 +1,52 @@
+"""The steps of a recipe, as a request states them."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from app.anonymize.steps.base import (
+    MAX_KEY_COLUMNS,
+    Chance,
+    ColumnNames,
+    Effect,
+    GroupSize,
+    Level,
+    NoiseLevel,
+    Recoding,
+    Share,
+)
+from app.anonymize.steps.coarsening import (
+    Diversity,
+    Generalize,
+    KAnonymize,
+    ReachK,
+    Round,
+    Suppress,
+    TopBottomCode,
+)
+from app.anonymize.steps.perturbing import (
+    AddNoise,
+    Microaggregate,
+    Pram,
+    RandomizedResponse,
+    RankSwap,
+    Shuffle,
+    SwapRecords,
+)
+from app.anonymize.steps.replacing import CipherOptions, Encrypt, Pseudonymize, Remove, Tokenize
+from app.anonymize.steps.selecting import Decompose, Sample
+
+__all__ = [
+    "MAX_KEY_COLUMNS", "AddNoise", "Chance", "CipherOptions", "ColumnNames", "Decompose",
+    "Diversity", "Effect", "Encrypt", "Generalize", "GroupSize", "KAnonymize", "Level",
+    "Microaggregate", "NoiseLevel", "Pram", "Pseudonymize", "RandomizedResponse", "RankSwap",
+    "ReachK", "Recoding", "Remove", "Round", "Sample", "Share", "Shuffle", "Step", "Suppress",
+    "SwapRecords", "Tokenize", "TopBottomCode",
+]  # fmt: skip
+
+Step = Annotated[
+    Remove | Pseudonymize | Tokenize | Encrypt | Round | TopBottomCode | Generalize | Suppress
+    | KAnonymize | Microaggregate | AddNoise | Pram | RandomizedResponse | Sample | Decompose
+    | Shuffle | RankSwap | SwapRecords,
+    Field(discriminator="method"),
+]  # fmt: skip
