@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
-from app.arrays import Floats
+from app.arrays import Floats, on_one_thread
 
 Indices = NDArray[np.intp]
 
@@ -53,6 +53,7 @@ class Solution:
     notices_others: bool
 
 
+@on_one_thread
 def solve(equations: Equations) -> Solution:
     rows, candidates = equations.filters.shape
     everything, nothing = np.arange(candidates), np.arange(0)

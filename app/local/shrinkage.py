@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import convolve1d
 from scipy.special import ndtr
 
-from app.arrays import Floats
+from app.arrays import Floats, on_one_thread
 
 _EM_ROUNDS = 200
 _SMOOTHING = (0.03, 0.94, 0.03)
@@ -17,6 +17,7 @@ _POSTERIOR_REACH = 6  # standard errors
 _TINY = 1e-300
 
 
+@on_one_thread
 def shrink(estimates: Floats, errors: Floats, *, least: float, most: float) -> Floats:
     """The non-negative shares with the least expected L1 error whose sum is within the bounds.
 

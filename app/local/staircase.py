@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from app.arrays import Floats
+from app.arrays import Floats, on_one_thread
 from app.local.tally import Counts
 from app.spatial.rasters import ratio
 from veilstat_client.randomizers import Staircase
@@ -46,6 +46,7 @@ def probability_table(staircase: Staircase) -> Floats:
     return table
 
 
+@on_one_thread
 def unmix(table: Floats, counts: Counts, devices: float) -> Floats:
     """By expectation-maximisation from even shares, stopped before it fits the noise.
 

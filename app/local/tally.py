@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from veilstat_client.randomizers import Randomizer, Rappor
 
 Counts = NDArray[np.int64]
-Floats = NDArray[np.float64]
 
 
 def shape(randomizer: Randomizer) -> tuple[int, int]:

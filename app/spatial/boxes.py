@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import AfterValidator, Field
 
 if TYPE_CHECKING:
-    from app.spatial.rasters import Floats
+    from app.arrays import Floats
 
 METRES_PER_DEGREE = 111_195.0
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import minimize
 
-from app.arrays import Floats, Integers
+from app.arrays import Floats, Integers, on_one_thread
 from app.synthesis.dp.junction import Clique, JunctionTree
 
 
@@ -37,6 +37,7 @@ class Estimate:
         return self.tree.sample(self.beliefs, rows, rng)
 
 
+@on_one_thread
 def estimate(
     measurements: list[Measurement], total: float, start: Estimate | None, iterations: int
 ) -> Estimate:
