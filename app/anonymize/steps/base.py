@@ -7,8 +7,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from app.anonymize.hierarchy_specs import MAX_LEVELS
 from app.api.schemas import RequestBody
+from app.files.options import MAX_COLUMNS
 
-MAX_COLUMNS = 200
 MAX_KEY_COLUMNS = 40
 
 
