@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from app.arrays import Flags, Floats, Integers
 from app.errors import InvalidRequest
+from app.files.weights import checked_weights
 from app.risk.coding import Coded, code_column, code_columns, code_values, combine, densify
 
 SUPPRESSED = "*"
@@ -58,13 +59,7 @@ def numbers(table: pa.Table, names: list[str], *, finite: bool = True) -> Floats
 
 
 def weights(table: pa.Table, name: str) -> Floats:
-    values = numbers(table, [name])[:, 0]
-    if not ((values >= 0).all() and values.any()):
-        raise InvalidRequest(
-            f"The weights in {name!r} must be present, not negative and not all 0. "
-            "Correct them, or name no weight."
-        )
-    return values
+    return checked_weights(numbers(table, [name])[:, 0], f"The weights in {name!r}")
 
 
 def standardise(values: Floats, like: Floats | None = None) -> Floats:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from app.arrays import Flags, Floats, Integers
 from app.errors import InvalidRequest
+from app.files.weights import checked_weights
 from app.risk.coding import Coded, code_column, densify
 from app.synthesis.components import encode_component
 from app.synthesis.encoding import Encoded, Encoder
@@ -139,14 +140,7 @@ def _households(table: pa.Table, name: str | None) -> Coded:
 def _weights(table: pa.Table, name: str | None) -> Floats:
     if name is None:
         return np.ones(table.num_rows)
-    weights = to_numbers(table[name])
-    if bad := int(np.sum(~((weights >= 0) & (weights <= 1e12)))):
-        raise InvalidRequest(
-            f"In {bad:,} rows, {name!r} is empty, negative or no plausible weight. Give every row "
-            "the number of people that it stands for, or 0 to leave it out.",
-            field="weight",
-        )
-    return weights
+    return checked_weights(to_numbers(table[name]), f"The weights in {name!r}")
 
 
 def _heads(table: pa.Table, households: Coded) -> Flags:

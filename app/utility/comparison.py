@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from app.arrays import Floats
 from app.errors import InvalidRequest
+from app.files.weights import checked_weights
 from app.utility.classifier import discriminate
 from app.utility.distances import Records, choose_tables, distances, summarise
 from app.utility.labels import Hierarchy
@@ -214,10 +215,4 @@ def _weights(table: pa.Table, weights: Weights, which: str) -> Floats:
         if not is_number(table[weights].type):
             raise InvalidRequest(f"The {which} table's weights, {weights!r}, must be numbers.")
         weights = table[weights].cast(pa.float64(), safe=False)
-    values = np.asarray(weights, dtype=np.float64)
-    if not (((values >= 0) & (values < 1e100)).all() and values.any()):
-        raise InvalidRequest(
-            f"The {which} table's weights must be present, finite, not negative and not all 0. "
-            "Correct them, or compare without weights."
-        )
-    return values
+    return checked_weights(np.asarray(weights, dtype=np.float64), f"The {which} table's weights")
