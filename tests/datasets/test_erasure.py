@@ -9,11 +9,6 @@ from tests.support.service import unique_name
 from veilstat_client import Conflict, InvalidRequest, NotFound
 
 
-def files_with(service, text):
-    files = filter(lambda path: path.is_file(), service.data_dir.rglob("*"))
-    return [file for file in files if text.encode() in file.read_bytes()]
-
-
 def test_a_unit_is_erased_from_every_version_and_from_the_disk(service, curator, sheet):
     zoe = unique_name("Zoë")
     data = sheet("user,n\nann,0\n")
@@ -22,14 +17,14 @@ def test_a_unit_is_erased_from_every_version_and_from_the_disk(service, curator,
     data.add(f"user,n\n{zoe},4\n")
     data.set_policy("user")
     result, old_files = data.exact_job(), data.files()
-    assert files_with(service, zoe)
+    assert service.files_holding(zoe)
 
     reply = curator.datasets.erase(data.name, f" {zoe}".replace("ë", "e\u0308"), "nobody")
 
     assert (reply["rows_erased"], reply["versions"], reply["jobs_deleted"]) == (2, [2, 3], 1)
     assert data.rows(2) == data.rows(3) == [("ann", 0), ("bo", 2), (None, 3)]
     assert [version["rows"] for version in curator.datasets.versions(data.name)] == [1, 3, 3]
-    assert not files_with(service, zoe)
+    assert not service.files_holding(zoe)
     assert len([file for file in old_files if file.exists()]) == 1
     assert curator.http.get(result).status_code == 404
     assert curator.http.get(untouched_result).status_code == 200

@@ -34,7 +34,7 @@ def test_a_refused_upload_leaves_nothing_behind(service, curator, sheet, text, o
     assert cause in data.reply.json()["detail"]
     assert curator.http.get(data.route).status_code == 404
     assert set((service.data_dir / "rows").iterdir()) == before
-    assert not [path for path in (service.data_dir / "scratch").rglob("*") if path.is_file()]
+    assert not service.files("scratch")
 
 
 def test_an_append_adds_rows_and_a_replacement_starts_afresh(sheet):

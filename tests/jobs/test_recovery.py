@@ -2,18 +2,9 @@
 
 import os
 import subprocess
-from contextlib import suppress
-
-import psutil
 
 from tests.jobs.waiting import until
-from tests.support.service import VEILSTAT, Service
-
-
-def has_died(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
+from tests.support.service import VEILSTAT, Service, has_died
 
 
 def test_a_job_outlives_kill_9_of_the_server_and_its_workers_do_not(tmp_path):

@@ -12,10 +12,9 @@ from functools import partial
 from pathlib import Path
 
 import httpx
-import psutil
 import pytest
 
-from tests.support.service import Service, free_port
+from tests.support.service import Service, free_port, kill_with_children
 from veilstat_client import JobFailed
 
 QUERIES, EPSILON = 2000, 0.01
@@ -34,12 +33,7 @@ class Postgres:
 
     def kill(self):
         pid_file = self.folder / "data/postmaster.pid"
-        server = psutil.Process(int(pid_file.read_text().split()[0]))
-        server.suspend()  # so that it starts no child unseen
-        for process in (*server.children(), server):
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-        time.sleep(0.5)
+        kill_with_children(int(pid_file.read_text().split()[0]))
         pid_file.unlink()  # in a container, nothing may reap the dead server
 
 

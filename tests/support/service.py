@@ -18,11 +18,26 @@ from veilstat_client import Client
 
 VEILSTAT = Path(sys.executable).with_name("veilstat")
 
+_PORTS = range(21_000, 32_768)
+
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """A port that stays this process's own, even while its server is starting or killed.
+
+    The kernel hands out no port in this range by itself. Other test processes are kept off by
+    the UDP port of the same number, which is held until this process ends.
+    """
+    for port in _PORTS:
+        with (
+            suppress(OSError),
+            socket.socket(type=socket.SOCK_DGRAM) as claim,
+            socket.socket() as listener,
+        ):
+            claim.bind(("127.0.0.1", port))
+            listener.bind(("127.0.0.1", port))
+            claim.detach()
+            return port
+    raise RuntimeError("No port is free.")
 
 
 def unique_name(prefix):
@@ -96,6 +111,19 @@ class Service:
     def log(self):
         return self.log_file.read_text()
 
+    def files(self, folder="."):
+        """Under a folder of the data directory, which workers may be clearing meanwhile."""
+        walk = os.walk(self.data_dir / folder)
+        return [Path(parent, name) for parent, _, names in walk for name in names]
+
+    def files_holding(self, text, folder="."):
+        found = []
+        for file in self.files(folder):
+            with suppress(FileNotFoundError):
+                if text.encode() in file.read_bytes():
+                    found.append(file)
+        return found
+
     def caller(self, name, key):
         return self._callers.enter_context(Caller(self, name, key))
 
@@ -131,17 +159,25 @@ class Service:
     def kill(self):
         """kill -9 for the whole service. `start` brings it back on the same port and data."""
         if self.process.poll() is None:
-            processes = self.processes()
-            for process in processes:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
+            kill_with_children(self.process.pid)
             self.process.wait()
-            while any(map(_is_alive, processes)):
-                time.sleep(0.01)
 
 
-def _is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+def kill_with_children(pid):
+    """kill -9. On return they have let go of their ports and locks."""
+    server = psutil.Process(pid)
+    server.suspend()  # so that it starts no child unseen
+    processes = [*server.children(recursive=True), server]
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    while not all(map(has_died, processes)):
+        time.sleep(0.01)
+
+
+def has_died(process):
+    """A process shows as a zombie once its first thread has ended, while others keep its files."""
+    with suppress(psutil.NoSuchProcess):
+        is_zombie = process.status() == psutil.STATUS_ZOMBIE
+        return not process.is_running() or (is_zombie and process.num_threads() <= 1)
+    return True
