@@ -31,7 +31,8 @@ def test_the_demo_shows_a_budget_falling_and_leaves_nothing_behind(tmp_path):
             with Client(url, key) as curator:
                 assert {d["name"] for d in curator.datasets.list()} == {"census", "checkins"}
                 assert curator.collections.get("browser")["reports"] == 20_000
-                assert len(list(curator.jobs.list())) == 4
+                kinds = {job["kind"] for job in curator.jobs.list()}
+                assert kinds >= {"heatmap", "risk", "recipe_search", "dp_synthesis"}
             started = psutil.Process(demo.pid).children()
         finally:
             demo.send_signal(signal.SIGTERM)

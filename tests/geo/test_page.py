@@ -1,29 +1,14 @@
 import re
 import shutil
-import subprocess
 
 import pytest
+from playwright.sync_api import expect
 
+from tests.console.browser import chromium
 from tests.geo.support import MAP, MONTHS, SITE, rows
 
-# Stands in for a reader: moves the slider and the pointer, and notes what the page then shows.
-READER = """<script type="module">
-const element = (id) => document.getElementById(id);
-const map = element("map"), edges = map.getBoundingClientRect();
-function look(frame, across, down) {
-  element("frame").value = frame;
-  element("frame").dispatchEvent(new Event("input"));
-  const at = {clientX: edges.left + across * edges.width, clientY: edges.top + down * edges.height};
-  map.dispatchEvent(new PointerEvent("pointermove", at));
-  const [red] = map.getContext("2d").getImageData(across * map.width, down * map.height, 1, 1).data;
-  return [element("label").value, element("reading").textContent.split(": ")[1], red < 100].join();
-}
-const poll = setInterval(() => {
-  if (!map.getContext("2d").getImageData(0, 0, 1, 1).data[3]) return;
-  clearInterval(poll);
-  document.title = [look(2, 0.06, 0.06), look(1, 0.06, 0.06), look(0, 0.5, 0.5)].join(";");
-}, 1);
-</script></body>"""
+RED_AT = """(map, [across, down]) =>
+  map.getContext("2d").getImageData(across * map.width, down * map.height, 1, 1).data[0]"""
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed.")
@@ -31,13 +16,22 @@ def test_the_slider_and_the_pointer_show_the_released_values(curator, tmp_path):
     north_west_in_march = rows(*((user, "2020-03-10", 50.95, 10.05) for user in range(700)))
     name = curator.upload(north_west_in_march, policy={"privacy_unit": "user"})
     job = curator.geo.heatmap(name, **MAP | {"epsilon": 100}, time=MONTHS, censor=SITE)
-    html = job.read("report.html").decode()
-    assert "default-src 'none'" in html
-    page = tmp_path / "page.html"
-    page.write_text(html.replace("</body>", READER))
+    report = job.download("report.html", tmp_path)
+    assert "default-src 'none'" in report.read_text()
 
-    options = ["--headless", "--no-sandbox", f"--user-data-dir={tmp_path}/profile", "--dump-dom"]
-    command = ["chromium", *options, "--virtual-time-budget=20000", page.as_uri()]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    title = re.search("<title>(.*)</title>", shown)[1]
-    assert re.fullmatch(r"2020-03,700,true;2020-02,0(\.\d+)?,false;2020-01,withheld,false", title)
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto(report.as_uri())
+        expect(page.locator("#frame")).to_have_attribute("aria-valuetext", "2020-01")
+        canvas = page.locator("#map")
+        size = canvas.bounding_box()
+        for frame, place, month, reading, is_dark in [
+            ("2", 0.06, "2020-03", "700", True),
+            ("1", 0.06, "2020-02", r"0(\.\d+)?", False),
+            ("0", 0.5, "2020-01", "withheld", False),
+        ]:
+            page.locator("#frame").fill(frame)
+            expect(page.locator("#label")).to_have_text(month)
+            canvas.hover(position={"x": place * size["width"], "y": place * size["height"]})
+            expect(page.locator("#reading")).to_have_text(re.compile(f": {reading}$"))
+            assert (canvas.evaluate(RED_AT, [place, place]) < 100) == is_dark

@@ -27,6 +27,8 @@ from veilstat_client.jobs import JobFailed, JobTimeout
 
 @pytest.fixture(scope="module")
 def state(service):
+    # The test's own workers lack the service's umask, and another test checks this folder's mode.
+    (service.data_dir / "jobs").mkdir(mode=0o700, exist_ok=True)
     with closing(Database.open(Settings(data_dir=service.data_dir))) as database:
         yield database
 
@@ -61,8 +63,7 @@ def attempts(gated):
 
 
 def files_holding(service, text):
-    files = [*(service.data_dir / "jobs").rglob("*"), *(service.data_dir / "scratch").glob("*")]
-    return [file for file in files if file.is_file() and text.encode() in file.read_bytes()]
+    return service.files_holding(text, "jobs") + service.files_holding(text, "scratch")
 
 
 def failure(job):
@@ -75,7 +76,7 @@ class TestWithWarmWorkers:
     @pytest.fixture(scope="class", autouse=True)
     @classmethod
     def pool(cls, service):
-        with workers(service, job_memory="400MiB", job_lease_seconds=5):
+        with workers(service, job_memory="400MiB"):
             yield
 
     def test_files_appear_together_when_the_job_is_done(self, submit, gated, curator, tmp_path):
@@ -207,12 +208,14 @@ class TestWithWarmWorkers:
         assert job.id in curator.cli("jobs", "list", "--status", "done").stdout
 
 
-def test_a_crash_is_logged_without_its_message_and_the_time_limit_holds(
-    submit, gated, service, capfd
-):
+def test_a_job_over_the_time_limit_is_stopped(submit, gated, service):
     with workers(service, job_seconds=1):
-        crashed = failure(submit(text="a data value", crash=True))
         assert failure(submit(**gated)).code == "time_limit"
+
+
+def test_a_crash_is_logged_without_its_message(submit, service, capfd):
+    with workers(service):
+        crashed = failure(submit(text="a data value", crash=True))
     logged = capfd.readouterr().err
     assert crashed.code == "internal_error"
     assert "ValueError" in logged

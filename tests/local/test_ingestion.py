@@ -163,12 +163,13 @@ def test_a_second_authorization_header_never_becomes_a_key(curator, make):
 
 def test_nothing_of_a_single_report_is_stored_or_logged(service, make):
     poll, retry_key, bits = make(rappor=asdict(PAPER)), secrets.token_hex(16), secrets.token_hex(16)
+    logged_before = len(service.log)
     assert poll.post({"cohorts": [3], "bits": [bits]}, retry_key=retry_key).status_code == 200
     kept = b"".join(file.read_bytes() for file in service.data_dir.glob("state.sqlite*"))
     assert poll.name.encode() in kept
     for trace in (bits.encode(), bytes.fromhex(bits), retry_key.encode(), poll.key.encode()):
         assert trace not in kept + service.log.encode()
-    assert "add_reports" not in service.log
+    assert "add_reports" not in service.log[logged_before:]
 
 
 @pytest.fixture

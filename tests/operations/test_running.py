@@ -1,8 +1,8 @@
 """Metrics, shutdown, and commits that go wrong."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from http.client import HTTPConnection
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -10,7 +10,16 @@ from sqlalchemy import exc, make_url
 
 from app.db.database import Database
 from app.errors import Unavailable
+from tests.jobs.waiting import until
 from tests.support.service import Service
+
+
+def samples(metrics):
+    return {
+        (sample.name, *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(metrics)
+        for sample in family.samples
+    }
 
 
 def test_metrics_add_up_over_processes_and_a_shutdown_answers_those_who_wait(tmp_path):
@@ -25,21 +34,23 @@ def test_metrics_add_up_over_processes_and_a_shutdown_answers_those_who_wait(tmp
         admin.http.get("/marker")
         assert service.new_caller("analyst").http.get("/v1/metrics").status_code == 403
 
-        text = service.new_caller("auditor").operations.metrics()
-        values = {
-            (sample.name, *sample.labels.values()): sample.value
-            for family in text_string_to_metric_families(text)
-            for sample in family.samples
-        }
-        assert values["veilstat_request_seconds_count", "add_reports", "200"] == 60
+        metrics = service.new_caller("auditor").operations.metrics
+        reports = ("veilstat_request_seconds_count", "add_reports", "200")
+        until(lambda: samples(metrics()).get(reports, 0) >= 60)  # each counts after its reply
+        values = samples(text := metrics())
+        assert values[reports] == 60
         assert values["veilstat_epsilon_spent", name] == 0.5
         assert values["veilstat_jobs", "queued"] == 1
         assert "marker" not in text
 
-        waiting = pool.submit(admin.http.get, f"/v1/jobs/{job.id}", headers={"Prefer": "wait=3"})
-        time.sleep(1)
-        service.process.terminate()
-        assert waiting.result().status_code == 200
+        with closing(HTTPConnection("127.0.0.1", service.port, timeout=60)) as waiting:
+            # Once a worker has the connection, what is sent on it gets there before the signal.
+            waiting.request("GET", "/healthz")
+            waiting.getresponse().read()
+            headers = {"Authorization": f"Bearer {admin.key}", "Prefer": "wait=3"}
+            waiting.request("GET", f"/v1/jobs/{job.id}", headers=headers)
+            service.process.terminate()
+            assert waiting.getresponse().status == 200
         assert service.process.wait(60) == 0
 
 

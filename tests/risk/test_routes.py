@@ -1,10 +1,10 @@
 import csv
 import io
 import json
-import time
 
 import pytest
 
+from tests.jobs.waiting import until
 from tests.risk.scoring import read_csv
 
 WAIT = {"Prefer": "wait=120"}
@@ -75,16 +75,16 @@ def test_nobody_else_can_assess_a_dataset_or_read_the_job(service, curator, anal
 
 
 def test_any_client_may_send_a_file_which_is_then_deleted(service, analyst):
-    before = set(service.data_dir.rglob("*.duckdb"))
+    def tables():
+        return {file for file in service.files() if file.suffix == ".duckdb"}
+
+    before = tables()
     spec = {"quasi_identifiers": KEYS, "population_size": 5000}
     spec["records"] = [{"city": "Omsk", "sex": "f", "age": 50}]
     population = post_file(analyst, TABLE, spec).json()["result"]["population_uniqueness"]
     assert 0 <= population["low"] <= population["estimate"] <= population["high"] <= 0.2
     assert population["records"][0]["sample_matches"] == 0
-    deadline = time.monotonic() + 5
-    while set(service.data_dir.rglob("*.duckdb")) - before:
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+    until(lambda: tables() <= before)
 
 
 @pytest.mark.parametrize(
