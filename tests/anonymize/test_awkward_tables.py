@@ -69,4 +69,4 @@ def test_steps_on_one_column_can_follow_each_other(run, first):
         except InvalidRequest:
             continue
         assert 0 <= done.result.information_loss <= 1
-        assert done.result.k is None or done.result.k == done.k("x")
+        assert done.result.k is None or done.result.k == done.k(*done.result.quasi_identifiers)

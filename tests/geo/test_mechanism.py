@@ -9,6 +9,7 @@ from app.geo.checks.scores import score
 from app.geo.mechanism import release_maps
 from app.geo.plans import Recipe
 from app.plan.terms import GRID
+from tests.support.distributions import typical
 from tests.support.local_release import RecordingMeter, meter_for
 
 
@@ -91,7 +92,7 @@ def test_frames_borrow_from_one_another():
 def test_a_crowd_stays_in_its_cell_and_frame():
     people = np.zeros((8, 40, 40))
     people[2, 7, 30] = people[6, 8, 31] = people[6, 25, 3] = 500
-    assert error(people, release(people).values) < 0.3
+    assert typical(lambda: error(people, release(people).values), times=7) < 0.15
 
 
 def test_a_village_survives_beside_a_metropolis():
@@ -103,7 +104,10 @@ def test_a_village_survives_beside_a_metropolis():
 @pytest.mark.parametrize("outlier", [1, 10**9])
 def test_the_private_cap_follows_the_many_and_not_one_outlier(outlier):
     loads = np.append(np.random.default_rng(0).integers(1, 9, 20_000), outlier)
-    source = SimpleNamespace(loads=lambda: loads, masses=lambda cap: np.zeros((1, 4, 4), np.int64))
+    source = SimpleNamespace(
+        loads=lambda: np.unique(loads, return_counts=True),
+        masses=lambda cap: np.zeros((1, 4, 4), np.int64),
+    )
     recipe = Recipe(np.ones((4, 4), bool), 1, "plain", (1, 2, 4, 8, 64, 4096), 1)
     meter = meter_for(kind=RecordingMeter)
     assert release_maps(source, recipe, meter).cap == 8

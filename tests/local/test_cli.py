@@ -61,7 +61,8 @@ def test_a_dictionary_from_creation_to_deletion(run, tmp_path):
 def test_googles_files_carry_a_collection_over(run, sites, tmp_path):
     first, second = unique_name("poll"), unique_name("poll")
     run("create", first, "--rappor", "k=20,h=2,m=8,p=0.25,q=0.75,f=0.25")
-    run("simulate", first, "--devices", 5000, "--candidates", sites, "--save", tmp_path / "reports")
+    crowd = ["--devices", 5000, "--candidates", sites, "--seed", 1]
+    run("simulate", first, *crowd, "--save", tmp_path / "reports")
     assert "5000" in run("import", first, "reports", tmp_path / "reports")
     for kind in ("params", "counts", "map"):
         (tmp_path / kind).write_text(run("export", first, kind, "--candidates", sites))

@@ -161,12 +161,12 @@ class TestDevice:
         poll = make(**design)
         options = {"url": service.url, "max_epsilon": 100}
         crowd = [
-            phone.command(poll, "東京", state=str(tmp_path / f"{n}"), **options) for n in range(24)
+            phone.command(poll, "東京", state=str(tmp_path / f"{n}"), **options) for n in range(30)
         ]
         assert {result["outcome"] for result in phone.library(crowd)} == {"sent"}
         candidates = ["a", "東京", "c"] if "rappor" in design else None
         result = poll.owner.collections.estimates(poll.name, candidates=candidates)
-        assert result["reports"] == 24
+        assert result["reports"] == 30
         assert max(result["estimates"], key=lambda one: one["share"])["value"] == "東京"
 
     def test_reports_once_in_a_window_even_when_called_at_the_same_time(self, phone, make):

@@ -5,6 +5,7 @@ import pytest
 
 from app.plan.terms import LOWEST_OCTAVE
 from app.privacy.limits import OCTAVES, Goal, estimate_bounds, measure_unit_sizes
+from tests.support.distributions import typical
 from tests.support.local_release import meter_for
 
 TENTH = Fraction(1, 10)
@@ -21,11 +22,6 @@ def bounds_of(values, epsilon=1):
     places = (np.sign(values) * np.minimum(octaves, OCTAVES[-1]) - OCTAVES[0]).astype(int)
     exact = np.bincount(places, minlength=len(OCTAVES))
     return estimate_bounds(meter_for(epsilon=epsilon), exact, 1, TENTH, TENTH, groups=1, noise=1.6)
-
-
-def typical(draw):
-    """The middle of several draws, so that a rare false alarm cannot fail a test."""
-    return np.median([draw() for _ in range(15)], axis=0)
 
 
 @pytest.mark.parametrize("skew", SKEWS)

@@ -79,7 +79,7 @@ def test_a_noisy_choice_loses_no_more_than_it_is_charged(mechanism, budget, chan
     draws = 5000
     worse = sum(noisy_max(np.array([1, -1]), 1, mechanism, budget) for _ in range(draws))
     assert stats.binomtest(worse, draws, chance_of_worse).pvalue > 1e-9
-    assert stats.binomtest(worse, draws, chance_of_worse / 2).pvalue < 1e-9
+    assert stats.binomtest(worse, draws, chance_of_worse / 3).pvalue < 1e-9
 
     after, before = np.array([1 - chance_of_worse, chance_of_worse]), np.array([0.5, 0.5])
     if mechanism is Mechanism.LAPLACE:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from tests.support.distributions import typical
 from veilstat_client import InvalidRequest
 
 EVERYTHING = "COUNT(*), COUNT(x), SUM(x), AVG(x), VARIANCE(x), STDDEV(x), MEDIAN(x)"
@@ -69,13 +70,22 @@ def test_undeclared_bounds_and_cap_are_estimated_reported_and_paid_for(curator):
     values = random.uniform(0, 50, len(users))
     name = curator.upload({"user": users, "x": values}, policy={"privacy_unit": "user"})
     sql = f"SELECT SUM(x) AS total, AVG(x) AS mean FROM {name}"
-    answers = [curator.query(sql, epsilon=2, fresh=True).body for _ in range(5)]
-    assert len({answer["rows"][0]["total"] for answer in answers}) == 5
-    answer = sorted(answers, key=lambda body: body["rows"][0]["total"])[2]
-    assert answer["rows"] == [pytest.approx({"total": values.sum(), "mean": 25}, rel=0.02)]
-    bounds, _ = answer["bounds"]
-    assert (bounds["low"], bounds["source"]) == (0, "estimated")
-    assert 50 < bounds["high"] <= 128
+
+    def ask():
+        return curator.query(sql, epsilon=2, fresh=True).body
+
+    def figures():
+        answer = ask()
+        [row], (bounds, _) = answer["rows"], answer["bounds"]
+        return row["total"], row["mean"], bounds["low"], bounds["high"]
+
+    total, mean, low, high = typical(figures, times=9)
+    assert (total, mean) == pytest.approx((values.sum(), 25), rel=0.02)
+    assert low == 0
+    assert 50 < high <= 128
+    answer = ask()
+    assert answer["rows"] != ask()["rows"]
+    assert answer["bounds"][0]["source"] == "estimated"
     assert [(cap["results"], cap["source"]) for cap in answer["caps"]] == [
         (["total"], "estimated"),
         (["mean"], "estimated"),
@@ -221,12 +231,12 @@ def test_an_outer_quantile_is_found_in_a_tail_that_the_bounds_cannot_see(curator
             f"SELECT QUANTILE({column}, 0.9999) AS q FROM {name}", epsilon=2, fresh=True
         )
 
-    assert np.median([outer("x").intervals[0]["q"][1] for _ in range(7)]) > 5900
-    assert sum("may lie beyond" in " ".join(outer("far").notes) for _ in range(7)) > 3
+    assert typical(lambda: outer("x").intervals[0]["q"][1], times=11) > 5900
+    assert typical(lambda: "may lie beyond" in " ".join(outer("far").notes), times=11)
 
 
 def test_a_group_shown_by_luck_has_an_interval_that_allows_for_it(curator):
-    name = curator.upload({"k": np.repeat(np.arange(5000), 11)}, policy={})
+    name = curator.upload({"k": np.repeat(np.arange(15_000), 11)}, policy={})
     answer = curator.query(f"SELECT k, COUNT(*) AS n FROM {name} GROUP BY k", epsilon=1, delta=1e-6)
     assert min(row["n"] for row in answer.rows) >= answer.body["threshold"] > 14
     assert np.mean([row["n"][0] <= 11 for row in answer.intervals]) > 0.6

@@ -50,7 +50,7 @@ def clones(local_settings):
     }
 
 
-def audit(settings, clones, aggregate, level, mechanism="laplace", meter=Meter, **rules):
+def audit(settings, clones, aggregate, level, mechanism="laplace", meter=Meter, runs=1, **rules):
     columns = {
         "k": {"values": list(range(GROUPS))},
         "x": {"bounds": [0, 1]},
@@ -62,7 +62,8 @@ def audit(settings, clones, aggregate, level, mechanism="laplace", meter=Meter, 
     scores = []
     for version in clones[level]:
         run = measurer(settings, version, sql, rules | {"columns": columns}, max_groups_per_unit=1)
-        draws = [run(meter_for(mechanism, EPSILON, kind=meter)).estimates for _ in range(EFFORT)]
+        meters = (meter_for(mechanism, EPSILON, kind=meter) for _ in range(runs * EFFORT))
+        draws = [run(one).estimates for one in meters]
         scores.append(np.concatenate([sum(e.values for e in draw.values()) for draw in draws]))
     return epsilon_lower_bound(*scores, delta=1e-6)
 
@@ -90,7 +91,7 @@ def test_distinct_and_weighted_totals_leak_no_more_than_their_charge(
 @pytest.mark.parametrize("level", ["rows", "users"])
 @pytest.mark.parametrize("aggregate", ["COUNT(*)", "SUM(x)"])
 def test_the_audit_catches_half_the_noise(local_settings, clones, aggregate, level):
-    assert audit(local_settings, clones, aggregate, level, meter=HalfTheNoise) > EPSILON
+    assert audit(local_settings, clones, aggregate, level, meter=HalfTheNoise, runs=4) > EPSILON
 
 
 def test_the_audit_catches_a_missing_clamp(local_settings, clones, monkeypatch):

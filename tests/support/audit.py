@@ -26,6 +26,9 @@ def epsilon_lower_bound(first, second, delta=0.0):
             trial = _bounds(likely[::2], unlikely[::2], thresholds, delta)
             events.append((trial.max(), thresholds[trial.argmax()], likely, unlikely))
     _, threshold, likely, unlikely = max(events, key=lambda event: event[0])
+    # Where the scores lie far apart, a cut at the very edge of one half would lose the other's.
+    if (below := unlikely[::2][unlikely[::2] < threshold]).size:
+        threshold = (threshold + below.max()) / 2
     return max(0.0, float(_bounds(likely[1::2], unlikely[1::2], np.array([threshold]), delta)[0]))
 
 

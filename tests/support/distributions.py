@@ -1,4 +1,4 @@
-"""A goodness-of-fit test for integer noise, written apart from the code that it checks."""
+"""Ways to judge random results, written apart from the code that they check."""
 
 import numpy as np
 from scipy import stats
@@ -24,3 +24,8 @@ def could_cover(covered, least, most=1.0):
         stats.binom.cdf(hits, trials, least) > FALSE_ALARM
         and stats.binom.sf(hits - 1, trials, most) > FALSE_ALARM
     )
+
+
+def typical(draw, times=15):
+    """The middle of several draws, so that a rare false alarm cannot fail a test."""
+    return np.median([draw() for _ in range(times)], axis=0)
