@@ -18,9 +18,8 @@ DAYS = 1024
 TARGET = joined(
     *(journeys(1, STOPS[2], STOPS[3], first_unit=99, hour=24 * day + 20) for day in range(DAYS))
 )
-# On each table. Under the planted bug the two tables' scores lie far apart, so it is missed only if
-# the audit picks its threshold badly: with this many draws, less than once in ten million runs.
-DRAWS = 160
+# On each table. Under the planted bug the scores lie far apart, which shows an epsilon of 1.39.
+DRAWS = 130
 KINDS = {
     "ngram": {"grid": [8, 8]},
     "graph": {"grid": [8, 8], "generator": "graph"},

@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from app.arrays import Floats, Integers
 from app.spatial.boxes import Box
 from app.spatial.frames import DAY, HOUR, offset_changes
-from app.spatial.rasters import Floats, Integers
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.arrays import Floats, Integers
 from app.geo.tracks.measurement import Model
 from app.geo.tracks.trips import Positions, Trips, to_degrees
 from app.reports.safe_csv import write_csv
 from app.spatial.boxes import Box
-from app.spatial.rasters import Floats, Integers
 
 _BATCH_POINTS = 2**18
 _GPX = (

@@ -5,13 +5,13 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
+from app.arrays import Integers
 from app.geo.tracks.bands import DURATIONS, STAYS, hour_of_day
 from app.geo.tracks.itineraries import Itineraries, draw_within, fit, propose, resample
 from app.geo.tracks.measurement import Model
 from app.geo.tracks.trips import Trips
 from app.geo.tracks.walking import walk
 from app.spatial.frames import Frames
-from app.spatial.rasters import Integers
 
 _QUARTER_HOUR = 900
 _MOST_PROPOSALS = 200_000
@@ -29,13 +29,14 @@ def generate(
     if len(plans):
         weights, flows = fit(model, plans)
         walks = max(min(5 * count + 50, _MOST_WALKS), count)
-        plans = plans.take(resample(weights, walks, random))
+        plans = plans.take(resample(model, plans, weights, walks, random))
     trips, sites = walk(model, plans, random)
     if not len(trips):
         return trips, sites
     ends = np.column_stack([trips.first, trips.last])
-    weights, _ = fit(model, Itineraries(sites[ends], trips.positions[ends], trips.lengths), flows)
-    points = trips.points_of(resample(weights, count, random))
+    walked = Itineraries(sites[ends], trips.positions[ends], trips.lengths)
+    weights, _ = fit(model, walked, flows)
+    points = trips.points_of(resample(model, walked, weights, count, random))
     trips, sites = trips.points(points), sites[points]
     return replace(trips, seconds=_times(model, trips, sites, period, random)), sites
 

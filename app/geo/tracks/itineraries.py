@@ -4,17 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.arrays import Floats, Integers
 from app.geo.tracks.bands import STRAIGHTNESS, Bands
+from app.geo.tracks.estimation import Reading, likeliest
 from app.geo.tracks.measurement import Model
-from app.geo.tracks.places import Choices
+from app.geo.tracks.places import Choices, Places, merged
 from app.geo.tracks.tallies import Tally
 from app.geo.tracks.trips import Positions
-from app.spatial.rasters import Floats, Integers, ratio
+from app.spatial.rasters import ratio
 
-_DIRECTIONS = 12
+_DIRECTIONS = 24
+_BLOCKS = 400
 _ROUNDS = 12
 # No proposal may stand in for more than this many of its like.
 _HEAVIEST = 50
+# How far the logarithm of a flow strays from what density and distance give: on its own, together
+# with the flow back, and together with the flows between the zones around its ends.
+_ALONE, _WITH_RETURN, _WITH_NEIGHBOURS = 0.7, 0.4, 0.8
+_NEIGHBOURS = 3
 
 
 @dataclass(frozen=True)
@@ -71,26 +78,50 @@ def propose(model: Model, count: int, random: np.random.Generator) -> Itinerarie
 def fit(model: Model, trips: Itineraries, flows: Floats | None = None) -> tuple[Floats, Floats]:
     """Weights under which the trips have the model's lengths and flows, and those flows.
 
-    Without `flows`, they are estimated: the noisy table, shrunk towards what density and distance
+    Without `flows`, they are estimated from the noisy table and from what density and distance
     alone would give.
     """
-    zones = model.zones.of_site[trips.sites]
-    pairs = zones[:, 0] * len(model.zones) + zones[:, 1]
+    pairs = _pairs(model.zones, trips)
     lengths = (model.bands.of(trips.lengths), _length_shares(model))
     weights = np.ones(len(trips))
     if flows is None:
-        shares = np.asarray(np.bincount(model.places.of_site, model.zones.density), float)
-        ends = [(end, shares) for end in model.places.of_site[trips.sites].T]
+        blocks = merged(model.zones.sites, model.zones.density, _BLOCKS)
+        ends = [(end, blocks.shares) for end in blocks.of_site[trips.sites].T]
         weights = _raked(weights, [*ends, lengths])
-        expected = np.bincount(pairs, weights, len(model.flows.values)) / len(trips)
-        flows = model.flows.shrunk(expected * max(model.people, 1), spread=0.8)
+        flows = _flows(model, np.bincount(pairs, weights, len(model.zones) ** 2) / len(trips))
     return _raked(weights, [(pairs, flows), lengths]), flows
 
 
-def resample(weights: Floats, count: int, random: np.random.Generator) -> Integers:
-    """Systematic, so that nothing is drawn twice unless its weight demands it."""
+def resample(
+    model: Model, trips: Itineraries, weights: Floats, count: int, random: np.random.Generator
+) -> Integers:
+    """Systematic, with like trips side by side, so that each flow gets its due to within one."""
+    order = np.lexsort((_pairs(model.places, trips), _pairs(model.zones, trips)))
     marks = (np.arange(count) + random.random()) / count * weights.sum()
-    return random.permutation(np.searchsorted(np.cumsum(weights), marks).clip(max=len(weights) - 1))
+    drawn = np.searchsorted(np.cumsum(weights[order]), marks).clip(max=len(weights) - 1)
+    return random.permutation(order[drawn])
+
+
+def _pairs(places: Places, trips: Itineraries) -> Integers:
+    origins, destinations = places.of_site[trips.sites].T
+    return np.asarray(origins * len(places) + destinations)
+
+
+def _flows(model: Model, expected: Floats) -> Floats:
+    metres = np.abs(model.zones.centres[:, None] - model.zones.centres)
+    reach = np.sort(metres)[:, : _NEIGHBOURS + 1].max(axis=1) + 1
+    near = np.exp(-(metres**2) / np.outer(reach, reach))
+    norms = (near**2).sum(axis=1) ** 0.25
+    near /= np.outer(norms, norms)
+
+    def vary(white: Floats) -> Floats:
+        table = white.reshape(near.shape)
+        both_ways = (table + table.T) / 2**0.5
+        around = near @ both_ways @ near
+        return np.ravel(_ALONE * table + _WITH_RETURN * both_ways + _WITH_NEIGHBOURS * around)
+
+    reading = Reading(np.arange(len(expected)), model.flows)
+    return likeliest(expected, vary, [reading], max(model.people, 1))
 
 
 def _length_shares(model: Model) -> Floats:

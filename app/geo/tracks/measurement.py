@@ -9,7 +9,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from app.arrays import Floats, Integers
 from app.geo.tracks.bands import DURATIONS, STAYS, STRAIGHTNESS, Bands, hour_of_day, length_bands
+from app.geo.tracks.estimation import Reading, likeliest
 from app.geo.tracks.ngrams import Ngrams, measure_ngrams
 from app.geo.tracks.places import Network, Places, merged
 from app.geo.tracks.plans import TracksPlan
@@ -18,7 +20,7 @@ from app.geo.tracks.sites import Anchors, Cells, Sites
 from app.geo.tracks.tallies import Tallies, Tally
 from app.geo.tracks.trips import Trips, changes
 from app.privacy.meter import ALL, Meter
-from app.spatial.rasters import Floats, Integers, ratio
+from app.spatial.rasters import ratio
 
 LENGTH_CLASSES = 6
 
@@ -32,8 +34,10 @@ _MANY_PEOPLE = 5000  # in deviations of the noise for the whole charge
 _MOST_PLACES = {"ngram": 256, "graph": 1024}
 _MOST_ZONES = 64
 _MOST_BLOCKS = 4096
-_ROUNDS = (Fraction(1, 5), Fraction(3, 10), Fraction(1, 2))
-_BLURS = (8, 4, 4, 2, 2, 1)  # in sites
+_ROUNDS = (Fraction(15, 100), Fraction(25, 100), Fraction(60, 100))
+# The mean count that a cell should have, in deviations of its noise.
+_PER_BLOCK, _PER_FLOW = 4.5, 1.25
+_FLATTER = 0.7  # ways are spread more widely than their ends
 
 
 @dataclass(frozen=True)
@@ -105,8 +109,8 @@ def measure_trips(trips: Trips, plan: TracksPlan, meter: Meter) -> Model:
         places = merged(sites, density, int(wanted))
     ngrams, stays = _movement(trips, places.of_site[at], places, roads, request, tallies, share)
 
-    wanted = np.clip((people / tallies.deviation(meter.remaining) / 2) ** 0.5, 2, _MOST_ZONES)
-    zones = merged(sites, ends, int(wanted))
+    wanted = people / tallies.deviation(meter.remaining) / _PER_FLOW
+    zones = merged(sites, ends, int(np.clip(wanted**0.5, 2, _MOST_ZONES)))
     pairs = zones.of_site[at[trips.first]] * len(zones) + zones.of_site[at[trips.last]]
     flows = tallies.noisy(pairs, len(zones) ** 2, meter.remaining)
     return Model(
@@ -139,18 +143,20 @@ def _ends(trips: Trips, at: Integers, sites: Sites, people: float, tallies: Tall
     It is read in rounds, each of which splits the box further where the last one found people.
     """
     points = np.concatenate([trips.first, trips.last])
-    finest = int(np.clip(people / tallies.deviation(_ENDS) / 3, 8, _MOST_BLOCKS))
+    finest = int(np.clip(people / tallies.deviation(_ENDS) / _PER_BLOCK, 8, _MOST_BLOCKS))
     rounds = [(finest, _ENDS)]
     if finest < len(sites):
-        sizes = np.geomspace(finest**0.55, finest, len(_ROUNDS)).astype(int)
+        sizes = np.geomspace(finest**0.62, finest, len(_ROUNDS)).astype(int)
         rounds = [(size, _ENDS * part) for size, part in zip(sizes, _ROUNDS, strict=True)]
-    density = np.full(len(sites), 1 / len(sites))
+    density = even = np.full(len(sites), 1 / len(sites))
+    readings = []
     for size, share in rounds:
         blocks = merged(sites, density, size)
         tally = tallies.noisy(
             blocks.of_site[at[points]], len(blocks), share, trips.of_point[points]
         )
-        density = _corrected(blocks, tally, people)
+        readings.append(Reading(blocks.of_site, tally))
+        density = likeliest(even, sites.vary, readings, people)
     return density
 
 
@@ -167,23 +173,8 @@ def _passing(
     count = int(np.clip(people / tallies.deviation(share) / 3, 2, _MOST_BLOCKS))
     blocks = merged(sites, 0.9 * ends + 0.1 / len(sites), count)
     tally = tallies.noisy(blocks.of_site[at], len(blocks), share, trips.of_point)
-    return _corrected(blocks, tally, people)
-
-
-def _corrected(blocks: Places, tally: Tally, people: float) -> Floats:
-    """A density with the blocks' new totals, and slopes in place of steps at their borders."""
-    estimate = tally.shrunk(blocks.shares * people, spread=2.2)
-    sites, of_site, density = blocks.sites, blocks.of_site, blocks.density
-
-    def fitted(density: Floats) -> Floats:
-        factors = estimate / estimate.sum() / np.bincount(of_site, density)
-        return np.asarray(density * factors[of_site])
-
-    sides = np.sqrt(np.bincount(of_site))[of_site]
-    for reach in _BLURS:
-        logs = np.log(fitted(density))
-        density = np.exp(np.where(sides >= 3 * reach, sites.blurred(logs, reach), logs))
-    return fitted(density)
+    expected = blocks.density**_FLATTER
+    return likeliest(expected, sites.vary, [Reading(blocks.of_site, tally)], people)
 
 
 def _movement(

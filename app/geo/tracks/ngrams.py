@@ -9,9 +9,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from app.arrays import Floats, Integers
 from app.geo.tracks.places import Choices, Network, Places, find_sorted
 from app.geo.tracks.tallies import Tallies, Tally
-from app.spatial.rasters import Floats, Integers
 
 _MOST_CELLS = 2**15
 # In deviations of the noise.

@@ -9,9 +9,9 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
+from app.arrays import Floats, Integers
 from app.geo.tracks.sites import Sites
 from app.geo.tracks.trips import Positions
-from app.spatial.rasters import Floats, Integers
 
 _MOST_STEPS = 2**16
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from app.engines.duck import Session
+from app.arrays import Flags, Integers
 from app.engines.points import Binning, PointScan
+from app.engines.session import Session
 from app.errors import InvalidRequest
 from app.geo.plans import plan_map
 from app.geo.schemas import HeatmapRequest, Timeline
@@ -17,7 +18,6 @@ from app.policy.columns import ColumnType
 from app.policy.policy import Policy
 from app.spatial.areas import Area
 from app.spatial.boxes import Box
-from app.spatial.rasters import Flags, Integers
 from app.spatial.tilings import Grid, shapes_around_the_globe
 
 _SMALLEST_CELL_METRES = 1

@@ -5,6 +5,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
+from app.arrays import Floats
 from app.geo.tracks.bands import Bands, hour_of_day
 from app.geo.tracks.plans import TracksPlan
 from app.geo.tracks.schemas import TracksQualityResult, TracksResult
@@ -15,7 +16,6 @@ from app.reports.axes import Axis, share
 from app.reports.page import KeyFigure, Note, Report, Section, Table, Verdict
 from app.reports.plots import Plot, Series, bar_chart, picture, xy_chart
 from app.spatial.boxes import Box
-from app.spatial.rasters import Floats
 
 _DRAWN_TRACKS = 2000
 _LISTED = 10

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import rel_entr
 
+from app.arrays import Floats, Integers
 from app.geo.tracks.bands import Bands
 from app.geo.tracks.schemas import Divergences
 from app.geo.tracks.trips import Trips, changes, to_degrees
 from app.spatial.boxes import Box
-from app.spatial.rasters import Floats, Integers, ratio
+from app.spatial.rasters import ratio
 from app.spatial.tilings import Grid
 
 FLOW_SIDE, END_SIDE, DENSITY_SIDE = 6, 16, 32

@@ -1,17 +1,21 @@
 """Where a synthetic point may lie: in the open cells of a grid, or on anchors. All of it public."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft
 from scipy.spatial import Delaunay, KDTree
 
+from app.arrays import Flags, Floats, Integers
 from app.geo.tracks.trips import Positions
-from app.spatial.rasters import Flags, Floats, Integers
 from app.spatial.tilings import Grid
 
 # Points keep off a cell's outline, so that rounding cannot carry one into a withheld cell.
 _SPREAD = 0.49
+# Standard deviations of the logarithm of a site's density.
+_SPREAD_OF_CELLS, _SPREAD_OF_ANCHORS = 5, 3
+_SMOOTHNESS = 1.3
 
 
 class Sites(ABC):
@@ -30,9 +34,9 @@ class Sites(ABC):
     def neighbours(self) -> Integers:
         """Pairs of sites that are next to each other, in one direction."""
 
-    def blurred(self, values: Floats, reach: float) -> Floats:
-        """Gaussian-weighted means, with `reach` in sites. Anchors have no surroundings."""
-        return values
+    def vary(self, white: Floats) -> Floats:
+        """White noise, made like the logarithm of a density. Anchors have no surroundings."""
+        return _SPREAD_OF_ANCHORS * white
 
     def scatter(self, sites: Integers, random: np.random.Generator) -> Positions:
         east, north = random.uniform(-_SPREAD, _SPREAD, (2, *sites.shape))
@@ -62,11 +66,19 @@ class Cells(Sites):
         cells = np.ravel_multi_index((rows, columns), self._bordered.shape, mode="clip")
         return np.asarray(self._bordered.ravel()[cells])
 
-    def blurred(self, values: Floats, reach: float) -> Floats:
-        rasters = np.zeros((2, *self.open_cells.shape))
-        rasters[:, self.open_cells] = values, np.ones(len(self))
-        sums, weights = ndimage.gaussian_filter(rasters, reach, axes=(1, 2))[:, self.open_cells]
-        return np.asarray(sums / weights)
+    def vary(self, white: Floats) -> Floats:
+        raster = np.zeros(self.open_cells.shape)
+        raster[self.open_cells] = white
+        return np.asarray(fft.idctn(fft.dctn(raster) * self._spectrum)[self.open_cells])
+
+    @cached_property
+    def _spectrum(self) -> Floats:
+        """A power law, since people cluster at every scale."""
+        rows, columns = self.open_cells.shape
+        tallness = rows * self.size.imag / (columns * self.size.real)
+        north, east = np.ogrid[:rows, :columns]
+        spectrum = (north**2 / tallness + east**2 * tallness + 4) ** (-_SMOOTHNESS / 2)
+        return np.asarray(spectrum * _SPREAD_OF_CELLS / np.sqrt(np.mean(spectrum**2)))
 
     def neighbours(self) -> Integers:
         here, around = self._numbers, self._bordered

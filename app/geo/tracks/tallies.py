@@ -10,16 +10,14 @@ from fractions import Fraction
 
 import numpy as np
 
+from app.arrays import Floats, Integers
 from app.geo.tracks.trips import Trips, changes
 from app.plan.terms import GRID
 from app.privacy.meter import Meter
-from app.spatial.rasters import Floats, Integers
 
 _CAPS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 512])
 # In deviations of the noise: so much mass that losing more of it to a higher cap does no harm.
 _PLENTY = 20_000
-_CERTAIN = 7
-_NORMAL = np.linspace(-4, 4, 161)
 
 
 @dataclass(frozen=True)
@@ -31,14 +29,6 @@ class Tally:
 
     def above(self, deviations: float | Floats) -> Floats:
         return np.where(self.values > deviations * self.deviation, self.values, 0)
-
-    def shrunk(self, expected: Floats, spread: float) -> Floats:
-        """Posterior means, never 0, if values are log-normal around what was expected."""
-        prior = expected[:, None] * np.exp(spread * _NORMAL - spread**2 / 2)
-        fit = -np.abs(self.values[:, None] - prior) * 2**0.5 / self.deviation - _NORMAL**2 / 2
-        weights = np.exp(fit - fit.max(axis=1, keepdims=True))
-        means = (weights * prior).sum(axis=1) / weights.sum(axis=1)
-        return np.where(self.values > _CERTAIN * self.deviation, self.values, means)
 
 
 class Tallies:

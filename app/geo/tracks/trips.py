@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from app.arrays import Flags, Floats, Integers
 from app.spatial.boxes import Box
-from app.spatial.rasters import Flags, Floats, Integers
 
 Positions = NDArray[np.complex128]
 """East is the real part and north the imaginary one."""

@@ -6,10 +6,10 @@ the length that it has left, and the shortest way if none does.
 
 import numpy as np
 
+from app.arrays import Floats, Integers
 from app.geo.tracks.itineraries import Itineraries
 from app.geo.tracks.measurement import Model
 from app.geo.tracks.trips import Positions, Trips, changes
-from app.spatial.rasters import Floats, Integers
 
 MAX_STEPS = 250
 
