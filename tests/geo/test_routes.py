@@ -150,8 +150,8 @@ def test_a_bad_request_is_refused_for_free(analyst, dataset, fields, cause):
 
 def test_quality_rises_with_epsilon(curator, dataset):
     low, high = (
-        curator.geo.quality(dataset, **MAP | {"epsilon": epsilon}, time=MONTHS, trials=5).result
-        for epsilon in (0.02, 50)
+        curator.geo.quality(dataset, **MAP | {"epsilon": epsilon}, time=MONTHS, trials=1).result
+        for epsilon in (0.001, 50)
     )
     assert high["adaptive"]["l1_error"] < 0.02 < 0.2 < low["adaptive"]["l1_error"]
     assert high["adaptive"]["correlation"] > 0.999

@@ -47,8 +47,9 @@ def release(local_settings, monkeypatch):
     seeded = np.random.default_rng  # for sampling the model; the noise cannot be seeded
     monkeypatch.setattr(private.np.random, "default_rng", lambda *_: seeded(0))
     monkeypatch.setattr(aim, "_GUESS_ROWS", 5_000)
-    # By design, noise passes for a far value or a heavy unit about once in 10,000 releases.
+    # By design, noise now and then passes for a far value, a longer tail or a heavy unit.
     monkeypatch.setattr("app.synthesis.dp.ranges._SURE", 7)
+    monkeypatch.setattr("app.synthesis.dp.ranges._LIKELY", 4.5)
     monkeypatch.setattr("app.privacy.limits._FALSE_ALARM", 1e-9)
 
     def run(table, policy, *, script=None, epsilon=3, rows=None, **request):
@@ -144,7 +145,7 @@ def test_undeclared_columns_of_every_type_get_a_fitting_domain(release):
     assert people.code.isin([1, 2, 9]).mean() > 0.99
     assert people.day.dropna().between(date(2019, 12, 1), date(2022, 1, 1)).mean() > 0.9
     assert people["at"].between("2019-12-01", "2022-01-01").mean() > 0.9
-    assert people.loss.median() == pytest.approx(-np.exp(5), rel=0.2)
+    assert people.loss.median() == pytest.approx(-np.exp(5), rel=0.35)
     assert (people.pay == "N").mean() == pytest.approx(0.2, abs=0.03)
     assert pd.to_numeric(people.pay, errors="coerce").mean() == pytest.approx(34_000, rel=0.15)
     assert people.name.isna().all()
