@@ -152,6 +152,14 @@ def test_a_curator_watches_a_collection(visit, curator):
     estimates = person.card("Estimates from 1,000 reports")
     expect(estimates.get_by_role("row").filter(has_text=PICTURE)).to_contain_text("50%")
 
+    person.click(person.page.get_by_text("Replace the report key"))
+    person.press("Make a new key")
+    person.sees("This is the new report key")
+    assert curator.collections.get(name)["old_keys_expire_at"]
+    person.confirm_with("Delete")
+    expect(person.card("New collection")).to_be_visible()
+    assert name not in [collection["name"] for collection in curator.collections.list()]
+
 
 def test_an_analyst_prices_rehearses_and_pays_by_keyboard(visit, analyst, census):
     person = visit(analyst)

@@ -89,7 +89,7 @@ def test_a_curator_releases_tracks_and_compares_them_with_the_real_ones(visit, c
     assert drawn > 100
     expect(person.field(f"Map of {drawn:,} of the tracks").locator("polyline")).to_have_count(drawn)
 
-    person.press("Compare with the real trips, for free")
+    person.press("Compare with the real trips")
     expect(person.card("Synthetic and real tracks")).to_contain_text("Trip lengths: 0.")
     assert curator.budgets.list(checkins)["total"]["epsilon_spent"] == AMPLE_EPSILON
 
@@ -121,7 +121,7 @@ def test_an_analysts_tracks_keep_to_the_roads_given(visit, curator, analyst, che
         for step in pairwise(track["geometry"]["coordinates"])
     }
     assert set() < {step for step in steps if len(step) == 2} <= set(map(frozenset, lines))
-    expect(person.button("Compare with the real trips, for free")).to_have_count(0)
+    expect(person.button("Compare with the real trips")).to_have_count(0)
     assert person.page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
 
@@ -135,7 +135,10 @@ def test_a_curator_collects_locations_and_sees_where_they_are(visit, curator, la
     person.choose("Answers", "A location")
     person.choose("Mechanism", label)
     person.fill_edges(tables.CITY)
-    person.fill({"Name": name, "Cells across": 6, "Cells up": 4, "Epsilon (ε) of a report": 3})
+    person.fill({"Name": name, "Cells across": 6000, "Cells up": 4, "Epsilon (ε) of a report": 3})
+    person.press("Create")
+    person.is_told("Cells across", "4,096 cells")
+    person.fill({"Cells across": 6})
     person.press("Create")
     person.sees("shown this once")
     person.follow(name)

@@ -54,7 +54,9 @@ const PLOT = { width: 640, height: 320, left: 62, right: 24, top: 14, bottom: 46
 
 /** Points of `{ x, y, label, kind, title, choose }`, with a line through those in `line`. */
 export function scatterPlot(points, { xTitle, yTitle, format, line }) {
-  const { width, height, left, right, top, bottom } = PLOT;
+  const { height, left, right, top, bottom } = PLOT;
+  // On a phone the plot is narrower, so that its text does not shrink.
+  const width = Math.min(PLOT.width, innerWidth);
   const [across, up] = [rootScaleFor(points.map((p) => p.x)), scaleFor(points.map((p) => p.y))];
   const x = (value) => left + across.at(value) * (width - left - right);
   const y = (value) => height - bottom - up.at(value) * (height - top - bottom);

@@ -26,4 +26,4 @@ export const time = (text) =>
   new Date(text).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 export const cost = ({ epsilon, delta }) =>
-  `ε ${number(epsilon)}${delta ? `, δ ${number(delta)}` : ""}`;
+  `ε ${number(epsilon)}${delta ? `, δ\u00a0${number(delta)}` : ""}`;

@@ -2,9 +2,23 @@
 
 import { api, route } from "../lib/api.js";
 import { barChart } from "../lib/charts.js";
-import { button, card, empty, fill, h, heading, hint, note, row, split } from "../lib/dom.js";
+import {
+  button,
+  card,
+  empty,
+  fill,
+  h,
+  heading,
+  hint,
+  more,
+  note,
+  row,
+  secret,
+  split,
+  stack,
+} from "../lib/dom.js";
 import { count, number, percent, time } from "../lib/format.js";
-import { form, lines, text } from "../lib/forms.js";
+import { form, lines, numeric, text } from "../lib/forms.js";
 import { jobPanel } from "../lib/jobs.js";
 import { table } from "../lib/tables.js";
 
@@ -42,6 +56,20 @@ function estimatesCard({ reports, estimates, unexplained }) {
     ranked.length > MOST_ROWS &&
       hint(`These are the ${MOST_ROWS} commonest of ${count(ranked.length, "value")}.`),
   );
+}
+
+function keyForm(path, name) {
+  const issued = stack();
+  async function rotate({ overlap_days }) {
+    const { report_key } = await api.post(`${path}/key`, { overlap_days });
+    fill(issued, secret(`This is the new report key of ${name}.`, report_key));
+  }
+  const overlap = numeric("overlap_days", "Days that earlier keys still work", {
+    value: 90,
+    min: 0,
+    required: true,
+  });
+  return more("Replace the report key", form(overlap, { "Make a new key": rotate }), issued);
 }
 
 const noReports = (name) =>
@@ -105,6 +133,11 @@ export async function collectionPage({ name, signal, reload }) {
   const toggle = button(closed ? "Reopen" : "Close to new reports", () =>
     api.patch(path, { closed: !closed }).then(reload),
   );
+  async function remove() {
+    if (!confirm(`Delete ${name}, with all of its reports? This cannot be undone.`)) return;
+    await api.delete(path);
+    location.hash = "#/collections";
+  }
   const facts = [
     MECHANISMS[mechanism],
     grid && `${grid.columns} by ${grid.rows} cells`,
@@ -116,7 +149,12 @@ export async function collectionPage({ name, signal, reload }) {
     split(
       [
         card("Estimate", form(fields, { [grid ? "Draw the map" : "Estimate"]: estimateAfresh })),
-        card(closed ? "Closed" : "Open", news, row(toggle)),
+        card(
+          closed ? "Closed" : "Open",
+          news,
+          row(toggle, button("Delete", remove, "danger")),
+          keyForm(path, name),
+        ),
       ],
       outcome,
     ),

@@ -35,16 +35,17 @@ function sketch({ histogram, commonest, distinct }) {
   return h("div.histogram", { role: "img", "aria-label": "Histogram" }, histogram.map(bar));
 }
 
-async function profileCard({ name, policy }) {
-  const { columns } = await api.get(route`/datasets/${name}/profile`);
+function deleteButton(name, question) {
   async function remove() {
-    if (
-      !confirm(`Delete ${name}, with all of its rows, answers and results? This cannot be undone.`)
-    )
-      return;
+    if (!confirm(`${question} This cannot be undone.`)) return;
     await api.delete(route`/datasets/${name}`);
     location.hash = "#/datasets";
   }
+  return button("Delete this dataset", remove, "danger");
+}
+
+async function profileCard({ name, policy }) {
+  const { columns } = await api.get(route`/datasets/${name}/profile`);
   return card(
     "What is in the table",
     hint(
@@ -65,11 +66,11 @@ async function profileCard({ name, policy }) {
       ],
       columns,
     ),
-    row(button("Delete this dataset", remove, "danger")),
+    row(deleteButton(name, `Delete ${name}, with all of its rows, answers and results?`)),
   );
 }
 
-function shapeCard({ dataset, policy }) {
+function shapeCard({ dataset, policy, isOwner }) {
   const columns = [
     ["Column", (c) => h("strong", {}, c.name)],
     ["Type", (c) => c.type],
@@ -80,7 +81,22 @@ function shapeCard({ dataset, policy }) {
         "Nothing: each query finds bounds or groups privately",
     ],
   ];
-  return card("The table's public shape", table(columns, dataset.columns));
+  return card(isOwner ? "Columns" : "The table's public shape", table(columns, dataset.columns));
+}
+
+function sparkCard({ name, me, reload }) {
+  const refresh = () => api.post(route`/datasets/${name}/refresh`).then(() => reload());
+  return card(
+    "The rows stay on Spark",
+    hint(
+      "Queries, heat maps on a grid and risk scores run there. For anything else, upload an extract. ",
+      "After the table changes, the admin starts a new version, so that questions get new answers.",
+    ),
+    row(
+      me.role === "admin" && button("Start a new version", refresh),
+      deleteButton(name, `Delete ${name}, with its answers and results? The table on Spark stays.`),
+    ),
+  );
 }
 
 async function madeUpCard({ name }) {
@@ -102,6 +118,7 @@ async function madeUpCard({ name }) {
 }
 
 export async function columnsTab(context) {
-  if (context.isOwner) return profileCard(context);
+  if (context.isOwner)
+    return context.onSpark ? [shapeCard(context), sparkCard(context)] : profileCard(context);
   return [shapeCard(context), context.me.role !== "auditor" && (await madeUpCard(context))];
 }

@@ -44,20 +44,25 @@ const TABS = [
   },
   { id: "versions", title: "Versions", render: versionsTab, for: ["owner"] },
 ];
+const NEED_AN_UPLOAD = ["anonymize", "synthesize", "tracks", "versions"];
 
 export async function datasetPage(context) {
   const { me, name } = context;
   const dataset = await api.get(route`/datasets/${name}`);
   const policy = dataset.has_policy ? await api.get(route`/datasets/${name}/policy`) : null;
-  const isOwner = dataset.owned ?? dataset.rows !== null; // nobody else is told the exact size
+  const isOwner = dataset.rows !== null; // nobody else is told the exact size
   const standing = isOwner ? "owner" : me.role === "auditor" ? "auditor" : "analyst";
-  const tabs = TABS.filter((tab) => tab.for.includes(standing));
+  const onSpark = dataset.engine === "spark";
+  const tabs = TABS.filter(
+    (tab) => tab.for.includes(standing) && !(onSpark && NEED_AN_UPLOAD.includes(tab.id)),
+  );
   const tab = tabs.find(({ id }) => id === (context.tab ?? (isOwner && "columns"))) ?? tabs[0];
   const base = route`#/datasets/${name}`;
   const names = dataset.columns.map((column) => column.name);
 
   const facts = [
-    dataset.rows !== null && count(dataset.rows, "row"),
+    isOwner && count(dataset.rows, "row") + (onSpark ? " at the last count" : ""),
+    onSpark && "on Spark",
     count(names.length, "column"),
     `version ${dataset.version}`,
     policy &&
@@ -73,6 +78,6 @@ export async function datasetPage(context) {
           "This needs a policy, which says who is protected and how much may be spent.",
           isOwner && link(`${base}/policy`, "Set the policy"),
         )
-      : await tab.render({ ...context, dataset, names, policy, isOwner }),
+      : await tab.render({ ...context, dataset, names, policy, isOwner, onSpark }),
   ];
 }

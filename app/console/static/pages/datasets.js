@@ -5,7 +5,14 @@ import { table } from "../lib/tables.js";
 import { uploadCard } from "./upload.js";
 
 const COLUMNS = [
-  ["Dataset", ({ name }) => h("strong", {}, link(route`#/datasets/${name}`, name))],
+  [
+    "Dataset",
+    ({ name, engine }) => [
+      h("strong", {}, link(route`#/datasets/${name}`, name)),
+      " ",
+      engine === "spark" && h("span.badge", {}, "on Spark"),
+    ],
+  ],
   ["Version", ({ version }) => version, "number"],
   ["Size", ({ rows }) => (rows === null ? "Private" : count(rows, "row")), "number"],
   [

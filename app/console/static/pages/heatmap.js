@@ -55,10 +55,10 @@ function timeFields(times) {
   };
 }
 
-function cellFields() {
+function cellFields({ onSpark }) {
   const shape = select("shape", "Cells", [
     ["grid", "A grid"],
-    ["h3", "H3 hexagons"],
+    ...(onSpark ? [] : [["h3", "H3 hexagons"]]),
   ]);
   const side = numeric("grid", "Cells a side", { value: 64, min: 1, required: true });
   const resolution = select("h3", "Resolution", RESOLUTIONS, { value: 8 });
@@ -82,7 +82,10 @@ export async function heatmapTab(context) {
     "Choose the coordinates and the map's edges to see where people are.",
     map.showBackdrop,
   );
-  const [time, cells] = [timeFields(columnsOfType(context, "timestamp", "date")), cellFields()];
+  const [time, cells] = [
+    timeFields(columnsOfType(context, "timestamp", "date")),
+    cellFields(context),
+  ];
 
   async function start(path, { epsilon }) {
     const body = { ...(await map.read()), ...cells.read(), time: time.read(), epsilon };
@@ -97,7 +100,8 @@ export async function heatmapTab(context) {
   ];
   const actions = {
     "Pay and release": (values) => start("heatmaps", values),
-    ...(context.isOwner && { "Check for free": (values) => start("heatmaps/check", values) }),
+    ...(context.isOwner &&
+      !context.onSpark && { "Check for free": (values) => start("heatmaps/check", values) }),
   };
   return split(card("Release a heat map", form(fields, actions)), panel);
 }

@@ -95,7 +95,7 @@ export function mapForm(context) {
     place: place.fields,
     areas: [
       h("h3", {}, "Censored areas"),
-      hint("Your latest heat map is drawn underneath. Its own areas do not carry over."),
+      hint("Your latest heat map, if any, is drawn underneath. Its areas do not carry over."),
       pad,
       fixed.length > 0 && hint("Grey areas are in the policy, and bind every release."),
       more("Add areas from a file", chooser),

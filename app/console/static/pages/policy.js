@@ -87,7 +87,7 @@ export function policyTab({ name, names, dataset, policy }) {
     "weight",
     "Survey weights",
     optional(dataset.columns.filter(isNumeric).map((c) => c.name)),
-    { value: policy?.weight ?? undefined, hint: "The column needs bounds." },
+    { value: policy?.weight ?? undefined, hint: "A column of weights needs bounds, below." },
   );
   const censoring = policy?.censor && checkbox("Keep the censored areas", true);
   const epsilon = numeric("budget.epsilon", "Total epsilon (ε)", {

@@ -23,12 +23,13 @@ export async function riskTab(context) {
   );
   const fields = [
     keyFields(names),
-    more(
-      "If it is a sample",
-      select("weight", "Survey weights", optional(names)),
-      select("household", "Household", optional(names)),
-      numeric("population_size", "People in the population", { min: 1 }),
-    ),
+    !context.onSpark &&
+      more(
+        "If it is a sample",
+        select("weight", "Survey weights", optional(names)),
+        select("household", "Household", optional(names)),
+        numeric("population_size", "People in the population", { min: 1 }),
+      ),
   ];
   async function assess(body) {
     requireKeys(body);

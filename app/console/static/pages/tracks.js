@@ -14,8 +14,8 @@ export async function tracksTab(context) {
   const [map, times] = [mapForm(context), columnsOfType(context, "timestamp")];
   if (!map || !times.length || context.policy.privacy_unit === null)
     return empty(
-      "Synthetic tracks need a latitude, a longitude and a timestamp,",
-      "and a policy that names the column which says whose each row is.",
+      "Synthetic tracks need a latitude, a longitude and a timestamp.",
+      "The policy must also name a privacy unit: the column that says whose each row is.",
     );
   const panel = await latestJobPanel(
     context,

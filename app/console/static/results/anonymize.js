@@ -41,16 +41,12 @@ export function showSearch({ result }, { start }) {
   ];
   return [
     note(result.verdict, result.best ? "good" : "caution"),
-    h(
-      "div.scroll",
-      {},
-      scatterPlot(candidates.map(point).reverse(), {
-        xTitle: "Utility lost (square-root scale)",
-        yTitle: "Re-identification risk",
-        format: percent,
-        line: front.map(point),
-      }),
-    ),
+    scatterPlot(candidates.map(point).reverse(), {
+      xTitle: "Utility lost (square-root scale)",
+      yTitle: "Re-identification risk",
+      format: percent,
+      line: front.map(point),
+    }),
     hint(
       "Lower left is better. Green recipes meet the target, and the line joins those that no other beats on both.",
     ),

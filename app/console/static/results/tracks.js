@@ -84,7 +84,7 @@ export function showTracks(job, { isOwner, start }) {
       [cost(result.charged), "charged"],
     ),
     notes(result.notes),
-    isOwner && row(button("Compare with the real trips, for free", compare)),
+    isOwner && row(button("Compare with the real trips", compare)),
   ];
 }
 
