@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,13 @@ QUERIES = (
 _KEYS = ["age", "sex", "region", "education"]
 _BROWSERS = ["Chrome", "Safari", "Edge", "Firefox", "Opera", "Other"]
 _CLINIC = [[9.93, 53.57], [9.955, 53.57], [9.955, 53.585], [9.93, 53.585], [9.93, 53.57]]
+_DAY = {"column": "time", "start": "2026-06-01", "end": "2026-06-02"}
+_PLACE: dict[str, Any] = {
+    "latitude": "latitude",
+    "longitude": "longitude",
+    "bbox": tables.CITY,
+    "censor": {"type": "Polygon", "coordinates": [_CLINIC]},
+}
 
 
 def add_census(curator: Client, folder: Path) -> None:
@@ -70,17 +78,16 @@ def add_results(curator: Client, analyst: Client) -> None:
         client.query("SELECT COUNT(DISTINCT user_id) AS people FROM checkins", epsilon=0.1)
         client.geo.heatmap(
             "checkins",
-            latitude="latitude",
-            longitude="longitude",
-            bbox=tables.CITY,
+            **_PLACE,
             grid=[48, 48],
-            time={"column": "time", "start": "2026-06-01", "end": "2026-06-02", "step": "PT2H"},
-            censor={"type": "Polygon", "coordinates": [_CLINIC]},
+            time=_DAY | {"step": "PT2H"},
             epsilon=2,
         )
     curator.risk.assess("census", _KEYS, sensitive=["work"])
     curator.anonymization.search("census", _KEYS, target={"k": 5})
     curator.synthesis.run("census", method="dp", epsilon=1)
+    for client in (curator, analyst):
+        client.geo.tracks("checkins", **_PLACE, time=_DAY, tracks=3000, epsilon=1)
 
 
 def _add_browsers(curator: Client) -> None:
