@@ -32,7 +32,7 @@ sdk:
 # Needs uv. Keeps the pins that still fit; delete the two files first to take the newest.
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 requirements:
-	$(PIN) --extra postgres --group dev --output-file requirements-dev.txt
+	$(PIN) --all-extras --group dev --output-file requirements-dev.txt
 	$(PIN) --constraints requirements-dev.txt --output-file requirements.txt
 
 $(BIN)/python:

@@ -58,3 +58,7 @@ class ReleaseFailed(VeilstatError):
 
 class Unavailable(VeilstatError):
     status, code, title = 503, "unavailable", "The service cannot reach its database"
+
+
+class ClusterFailed(VeilstatError):
+    status, code, title = 503, "unavailable", "The service cannot read the table on Spark"

@@ -15,7 +15,7 @@ from app.api.problems import install_problem_handlers
 from app.api.request_log import RequestLog
 from app.clients import routes as clients
 from app.console import routes as console
-from app.datasets import budget_routes, policy_routes
+from app.datasets import budget_routes, policy_routes, spark_routes
 from app.datasets import routes as datasets
 from app.db.database import Database
 from app.geo import routes as geo
@@ -36,7 +36,7 @@ from app.worker import KINDS
 
 # Routes are tried in order, so the busiest come first.
 _FEATURES = (
-    local, queries, jobs, clients, datasets, policy_routes, budget_routes, ledger,
+    local, queries, jobs, clients, datasets, spark_routes, policy_routes, budget_routes, ledger,
     geo, risk, anonymize, synthesis, utility, rehearsal, operations, health, console,
 )  # fmt: skip
 

@@ -11,6 +11,9 @@ class Settings(BaseSettings):
 
     data_dir: Path = Path("veilstat-data")
     database_url: SecretStr | None = None
+    spark_url: SecretStr | None = None
+    spark_locations: str = ""
+    """The folders and catalogue schemas whose tables may be registered, separated by commas."""
     admin_key: SecretStr | None = Field(default=None, min_length=1)
 
     max_body_size: ByteSize = ByteSize(16 * 2**20)

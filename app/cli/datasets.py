@@ -29,6 +29,26 @@ commands.command("replace", help="Replace all rows, as a new version.")(send_fil
 _BARS = " ▁▂▃▄▅▆▇█"
 
 
+@commands.command()
+def register(
+    context: typer.Context,
+    name: DatasetName,
+    table: Annotated[str | None, typer.Option(help="A table or view in the catalogue.")] = None,
+    folder: Annotated[str | None, typer.Option(help="Or a folder of Parquet files.")] = None,
+    owner: Annotated[str | None, typer.Option(help="The curator who will own it.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Create a dataset from a table that stays on Spark."""
+    reply = connect(context).datasets.register(name, table=table, folder=folder, owner=owner)
+    _show_columns(reply, as_json)
+
+
+@commands.command()
+def refresh(context: typer.Context, name: DatasetName, as_json: AsJson = False) -> None:
+    """Start a new version of a registered table, so that questions get new answers."""
+    _show_columns(connect(context).datasets.refresh(name), as_json)
+
+
 @commands.command("list")
 def list_all(context: typer.Context, as_json: AsJson = False) -> None:
     """List the datasets that you own or hold a budget on."""
@@ -38,12 +58,17 @@ def list_all(context: typer.Context, as_json: AsJson = False) -> None:
 @commands.command("show")
 def show_one(context: typer.Context, name: DatasetName, as_json: AsJson = False) -> None:
     """Show a dataset's columns."""
-    reply = connect(context).datasets.get(name)
+    _show_columns(connect(context).datasets.get(name), as_json)
+
+
+def _show_columns(reply: Json, as_json: bool) -> None:
     if as_json:
         print_json(reply)
         return
     print_fields({key: reply[key] for key in ("name", "version", "rows") if reply[key] is not None})
     print_table(reply["columns"])
+    if left_out := reply.get("left_out"):
+        print_fields({"left out": ", ".join(left_out)})
 
 
 @commands.command()

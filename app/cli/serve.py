@@ -49,6 +49,7 @@ def serve(
             access_log=False,  # it would hold devices' addresses
             proxy_headers=False,
             server_header=False,
+            timeout_keep_alive=75,  # clients and proxies must be the ones to close an idle line
             timeout_graceful_shutdown=drain_seconds,
             timeout_worker_healthcheck=60,
         )

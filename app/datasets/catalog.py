@@ -9,7 +9,8 @@ from sqlalchemy import Connection, Row, bindparam, select
 
 from app.clients.access import Caller, Role
 from app.datasets.tables import datasets, versions
-from app.errors import Forbidden, NotFound
+from app.engines.spark.locations import Location
+from app.errors import Forbidden, InvalidRequest, NotFound
 from app.jobs.kinds import Source
 from app.ledger.accounts import Standing, standing
 from app.ledger.entries import Actor
@@ -24,6 +25,13 @@ class Version:
     parts: tuple[str, ...]
     """The ids of the files that hold its rows, in order."""
     rows: int
+    """Of a registered table, as counted when this version began. Nothing may rest on it."""
+    location: Location | None = None
+    """Where the rows are on Spark, in which case there are no parts."""
+
+    def require_uploaded(self, advice: str) -> None:
+        if self.location is not None:
+            raise InvalidRequest(f"This cannot be done on a table that stays on Spark. {advice}")
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,8 @@ class Dataset:
 
     def source(self, version: Version | None = None) -> Source:
         """What a job that reads this version, or the latest, must name."""
-        return Source(self.name, self.id, (version or self.latest).id)
+        version = version or self.latest
+        return Source(self.name, self.id, version.id, on_spark=version.location is not None)
 
     def actor(self, caller: Caller) -> Actor:
         return Actor(caller.name, self.name, self.id)
@@ -125,7 +134,8 @@ def decode_columns(text: str) -> tuple[Column, ...]:
 
 
 def _version(row: Row[*tuple[Any, ...]]) -> Version:
-    return Version(row.id, row.number, decode_columns(row.columns), tuple(row.parts), row.rows)
+    columns, location = decode_columns(row.columns), row.location and Location(**row.location)
+    return Version(row.id, row.number, columns, tuple(row.parts), row.rows, location)
 
 
 def _dataset(row: Row[*tuple[Any, ...]]) -> Dataset:

@@ -77,6 +77,7 @@ def erase(
 ) -> Erasure:
     with database.read() as connection:
         before = owned_dataset(connection, caller, name)
+        before.latest.require_uploaded("Delete the rows there, and have the admin refresh it.")
         column = _unit_column(connection, before, request.column)
         found = all_versions(connection, before)
     for unit in request.units:

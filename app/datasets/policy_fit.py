@@ -2,9 +2,9 @@
 
 from app.api.schemas import ResponseBody
 from app.datasets.catalog import Version
-from app.datasets.storage import open_version
+from app.datasets.storage import open_rows
 from app.engines.exact import count_rows
-from app.plan.expressions import Expression, Operation
+from app.plan.expressions import Operation
 from app.plan.operations import between, constant, is_among, is_null, logical
 from app.policy.policy import Policy
 from app.settings import Settings
@@ -22,20 +22,19 @@ class PolicyFit(ResponseBody):
 
 
 def policy_fit(settings: Settings, version: Version, policy: Policy) -> PolicyFit:
-    with open_version(settings, version) as session:
-
-        def count(condition: Expression) -> int:
-            return count_rows(session, version.columns, condition)
-
-        return PolicyFit(
-            rows_without_unit=count(is_null(policy.unit)) if policy.unit else 0,
-            rows_without_weight=count(is_null(policy.weight)) if policy.weight else 0,
-            rows_outside_values={
-                column.name: version.rows - count(is_among(column, values))
-                for column, values in policy.values.items()
-            },
-            rows_outside_bounds={
-                column.name: count(logical(Operation.NOT, between(column, *map(constant, bounds))))
-                for column, bounds in policy.bounds.items()
-            },
-        )
+    nothing = constant(False)
+    missing = [is_null(column) if column else nothing for column in (policy.unit, policy.weight)]
+    declared = [is_among(column, values) for column, values in policy.values.items()]
+    clamped = [
+        logical(Operation.NOT, between(column, *map(constant, bounds)))
+        for column, bounds in policy.bounds.items()
+    ]
+    with open_rows(settings, version) as session:
+        *found, rows = count_rows(session, version.columns, [*missing, *declared, *clamped])
+    counts = iter(found)
+    return PolicyFit(
+        rows_without_unit=next(counts),
+        rows_without_weight=next(counts),
+        rows_outside_values={column.name: rows - next(counts) for column in policy.values},
+        rows_outside_bounds={column.name: next(counts) for column in policy.bounds},
+    )

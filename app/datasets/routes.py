@@ -167,6 +167,7 @@ def get_profile(
     with database.write() as connection:
         dataset = catalog.owned_dataset(connection, caller, name)
         chosen = catalog.find_version(connection, dataset, version)
+        chosen.require_uploaded("Profile it there.")
         named = [find_column(chosen.columns, one, field="column") for one in column or ()]
         detail = f"version {chosen.number}"
         record(connection, actor=caller.name, action="profile", dataset=name, detail=detail)
@@ -223,4 +224,5 @@ def _summary(caller: Caller, dataset: catalog.Dataset) -> DatasetSummary:
         version=dataset.latest.number,
         rows=dataset.latest.rows if caller.owns(dataset.owner_id) else None,
         has_policy=dataset.policy_id is not None,
+        engine="duckdb" if dataset.latest.location is None else "spark",
     )

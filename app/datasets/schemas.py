@@ -1,10 +1,11 @@
 from datetime import datetime
-from typing import Self
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from app.api.schemas import RequestBody, ResponseBody
+from app.api.schemas import Name, RequestBody, ResponseBody
 from app.datasets.catalog import Version
+from app.engines.spark.locations import Location
 from app.files.options import Reading
 from app.files.profile import ColumnProfile
 from app.policy.columns import Column
@@ -18,6 +19,8 @@ class DatasetSummary(ResponseBody):
     rows: int | None
     """For the owner alone."""
     has_policy: bool
+    engine: Literal["duckdb", "spark"]
+    """`spark` for a registered table, on which queries, heat maps and risk scores run."""
 
 
 class DatasetList(ResponseBody):
@@ -45,6 +48,48 @@ class Upload(ResponseBody):
             rows=version.rows,
             columns=list(version.columns),
             reading=reading,
+        )
+
+
+class Registration(RequestBody):
+    name: Name
+    table: str | None = Field(default=None, max_length=1000)
+    """A table or view in Spark's catalogue, such as `census.persons`."""
+    folder: str | None = Field(default=None, max_length=4000)
+    """Or a folder of Parquet files, as the cluster sees it."""
+    owner: Name | None = None
+    """The curator who sets its policy and budgets. By default, you."""
+
+    @model_validator(mode="after")
+    def _names_one_place(self) -> Self:
+        if (self.table is None) == (self.folder is None):
+            raise ValueError("give either table or folder")
+        return self
+
+    @property
+    def location(self) -> Location:
+        if self.folder is None:
+            return Location("table", str(self.table))
+        return Location("folder", self.folder)
+
+
+class Registered(ResponseBody):
+    name: str
+    version: int
+    rows: int
+    """At this moment."""
+    columns: list[Column]
+    left_out: list[str]
+    """Columns that are nested, or that the table has gained since its policy was set."""
+
+    @classmethod
+    def of(cls, name: str, version: Version, left_out: list[str]) -> Self:
+        return cls(
+            name=name,
+            version=version.number,
+            rows=version.rows,
+            columns=list(version.columns),
+            left_out=left_out,
         )
 
 

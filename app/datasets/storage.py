@@ -9,8 +9,9 @@ import pyarrow as pa
 from app.datasets.catalog import Version
 from app.db.schema import new_id
 from app.durability import sync
-from app.engines.duck import Session, engine_for
+from app.engines.duck import DuckSession, engine_for
 from app.engines.exact import read_columns
+from app.engines.session import Session
 from app.policy.columns import find_column
 from app.settings import Settings
 
@@ -33,7 +34,19 @@ def adopt_part(settings: Settings, file: Path, part: str | None = None) -> str:
     return part
 
 
-def open_version(settings: Settings, version: Version) -> AbstractContextManager[Session]:
+def open_rows(settings: Settings, version: Version) -> AbstractContextManager[Session]:
+    """On whichever engine holds them."""
+    if version.location is None:
+        return open_version(settings, version)
+    version.location.check(settings)
+    from app.engines.spark.tables import open_table  # the client is an extra, and slow to load
+
+    return open_table(settings, version.location, version.columns)
+
+
+def open_version(settings: Settings, version: Version) -> AbstractContextManager[DuckSession]:
+    """For work that only the embedded engine does."""
+    version.require_uploaded("Upload an extract of it.")
     return engine_for(settings).session([_current_path(settings, part) for part in version.parts])
 
 

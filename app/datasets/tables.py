@@ -33,6 +33,7 @@ versions = Table(
     Column("parts", JSON, nullable=False),
     Column("rows", BigInteger, nullable=False),
     Column("created_at", Instant, nullable=False),
+    Column("location", JSON(none_as_null=True)),
     UniqueConstraint("dataset_id", "number"),
 )
 

@@ -4,27 +4,26 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, select, update
 
 from app.access_log.events import record
 from app.clients.access import Caller
-from app.datasets.catalog import Dataset, Version, encode_columns, find_dataset, owned_dataset
+from app.datasets.catalog import Dataset, Version, owned_dataset
 from app.datasets.compaction import join_latest
+from app.datasets.creation import check_name_is_free, insert_dataset, insert_version
 from app.datasets.frozen_options import for_next_file, with_what_was_learnt
 from app.datasets.parts import changing_parts
 from app.datasets.receipts import Receipt
 from app.datasets.schemas import Upload
-from app.datasets.tables import datasets, versions
+from app.datasets.tables import datasets
 from app.db.database import Database
-from app.db.schema import new_id, now
+from app.db.schema import new_id
 from app.durability import sync
-from app.errors import Conflict, TooLarge
+from app.errors import Conflict
 from app.files.options import ReadOptions
 from app.files.reader import LoadedTable, read_table
 from app.policy.columns import Column
 from app.settings import Settings
-
-MAX_ROWS = 4_000_000_000  # so that a sum of masses fits in 64 bits
 
 Mode = Literal["append", "replace"]
 
@@ -45,26 +44,14 @@ def create_dataset(
     with database.read() as connection:
         if earlier := receipt.earlier_reply(connection):
             return earlier
-        _check_name_is_free(connection, name)
+        check_name_is_free(connection, name)
     loaded, stored = _read(settings, file, filename, options)
 
     with changing_parts(database, settings) as (connection, parts):
         if earlier := receipt.earlier_reply(connection):
             return earlier
-        _check_name_is_free(connection, name)
-        dataset_id = new_id()
-        connection.execute(
-            insert(datasets).values(
-                id=dataset_id,
-                name=name,
-                owner_id=owner.id,
-                read_options=loaded.options.model_dump_json(),
-                latest_version=1,
-                created_at=now(),
-            )
-        )
         version = Version(new_id(), 1, loaded.columns, (parts.add(stored),), loaded.rows)
-        _insert_version(connection, dataset_id, version)
+        dataset_id = insert_dataset(connection, name, owner, loaded.options, version)
         record(connection, actor=owner.name, action="upload", dataset=name, detail="version 1")
         return receipt.keep(connection, dataset_id, Upload.of(name, version, loaded.reading))
 
@@ -86,6 +73,7 @@ def add_version(
     receipt = Receipt.of(idempotency_key, caller, name, mode, file, options)
     with database.read() as connection:
         before = owned_dataset(connection, caller, name)
+        before.latest.require_uploaded("Change it there, and have the admin refresh it.")
         if earlier := receipt.earlier_reply(connection):
             return earlier
         kept = _kept_options(connection, before)
@@ -109,7 +97,7 @@ def add_version(
         version = Version(
             new_id(), latest.number + 1, loaded.columns, all_parts, old_rows + loaded.rows
         )
-        _insert_version(connection, dataset.id, version)
+        insert_version(connection, dataset.id, version)
         to_keep = loaded.options
         if expected is not None:
             to_keep = with_what_was_learnt(_kept_options(connection, dataset), loaded.options)
@@ -145,18 +133,3 @@ def _kept_options(connection: Connection, dataset: Dataset) -> ReadOptions:
 
 def _required_columns(dataset: Dataset, mode: Mode) -> tuple[Column, ...] | None:
     return dataset.latest.columns if mode == "append" or dataset.policy_id else None
-
-
-def _check_name_is_free(connection: Connection, name: str) -> None:
-    if find_dataset(connection, name) is not None:
-        raise Conflict(
-            f"The name {name!r} is taken. Choose another, or add a version.", field="name"
-        )
-
-
-def _insert_version(connection: Connection, dataset_id: str, version: Version) -> None:
-    if version.rows > MAX_ROWS:
-        raise TooLarge(f"A version may have {MAX_ROWS:,} rows.")
-    columns = encode_columns(version.columns)
-    row = vars(version) | {"dataset_id": dataset_id, "columns": columns, "created_at": now()}
-    connection.execute(insert(versions).values(row))

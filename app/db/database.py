@@ -4,7 +4,7 @@ import math
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,6 +22,7 @@ _WRITER_LOCK_ID = 0x5645494C
 _LOCK_WAIT_SECONDS = 120
 _QUIET_SECONDS = 5
 _SCRUB_WAIT_SECONDS = 10
+_AFTER_COMMIT = "after_commit"
 _READ_ONLY = "25006"
 _DISK_FULL = ("SQLITE_FULL", "53100")
 
@@ -34,12 +35,13 @@ _POSTGRES_OPTIONS = {
     "keepalives_interval": "5",
     "tcp_user_timeout": "15000",
 }
-# Whatever the server's own settings, a commit is on disk before it is acknowledged, and a replica
-# that freezes or loses its network cannot keep the lock. Waiters outlast such a holder.
+# Whatever the server's own settings, a commit is on disk before it is acknowledged, on a
+# synchronous standby too. A replica that freezes or loses its network cannot keep the lock, and
+# waiters outlast such a holder.
 _POSTGRES_BEGIN = f"""
     BEGIN ISOLATION LEVEL READ COMMITTED;
     SELECT set_config('synchronous_commit', 'on', true)
-        WHERE current_setting('synchronous_commit') = 'off';
+        WHERE current_setting('synchronous_commit') <> 'remote_apply';
     SET LOCAL idle_in_transaction_session_timeout = '{_LOCK_WAIT_SECONDS - 10}s';
     SET LOCAL lock_timeout = '{_LOCK_WAIT_SECONDS}s';
     SELECT pg_advisory_xact_lock({_WRITER_LOCK_ID})
@@ -91,6 +93,8 @@ class Database:
         After `Unavailable` it may have committed or not, so the caller must release nothing.
         """
         with self._writer, self.read() as connection:
+            actions: list[Callable[[], object]] = []
+            connection.info[_AFTER_COMMIT] = actions
             try:
                 connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else _POSTGRES_BEGIN)
                 yield connection
@@ -98,6 +102,8 @@ class Database:
             except BaseException:
                 connection.rollback()
                 raise
+            for action in actions:
+                action()
 
     def scrub(self) -> None:
         """Clears SQLite's log of deleted values. Call outside a transaction.
@@ -152,6 +158,11 @@ class Database:
             detail = "The database's disk is full. Try again once the operator has made room."
         if is_outage:
             raise Unavailable(detail) from error
+
+
+def after_commit(connection: Connection, action: Callable[[], object]) -> None:
+    """Runs `action` if the open write commits, as soon as it has."""
+    connection.info[_AFTER_COMMIT].append(action)
 
 
 def embedded_file(settings: Settings) -> Path:

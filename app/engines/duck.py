@@ -3,30 +3,76 @@
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
-from sqlglot import exp
+import pyarrow as pa
+from sqlglot import ErrorLevel, exp
 
-from app.engines.connection import connect
+from app.engines.connection import ROWS_TABLE, connect
+from app.engines.session import Session, Statement
 from app.settings import Settings
 
+_BATCH_ROWS = 2**17
 _WATCH_SECONDS = 0.5
 _IDLE_SECONDS = 600
 _MOST_IDLE_FILES = 200
 
 
 @dataclass
-class Session:
+class DuckSession(Session):
     """A connection of one's own, on which a version's files are attached as `databases`."""
 
     connection: duckdb.DuckDBPyConnection
     databases: tuple[str, ...]
     memory_bytes: int
     counted_units_for: object = None
+
+    is_frozen = True
+
+    def rows(self) -> exp.Expr:
+        tables = [exp.table_(ROWS_TABLE, db=name, quoted=True) for name in self.databases]
+        if len(tables) == 1:
+            return tables[0]
+        parts: list[exp.Query] = [exp.select(exp.Star()).from_(table) for table in tables]
+        while len(parts) > 1:  # pairwise, to keep the tree shallow
+            pairs = zip(parts[::2], parts[1::2], strict=False)
+            unions = [exp.union(a.subquery(), b.subquery(), distinct=False) for a, b in pairs]
+            parts = [*unions, *parts[2 * len(unions) :]]
+        return parts[0].subquery("stored")
+
+    def provide(self, name: str, table: pa.Table) -> exp.Table:
+        # A stored table has statistics, with which DuckDB joins by direct lookup.
+        self.connection.register("given", table)
+        self.store(name, [Statement(exp.select(exp.Star()).from_(exp.table_("given")))])
+        return exp.table_(name)
+
+    def run(self, statement: Statement) -> pa.Table:
+        return self._relation(statement).to_arrow_table(_BATCH_ROWS)
+
+    def batches(self, statement: Statement) -> Iterable[pa.RecordBatch]:
+        yield from self._relation(statement).to_arrow_reader(_BATCH_ROWS)
+
+    def one_row(self, statement: Statement) -> tuple[int, ...]:
+        """Needs neither Arrow nor the second bind of a relation."""
+        [row] = self.connection.execute(_sql(statement), statement.parameters).fetchall()
+        return row
+
+    def store(self, table: str, statements: Iterable[Statement]) -> None:
+        verb = f"CREATE OR REPLACE TEMPORARY TABLE {table} AS"
+        for statement in statements:
+            self.connection.execute(f"{verb} {_sql(statement)}", statement.parameters)
+            verb = f"INSERT INTO {table}"
+
+    def _relation(self, statement: Statement) -> duckdb.DuckDBPyRelation:
+        return self.connection.sql(_sql(statement), params=statement.parameters)
+
+
+def _sql(statement: Statement) -> str:
+    return statement.select.sql("duckdb", unsupported_level=ErrorLevel.RAISE, copy=False)
 
 
 @dataclass
@@ -58,7 +104,7 @@ class DuckEngine:
         self._root.close()
 
     @contextmanager
-    def session(self, files: Sequence[Path] = ()) -> Iterator[Session]:
+    def session(self, files: Sequence[Path] = ()) -> Iterator[DuckSession]:
         """Files are named by ids that are never reused, and never change."""
         with self._lock:
             attachments = [self._attach(file) for file in files]
@@ -67,7 +113,7 @@ class DuckEngine:
             connection = self._root.cursor()
             self._deadlines[connection] = time.monotonic() + self._seconds
         try:
-            yield Session(connection, tuple(file.stem for file in files), self._memory)
+            yield DuckSession(connection, tuple(file.stem for file in files), self._memory)
         finally:
             with self._lock:
                 del self._deadlines[connection]

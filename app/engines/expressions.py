@@ -22,6 +22,8 @@ from app.policy.values import Value
 
 Sql = exp.Expr
 
+ROUNDS = "rounds"
+
 _DATA_TYPES = {kind: exp.DataType.build(name).this for kind, name in STORAGE_TYPES.items()}
 _BINARY: dict[Operation, type[exp.Expression]] = {
     Operation.EQUAL: exp.EQ,
@@ -50,6 +52,13 @@ _UNARY: dict[Operation, type[exp.Expression]] = {
 
 def cast(sql: Sql, kind: ColumnType) -> Sql:
     return exp.Cast(this=sql, to=exp.DataType(this=_DATA_TYPES[kind]))
+
+
+def nearest_integer(number: Sql) -> Sql:
+    """Halves go to the even side. The mark is for engines whose casts do not round."""
+    rounded = cast(number, ColumnType.INTEGER)
+    rounded.meta[ROUNDS] = True
+    return rounded
 
 
 def binary(kind: type[exp.Expression], left: Sql, right: Sql) -> Sql:

@@ -6,10 +6,10 @@ from sqlglot import exp
 
 from app.engines import track_sql
 from app.engines.censoring import outside
-from app.engines.duck import Session
 from app.engines.expressions import Sql, case, integer
 from app.engines.points import Binning
 from app.engines.scan import Scan
+from app.engines.session import Session
 from app.plan.terms import Rows
 from app.policy.policy import Policy
 

@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
+from app.arrays import Floats, Integers
 from app.engines import track_sql
 from app.engines.censoring import outside, wrapped
-from app.engines.duck import Session
 from app.engines.expressions import Sql, integer
 from app.engines.scan import Scan
+from app.engines.session import Session
 from app.engines.statements import StatementBuilder
 from app.plan.expressions import Expression
 from app.plan.terms import GRID, Rows
@@ -24,7 +25,6 @@ from app.policy.columns import Column
 from app.policy.policy import Policy
 from app.spatial.areas import Area
 from app.spatial.frames import Frames
-from app.spatial.rasters import Floats, Integers
 from app.spatial.tilings import Grid, Tiling
 
 Measure = Literal["presence", "people", "time"]
@@ -56,18 +56,22 @@ class PointScan:
         self._unit = policy.unit
         self._binning = binning
         self._load = "load" if binning.measure == "time" else "1"
-        self._has_places = False
+        self._places: exp.Table | None = None
         # A frame has a slot for each cell, and a last one for points that lie in none.
         self._slots_per_frame = binning.tiling.present.size + 1
 
-    def loads(self) -> Integers:
-        """The total load of each unit that has any, in no order."""
-        builder = self._scan.builder()
-        if self._unit is None:
-            select = exp.select(f"CAST({self._load} AS BIGINT)")
-        else:
-            select = exp.select(f"CAST(SUM({self._load}) AS BIGINT)").group_by("unit")
-        return np.asarray(self._run(builder, _on(select, self._loaded(builder))).column(0))
+    def loads(self) -> tuple[Integers, Integers]:
+        """Total loads that units have, and how many have each. Time is rounded up to whole gaps."""
+        builder, binning = self._scan.builder(), self._binning
+        step = int(binning.max_gap_seconds) * 1000 if binning.measure == "time" else 1
+        total = self._load if self._unit is None else f"SUM({self._load})"
+        rounded = f"CAST(({total} + {step - 1}) // {step} * {step} AS BIGINT) AS total"
+        totals = _on(exp.select(rounded, dialect="duckdb"), self._loaded(builder))
+        if self._unit is not None:
+            totals = totals.group_by("unit", copy=False)
+        select = _on(exp.select("total", "COUNT(*)").group_by("total"), totals)
+        loads, units = self._run(builder, select).columns
+        return loads.to_numpy(), units.to_numpy()
 
     def masses(self, cap: int) -> Integers:
         """Frames by rows by columns. A unit whose total load reaches `cap` adds up to GRID."""
@@ -76,18 +80,27 @@ class PointScan:
         def mass(total_load: str) -> str:
             return f"CAST({GRID} AS BIGINT) * {self._load} // GREATEST({total_load}, {int(cap)})"
 
+        points = self._loaded(builder)
         if self._unit is None:
             each, of_unit = mass(self._load), None
+        elif not self._session.is_frozen:
+            each, of_unit = mass("total"), None
+            points = _on(
+                exp.select("*", f"SUM({self._load}) OVER (PARTITION BY unit) AS total"), points
+            )
         elif self._binning.measure == "time":
             each, of_unit = mass("total"), "CAST(SUM(load) AS BIGINT) AS total"
         else:  # a unit's points all weigh the same, so one division serves them
             each, of_unit = "mass", f"{mass('COUNT(*)')} AS mass"
-        select = exp.select("slot", f"CAST(SUM({each}) AS BIGINT)", dialect="duckdb")
-        select = select.from_("points").group_by("slot")
+        select = exp.select("slot", f"CAST(SUM({each}) AS BIGINT)", dialect="duckdb").group_by(
+            "slot"
+        )
         if of_unit:
             units = exp.select("unit", of_unit, dialect="duckdb").from_("points").group_by("unit")
-            select = select.join(units.subquery("units"), using=["unit"])
-        select = select.with_("points", as_=self._loaded(builder), materialized=True, copy=False)
+            select = select.from_("points").join(units.subquery("units"), using=["unit"])
+            select = select.with_("points", as_=points, materialized=True, copy=False)
+        else:
+            select = _on(select, points)
         slots, sums = (column.to_numpy() for column in self._run(builder, select).columns)
 
         masses = np.zeros((len(self._binning.frames), self._slots_per_frame), np.int64)
@@ -131,7 +144,6 @@ class PointScan:
                 _LATITUDE, _LONGITUDE, tiling.box, tiling.columns, tiling.rows
             )
         else:
-            self._locate_places()
             cell = exp.column("cell")
         if binning.time is not None:
             frame = track_sql.frame_index(_MOMENT, binning.frames, binning.time.type)
@@ -139,7 +151,9 @@ class PointScan:
         load = ["load"] if binning.measure == "time" else []
         select = self._counted(builder, exp.select("unit", cell.as_("slot"), *load, copy=False))
         if not isinstance(tiling, Grid):
-            select = select.join(_PLACES_TABLE, using=["latitude", "longitude"], copy=False)
+            select = select.join(
+                self._located_places(), using=["latitude", "longitude"], copy=False
+            )
         is_distinct = binning.measure == "people" and self._unit is not None
         return select.distinct(copy=False) if is_distinct else select
 
@@ -186,10 +200,10 @@ class PointScan:
         select = exp.select("*", f"{load} AS load", dialect="duckdb")
         return _on(select, track).where("moment IS NOT NULL", copy=False)
 
-    def _locate_places(self) -> None:
+    def _located_places(self) -> exp.Table:
         """The engine has no H3, so each distinct position is looked up here and joined back."""
-        if self._has_places:
-            return
+        if self._places is not None:
+            return self._places.copy()
         builder, tiling = self._scan.builder(), self._binning.tiling
         meridian = wrapped(_LONGITUDE, tiling.box.seam).as_("meridian")
         select = exp.select("latitude", "longitude", meridian).distinct()
@@ -197,8 +211,8 @@ class PointScan:
         batches = places.select(["meridian", "latitude"]).to_batches(2**18)
         found = [tiling.locate(*map(np.asarray, batch.columns)) for batch in batches]
         cells = np.concatenate([np.zeros(0, np.int64), *found]) % self._slots_per_frame
-        self._session.connection.register(_PLACES_TABLE, places.append_column("cell", [cells]))
-        self._has_places = True
+        self._places = self._session.provide(_PLACES_TABLE, places.append_column("cell", [cells]))
+        return self._places.copy()
 
     def _run(self, builder: StatementBuilder, select: exp.Select) -> pa.Table:
         return self._scan.run(builder.finish(select))

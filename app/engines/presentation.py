@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from sqlglot import ErrorLevel, exp
+from sqlglot import exp
 
 from app.engines.connection import storage_name
-from app.engines.duck import Session
 from app.engines.expressions import ExpressionCompiler
+from app.engines.session import Session, Statement
 from app.plan.query import Presentation
 from app.policy.columns import Column
 
@@ -25,7 +25,6 @@ def present(
         return rows, plain
 
     stored = {storage_name(position): values for position, values in enumerate(results.values())}
-    session.connection.register("results", pa.table(stored | {"position": rows}))
     compiler = ExpressionCompiler(list(results))
     order = [
         exp.Ordered(
@@ -36,10 +35,12 @@ def present(
         for item in presentation.order
     ]
     position = exp.column("position", quoted=True)
-    select = exp.select(position, *map(compiler.compile, outputs)).from_("results")
+    select = exp.select(position, *map(compiler.compile, outputs))
     if presentation.having is not None:
         select = select.where(compiler.compile(presentation.having))
-    sql = select.order_by(*order, position).sql("duckdb", unsupported_level=ErrorLevel.RAISE)
-    table = session.connection.sql(sql, params=compiler.parameters).to_arrow_table()
+    with session.embedded() as embedded:
+        given = embedded.provide("results", pa.table(stored | {"position": rows}))
+        select = select.from_(given).order_by(*order, position)
+        table = embedded.run(Statement(select, compiler.parameters))
     shown, *values = table.slice(presentation.offset, presentation.limit).columns
     return shown.to_numpy(), values

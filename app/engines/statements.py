@@ -1,13 +1,20 @@
 """Compiles a scan's requests to SELECT statements."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
-from sqlglot import ErrorLevel, exp
+from sqlglot import exp
 
-from app.engines.censoring import outside
-from app.engines.connection import ROWS_TABLE
-from app.engines.expressions import ExpressionCompiler, Sql, binary, case, cast, integer
+from app.engines.censoring import double, outside
+from app.engines.expressions import (
+    ExpressionCompiler,
+    Sql,
+    binary,
+    case,
+    cast,
+    integer,
+    nearest_integer,
+)
+from app.engines.session import Session, Statement
 from app.plan.expressions import Call, Expression, Operation
 from app.plan.terms import (
     GRID,
@@ -27,31 +34,13 @@ from app.plan.terms import (
 )
 from app.policy.columns import ColumnType, find_column
 from app.policy.policy import Policy
-from app.policy.values import Value
 
 DISTINCT_TABLE = "distinct_rows"
 UNITS_TABLE = "units"
 WINDOWS_TABLE = "windows"
 
-
-@dataclass(frozen=True)
-class Statement:
-    sql: str
-    parameters: dict[str, Value]
-    needs_units: bool = False
-
-
-def stored_rows(databases: Sequence[str]) -> Sql:
-    """All rows of a version, from the databases as which its files are attached."""
-    tables = [exp.table_(ROWS_TABLE, db=name, quoted=True) for name in databases]
-    if len(tables) == 1:
-        return tables[0]
-    parts: list[exp.Query] = [exp.select(exp.Star()).from_(table) for table in tables]
-    while len(parts) > 1:  # pairwise, to keep the tree shallow
-        pairs = zip(parts[::2], parts[1::2], strict=False)
-        unions = [exp.union(a.subquery(), b.subquery(), distinct=False) for a, b in pairs]
-        parts = [*unions, *parts[2 * len(unions) :]]
-    return parts[0].subquery("stored")
+# Engines' logarithms differ in the last place, which must not move a power of two.
+_LOG_SLACK = 1e-9
 
 
 class StatementBuilder:
@@ -60,9 +49,9 @@ class StatementBuilder:
     An inner SELECT reads the view and computes each value once. The outer one weighs and sums.
     """
 
-    def __init__(self, databases: Sequence[str], policy: Policy, rows: Rows) -> None:
+    def __init__(self, session: Session, policy: Policy, rows: Rows) -> None:
         self.expressions = ExpressionCompiler(policy.columns)
-        self._databases = databases
+        self._session = session
         self._policy = policy
         self._rows = rows
         self._inner: dict[Key | OnGrid, exp.Column] = {}
@@ -81,29 +70,37 @@ class StatementBuilder:
             latitude = compile_(find_column(policy.columns, censor.latitude))
             longitude = compile_(find_column(policy.columns, censor.longitude))
             conditions.append(outside(latitude, longitude, [censor.area]))
-        rows = exp.select(*projections, copy=False).from_(stored_rows(self._databases), copy=False)
+        rows = exp.select(*projections, copy=False).from_(self._session.rows(), copy=False)
         return rows.where(*conditions, copy=False)
 
     def finish(self, select: exp.Query) -> Statement:
-        sql = select.sql("duckdb", unsupported_level=ErrorLevel.RAISE, copy=False)
-        return Statement(sql, self.expressions.parameters, needs_units=bool(self._caps))
+        return Statement(select, self.expressions.parameters, needs_units=bool(self._caps))
 
     def distinct_rows(self, part: int, parts: int) -> Statement:
         """One part of DISTINCT_TABLE, which the other statements of a distinct scan read."""
-        select = exp.select(exp.Star()).distinct().from_(self._matching().subquery("matching"))
-        return self.finish(_part_of_units(select, part, parts))
+        return self.finish(_part_of_units(self._distinct(), part, parts))
 
     def units(self, part: int, parts: int) -> Statement:
         """One part of UNITS_TABLE: each unit, and its number of matching rows."""
         select = self._from_rows(exp.select("unit", exp.Count(this=exp.Star()).as_("size")))
         return self.finish(_part_of_units(select, part, parts).group_by("unit", copy=False))
 
+    def unit_sizes(self) -> Statement:
+        """Each number of matching rows that a unit has, and how many units have it."""
+        units: Sql = exp.table_(UNITS_TABLE)
+        if not self._session.is_frozen:
+            units = self.units(0, 1).select.subquery(UNITS_TABLE, copy=False)
+        select = exp.select("size", exp.Count(this=exp.Star())).from_(units, copy=False)
+        return Statement(select.group_by("size"), self.expressions.parameters, needs_units=True)
+
     def sums(self, keys: Sequence[Key], sums: Sequence[Sum]) -> Statement:
         """The keys, then the sums, for each combination of keys that occurs."""
         groups = [self._value(key) for key in keys]
         return self.finish(self._grouped(groups, [self._sum(item) for item in sums]))
 
-    def cell_sums(self, keys: Mapping[Expression, bool], cell: Cell, mass: Sum) -> Statement:
+    def cell_sums(
+        self, keys: Mapping[Expression, bool], windows: Sql, cell: Cell, mass: Sum
+    ) -> Statement:
         """Each cell that occurs, and its mass. `keys` says which may be missing in a group."""
         position = self._value(cell.position)
         index = binary(
@@ -119,7 +116,7 @@ class StatementBuilder:
         ]
         select = self._grouped([index], [self._sum(mass)])
         on = exp.and_(*same_group) if same_group else exp.true()
-        return self.finish(select.join(WINDOWS_TABLE, on=on, copy=False))
+        return self.finish(select.join(windows, on=on, copy=False))
 
     def votes(self, keys: Sequence[Expression], fewest: int) -> Statement:
         """The keys, and how many units count towards them. Each unit counts towards one."""
@@ -157,16 +154,32 @@ class StatementBuilder:
         whose = integer(0) if unit is None else self.expressions.compile(unit)
         return self.view(whose.as_("unit"), *self._projections)
 
+    def _distinct(self) -> exp.Select:
+        matching = self._matching().subquery("matching", copy=False)
+        return exp.select(exp.Star()).distinct().from_(matching, copy=False)
+
     def _from_rows(self, select: exp.Select) -> exp.Select:
+        is_frozen = self._session.is_frozen
         if self._rows.distinct is None:
-            select = select.from_(self._matching().subquery("matching", copy=False), copy=False)
-        else:
+            rows: Sql = self._matching().subquery("matching", copy=False)
+        elif is_frozen:
             self.expressions.parameters.clear()  # the keys' constants went into that table
-            select = select.from_(DISTINCT_TABLE, copy=False)
+            rows = exp.table_(DISTINCT_TABLE)
+        else:
+            rows = self._distinct().subquery(DISTINCT_TABLE, copy=False)
         if not self._caps:
-            return select
-        weights = exp.select("unit", *map(_unit_weight, sorted(self._caps))).from_(UNITS_TABLE)
-        return select.join(weights.subquery("weights"), using=["unit"], copy=False)
+            return select.from_(rows, copy=False)
+        weights = list(map(_unit_weight, sorted(self._caps)))
+        if is_frozen:
+            units = exp.select("unit", *weights).from_(UNITS_TABLE).subquery("weights")
+            return select.from_(rows, copy=False).join(units, using=["unit"], copy=False)
+        sized = exp.select(exp.Star(), "COUNT(*) OVER (PARTITION BY unit) AS size").from_(
+            rows, copy=False
+        )
+        weighed = exp.select(exp.Star(), *weights).from_(
+            sized.subquery("sized", copy=False), copy=False
+        )
+        return select.from_(weighed.subquery("weighed", copy=False), copy=False)
 
     def _sum(self, item: Sum) -> Sql:
         where = item.where
@@ -212,13 +225,13 @@ class StatementBuilder:
             offset = compiler.clamp(compiler.number(value.value), value.low, value.high)
             if value.origin:
                 offset = binary(exp.Sub, offset, compiler.bind(value.origin))
-            return cast(binary(exp.Mul, offset, compiler.bind(value.scale)), ColumnType.INTEGER)
+            return nearest_integer(binary(exp.Mul, offset, compiler.bind(value.scale)))
         if isinstance(value, Octave):
             number = compiler.number(value.value)
             size = compiler.clamp(exp.Abs(this=number), 2.0**LOWEST_OCTAVE, 2.0**HIGHEST_OCTAVE)
-            octave = exp.Ceil(this=exp.Log(this=integer(2), expression=size))
+            octave = exp.Ceil(this=exp.Log(this=integer(2), expression=size) - double(_LOG_SLACK))
             steps = binary(exp.Sub, cast(octave, ColumnType.INTEGER), integer(LOWEST_OCTAVE))
-            return binary(exp.Mul, steps, exp.Sign(this=number.copy()))
+            return binary(exp.Mul, steps, cast(exp.Sign(this=number.copy()), ColumnType.INTEGER))
         return compiler.compile(value)
 
 

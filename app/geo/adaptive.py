@@ -11,11 +11,11 @@ from fractions import Fraction
 
 import numpy as np
 
+from app.arrays import Flags, Floats, Integers
 from app.geo.denoising import Belief, Reading, anchored, denoise, reconciled
 from app.geo.quadtree import Partition, refined, top_level
 from app.plan.terms import GRID
 from app.privacy.meter import ALL, Meter
-from app.spatial.rasters import Flags, Floats, Integers
 
 _TOTAL_SHARE = Fraction(1, 50)
 _COARSE_SHARE = Fraction(2, 25)

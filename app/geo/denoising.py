@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from app.arrays import Floats
 from app.geo.quadtree import Partition
 from app.geo.shrinkage import shrink
 from app.privacy.noise import Mechanism
-from app.spatial.rasters import Floats, ratio
+from app.spatial.rasters import ratio
 
 _REACHES_IN_LEAVES = (0.7, 2.2)
 _REACHES_IN_FRAMES = (0.7, 2.5)

@@ -18,7 +18,9 @@ from app.geo.tracks.schemas import (
 )
 from app.jobs.kinds import JobKind
 
-HEATMAP = JobKind("heatmap", HeatmapRequest, HeatmapResult, "app.geo.handler:run", paid=True)
+HEATMAP = JobKind(
+    "heatmap", HeatmapRequest, HeatmapResult, "app.geo.handler:run", paid=True, runs_on_spark=True
+)
 CHECK = JobKind("heatmap_check", CheckJob, CheckResult, "app.geo.checks.points:run")
 QUALITY = JobKind("heatmap_quality", QualityJob, QualityResult, "app.geo.checks.quality:run")
 COMPARISON = JobKind(

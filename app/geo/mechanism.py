@@ -6,11 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
+from app.arrays import Floats, Integers
 from app.geo.adaptive import measure_adaptively
 from app.geo.plans import Recipe
 from app.plan.terms import GRID
 from app.privacy.meter import ALL, Meter
-from app.spatial.rasters import Floats, Integers
 
 _CAP_SHARE = Fraction(1, 10)
 _NEGLIGIBLE = 0.002
@@ -19,7 +19,7 @@ _NEGLIGIBLE = 0.002
 class Masses(Protocol):
     """The exact side, as `app.engines.points.PointScan` gives it."""
 
-    def loads(self) -> Integers: ...
+    def loads(self) -> tuple[Integers, Integers]: ...
 
     def masses(self, cap: int) -> Integers: ...
 
@@ -36,7 +36,7 @@ class NoisyMaps:
 
 
 def release_maps(source: Masses, recipe: Recipe, meter: Meter) -> NoisyMaps:
-    cap = _private_cap(source.loads(), recipe, meter) if len(recipe.caps) > 1 else recipe.caps[0]
+    cap = _private_cap(*source.loads(), recipe, meter) if len(recipe.caps) > 1 else recipe.caps[0]
     exact, scale = source.masses(cap), cap / recipe.load_per_value
     cell_deviation = None
     if recipe.method == "plain":
@@ -54,14 +54,15 @@ def release_maps(source: Masses, recipe: Recipe, meter: Meter) -> NoisyMaps:
     )
 
 
-def _private_cap(loads: Integers, recipe: Recipe, meter: Meter) -> int:
+def _private_cap(loads: Integers, units: Integers, recipe: Recipe, meter: Meter) -> int:
     """From a noisy histogram of the units' loads, in which each unit counts once.
 
     A higher cap adds noise to every cell and restores some load to every unit above it, so the
     more cells there are, the more units it pays to cap.
     """
-    bins = np.searchsorted(recipe.caps[:-1], loads)
-    noisy = meter.noise(np.bincount(bins, minlength=len(recipe.caps)), 1, _CAP_SHARE)
+    exact = np.zeros(len(recipe.caps), dtype=np.int64)
+    np.add.at(exact, np.searchsorted(recipe.caps[:-1], loads), units)
+    noisy = meter.noise(exact, 1, _CAP_SHARE)
     # One bin of mere noise far up would set a cap that drowns the map.
     counts = np.where(noisy.values > 2.5 * noisy.deviation, noisy.values, 0)
     if not counts.any():

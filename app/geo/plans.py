@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
+from app.arrays import Flags
 from app.engines.points import Binning
 from app.errors import InvalidRequest
 from app.geo.schemas import HeatmapRequest, Method, Timeline
@@ -14,7 +15,6 @@ from app.spatial import hexagons
 from app.spatial.areas import Area
 from app.spatial.boxes import Box
 from app.spatial.frames import HOUR, Cycle, Frames
-from app.spatial.rasters import Flags
 from app.spatial.tilings import Grid, Tiling
 
 MAX_VALUES = 2**21

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from app.spatial.rasters import Flags, Floats, Integers, enlarged, pooled, ratio
+from app.arrays import Flags, Floats, Integers
+from app.spatial.rasters import enlarged, pooled, ratio
 
 
 @dataclass(frozen=True)

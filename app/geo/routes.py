@@ -28,7 +28,9 @@ def release_heatmap(
     from app.geo.plans import plan_map
 
     def ask(policy: Policy) -> Question[str]:
-        return Question(plan=body.question_json(), summary=plan_map(body, policy).summary)
+        summary = plan_map(body, policy).summary
+        instead = None if body.grid else "Use a grid: H3 would take positions off the cluster."
+        return Question(body.question_json(), summary, instead_on_spark=instead)
 
     return submit_paid(jobs, HEATMAP, name, body, idempotency_key, ask)
 

@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 from scipy import optimize
 from threadpoolctl import ThreadpoolController
 
+from app.arrays import Floats, Singles
 from app.privacy.noise import Mechanism
-from app.spatial.rasters import Floats
-
-Singles = NDArray[np.float32]
 
 # All masses here are in standard deviations of the noise. A value past `_CLEAR` needs no help.
 _CLEAR = 9.0

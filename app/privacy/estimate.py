@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from app.arrays import Floats
 from app.privacy.meter import FEWEST_UNITS, Noisy
 from app.privacy.noise import margin
 
 ALPHA = 0.05
 
-Floats = NDArray[np.float64]
 Interval = tuple[Floats, Floats]
 
 

@@ -11,12 +11,11 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
+from app.arrays import Floats, Integers
 from app.plan.terms import HIGHEST_OCTAVE, LOWEST_OCTAVE
 from app.policy.rules import MAX_CAP
 from app.privacy.meter import Meter
-from app.privacy.noise import Integers, margin
-
-Floats = NDArray[np.float64]
+from app.privacy.noise import margin
 
 OCTAVES = np.arange(LOWEST_OCTAVE - HIGHEST_OCTAVE, HIGHEST_OCTAVE - LOWEST_OCTAVE + 1)
 _MAGNITUDES = np.concatenate([[0], 2.0 ** np.arange(LOWEST_OCTAVE + 1, HIGHEST_OCTAVE + 1)])

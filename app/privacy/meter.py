@@ -5,8 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from app.arrays import Integers
 from app.privacy.accounting import Cost
-from app.privacy.noise import Gaussian, Integers, Laplace, Mechanism, Noise, add_noise, noisy_max
+from app.privacy.noise import Gaussian, Laplace, Mechanism, Noise, add_noise, noisy_max
 
 ALL = Fraction(1)
 

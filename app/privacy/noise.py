@@ -9,16 +9,16 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from opendp.domains import atom_domain, vector_domain
 from opendp.measurements import make_gaussian, make_laplace, make_noisy_max
 from opendp.measures import max_divergence, zero_concentrated_divergence
 from opendp.metrics import l1_distance, l2_distance, linf_distance
 from opendp.mod import enable_features
 
+from app.arrays import Integers
+
 enable_features("contrib")
 
-Integers = NDArray[np.int64]
 
 _LARGEST_SUMMED_SIGMA = 2_000
 

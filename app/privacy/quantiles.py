@@ -10,9 +10,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from app.privacy.estimate import Estimate, Floats, Interval
+from app.arrays import Floats, Integers
+from app.privacy.estimate import Estimate, Interval
 from app.privacy.meter import Noisy
-from app.privacy.noise import Integers, Noise
+from app.privacy.noise import Noise
 
 _FIRST_BINS, _BINS = 12, 8
 _SCOUTING_SHARES = (Fraction(1, 8), Fraction(1, 6), Fraction(1, 8), Fraction(1, 8))

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.arrays import Floats, Integers
 from app.plan.operations import all_of, is_not_null
 from app.plan.query import Aggregate, Function
 from app.plan.terms import GRID, Difference, OnGrid, Sum, portion
 from app.policy.columns import ColumnType
-from app.privacy.estimate import Estimate, Floats, fraction, variance, weighted_sum
+from app.privacy.estimate import Estimate, fraction, variance, weighted_sum
 from app.privacy.meter import Noisy
-from app.privacy.noise import Integers
 from app.queries.statistics import Kind, Statistic
 from app.queries.weighing import Weighing
 

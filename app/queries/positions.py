@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.arrays import Floats
 from app.plan.expressions import Expression
 from app.plan.terms import GRID, OnGrid
 from app.policy.columns import ColumnType
-from app.privacy.estimate import Estimate, Floats
+from app.privacy.estimate import Estimate
 from app.privacy.quantiles import Histogram, find_quantiles
 
 

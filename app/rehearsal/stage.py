@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from app.db.schema import new_id
 from app.engines.connection import storage_name
-from app.engines.duck import Session, engine_for
+from app.engines.duck import DuckSession, engine_for
 from app.files.stored import TABLE, building, workspace
 from app.policy.policy import Policy
 from app.rehearsal.rows import made_up_column
@@ -15,7 +15,7 @@ from app.settings import Settings
 
 
 @contextmanager
-def made_up_session(settings: Settings, policy: Policy, rows: int) -> Iterator[Session]:
+def made_up_session(settings: Settings, policy: Policy, rows: int) -> Iterator[DuckSession]:
     """None of the dataset's files is attached to it."""
     columns = {
         storage_name(position): made_up_column(policy, column, rows)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import structlog
 from sqlalchemy import bindparam, select, update
 
-from app.datasets.storage import open_version
+from app.datasets.storage import open_rows
 from app.db.database import Database
 from app.db.schema import now
 from app.errors import ReleaseFailed, Unavailable
@@ -46,7 +46,7 @@ def release_now(
     measure: Callable[[PlanT, Release], str],
 ) -> Answered:
     """The answer is stored before it is returned, so nobody gets one that could be lost."""
-    while isinstance(outcome := purchase(database, order, ask), Found):
+    while isinstance(outcome := purchase(database, settings, order, ask), Found):
         if (answer := _stored_answer(database, outcome.release_id)) is not None:
             return Answered(answer, replayed=not outcome.is_retry)
         if outcome.is_retry:
@@ -72,7 +72,7 @@ def _measured(
     target, meter = bought.target, Meter(order.body.mechanism, bought.cost)
     charged = Charged.of(bought.cost, target.account.accounting)
     try:
-        with open_version(settings, target.version) as session:
+        with open_rows(settings, target.version) as session:
             number = target.version.number
             release = Release(bought.release_id, number, target.policy, meter, charged, session)
             return measure(bought.plan, release)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, update
 
 from app.datasets.catalog import version_by_id
 from app.datasets.policies import load_policy
-from app.datasets.storage import open_version
+from app.datasets.storage import open_rows
 from app.jobs.answers import Jobs
 from app.jobs.kinds import JobContext, JobKind
 from app.jobs.queue import enqueue
@@ -45,7 +45,7 @@ def submit_paid(
         )
 
     order = Order(jobs.caller, kind.name, dataset, body, idempotency_key)
-    outcome = purchase(jobs.database, order, ask, queue_job)
+    outcome = purchase(jobs.database, jobs.settings, order, ask, queue_job)
     replayed = isinstance(outcome, Found) and not outcome.is_retry
     return jobs.answer(str(outcome.job_id), replayed=replayed)
 
@@ -64,6 +64,6 @@ def paid_release(job: JobContext) -> Iterator[Release]:
         policy = load_policy(connection, row.policy_id)
     cost = cost_in(row)
     charged = Charged.of(cost, Accounting(row.accounting))
-    with open_version(job.settings, version) as session:
+    with open_rows(job.settings, version) as session:
         meter = Meter(Mechanism(row.mechanism), cost)
         yield Release(row.id, version.number, policy, meter, charged, session)

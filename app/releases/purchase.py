@@ -22,7 +22,8 @@ from app.policy.policy import Policy
 from app.privacy.accounting import Cost
 from app.releases.schemas import PaidRequest
 from app.releases.tables import State, releases
-from app.releases.target import Target, find_target
+from app.releases.target import Target, find_target, obstacle_to
+from app.settings import Settings
 
 LEASE = timedelta(seconds=10)
 _LONGEST_SUMMARY = 2_000
@@ -48,6 +49,8 @@ class Question(Generic[PlanT]):
     summary: str
     """For the ledger."""
     selects_keys: bool = False
+    instead_on_spark: str | None = None
+    """If it cannot run on Spark, what to do instead."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,7 @@ _BY_FINGERPRINT = (
 
 def purchase(
     database: Database,
+    settings: Settings,
     order: Order,
     ask: Callable[[Policy], Question[PlanT]],
     queue_job: Callable[[Connection, Target], str] | None = None,
@@ -115,6 +119,8 @@ def purchase(
         if found := first_try(connection):  # even if today's policy would refuse it
             return found
     question, offer = ask(target.policy), body.offer()
+    if question.instead_on_spark:
+        target.version.require_uploaded(question.instead_on_spark)
     cost = target.account.accountant.price(offer, selects_keys=question.selects_keys)
     pinned = {
         "client_id": caller.id,
@@ -122,6 +128,7 @@ def purchase(
         "policy_id": target.policy_id,
     }
     fingerprint = _digest(order.kind, repr(question.plan), repr(offer), pinned)
+    obstacle = obstacle_to(target, settings)
 
     with database.write() as connection:
         if found := first_try(connection):
@@ -130,6 +137,8 @@ def purchase(
             same = connection.execute(_BY_FINGERPRINT, {"fingerprint": fingerprint, "now": now()})
             if found := _found(same.first(), is_retry=False):
                 return found
+        if obstacle:  # only now, since a stored answer needs no cluster
+            raise obstacle
         if connection.scalar(_POLICY_ID, {"id": target.dataset.id}) != target.policy_id:
             raise Conflict("The policy has just changed. Nothing was charged; ask again.")
         release_id, summary = new_id(), _storable(question.summary)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from app.engines.duck import Session
 from app.engines.scan import Scan
+from app.engines.session import Session
 from app.ledger.schemas import Charged, ChargedRho
 from app.plan.terms import Rows
 from app.policy.policy import Policy

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 
+import structlog
 from sqlalchemy import Connection
 
 from app.clients.access import Caller, Role
 from app.datasets.catalog import Dataset, Version, find_version, known_dataset
 from app.datasets.policies import load_policy, required_policy_id
-from app.errors import Conflict, Forbidden
+from app.errors import ClusterFailed, Conflict, Forbidden, VeilstatError
 from app.ledger.accounts import Account
 from app.policy.policy import Policy
+from app.settings import Settings
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -33,3 +37,28 @@ def find_target(connection: Connection, caller: Caller, name: str, version: int 
     if account is None or chosen.columns != policy.columns:
         raise Conflict("That version has other columns than the policy. Use a later one.")
     return Target(dataset, chosen, policy_id, policy, account)
+
+
+def obstacle_to(target: Target, settings: Settings) -> VeilstatError | None:
+    """Why a registered table cannot be measured now, so that nobody pays for a sure failure."""
+    version, latest = target.version, target.dataset.latest
+    if version.location is None:
+        return None
+    if version != latest:
+        return Conflict(
+            f"A registered table keeps no earlier rows, so version {version.number} has only its "
+            f"stored answers. Ask for version {latest.number}.",
+            field="version",
+        )
+    try:
+        version.location.check(settings)
+        from app.engines.spark.tables import check_table
+
+        check_table(settings, version.location, version.columns)
+    except VeilstatError as error:
+        log.warning("table_unreadable", dataset=target.dataset.name, cause=error.code)
+        return ClusterFailed(
+            "Spark cannot read this table just now. Nothing was charged. Try again, or ask the "
+            "admin to refresh the dataset, which shows the cause."
+        )
+    return None

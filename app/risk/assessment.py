@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from app.arrays import Floats, Integers
 from app.errors import InvalidRequest
 from app.risk.classes import EquivalenceClasses, equivalence_classes
-from app.risk.coding import Coded, Floats, Integers, combine, greatest_by
-from app.risk.diversity import value_counts
+from app.risk.coding import Coded, combine, greatest_by
+from app.risk.diversity import ValueCounts, value_counts
 from app.risk.individual import household_risk, individual_risk
 from app.risk.microdata import Microdata, Variable
 from app.risk.population.chances import Chances
@@ -31,6 +33,16 @@ class Disclosure:
     entropy_l: Floats
     recursive_c: Floats
     t: Floats
+
+    @classmethod
+    def of(cls, counts: ValueCounts, recursive_l: int, *, ordered: bool) -> Self:
+        return cls(
+            ordered=ordered,
+            distinct_l=counts.distinct_l(),
+            entropy_l=counts.entropy_l(),
+            recursive_c=counts.recursive_c(recursive_l),
+            t=counts.t(ordered=ordered),
+        )
 
 
 @dataclass(frozen=True)
@@ -162,14 +174,7 @@ def _household_risk(classes: EquivalenceClasses, risk: Floats, households: Coded
 
 
 def _disclosure(classes: EquivalenceClasses, column: Variable, recursive_l: int) -> Disclosure:
-    counts = value_counts(classes, column.coded)
-    return Disclosure(
-        ordered=column.ordered,
-        distinct_l=counts.distinct_l(),
-        entropy_l=counts.entropy_l(),
-        recursive_c=counts.recursive_c(recursive_l),
-        t=counts.t(ordered=column.ordered),
-    )
+    return Disclosure.of(value_counts(classes, column.coded), recursive_l, ordered=column.ordered)
 
 
 def _worst_subsets(

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from app.risk.coding import Coded, Flags, Floats, Integers, combine, greatest_by, sum_by
+from app.arrays import Flags, Floats, Integers
+from app.risk.coding import Coded, combine, greatest_by, sum_by
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-Integers = NDArray[np.signedinteger[Any]]
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+from app.arrays import Flags, Floats, Integers
 
 # Up to this many possible keys per row, a look-up table is quicker than sorting.
 _TABLE_SLOTS_PER_ROW = 4

@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from app.arrays import Flags, Floats, Integers
 from app.risk.classes import EquivalenceClasses, count_people
-from app.risk.coding import Coded, Flags, Floats, Integers, combine, sum_by
+from app.risk.coding import Coded, combine, sum_by
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,19 @@ from itertools import count
 
 import pyarrow as pa
 
-from app.datasets.catalog import version_by_id
-from app.datasets.storage import open_version
-from app.engines.duck import Session, engine_for
+from app.datasets.catalog import Version, version_by_id
+from app.datasets.storage import open_rows, open_version
+from app.engines.duck import DuckSession, engine_for
 from app.engines.exact import read_columns
 from app.jobs.kinds import JobContext
 from app.policy.columns import find_column
 from app.reports.safe_csv import write_csv
 from app.risk import listings
 from app.risk.assessment import assess
+from app.risk.from_counts import assess_from_counts
 from app.risk.jobs import RiskJob
 from app.risk.microdata import read_microdata
-from app.risk.report import risk_report
+from app.risk.report import classes_report, risk_report
 from app.risk.schemas import RiskResult
 from app.risk.summary import summarise
 
@@ -24,12 +25,25 @@ _READ, _ASSESSED = 0.2, 0.85
 
 
 def run(task: RiskJob, job: JobContext) -> RiskResult:
+    version = None
+    if task.version_id is not None:
+        with job.database.read() as connection:
+            version = version_by_id(connection, task.version_id)
+    if version is None or version.location is None:
+        return _from_rows(task, version, job)
+    with open_rows(job.settings, version) as session:
+        result = assess_from_counts(session, task.columns, task.request, job.progress)
+    classes_report(task.request, result).write(job.file("report.html"))
+    return result
+
+
+def _from_rows(task: RiskJob, version: Version | None, job: JobContext) -> RiskResult:
     names = [column.name for column in task.columns]
     reads = count()
 
     def read(name: str) -> pa.ChunkedArray:
         job.progress(_READ * next(reads) / len(names), "Reading the table")
-        with _open(task, job) as session:
+        with _open(version, job) as session:
             return read_columns(session, task.columns, [find_column(task.columns, name)])[name]
 
     assessment = assess(
@@ -46,8 +60,7 @@ def run(task: RiskJob, job: JobContext) -> RiskResult:
     return result
 
 
-def _open(task: RiskJob, job: JobContext) -> AbstractContextManager[Session]:
-    if task.version_id is None:
+def _open(version: Version | None, job: JobContext) -> AbstractContextManager[DuckSession]:
+    if version is None:
         return engine_for(job.settings).session([job.input_file] if job.input_file else [])
-    with job.database.read() as connection:
-        return open_version(job.settings, version_by_id(connection, task.version_id))
+    return open_version(job.settings, version)

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.arrays import Integers
 from app.risk.classes import count_people
-from app.risk.coding import Coded, Integers, code_column
+from app.risk.coding import Coded, code_column
 
 
 class IdentifierKind(StrEnum):

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from app.risk.coding import Coded, Floats, Integers, sum_by
+from app.arrays import Floats, Integers
+from app.risk.coding import Coded, sum_by
 
 # Below this the closed forms cancel catastrophically, and their series are exact to rounding.
 _SERIES_BELOW = 1e-4

@@ -17,5 +17,5 @@ class RiskJob(BaseModel):
     """On how that file was read."""
 
 
-RISK = JobKind("risk", RiskJob, RiskResult, "app.risk.handler:run")
+RISK = JobKind("risk", RiskJob, RiskResult, "app.risk.handler:run", runs_on_spark=True)
 KINDS = (RISK,)

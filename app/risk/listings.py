@@ -3,8 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from app.arrays import Floats, Integers
 from app.risk.assessment import Assessment
-from app.risk.coding import Floats, Integers, code_values, sort_keys
+from app.risk.coding import code_values, sort_keys
 
 
 def record_scores(assessment: Assessment) -> pa.Table:

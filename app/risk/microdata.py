@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from app.arrays import Floats, Integers
 from app.errors import InvalidRequest
-from app.risk.coding import Coded, Floats, Integers, code_column, code_values, is_ordered
+from app.risk.coding import Coded, code_column, code_values, is_ordered
 from app.risk.identifiers import Identifier, find_identifiers
 from app.risk.request import Cell, RiskRequest
 

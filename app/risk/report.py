@@ -7,7 +7,8 @@ from app.reports.formats import count, number, percent
 from app.reports.page import Block, Bullets, KeyFigure, Note, Report, Section, Table, Tone, Verdict
 from app.reports.plots import Series, bar_chart, xy_chart
 from app.risk.assessment import Assessment
-from app.risk.schemas import ClassSizes, Interval, PopulationUniqueness, RiskResult
+from app.risk.request import RiskRequest
+from app.risk.schemas import ClassSizes, Interval, PopulationUniqueness, RiskResult, Suda
 from app.risk.summary import caveats
 from app.risk.uniques import members
 
@@ -23,14 +24,25 @@ _LOOKS_LIKE = {
 
 
 def risk_report(assessment: Assessment, result: RiskResult) -> Report:
-    request, population = assessment.request, result.population_uniqueness
+    return _report(assessment.request, result, caveats(assessment), _most_exposed(assessment))
+
+
+def classes_report(request: RiskRequest, result: RiskResult) -> Report:
+    """For a table of which only counts were seen."""
+    return _report(request, result, result.notes, [])
+
+
+def _report(
+    request: RiskRequest, result: RiskResult, notes: list[str], exposed: list[Block]
+) -> Report:
+    population = result.population_uniqueness
     sections = {
         "Columns that may name people outright": _identifiers(result),
-        "Who stands out": _classes(assessment, result),
-        "Through which columns": _columns(result),
+        "Who stands out": [*_classes(request, result), *exposed],
+        "Through which columns": _columns(result, result.suda) if result.suda else [],
         "In the whole population": _population(population, request.cluster) if population else [],
         "What a class gives away": _sensitive(result),
-        "How this was measured": _method(assessment, result),
+        "How this was measured": _method(request, result, notes),
     }
     figures = [
         KeyFigure(number(result.k), "is k, the size of the smallest class"),
@@ -41,7 +53,7 @@ def risk_report(assessment: Assessment, result: RiskResult) -> Report:
         figures.append(KeyFigure(percent(population.estimate), "are unique in the population"))
     return Report(
         "Re-identification risk",
-        Verdict(_tone(result), result.verdict, " ".join(_findings(assessment, result))),
+        Verdict(_tone(result), result.verdict, " ".join(_findings(request, result))),
         [Section(title, blocks) for title, blocks in sections.items() if blocks],
         subtitle=f"{count(result.rows, 'row')}. Quasi-identifiers: "
         f"{', '.join(request.quasi_identifiers)}.",
@@ -64,7 +76,7 @@ def _tone(result: RiskResult) -> Tone:
     return "caution" if result.k < _SAFE_K or disclosed or result.direct_identifiers else "good"
 
 
-def _findings(assessment: Assessment, result: RiskResult) -> list[str]:
+def _findings(request: RiskRequest, result: RiskResult) -> list[str]:
     findings = []
     if names := [found.column for found in result.direct_identifiers]:
         findings.append(f"People may be named outright by {', '.join(names)}.")
@@ -74,7 +86,7 @@ def _findings(assessment: Assessment, result: RiskResult) -> list[str]:
             f"{percent(population.estimate)} are unique ({_range(population)}), and a match on "
             f"these columns is right {percent(population.correct_match)} of the time."
         )
-    elif result.sample_uniques and assessment.request.weight is None:
+    elif result.sample_uniques and request.weight is None:
         findings.append(
             "Anybody who knows these facts, and that the person is here, finds the row."
         )
@@ -111,7 +123,7 @@ def _band(band: ClassSizes) -> str:
     )
 
 
-def _classes(assessment: Assessment, result: RiskResult) -> list[Block]:
+def _classes(request: RiskRequest, result: RiskResult) -> list[Block]:
     risks = [("Person", result.expected_reidentifications, result.global_risk, result.max_risk)]
     if home := result.household:
         risks.append(
@@ -119,7 +131,7 @@ def _classes(assessment: Assessment, result: RiskResult) -> list[Block]:
         )
     assumption = (
         "It takes the weights to say how many people outside the table look the same."
-        if assessment.request.weight
+        if request.weight
         else "Without weights, it assumes that the outsider knows who is in the table."
     )
     return [
@@ -132,7 +144,6 @@ def _classes(assessment: Assessment, result: RiskResult) -> list[Block]:
         ),
         f"Risk is the chance that a match on the quasi-identifiers is right. {assumption}",
         Table(["Risk by", "People expected to be affected", "Mean risk", "Greatest risk"], risks),
-        *_most_exposed(assessment),
     ]
 
 
@@ -154,7 +165,7 @@ def _most_exposed(assessment: Assessment) -> list[Block]:
     )
 
 
-def _columns(result: RiskResult) -> list[Block]:
+def _columns(result: RiskResult, suda: Suda) -> list[Block]:
     worst = result.worst_subsets
     if not worst[-1].sample_uniques:
         return ["Nobody is unique on any set of the quasi-identifiers."]
@@ -178,7 +189,7 @@ def _columns(result: RiskResult) -> list[Block]:
             *((one.estimate, one.low, one.high) for one in estimates), strict=True
         )
         lines.append(Series("In the population", sizes, middle, "line+points", band=(low, high)))
-    ranked = sorted(result.suda.contributions.items(), key=lambda item: -item[1])
+    ranked = sorted(suda.contributions.items(), key=lambda item: -item[1])
     return [
         bar_chart(
             "Each column's part in singling people out",
@@ -264,16 +275,20 @@ def _sensitive(result: RiskResult) -> list[Block]:
     ]
 
 
-def _method(assessment: Assessment, result: RiskResult) -> list[Block]:
-    request = assessment.request
+def _method(request: RiskRequest, result: RiskResult, notes: list[str]) -> list[Block]:
     facts = [
         f"People are told apart by {result.privacy_unit}: there are {result.people:,}."
         if result.privacy_unit
         else "Each row is taken to be a different person.",
         *(["An empty cell is one more value."] if request.missing == "category" else []),
-        f"DIS scores assume a sampling fraction of {number(result.suda.sampling_fraction)}.",
-        "records.csv scores every row, msus.csv lists the smallest sets of columns that single "
-        "each one out, and subsets.csv counts the uniques of every set.",
-        "These figures are exact and describe real people. Guard this page as you do the table.",
     ]
-    return [*map(Note, caveats(assessment)), Bullets(facts)]
+    if result.suda:
+        facts += [
+            f"DIS scores assume a sampling fraction of {number(result.suda.sampling_fraction)}.",
+            "records.csv scores every row, msus.csv lists the smallest sets of columns that single "
+            "each one out, and subsets.csv counts the uniques of every set.",
+        ]
+    warning = (
+        "These figures are exact and describe real people. Guard this page as you do the table."
+    )
+    return [*map(Note, notes), Bullets([*facts, warning])]

@@ -77,7 +77,12 @@ class RiskRequest(RequestBody):
             if (name := getattr(self, field)) is not None:
                 yield field, name
 
-    def check(self, columns: Sequence[Column], rows: int) -> None:
+    def fields_that_need_rows(self) -> list[str]:
+        """What was asked for beyond the measures that come from counts of classes."""
+        from_counts = {"quasi_identifiers", "sensitive", "privacy_unit", "recursive_l"}
+        return list(self.model_dump(exclude_defaults=True, exclude=from_counts))
+
+    def check(self, columns: Sequence[Column], rows: int | None) -> None:
         """Refuse what can be seen to be wrong without reading the rows."""
         for field, name in self.named_columns():
             column = find_column(columns, name, field=field)

@@ -31,7 +31,8 @@ def assess_dataset_risk(
 ) -> Response:
     """Find who can be re-identified, for the owner.
 
-    Files: `report.html`, `records.csv`, `msus.csv` and `subsets.csv`.
+    Files: `report.html`, `records.csv`, `msus.csv` and `subsets.csv`. For a table on Spark,
+    k, l and t with `report.html` alone.
     """
     with jobs.database.read() as connection:
         dataset = owned_dataset(connection, jobs.caller, name)
@@ -39,7 +40,11 @@ def assess_dataset_risk(
         unit = load_policy(connection, dataset.policy_id).unit if dataset.policy_id else None
     if unit and body.privacy_unit is None:
         body = body.model_copy(update={"privacy_unit": unit.name})
-    body.check(chosen.columns, chosen.rows)
+    body.check(chosen.columns, None if chosen.location else chosen.rows)
+    if needs_rows := body.fields_that_need_rows():
+        chosen.require_uploaded(f"Leave out {', '.join(needs_rows)}, or upload an extract.")
+    if chosen != dataset.latest:
+        chosen.require_uploaded("It keeps no earlier rows: leave out the version.")
     job = RiskJob(request=body, columns=chosen.columns, version_id=chosen.id)
     return jobs.submit(RISK, job, sources=[dataset.source(chosen)])
 

@@ -159,8 +159,8 @@ class RiskResult(ResponseBody):
     """Given a `household` column."""
     sensitive: dict[str, Diversity]
     """By sensitive column."""
-    suda: Suda
-    """The search for minimal sample uniques. Each record's scores are in records.csv."""
+    suda: Suda | None
+    """The search for minimal sample uniques; null on Spark. records.csv has each row's scores."""
     worst_subsets: list[WorstSubset]
     """One for each number of columns. All subsets are in subsets.csv."""
     population_uniqueness: PopulationUniqueness | None

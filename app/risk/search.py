@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.risk.coding import Coded, Flags, Integers, combine, concentration, sort_keys
+from app.arrays import Flags, Integers
+from app.risk.coding import Coded, combine, concentration, sort_keys
 
 _BATCH_ENTRIES = 2**15  # small enough to stay in the processor's cache
 

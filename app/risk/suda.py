@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from app.risk.coding import Floats, Integers
+from app.arrays import Floats, Integers
 from app.risk.uniques import Uniques
 
 _MAX_KEYS_FOR_INTEGERS = 20  # a score is at most p!, and 21! overflows 64 bits

@@ -1,9 +1,10 @@
 """An assessment as the job's result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from app.arrays import Flags, Integers
 from app.reports.formats import count, percent
 from app.risk import schemas
 from app.risk.assessment import Assessment, Disclosure, Population
@@ -17,16 +18,16 @@ _LIKELY = 0.95
 def summarise(assessment: Assessment, notes: Sequence[str] = ()) -> schemas.RiskResult:
     classes, sizes, population = assessment.classes, assessment.sizes, assessment.population
     risk, uniques = classes.worst_by_person(assessment.risk), classes.people_in(sizes == 1)
-    k = int(sizes.min())
+    k, recursive_l = int(sizes.min()), assessment.request.recursive_l
     estimates = population.by_subset if population else [None] * len(assessment.worst_subsets)
     return schemas.RiskResult(
-        verdict=_verdict(k, uniques, classes.people),
+        verdict=verdict(k, uniques, classes.people),
         rows=len(classes.of_row.codes),
         people=classes.people,
         privacy_unit=assessment.request.privacy_unit,
         k=k,
         classes=len(sizes),
-        class_sizes=_class_sizes(assessment),
+        class_sizes=class_sizes(sizes, np.ones_like(sizes), classes.people_in),
         sample_uniques=uniques,
         sample_uniqueness=uniques / classes.people,
         expected_reidentifications=risk.sum(),
@@ -34,7 +35,7 @@ def summarise(assessment: Assessment, notes: Sequence[str] = ()) -> schemas.Risk
         max_risk=risk.max(),
         household=_household(assessment),
         sensitive={
-            name: _diversity(assessment, disclosure)
+            name: diversity(disclosure, recursive_l, classes.people_in(disclosure.distinct_l == 1))
             for name, disclosure in assessment.disclosures.items()
         },
         suda=_suda(assessment),
@@ -56,7 +57,7 @@ def summarise(assessment: Assessment, notes: Sequence[str] = ()) -> schemas.Risk
     )
 
 
-def _verdict(k: int, uniques: int, people: int) -> str:
+def verdict(k: int, uniques: int, people: int) -> str:
     if uniques == 0:
         others = count(k - 1, "other")
         return f"Everybody shares their quasi-identifiers with at least {others} in this table."
@@ -64,18 +65,19 @@ def _verdict(k: int, uniques: int, people: int) -> str:
     return f"{among} can be singled out in this table by their quasi-identifiers."
 
 
-def _class_sizes(assessment: Assessment) -> list[schemas.ClassSizes]:
-    sizes = assessment.sizes
+def class_sizes(
+    sizes: Integers, classes: Integers, people_in: Callable[[Flags], int]
+) -> list[schemas.ClassSizes]:
+    """`classes[i]` classes have `sizes[i]` people each."""
     bands: list[schemas.ClassSizes] = []
     for start, end in zip(_BAND_STARTS, [*_BAND_STARTS[1:], None], strict=True):
         below, upto = sizes < start, sizes < (end or np.inf)
-        people = assessment.classes.people_in(upto) - sum(band.people for band in bands)
         bands.append(
             schemas.ClassSizes(
                 smallest=start,
                 largest=end and end - 1,
-                classes=int(np.count_nonzero(upto & ~below)),
-                people=people,
+                classes=int(classes[upto & ~below].sum()),
+                people=people_in(upto) - sum(band.people for band in bands),
             )
         )
     return bands
@@ -91,16 +93,16 @@ def _household(assessment: Assessment) -> schemas.HouseholdRisk | None:
     )
 
 
-def _diversity(assessment: Assessment, disclosure: Disclosure) -> schemas.Diversity:
+def diversity(disclosure: Disclosure, recursive_l: int, disclosed: int) -> schemas.Diversity:
     c = disclosure.recursive_c.max()
     return schemas.Diversity(
         distinct_l=int(disclosure.distinct_l.min()),
         entropy_l=disclosure.entropy_l.min(),
-        recursive_l=assessment.request.recursive_l,
+        recursive_l=recursive_l,
         recursive_c=c if np.isfinite(c) else None,
         t=disclosure.t.max(),
         distance="ordered" if disclosure.ordered else "equal",
-        people_disclosed=assessment.classes.people_in(disclosure.distinct_l == 1),
+        people_disclosed=disclosed,
     )
 
 
@@ -149,13 +151,14 @@ def _population(assessment: Assessment, population: Population) -> schemas.Popul
     )
 
 
+def unowned_rows(rows: int) -> list[str]:
+    note = f"The privacy unit is empty in {count(rows, 'row')}. They count together as one person."
+    return [note] if rows else []
+
+
 def caveats(assessment: Assessment) -> list[str]:
-    notes, data, size = [], assessment.data, assessment.uniques.max_size
-    if data.units is not None and (unowned := np.count_nonzero(data.units.is_missing())):
-        notes.append(
-            f"The privacy unit is empty in {count(int(unowned), 'row')}. They count together as "
-            "one person."
-        )
+    data, size = assessment.data, assessment.uniques.max_size
+    notes = unowned_rows(int(np.count_nonzero(data.units.is_missing())) if data.units else 0)
     if size < len(data.keys):
         notes.append(
             f"Sets of more than {count(size, 'column')} were not searched, so SUDA scores are "

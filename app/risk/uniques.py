@@ -8,9 +8,10 @@ from math import comb
 import numpy as np
 from numpy.typing import NDArray
 
+from app.arrays import Integers
 from app.errors import InvalidRequest
 from app.risk.classes import EquivalenceClasses
-from app.risk.coding import Coded, Integers
+from app.risk.coding import Coded
 from app.risk.search import Search, run_edges
 
 MAX_SUBSETS = 2**16

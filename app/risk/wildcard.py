@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.arrays import Flags, Floats, Integers
 from app.errors import InvalidRequest
 from app.risk.classes import EquivalenceClasses
-from app.risk.coding import Coded, Flags, Floats, Integers, combine, sum_by
+from app.risk.coding import Coded, combine, sum_by
 
 _BATCH_ENTRIES = 2**20
 _MAX_PAIRS = 50_000_000

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from app.arrays import Floats
 from app.engines.points import PointScan
 from app.geo.checks import reports
 from app.geo.checks.planting import plant
@@ -15,7 +16,6 @@ from app.geo.checks.schemas import AuditFindings, AuditJob, AuditResult
 from app.geo.mechanism import Masses
 from app.geo.plans import MapPlan, plan_map
 from app.jobs.kinds import JobContext
-from app.spatial.rasters import Floats
 
 _SMOOTHING_IN_CELLS = 1.5
 

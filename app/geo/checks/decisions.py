@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.arrays import Flags, Floats, Integers
 from app.geo.checks.schemas import DecisionRates
-from app.spatial.rasters import Flags, Floats, Integers, pooled, ratio
+from app.spatial.rasters import pooled, ratio
 
 
 @dataclass(frozen=True)

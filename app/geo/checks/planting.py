@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import shapely
 
+from app.arrays import Floats
 from app.engines.connection import ROWS_TABLE, storage_name
-from app.engines.duck import Session
+from app.engines.duck import DuckSession
 from app.engines.points import Binning
 from app.errors import InvalidRequest
 from app.geo.plans import MapPlan
@@ -16,7 +17,6 @@ from app.policy.columns import Column, ColumnType
 from app.policy.policy import Policy, bind_policy
 from app.policy.rules import Censoring, Rules
 from app.spatial.frames import Frames
-from app.spatial.rasters import Floats
 from app.spatial.tilings import shapes_around_the_globe
 
 _POINTS_EACH = 10
@@ -29,8 +29,8 @@ _COLUMNS = _, _LATITUDE, _LONGITUDE, _TIME = (
 
 
 def plant(
-    session: Session, policy: Policy, plan: MapPlan, people: int
-) -> tuple[Session, Policy, Binning]:
+    session: DuckSession, policy: Policy, plan: MapPlan, people: int
+) -> tuple[DuckSession, Policy, Binning]:
     """The planted table, with the dataset's censoring and the map's binning carried over to it."""
     random = np.random.default_rng()
     units = np.arange(people).repeat(_POINTS_EACH if policy.unit else 1)
@@ -48,7 +48,7 @@ def plant(
         plan.binning, latitude=_LATITUDE, longitude=_LONGITUDE, time=_TIME, filter=None
     )
     return (
-        Session(session.connection, ("temp",), session.memory_bytes),
+        DuckSession(session.connection, ("temp",), session.memory_bytes),
         bind_policy(rules, _COLUMNS),
         binning,
     )

@@ -17,8 +17,8 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from app.arrays import Flags, Floats, Integers
 from app.geo.checks.schemas import AttackOutcome
-from app.spatial.rasters import Flags, Floats, Integers
 
 # How often one attack flags a release that does not leak.
 FALSE_ALARM_RATE = 1e-4

@@ -7,10 +7,11 @@ from fractions import Fraction
 
 import numpy as np
 
+from app.arrays import Floats, Integers
 from app.datasets.catalog import version_by_id
 from app.datasets.policies import load_policy
 from app.datasets.storage import open_version
-from app.engines.duck import Session
+from app.engines.duck import DuckSession
 from app.engines.points import PointScan
 from app.errors import InvalidRequest
 from app.geo.checks.schemas import PinnedJob
@@ -22,7 +23,6 @@ from app.policy.policy import Policy
 from app.privacy.accounting import Cost
 from app.privacy.meter import Meter, Noisy
 from app.privacy.noise import Laplace, Mechanism
-from app.spatial.rasters import Floats, Integers
 
 
 class Rehearsal(Meter):
@@ -43,12 +43,13 @@ class Remembered:
 
     def __init__(self, *sources: Masses) -> None:
         self._sources = sources
-        self._loads: Integers | None = None
+        self._loads: tuple[Integers, Integers] | None = None
         self._masses: dict[int, Integers] = {}
 
-    def loads(self) -> Integers:
+    def loads(self) -> tuple[Integers, Integers]:
         if self._loads is None:
-            self._loads = np.concatenate([source.loads() for source in self._sources])
+            loads, units = np.hstack([source.loads() for source in self._sources])
+            self._loads = loads, units
         return self._loads
 
     def masses(self, cap: int) -> Integers:
@@ -61,7 +62,7 @@ class Remembered:
 class Stage:
     """The version and policy that a check was asked about."""
 
-    session: Session
+    session: DuckSession
     policy: Policy
 
     @property
@@ -90,7 +91,7 @@ def staged(pinned: PinnedJob, job: JobContext) -> Iterator[Stage]:
 
 def exact_maps(points: Masses, plan: MapPlan) -> Floats:
     """With no noise, no cell withheld and nobody capped, so that a cap's cost shows."""
-    cap = 1 if plan.binning.measure == "presence" else int(points.loads().max(initial=1))
+    cap = 1 if plan.binning.measure == "presence" else int(points.loads()[0].max(initial=1))
     return np.asarray(points.masses(cap) * (cap / GRID / plan.recipe.load_per_value))
 
 

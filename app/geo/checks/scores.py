@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from app.arrays import Flags, Floats
 from app.geo.checks.schemas import Scores
 from app.geo.checks.transport import earth_movers_distance
-from app.spatial.rasters import Flags, Floats, pooled
+from app.spatial.rasters import pooled
 
 _HOT_SHARE = 0.01
 _FEWEST_HOT_SPOTS = 10

@@ -7,7 +7,7 @@ transform a step, and brackets the answer between a feasible flow and a feasible
 import numpy as np
 from scipy import fft
 
-from app.spatial.rasters import Floats
+from app.arrays import Floats
 
 _TOLERANCE = 0.01
 _MAX_STEPS = 3000

@@ -4,6 +4,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from app.arrays import Floats
 from app.geo.locations.schemas import LocationMap, LocationsJob
 from app.geo.output.atlas import Atlas
 from app.geo.output.canvas import Canvas
@@ -13,7 +14,7 @@ from app.jobs.kinds import JobContext
 from app.local.candidates import hash_candidates
 from app.local.decoding import RapporDecoder, decode_dictionary
 from app.local.staircase import probability_table, unmix
-from app.local.tally import Floats, Tally
+from app.local.tally import Tally
 from app.reports.formats import count, number
 from app.reports.page import Bullets, Report, Section, Verdict
 from app.spatial.boxes import Box

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from app.arrays import Flags, Floats
 from app.spatial.frames import Frames
-from app.spatial.rasters import Flags, Floats
 from app.spatial.tilings import Tiling
 
 

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from app.arrays import Floats, Integers
 from app.geo.output.atlas import Atlas
 from app.reports import formats
-from app.spatial.rasters import Floats, Integers
 
 _LONGER_SIDE = 768
 _SHORTEST_SIDE = 48

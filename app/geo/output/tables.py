@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
+from app.arrays import Floats, Integers
 from app.geo.output.atlas import Atlas
 from app.reports.safe_csv import write_csv
-from app.spatial.rasters import Floats, Integers
 from app.spatial.tilings import Tiling
 
 _DEGREE_DECIMALS = 9

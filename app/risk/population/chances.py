@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from app.risk.coding import Floats, Integers
+from app.arrays import Floats, Integers
 
 _LOG_ERROR = 1.5  # how far the model is off for a single record, as a standard deviation
 _GRID = np.linspace(-30, 30, 1201)

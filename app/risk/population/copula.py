@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 from scipy import optimize, special
 
-from app.risk.coding import Coded, Floats, Integers, combine, concentration, sum_by
+from app.arrays import Floats, Integers
+from app.risk.coding import Coded, combine, concentration, sum_by
 from app.risk.population.sample import Sample
 
 _FITTED_RECORDS = 10_000  # at most, for a correlation; a smaller sample is simulated repeatedly

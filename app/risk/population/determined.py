@@ -6,7 +6,8 @@ from itertools import chain, combinations
 
 import numpy as np
 
-from app.risk.coding import Coded, Integers, combine, sum_by
+from app.arrays import Integers
+from app.risk.coding import Coded, combine, sum_by
 
 _LOG_CHANCE = np.log(1e-6)
 _SCREENED_RECORDS = 2_000

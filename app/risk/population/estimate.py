@@ -10,8 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
+from app.arrays import Floats, Integers
 from app.risk.classes import EquivalenceClasses, count_people
-from app.risk.coding import Coded, Floats, Integers, combine, greatest_by, sum_by
+from app.risk.coding import Coded, combine, greatest_by, sum_by
 from app.risk.population import latent_class, pitman_yor
 from app.risk.population.chances import (
     Chances,

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from app.risk.coding import Coded, Floats, Integers, sum_by
+from app.arrays import Floats, Integers
+from app.risk.coding import Coded, sum_by
 from app.risk.population.sample import Sample
 
 Matrix = NDArray[np.float32]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import optimize, special
 
-from app.risk.coding import Floats, Integers
+from app.arrays import Floats, Integers
 
 
 def stays_unique(class_sizes: Integers, population: float) -> float:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from app.risk.coding import Coded, Integers
+from app.arrays import Integers
+from app.risk.coding import Coded
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,22 @@ class Datasets(Resource):
         route, fields = path("datasets", name, "versions"), {"mode": mode}
         return self._send(route, fields, file, options, on_progress, idempotency_key)
 
+    def register(
+        self,
+        name: str,
+        *,
+        table: str | None = None,
+        folder: str | None = None,
+        owner: str | None = None,
+    ) -> Json:
+        """For the admin: make a dataset of a Spark table or Parquet folder, where it is."""
+        body = given(name=name, table=table, folder=folder, owner=owner)
+        return self._transport.json("POST", path("registrations"), json=body, timeout=_PATIENT)
+
+    def refresh(self, name: str) -> Json:
+        """For the admin: start a new version of a registered table."""
+        return self._transport.json("POST", path("datasets", name, "refresh"), timeout=_PATIENT)
+
     def get(self, name: str) -> Json:
         return self._transport.json("GET", path("datasets", name))
 

@@ -1,0 +1,84 @@
+"""Makes datasets and versions from tables that stay on Spark."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlalchemy import update
+
+from app.access_log.events import record
+from app.clients.access import Caller, Role
+from app.clients.registry import find_client
+from app.datasets.catalog import Version, owned_dataset
+from app.datasets.creation import check_name_is_free, insert_dataset, insert_version
+from app.datasets.schemas import Registered, Registration
+from app.datasets.storage import open_rows
+from app.datasets.tables import datasets
+from app.db.database import Database
+from app.db.schema import new_id
+from app.engines.exact import count_rows
+from app.engines.spark.locations import Location
+from app.errors import Conflict, InvalidRequest
+from app.files.options import MAX_COLUMNS, ReadOptions
+from app.policy.columns import Column
+from app.settings import Settings
+
+
+def register(
+    database: Database, settings: Settings, admin: Caller, request: Registration
+) -> Registered:
+    name = request.name
+    with database.read() as connection:
+        check_name_is_free(connection, name)
+        owner = find_client(connection, request.owner) if request.owner else admin
+    if owner.role not in (Role.CURATOR, Role.ADMIN):
+        raise InvalidRequest(
+            f"Only a curator can own a dataset; {owner.name!r} is not one.", field="owner"
+        )
+    version, left_out = _as_it_is_now(settings, request.location, 1, None)
+    with database.write() as connection:
+        insert_dataset(connection, name, owner, ReadOptions(), version)
+        detail = f"version 1, for {owner.name}"
+        record(connection, actor=admin.name, action="register", dataset=name, detail=detail)
+    return Registered.of(name, version, left_out)
+
+
+def refresh(database: Database, settings: Settings, admin: Caller, name: str) -> Registered:
+    """A new version, so that questions are no longer given the answers stored so far."""
+    with database.read() as connection:
+        before = owned_dataset(connection, admin, name)
+    latest = before.latest
+    if latest.location is None:
+        raise Conflict(f"{name!r} was uploaded, not registered. Upload a new version instead.")
+    frozen = latest.columns if before.policy_id else None
+    version, left_out = _as_it_is_now(settings, latest.location, latest.number + 1, frozen)
+    with database.write() as connection:
+        if owned_dataset(connection, admin, name) != before:
+            raise Conflict("The dataset changed in the meantime. Refresh it again.")
+        insert_version(connection, before.id, version)
+        connection.execute(
+            update(datasets).where(datasets.c.id == before.id).values(latest_version=version.number)
+        )
+        detail = f"version {version.number}"
+        record(connection, actor=admin.name, action="refresh", dataset=name, detail=detail)
+    return Registered.of(name, version, left_out)
+
+
+def _as_it_is_now(
+    settings: Settings, location: Location, number: int, frozen: Sequence[Column] | None
+) -> tuple[Version, list[str]]:
+    """A version, and the names of the table's columns that it leaves out."""
+    location.check(settings)
+    from app.engines.spark.tables import find_columns
+
+    readable, left_out = find_columns(settings, location)
+    columns = tuple(frozen or readable)
+    if not 0 < len(columns) <= MAX_COLUMNS:
+        raise InvalidRequest(
+            f"The table needs 1 to {MAX_COLUMNS:,} columns of numbers, text, booleans or times, "
+            f"and has {len(columns):,}. Register a view of those that matter."
+        )
+    version = Version(new_id(), number, columns, (), 0, location)
+    with open_rows(settings, version) as session:
+        [rows] = count_rows(session, columns, [])
+    left_out += [column.name for column in readable if column not in columns]
+    return replace(version, rows=rows), left_out

@@ -1,0 +1,53 @@
+"""What every engine offers: one version's rows, and statements run on them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import pyarrow as pa
+from sqlglot import exp
+
+from app.policy.values import Value
+
+MAX_ROWS = 4_000_000_000  # so that a sum of masses fits in 64 bits
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A tree with DuckDB's meaning. Running it uses the tree up."""
+
+    select: exp.Query
+    parameters: dict[str, Value] = field(default_factory=dict)
+    needs_units: bool = False
+
+
+class Session(ABC):
+    is_frozen: ClassVar[bool]
+    """Whether two readings are sure to find the same rows.
+
+    If not, a unit must be weighed in the very pass that sums its rows: weights from an earlier
+    reading would not bound the rows that it has gained since.
+    """
+
+    @abstractmethod
+    def rows(self) -> exp.Expr:
+        """For a FROM clause. Columns are named and normalised as `connection` describes."""
+
+    @abstractmethod
+    def provide(self, name: str, table: pa.Table) -> exp.Table:
+        """Lets later statements join a small table, under the alias `name`."""
+
+    @abstractmethod
+    def run(self, statement: Statement) -> pa.Table: ...
+
+    def embedded(self) -> AbstractContextManager["Session"]:
+        """For work on noisy results, which is not worth a cluster's time."""
+        return nullcontext(self)
+
+    def batches(self, statement: Statement) -> Iterable[pa.RecordBatch]:
+        return list(self.run(statement).to_batches())
+
+    def one_row(self, statement: Statement) -> tuple[int, ...]:
+        return tuple(column[0].as_py() for column in self.run(statement).columns)
