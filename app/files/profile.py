@@ -8,7 +8,7 @@ from typing import Any
 
 from app.api.schemas import ResponseBody
 from app.engines.connection import ROWS_TABLE, storage_name
-from app.engines.duck import Session
+from app.engines.duck import DuckSession
 from app.policy.columns import Column, ColumnType
 
 Value = bool | int | float | datetime | date | str
@@ -58,7 +58,7 @@ class ColumnProfile(ResponseBody):
     """For numbers and dates with more than 20 different values."""
 
 
-def profile_column(session: Session, position: int, column: Column) -> ColumnProfile:
+def profile_column(session: DuckSession, position: int, column: Column) -> ColumnProfile:
     stored = " UNION ALL ".join(
         f'SELECT {storage_name(position)} AS value FROM "{database}".{ROWS_TABLE}'  # noqa: S608
         for database in session.databases

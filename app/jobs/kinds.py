@@ -34,6 +34,7 @@ class JobKind(Generic[RequestT, ResultT]):
     handler: str
     """`package.module:function`, taking the request and a `JobContext`. Only workers import it."""
     paid: bool = False
+    runs_on_spark: bool = False
 
 
 AnyKind = JobKind[Any, Any]
@@ -46,6 +47,7 @@ class Source:
     dataset_name: str
     dataset_id: str
     version_id: str
+    on_spark: bool = False
 
 
 @dataclass(frozen=True)

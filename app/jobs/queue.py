@@ -6,7 +6,6 @@ early, and not left behind with no record of it.
 
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
 from app.db.schema import new_id, now
-from app.errors import RateLimited
+from app.errors import InvalidRequest, RateLimited
 from app.jobs.folders import JobFolders, remove
 from app.jobs.kinds import JobKind, RequestT, Source
 from app.jobs.outcomes import CANCELLED, DATA_REMOVED, RELEASE_FAILED, Outcome, Success
@@ -34,6 +33,11 @@ def enqueue(
     input_file: Path | None = None,
 ) -> str:
     """Queue a job and return its id. It takes `input_file` away, even if it is refused."""
+    if not kind.runs_on_spark and any(source.on_spark for source in sources):
+        raise InvalidRequest(
+            "This needs single rows, and those of a registered table stay on Spark. Queries, heat "
+            "maps on a grid and risk scores run there. For the rest, upload an extract."
+        )
     job_id = new_id()
     if input_file is not None:
         JobFolders(settings).adopt_input(job_id, input_file)
@@ -60,7 +64,14 @@ def enqueue(
         )
     )
     for source in set(sources):
-        connection.execute(insert(job_sources).values(job_id=job_id, **asdict(source)))
+        connection.execute(
+            insert(job_sources).values(
+                job_id=job_id,
+                dataset_name=source.dataset_name,
+                dataset_id=source.dataset_id,
+                version_id=source.version_id,
+            )
+        )
     return job_id
 
 
