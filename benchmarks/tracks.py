@@ -28,9 +28,10 @@ POINTS = int(os.environ.get("POINTS", 10**7))
 
 TRACKS = 20_000
 SIDES = (4, 6, 8, 12, 16, 24)
-# Flows are scored on several grids, since a chain does far better on its own grid than on others.
+# The goal for flows is on the 6 by 6 grid. The others show how a chain does off its own grid.
 FLOW_SIDES = (5, 6, 7, 8)
-MEASURES = ("lengths", "flows, mean of four grids", "flows, 6 by 6 alone")
+GOALS = ("lengths", "flows, 6 by 6")
+MEASURES = (*GOALS, "flows, mean of four grids")
 POLICY = {"privacy_unit": "user"}
 
 
@@ -47,6 +48,13 @@ def real_trips(points, box):
     return cut_into_trips(points["user"].to_numpy(), moments, positions, 4 * 3600)
 
 
+def between_halves(real, box, random):
+    """How far the 6 by 6 flows of two random halves of the people differ, with no noise at all."""
+    people = np.unique(real.units, return_inverse=True)[1]
+    half = (random.random(people.max() + 1) < 0.5)[people]
+    return scores.divergence(*(scores.flow_shares(real.points(p), box, 6) for p in (half, ~half)))
+
+
 def compare(title, points, bbox):
     """The chain is tried on six grids, and the best for each measure is the rival."""
     box, random = Box(*bbox), np.random.default_rng()
@@ -60,9 +68,11 @@ def compare(title, points, bbox):
     def errors(make):
         draws = [list(map(scores.divergence, wanted, shares(make()))) for _ in range(RUNS)]
         lengths, *flows = np.mean(draws, axis=0)
-        return lengths, fmean(flows), flows[FLOW_SIDES.index(6)]
+        return lengths, flows[FLOW_SIDES.index(6)], fmean(flows)
 
     wanted = shares(real)
+    halves = fmean(between_halves(real, box, random) for _ in range(RUNS))
+    report(f"{title}: flows, one half of the people against the other", f"{halves:.4f}")
     chains = [
         errors(lambda n=side: markov_chain(real, box, n, TRACKS, 1, random)) for side in SIDES
     ]
@@ -79,7 +89,8 @@ def compare(title, points, bbox):
             measures = zip(MEASURES, errors(released), np.min(chains, 0), strict=True)
             for what, ours, chain in measures:
                 figures = f"{ours:.4f}, chain {chain:.4f} ({ours / chain:.2f})"
-                report(f"{title}, {generator}: {what}", figures, "<= 0.5", ours <= chain / 2)
+                goal = ("<= 0.5", ours <= chain / 2) if what in GOALS else ()
+                report(f"{title}, {generator}: {what}", figures, *goal)
 
 
 def gowalla():
