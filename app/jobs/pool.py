@@ -1,6 +1,7 @@
 """One process's workers, and the housekeeping that goes on beside them."""
 
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -21,6 +22,8 @@ from app.settings import Settings
 
 log = structlog.get_logger()
 
+_RESULT_SWEEP_SECONDS = 60  # it lists every result, so it is not done each second
+
 
 @contextmanager
 def worker_pool(settings: Settings, kinds: Sequence[AnyKind]) -> Iterator[None]:
@@ -34,10 +37,14 @@ def worker_pool(settings: Settings, kinds: Sequence[AnyKind]) -> Iterator[None]:
         workers = [Worker(leases, settings, by_name, stopping) for _ in range(settings.job_workers)]
 
         def keep_house() -> None:
+            results_due = time.monotonic()
             while not stopping.wait(min(1.0, settings.job_lease_seconds / 5)):
                 try:
                     leases.recover(alive=[held.token for w in workers if (held := w.lease)])
                     sweep(database, settings)
+                    if time.monotonic() >= results_due:
+                        sweep_results(database, settings)
+                        results_due = time.monotonic() + _RESULT_SWEEP_SECONDS
                 except Exception:
                     log.exception("job_housekeeping_error")
 
@@ -65,6 +72,17 @@ def sweep(database: Database, settings: Settings) -> None:
     with database.write() as connection:
         delete_ended(connection, settings, expired)
         for folder in _orphans(connection, folders):
+            remove(folder)
+
+
+def sweep_results(database: Database, settings: Settings) -> None:
+    """Delete the results whose job is gone. No erasure could find them."""
+    # Listed first: a job is on record before it has results, and its id is never used again.
+    found = list(JobFolders(settings).results.glob("*"))
+    with database.read() as connection:
+        known = set(connection.scalars(select(jobs.c.id)))
+    for folder in found:
+        if folder.name not in known:
             remove(folder)
 
 

@@ -1,17 +1,19 @@
 """Adding, ending and removing jobs. Every function joins its caller's write transaction.
 
-Files are deleted before that transaction commits: should it fail, personal data is gone too
-early, and not left behind with no record of it.
+Files are deleted once that transaction has committed, so one that fails loses nothing. What a
+crash leaves behind between the two is for `app.jobs.pool` to sweep.
 """
 
 import time
 from collections.abc import Collection, Sequence
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
+from app.db.database import after_commit
 from app.db.schema import new_id, now
 from app.errors import InvalidRequest, RateLimited
 from app.jobs.folders import JobFolders, remove
@@ -111,9 +113,9 @@ def end(connection: Connection, settings: Settings, job_id: str, outcome: Outcom
             error_code=shown.code,
         )
     connection.execute(ending)
-    remove(folders.inputs / job_id)
+    after_commit(connection, partial(remove, folders.inputs / job_id))
     if job.lease is not None:
-        remove(folders.work / job.lease)
+        after_commit(connection, partial(remove, folders.work / job.lease))
 
 
 def purge(
@@ -145,5 +147,5 @@ def delete_ended(connection: Connection, settings: Settings, which: ColumnElemen
     deletion = delete(jobs).where(which, jobs.c.status.not_in(ACTIVE))
     job_ids = connection.scalars(deletion.returning(jobs.c.id)).all()
     for job_id in job_ids:
-        remove(JobFolders(settings).results / job_id)
+        after_commit(connection, partial(remove, JobFolders(settings).results / job_id))
     return len(job_ids)

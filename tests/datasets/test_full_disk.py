@@ -12,7 +12,10 @@ import pytest
 
 from app.files.isolation import run_apart
 from app.jobs.outcomes import unexpected
+from tests.stored.test_archives import ARCHIVES, unpack
+from tests.stored.transcript import cut_to
 from tests.support.service import Service
+from veilstat_client import VeilstatError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Needs prlimit and /dev/full.")
 
@@ -53,6 +56,46 @@ def test_a_full_disk_refuses_clearly_and_loses_nothing_that_was_acknowledged(tmp
         assert curator.http.get(f"{dataset}/ledger").json() == ledger
         assert curator.http.get(f"/v1/queries/{answer['id']}").json()["rows"] == answer["rows"]
         assert append(b"x\n5\n").status_code == 201
+
+
+def test_an_erasure_or_deletion_that_finds_no_room_changes_nothing(tmp_path):
+    # The archive has versions, and results both exact and paid. They must all read as before.
+    transcript = unpack(ARCHIVES[-1], tmp_path)
+    with Service(tmp_path, job_workers=0) as service:
+        owner = service.caller("owner", transcript.keys["owner"])
+        files = stored_files(service)
+        masking = transcript.jobs["masking"]
+        acts = (
+            partial(owner.datasets.erase, "people", 1),
+            partial(owner.datasets.delete_version, "people", 2),
+            partial(owner.jobs.cancel, transcript.jobs["exact"]),
+            partial(owner.jobs.delete, masking),
+            partial(owner.datasets.delete, "people"),
+        )
+        # First no copy of the rows can be written. Then one can, and it is the commit that fails.
+        while (service.data_dir / "state.sqlite-wal").stat().st_size < 100_000:
+            owner.datasets.profile("visits")
+        for size in (10_000, 100_000):
+            limit_files(service, size)
+            for act in acts:
+                with pytest.raises(VeilstatError) as refusal:
+                    act()
+                assert refusal.value.status == 503
+                assert stored_files(service) == files
+
+        limit_files(service, psutil.RLIM_INFINITY)
+        for exchange in transcript.exchanges:
+            if "/access-log" not in exchange.route:
+                reply = transcript.send(service, exchange)
+                assert cut_to(exchange.reply, reply) == exchange.reply, exchange.route
+        assert owner.datasets.erase("people", 1)["rows_erased"] == 1
+        assert not (service.data_dir / "jobs" / "results" / masking).exists()
+
+
+def stored_files(service):
+    """But for the marks that a later sweep clears."""
+    found = [*service.data_dir.glob("rows/*.duckdb"), *service.data_dir.glob("jobs/*/*/*")]
+    return sorted(found)
 
 
 def test_a_workbook_is_not_blamed_for_a_full_disk(local_settings):
