@@ -6,8 +6,9 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from app.engines.connection import PADDING
 from app.errors import InvalidRequest
-from app.files.cells import PADDING, counted, listed, literal
+from app.files.cells import counted, listed, literal
 from app.files.grid import Row
 from app.files.header import Header
 from app.files.options import ReadOptions

@@ -5,12 +5,12 @@ import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
+from app.engines.connection import PADDING
 from app.errors import InvalidRequest, TooLarge
 from app.files.options import MAX_COLUMNS, Reading
 from app.policy.columns import ColumnType
 
 MAX_NAME_LENGTH = 1000
-PADDING = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 
 # Where the file stores a real number and we spell it out, we use the one decimal mark that is
 # never a thousands mark, so that it reads the same under either convention.

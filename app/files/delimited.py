@@ -10,9 +10,10 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from app.engines.connection import PADDING
 from app.errors import InvalidRequest, TooLarge
 from app.files.body import MAX_LINE_BYTES, csv_sql, may_be_footer, write_body
-from app.files.cells import GUARD, PADDING, Cells, Field, literal
+from app.files.cells import GUARD, Cells, Field, literal
 from app.files.encoding import Text, not_in_encoding
 from app.files.grid import Row
 from app.files.header import HEAD_ROWS, Header, find_header

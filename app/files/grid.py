@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from app.files.cells import PADDING, shown, tidy
+from app.engines.connection import PADDING
+from app.files.cells import shown, tidy
 
 
 class Row(NamedTuple):
