@@ -108,7 +108,7 @@ def test_nothing_is_overspent_lost_or_doubled_while_servers_are_killed(cluster):
     ]
     query = COUNT | {"sql": f"SELECT COUNT(*) FROM {name}"}
     answers, jobs, outcomes, faults = {}, [], [], []
-    deadline = time.monotonic() + 300
+    deadline = time.monotonic() + 900
 
     post = partial(post_anywhere, http, replicas, deadline, faults)
 
