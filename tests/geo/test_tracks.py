@@ -12,8 +12,9 @@ from app.geo.tracks import scores
 from app.geo.tracks.bands import hour_of_day
 from app.geo.tracks.generation import generate
 from app.geo.tracks.measurement import measure_trips
-from app.geo.tracks.trips import cut_into_trips
+from app.geo.tracks.trips import cut_into_trips, to_degrees
 from app.privacy.meter import Meter, Noisy
+from app.spatial.tilings import Grid
 from benchmarks.commuters import BBOX, commuters, markov_chain
 from tests.geo.support import anchors, joined, journeys, real_trips
 from tests.support.local_release import meter_for
@@ -119,3 +120,11 @@ def test_commuters_come_out_twice_as_well_as_from_a_markov_chain(local_settings,
     )
     assert ours.trip_lengths < chain.trip_lengths / 2
     assert ours.flows < chain.flows / 2
+
+
+def test_with_little_noise_the_density_of_ends_leaves_nothing_in_empty_country(local_settings):
+    real, plan = real_trips(local_settings, commuters(8000, 2, seed=3), bbox=BBOX)
+    model = measure_trips(real, plan, meter_for(epsilon=12, kind=SeededNoise))
+    cells = Grid(plan.box, 16, 16).locate(*to_degrees(plan.box, plan.sites.centres))
+    visited = np.isin(cells, cells[plan.sites.locate(real.positions)])
+    assert model.zones.density[~visited].sum() < 0.01

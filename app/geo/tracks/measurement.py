@@ -148,7 +148,7 @@ def _ends(trips: Trips, at: Integers, sites: Sites, people: float, tallies: Tall
     if finest < len(sites):
         sizes = np.geomspace(finest**0.62, finest, len(_ROUNDS)).astype(int)
         rounds = [(size, _ENDS * part) for size, part in zip(sizes, _ROUNDS, strict=True)]
-    density = even = np.full(len(sites), 1 / len(sites))
+    density = np.full(len(sites), 1 / len(sites))
     readings = []
     for size, share in rounds:
         blocks = merged(sites, density, size)
@@ -156,7 +156,7 @@ def _ends(trips: Trips, at: Integers, sites: Sites, people: float, tallies: Tall
             blocks.of_site[at[points]], len(blocks), share, trips.of_point[points]
         )
         readings.append(Reading(blocks.of_site, tally))
-        density = likeliest(even, sites.vary, readings, people)
+        density = likeliest(density, sites.vary, readings, people)
     return density
 
 
