@@ -122,9 +122,10 @@ def test_commuters_come_out_twice_as_well_as_from_a_markov_chain(local_settings,
     assert ours.flows < chain.flows / 2
 
 
-def test_with_little_noise_the_density_of_ends_leaves_nothing_in_empty_country(local_settings):
+def test_with_little_noise_the_density_of_ends_is_near_the_truth(local_settings):
     real, plan = real_trips(local_settings, commuters(8000, 2, seed=3), bbox=BBOX)
     model = measure_trips(real, plan, meter_for(epsilon=12, kind=SeededNoise))
     cells = Grid(plan.box, 16, 16).locate(*to_degrees(plan.box, plan.sites.centres))
-    visited = np.isin(cells, cells[plan.sites.locate(real.positions)])
-    assert model.zones.density[~visited].sum() < 0.01
+    ends = cells[plan.sites.locate(real.positions)]
+    exact = np.bincount(ends, minlength=256) / len(ends)
+    assert scores.divergence(exact, np.bincount(cells, model.zones.density)) < 0.007
