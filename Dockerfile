@@ -5,7 +5,7 @@ COPY requirements.txt requirements-dev.txt ./
 RUN /opt/veilstat/bin/pip install --no-cache-dir --requirement requirements.txt
 COPY . .
 # As constraints, the development pins install nothing: they fix the PostgreSQL driver's version.
-RUN /opt/veilstat/bin/pip install --no-cache-dir --constraint requirements-dev.txt ".[postgres]"
+RUN /opt/veilstat/bin/pip install --no-cache-dir --constraint requirements-dev.txt ".[postgres,spark]"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --create-home veilstat && install -d -o veilstat -m 700 /data /backups

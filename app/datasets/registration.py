@@ -19,6 +19,7 @@ from app.engines.exact import count_rows
 from app.engines.spark.locations import Location
 from app.errors import Conflict, InvalidRequest
 from app.files.options import MAX_COLUMNS, ReadOptions
+from app.plan.operations import is_null
 from app.policy.columns import Column
 from app.settings import Settings
 
@@ -79,6 +80,7 @@ def _as_it_is_now(
         )
     version = Version(new_id(), number, columns, (), 0, location)
     with open_rows(settings, version) as session:
-        [rows] = count_rows(session, columns, [])
+        # Every cell is read, so that the admin and not an analyst meets one that cannot be.
+        *_, rows = count_rows(session, columns, list(map(is_null, columns)))
     left_out += [column.name for column in readable if column not in columns]
     return replace(version, rows=rows), left_out

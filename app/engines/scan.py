@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from app.arrays import Integers
 from app.engines.duck import DuckSession
+from app.engines.expressions import Sql
 from app.engines.groups import locate, one_spelling
 from app.engines.session import Session, Statement
-from app.engines.statements import WINDOWS_TABLE, StatementBuilder
+from app.engines.statements import GROUPS_TABLE, StatementBuilder
 from app.engines.unit_tables import store_unit_tables
 from app.plan.expressions import Expression
 from app.plan.terms import Cell, Key, Rows, Sum, Term
@@ -31,9 +32,15 @@ class Scan:
 
     def sums(self, keys: Sequence[Key], groups: pa.Table, sums: Sequence[Sum]) -> Integers:
         """A row for each row of `groups`, whose columns are the keys, and a column for each sum."""
-        statement = self._prepared(self.builder().sums(keys, sums))
         if not keys:
+            statement = self._prepared(self.builder().sums(keys, sums))
             return np.array([self._session.one_row(statement)], dtype=np.int64)
+        if isinstance(
+            self._session, DuckSession
+        ):  # it streams, and `locate` is quicker than a join
+            statement = self._prepared(self.builder().sums(keys, sums))
+        else:
+            statement = self.builder().sums_within(*self._given(keys, groups), sums)
         totals = np.zeros((groups.num_rows, len(sums)), dtype=np.int64)
         for batch in self._session.batches(statement):
             places = locate(groups, batch.columns[: len(keys)])
@@ -52,14 +59,11 @@ class Scan:
         widths: Integers,
     ) -> Integers:
         """A histogram for each group. `starts` and `widths` have a column for each window."""
-        windows = {f"key_{i}": column for i, column in enumerate(groups.columns)}
-        windows["group"] = np.arange(len(starts))
+        windows = {"group": np.arange(len(starts))}
         for window in range(cell.windows):
             windows[f"start_{window}"] = starts[:, window]
             windows[f"width_{window}"] = widths[:, window]
-        given = self._session.provide(WINDOWS_TABLE, pa.table(windows))
-        nullable = dict(zip(keys, (c.null_count > 0 for c in groups.columns), strict=True))
-        statement = self.builder().cell_sums(nullable, given, cell, mass)
+        statement = self.builder().cell_sums(*self._given(keys, groups, **windows), cell, mass)
         cells, masses = self.run(statement).drop_null().columns
         histogram = np.zeros(len(starts) * cell.cells, dtype=np.int64)
         histogram[cells.to_numpy()] = masses.to_numpy()
@@ -80,6 +84,14 @@ class Scan:
         """Columns for the keys and then the terms, for measurements that SQL would make slowly."""
         columns = self.run(self.builder().each_row(keys, terms)).columns
         return list(map(one_spelling, columns))
+
+    def _given(
+        self, keys: Sequence[Key], groups: pa.Table, **more: Integers
+    ) -> tuple[dict[Key, bool], Sql]:
+        """Whether each key may be missing in a group, and the groups as a table to join."""
+        columns = {f"key_{i}": column for i, column in enumerate(groups.columns)}
+        nullable = {key: c.null_count > 0 for key, c in zip(keys, groups.columns, strict=True)}
+        return nullable, self._session.provide(GROUPS_TABLE, pa.table(columns | more))
 
     def _prepared(self, statement: Statement) -> Statement:
         """Units are counted once, unless another scan of the session comes between."""

@@ -37,7 +37,7 @@ class Session(ABC):
 
     @abstractmethod
     def provide(self, name: str, table: pa.Table) -> exp.Table:
-        """Lets later statements join a small table, under the alias `name`."""
+        """Lets later statements join a small table, under this name."""
 
     @abstractmethod
     def run(self, statement: Statement) -> pa.Table: ...

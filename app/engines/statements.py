@@ -37,7 +37,7 @@ from app.policy.policy import Policy
 
 DISTINCT_TABLE = "distinct_rows"
 UNITS_TABLE = "units"
-WINDOWS_TABLE = "windows"
+GROUPS_TABLE = "given_groups"
 
 # Engines' logarithms differ in the last place, which must not move a power of two.
 _LOG_SLACK = 1e-9
@@ -98,25 +98,21 @@ class StatementBuilder:
         groups = [self._value(key) for key in keys]
         return self.finish(self._grouped(groups, [self._sum(item) for item in sums]))
 
-    def cell_sums(
-        self, keys: Mapping[Expression, bool], windows: Sql, cell: Cell, mass: Sum
-    ) -> Statement:
+    def sums_within(self, keys: Mapping[Key, bool], groups: Sql, sums: Sequence[Sum]) -> Statement:
+        """As `sums`, but only for the keys in GROUPS_TABLE. `keys` says which may be missing."""
+        found = self.sums(list(keys), sums).select.subquery("totals", copy=False)
+        select = exp.select("totals.*").from_(found, copy=False)
+        return self.finish(select.join(groups, on=self._in_group(keys), copy=False))
+
+    def cell_sums(self, keys: Mapping[Key, bool], groups: Sql, cell: Cell, mass: Sum) -> Statement:
         """Each cell that occurs, and its mass. `keys` says which may be missing in a group."""
         position = self._value(cell.position)
-        index = binary(
-            exp.Mul, exp.column("group", WINDOWS_TABLE, quoted=True), integer(cell.cells)
-        )
+        index = binary(exp.Mul, exp.column("group", GROUPS_TABLE, quoted=True), integer(cell.cells))
         for window in range(cell.windows):
             index = binary(exp.Add, index, _edges_passed(position, window, cell.bins))
-        same_group = [
-            (exp.NullSafeEQ if may_be_missing else exp.EQ)(
-                this=self._value(key), expression=exp.column(f"key_{i}", WINDOWS_TABLE)
-            )
-            for i, (key, may_be_missing) in enumerate(keys.items())
-        ]
+        in_group = self._in_group(keys)
         select = self._grouped([index], [self._sum(mass)])
-        on = exp.and_(*same_group) if same_group else exp.true()
-        return self.finish(select.join(windows, on=on, copy=False))
+        return self.finish(select.join(groups, on=in_group, copy=False))
 
     def votes(self, keys: Sequence[Expression], fewest: int) -> Statement:
         """The keys, and how many units count towards them. Each unit counts towards one."""
@@ -143,6 +139,15 @@ class StatementBuilder:
     def each_row(self, keys: Sequence[Key], terms: Sequence[Term]) -> Statement:
         projections = [*map(self._value, keys), *map(self._term, terms)]
         return self.finish(self._from_rows(exp.select(*projections, copy=False)))
+
+    def _in_group(self, keys: Mapping[Key, bool]) -> Sql:
+        same = [
+            (exp.NullSafeEQ if may_be_missing else exp.EQ)(
+                this=self._value(key), expression=exp.column(f"key_{i}", GROUPS_TABLE)
+            )
+            for i, (key, may_be_missing) in enumerate(keys.items())
+        ]
+        return exp.and_(*same) if same else exp.true()
 
     def _grouped(self, groups: Sequence[Sql], totals: Sequence[Sql]) -> exp.Select:
         select = self._from_rows(exp.select(*groups, *totals, copy=False))
@@ -251,8 +256,8 @@ def _unit_weight(cap: int) -> Sql:
 
 
 def _edges_passed(position: Sql, window: int, bins: int) -> Sql:
-    start = exp.column(f"start_{window}", WINDOWS_TABLE)
-    width = exp.column(f"width_{window}", WINDOWS_TABLE)
+    start = exp.column(f"start_{window}", GROUPS_TABLE)
+    width = exp.column(f"width_{window}", GROUPS_TABLE)
     offset = binary(exp.Sub, position.copy(), start.copy())
     inside = binary(exp.Add, binary(exp.IntDiv, offset.copy(), width.copy()), integer(1))
     return case(

@@ -5,7 +5,8 @@ from fastapi import APIRouter, Response
 from app.api.dependencies import IdempotencyKey
 from app.api.schemas import Name
 from app.clients.access import closed_router
-from app.errors import BudgetExhausted, Conflict
+from app.engines.spark.effort import check_effort
+from app.errors import BudgetExhausted, Conflict, InvalidRequest
 from app.geo import track_routes
 from app.geo.checks import routes as check_routes
 from app.geo.jobs import HEATMAP
@@ -28,9 +29,14 @@ def release_heatmap(
     from app.geo.plans import plan_map
 
     def ask(policy: Policy) -> Question[str]:
-        summary = plan_map(body, policy).summary
-        instead = None if body.grid else "Use a grid: H3 would take positions off the cluster."
-        return Question(body.question_json(), summary, instead_on_spark=instead)
+        plan = plan_map(body, policy)
+
+        def check_for_spark() -> None:
+            if body.grid is None:
+                raise InvalidRequest("H3 cells cannot be found on Spark. Use a grid.", field="h3")
+            check_effort(policy, filter(None, [plan.binning.filter]), plan.binning.areas)
+
+        return Question(body.question_json(), plan.summary, check_for_spark=check_for_spark)
 
     return submit_paid(jobs, HEATMAP, name, body, idempotency_key, ask)
 

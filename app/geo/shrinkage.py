@@ -9,9 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
-from threadpoolctl import ThreadpoolController
 
-from app.arrays import Floats, Singles
+from app.arrays import Floats, Singles, on_one_thread
 from app.privacy.noise import Mechanism
 
 # All masses here are in standard deviations of the noise. A value past `_CLEAR` needs no help.
@@ -40,8 +39,7 @@ class Posterior:
     variance: Floats
 
 
-# The products are small, and NumPy's and SciPy's pools of threads only hold each other up.
-@ThreadpoolController().wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
+@on_one_thread
 def shrink(
     values: Floats, deviation: float, noise: Mechanism, guesses: list[Floats], trait: Floats
 ) -> Posterior:

@@ -64,6 +64,13 @@ class Query:
     aggregates: tuple[Aggregate, ...]
     presentation: Presentation
 
+    def row_expressions(self) -> list[Expression]:
+        """What is worked out for each row. A value is repeated, as it is in being clamped."""
+        values = {aggregate.value for aggregate in self.aggregates}
+        filters = {aggregate.filter for aggregate in self.aggregates}
+        keys = (key.expression for key in self.keys)
+        return list(filter(None, (self.filter, *keys, *filters, *values, *values, *values)))
+
 
 def key_column(index: int, key: GroupKey) -> Column:
     return Column(f"group key {index + 1}", key.expression.type)

@@ -12,6 +12,7 @@ from app.api.schemas import Name
 from app.clients.access import CallerDep, closed_router
 from app.datasets.catalog import known_dataset
 from app.datasets.tables import datasets
+from app.engines.spark.effort import check_effort
 from app.errors import BudgetExhausted, Conflict, NotFound, ReleaseFailed
 from app.policy.policy import Policy
 from app.queries.answers import Answer, PastQueries, PastQuery, QueryPlan
@@ -62,7 +63,12 @@ async def run_query(
         def ask(policy: Policy) -> Question[Design]:
             plan = design(policy)
             summary = body.sql or body.model_dump_json(exclude_defaults=True, by_alias=True)
-            return Question(plan, summary, plan.selects_keys)
+            return Question(
+                plan,
+                summary,
+                plan.selects_keys,
+                lambda: check_effort(policy, plan.query.row_expressions()),
+            )
 
         order = Order(caller, KIND, dataset, body, idempotency_key)
         answered = release_now(database, settings, order, ask, _answer)

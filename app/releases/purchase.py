@@ -22,7 +22,7 @@ from app.policy.policy import Policy
 from app.privacy.accounting import Cost
 from app.releases.schemas import PaidRequest
 from app.releases.tables import State, releases
-from app.releases.target import Target, find_target, obstacle_to
+from app.releases.target import Target, check_registered, find_target
 from app.settings import Settings
 
 LEASE = timedelta(seconds=10)
@@ -49,8 +49,8 @@ class Question(Generic[PlanT]):
     summary: str
     """For the ledger."""
     selects_keys: bool = False
-    instead_on_spark: str | None = None
-    """If it cannot run on Spark, what to do instead."""
+    check_for_spark: Callable[[], None] = lambda: None
+    """Refuses what cannot run there."""
 
 
 @dataclass(frozen=True)
@@ -119,8 +119,6 @@ def purchase(
         if found := first_try(connection):  # even if today's policy would refuse it
             return found
     question, offer = ask(target.policy), body.offer()
-    if question.instead_on_spark:
-        target.version.require_uploaded(question.instead_on_spark)
     cost = target.account.accountant.price(offer, selects_keys=question.selects_keys)
     pinned = {
         "client_id": caller.id,
@@ -128,17 +126,23 @@ def purchase(
         "policy_id": target.policy_id,
     }
     fingerprint = _digest(order.kind, repr(question.plan), repr(offer), pinned)
-    obstacle = obstacle_to(target, settings)
+
+    def same_question(connection: Connection) -> Found | None:
+        if body.fresh:
+            return None
+        same = connection.execute(_BY_FINGERPRINT, {"fingerprint": fingerprint, "now": now()})
+        return _found(same.first(), is_retry=False)
+
+    if target.version.location is not None:
+        with database.read() as connection:
+            if found := same_question(connection):  # which needs no cluster
+                return found
+        question.check_for_spark()
+        check_registered(target, cost, settings)
 
     with database.write() as connection:
-        if found := first_try(connection):
+        if found := first_try(connection) or same_question(connection):
             return found
-        if not body.fresh:
-            same = connection.execute(_BY_FINGERPRINT, {"fingerprint": fingerprint, "now": now()})
-            if found := _found(same.first(), is_retry=False):
-                return found
-        if obstacle:  # only now, since a stored answer needs no cluster
-            raise obstacle
         if connection.scalar(_POLICY_ID, {"id": target.dataset.id}) != target.policy_id:
             raise Conflict("The policy has just changed. Nothing was charged; ask again.")
         release_id, summary = new_id(), _storable(question.summary)

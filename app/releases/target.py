@@ -11,6 +11,7 @@ from app.datasets.policies import load_policy, required_policy_id
 from app.errors import ClusterFailed, Conflict, Forbidden, VeilstatError
 from app.ledger.accounts import Account
 from app.policy.policy import Policy
+from app.privacy.accounting import Cost
 from app.settings import Settings
 
 log = structlog.get_logger()
@@ -39,17 +40,17 @@ def find_target(connection: Connection, caller: Caller, name: str, version: int 
     return Target(dataset, chosen, policy_id, policy, account)
 
 
-def obstacle_to(target: Target, settings: Settings) -> VeilstatError | None:
-    """Why a registered table cannot be measured now, so that nobody pays for a sure failure."""
+def check_registered(target: Target, cost: Cost, settings: Settings) -> None:
+    """Refuses to measure a table on Spark where that is sure to fail, so that nobody pays."""
     version, latest = target.version, target.dataset.latest
-    if version.location is None:
-        return None
     if version != latest:
-        return Conflict(
+        raise Conflict(
             f"A registered table keeps no earlier rows, so version {version.number} has only its "
             f"stored answers. Ask for version {latest.number}.",
             field="version",
         )
+    if version.location is None or not target.account.covers(cost):
+        return  # the charge will refuse, with no work for the cluster
     try:
         version.location.check(settings)
         from app.engines.spark.tables import check_table
@@ -57,8 +58,7 @@ def obstacle_to(target: Target, settings: Settings) -> VeilstatError | None:
         check_table(settings, version.location, version.columns)
     except VeilstatError as error:
         log.warning("table_unreadable", dataset=target.dataset.name, cause=error.code)
-        return ClusterFailed(
+        raise ClusterFailed(
             "Spark cannot read this table just now. Nothing was charged. Try again, or ask the "
             "admin to refresh the dataset, which shows the cause."
-        )
-    return None
+        ) from None

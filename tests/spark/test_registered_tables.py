@@ -8,8 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from tests.geo.support import MAP, MONTHS, SITE, TRACKS, joined, tracks
-from tests.spark.support import awkward_table, register, write_folder
+from app.datasets.storage import open_rows
+from app.engines.scan import Scan
+from app.plan.terms import Rows, Sum
+from tests.geo.support import MAP, MONTHS, SITE, TRACKS, joined, rectangle, tracks
+from tests.spark.support import awkward_table, on_both, register, write_folder
+from tests.support.local_release import policy_for
 from tests.support.service import Service, free_port, unique_name
 from veilstat_client import Conflict, Forbidden, InvalidRequest, ServerError
 
@@ -128,8 +132,9 @@ def test_k_l_and_t_are_those_of_an_upload(spark_service, admin, lake, unit):
     names = admin.upload(table), register(spark_service, folder=write_folder(lake, table))
     uploaded, registered = (admin.risk.assess(n, ["flag", "n"], **request).wait() for n in names)
 
-    not_from_counts = {"suda", "worst_subsets", "direct_identifiers", "notes", "sensitive"}
-    for field in uploaded.result.keys() - not_from_counts:
+    apart = {"suda", "worst_subsets", "direct_identifiers", "notes", "sensitive", "class_sizes"}
+    assert registered.result["class_sizes"] == uploaded.result["class_sizes"]
+    for field in uploaded.result.keys() - apart:
         assert registered.result[field] == pytest.approx(uploaded.result[field]), field
     for column, expected in uploaded.result["sensitive"].items():
         assert registered.result["sensitive"][column] == pytest.approx(expected), column
@@ -140,7 +145,7 @@ def test_k_l_and_t_are_those_of_an_upload(spark_service, admin, lake, unit):
 def test_what_needs_single_rows_is_refused_for_nothing(spark_service, admin, lake):
     folder = write_folder(lake, tracks(20))
     name = register(spark_service, {"privacy_unit": "user"}, folder=folder)
-    dp = {"columns": ["speed"], "epsilon": 1}
+    dp = {"columns": ["speed"], "epsilon": 1, "rows": 10}
     for refused in [
         lambda: admin.datasets.profile(name),
         lambda: admin.datasets.erase(name, 1),
@@ -150,13 +155,13 @@ def test_what_needs_single_rows_is_refused_for_nothing(spark_service, admin, lak
         lambda: admin.geo.tracks(name, **TRACKS),
         lambda: admin.risk.assess(name, ["speed"], population_size=1000),
         lambda: admin.synthesis.run(name, method="dp", **dp),
-        lambda: admin.anonymize.run(
+        lambda: admin.anonymization.run(
             name, steps=[{"method": "suppress", "columns": ["speed"], "k": 2}]
         ),
     ]:
         with pytest.raises(InvalidRequest, match="on Spark"):
             refused()
-    assert admin.budgets.list(name)["total"]["spent"]["epsilon"] == 0
+    assert not any(entry["release_id"] for entry in admin.budgets.ledger(name))
 
 
 def test_a_table_that_cannot_be_read_costs_nothing(spark_service, admin, lake):
@@ -175,29 +180,48 @@ def test_a_table_that_cannot_be_read_costs_nothing(spark_service, admin, lake):
     assert charges(admin, name) == 1
 
 
-def test_a_failure_on_a_row_shows_no_text_of_sparks(spark_service, admin, spark):
+def test_an_unreadable_cell_fails_alike_under_every_filter_and_shows_no_text(
+    spark_service, admin, spark, lake
+):
+    folder = write_folder(lake, {"pay": [50], "age": ["30"]}, files=1)
     view = f"census.{unique_name('view')}"
     spark.sql("CREATE SCHEMA IF NOT EXISTS census")
-    cell = f"CAST(IF(id = 5, '{MARKER}', '1') AS BIGINT)"
-    spark.sql(f"CREATE VIEW {view} AS SELECT {cell} AS n FROM range(9)")
-    name = register(spark_service, {}, table=view)
-    with pytest.raises(ServerError) as failure:
-        count(admin, name, "n > 0")
-    assert failure.value.code == "release_failed"
+    spark.sql(f"CREATE VIEW {view} AS SELECT pay, BIGINT(age) AS age FROM parquet.`{folder}`")
+    names = register(spark_service, {}, table=view), register(spark_service, {}, folder=folder)
+
+    for name, age, column in zip(names, (MARKER, 1), ("age > 0", "age > ''"), strict=True):
+        write_folder(lake, {"pay": [70], "age": [age]}, folder, files=1)
+        for where in ("pay > 65", "pay > 75"):
+            for condition in (f"{where} AND {column}", f"CASE WHEN {where} THEN {column} END"):
+                with pytest.raises(ServerError) as failure:
+                    count(admin, name, condition)
+                assert "Spark failed" not in str(failure.value)
+    with pytest.raises(ServerError, match="Spark failed with"):
+        admin.datasets.refresh(names[0])
     assert "CAST_INVALID_INPUT" in spark_service.log
-    assert "CAST" not in str(failure.value)
-    assert MARKER not in str(failure.value) + spark_service.log
+    assert MARKER not in spark_service.log
+
+
+def test_only_the_groups_that_were_asked_for_leave_the_cluster(both_engines, lake):
+    _, version = on_both(both_engines, lake, {"key": np.arange(5000)})
+    policy, fetched = policy_for(version), []
+    with open_rows(both_engines, version) as session:
+        run = session.run
+        session.run = lambda statement: fetched.append(run(statement)) or fetched[-1]
+        sums = Scan(session, policy, Rows()).sums(policy.columns, pa.table({"k": [7]}), [Sum(1)])
+    assert (sums.tolist(), [table.num_rows for table in fetched]) == ([[1]], [1])
 
 
 def test_a_query_is_stopped_at_the_time_limit(spark_url, spark, tmp_path):
     view = f"census.{unique_name('view')}"
     spark.sql("CREATE SCHEMA IF NOT EXISTS census")
-    slow = "sha2(repeat(string(id), 1000000), 512)"
-    spark.sql(f"CREATE VIEW {view} AS SELECT {slow} AS text FROM range(1000000)")
+    spark.sql(f"CREATE VIEW {view} AS SELECT 'quick' AS text")
     settings = {"spark_url": spark_url, "spark_locations": "census", "job_workers": 0}
     with Service(tmp_path, **settings) as service:
         name = register(service, {}, table=view)
-    with Service(tmp_path, **settings, query_seconds=2) as service:
+    slow = "sha2(repeat(string(id), 1000000), 512)"
+    spark.sql(f"CREATE OR REPLACE VIEW {view} AS SELECT {slow} AS text FROM range(1000000)")
+    with Service(tmp_path, **settings, query_seconds=5) as service:
         with pytest.raises(ServerError, match="charge stands"):
             count(service.admin, name, "text = 'a'")
         assert "OPERATION_CANCELED" in service.log
@@ -225,3 +249,41 @@ def test_stored_answers_outlast_the_cluster_and_its_allowed_locations(spark_url,
                 count(service.admin, name, "age > 3")
             with pytest.raises((ServerError, Forbidden)):
                 service.admin.datasets.refresh(name)
+
+
+LARGEST_FILTERS = {
+    "list": f"word IN ({', '.join(repr(f'w{n}') for n in range(10_000))})",
+    "chain": " OR ".join(f"word = 'w{n}'" for n in range(600)),
+    "arithmetic": " OR ".join(f"FLOOR(n / 1) = {n}" for n in range(150)),
+    "cases": "CASE "
+    + "".join(f"WHEN LOWER(word) = 'w{n}' THEN 1 " for n in range(300))
+    + "END = 1",
+    "nested rounding": f"{'CEIL(FLOOR(' * 14}n{'))' * 14} < 99",
+    "nested division": f"{'n / (' * 6}n{')' * 6} >= 0 OR n = 0",
+    "nested buckets": f"{'WIDTH_BUCKET(' * 3}n{', 0, 1, 10)' * 3} >= 0",
+    "nested text": f"{'LOWER(UPPER(' * 14}word{'))' * 14} LIKE 'w%'",
+}
+
+
+@pytest.mark.parametrize("shape", LARGEST_FILTERS)
+def test_the_largest_filters_leave_the_cluster_standing(spark_service, admin, lake, shape):
+    folder = write_folder(lake, {"n": np.arange(50), "word": [f"w{n}" for n in range(50)]})
+    assert count(admin, register(spark_service, {}, folder=folder), LARGEST_FILTERS[shape]) == 50
+
+
+def test_what_would_exhaust_the_driver_is_refused_for_nothing(spark_service, admin, lake):
+    name = register(spark_service, {}, folder=write_folder(lake, tracks(5)))
+    buckets = f"{'WIDTH_BUCKET(' * 5}speed{', 0, 1, 10)' * 5}"
+    islands = [
+        rectangle(10 + n / 500, 50, 10.001 + n / 500, 50.01)["coordinates"] for n in range(390)
+    ]
+    for refused in [
+        lambda: count(admin, name, f"{buckets} > 0"),
+        lambda: admin.query(f"SELECT AVG({buckets}) FROM {name}", epsilon=1),
+        lambda: admin.geo.heatmap(
+            name, **MAP, censor={"type": "MultiPolygon", "coordinates": islands}
+        ),
+    ]:
+        with pytest.raises(InvalidRequest, match="too intricate"):
+            refused()
+    assert charges(admin, name) == 0

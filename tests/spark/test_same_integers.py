@@ -137,6 +137,7 @@ def test_every_expression_has_the_same_value_on_every_row(both_engines, lake, se
 
 COLUMNS = {
     "x": {"bounds": [-3, 20]},
+    "flag": {"values": [True, None]},
     "w": {"bounds": [0, 50]},
     "name": {"values": [*TEXTS[4:20], "red", None]},
 }

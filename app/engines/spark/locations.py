@@ -8,7 +8,7 @@ from typing import Literal
 from app.errors import Forbidden, InvalidRequest
 from app.settings import Settings
 
-_TABLE = re.compile(r"\w+(\.\w+)*", re.ASCII)
+_TABLE = re.compile(r"\w+(\.\w+)+", re.ASCII)
 # Hadoop expands patterns and decodes escapes, either of which could lead out of a folder.
 _FOLDER = re.compile(r"([a-z][a-z0-9]*:)?/[^\x00-\x1f*?\[\]{}\\%#]+")
 
@@ -46,5 +46,5 @@ class Location:
 
     def _lies_in(self, allowed: str) -> bool:
         if self.kind == "table":
-            return f"{self.name}.".lower().startswith(f"{allowed}.".lower())
+            return self.name.lower().startswith(f"{allowed}.".lower())
         return f"{self.name}/".startswith(f"{allowed.removesuffix('/')}/")

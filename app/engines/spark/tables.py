@@ -1,21 +1,19 @@
 """Opens a registered table as it is at this moment."""
 
-import threading
-import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 
 import pyarrow as pa
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql.connect.session import SparkSession
 from sqlglot import exp
 
 from app.engines.connection import storage_name
 from app.engines.duck import engine_for
+from app.engines.exact import count_rows
 from app.engines.session import MAX_ROWS, Session, Statement
-from app.engines.spark.cluster import connected, without_error_texts
+from app.engines.spark.cluster import borrowed_session
 from app.engines.spark.columns import reading_of
 from app.engines.spark.dialect import for_spark
 from app.engines.spark.locations import Location
@@ -23,40 +21,43 @@ from app.errors import Conflict, InvalidRequest, TooLarge
 from app.policy.columns import Column
 from app.settings import Settings
 
+_ROWS_VIEW = "stored_rows"
+# A view's cell or a file may be unreadable. If a filter decided whether it is read, the failure
+# would tell the analyst about that row. Spark neither defers nor filters ahead of an expression
+# that depends on the task.
+_ON_EVERY_ROW = "IF(spark_partition_id() >= 0, {}, NULL)"
+# Fused into one Java method, a larger statement runs slowly and can fill the driver's memory.
+_MOST_NODES_FUSED = 500
+
 
 class ClusterSession(Session):
     is_frozen = False
 
-    def __init__(self, spark: SparkSession, settings: Settings, rows: DataFrame) -> None:
+    def __init__(self, spark: SparkSession, settings: Settings) -> None:
         self._spark, self._settings = spark, settings
-        self.views: list[str] = []
-        self._rows = self._view_of(rows)
 
     def rows(self) -> exp.Table:
-        return exp.table_(self._rows)
+        return exp.table_(_ROWS_VIEW)
 
     def provide(self, name: str, table: pa.Table) -> exp.Table:
-        given = self._spark.createDataFrame(table).hint("broadcast")
-        return exp.table_(self._view_of(given), alias=name)
+        self._spark.createDataFrame(table).hint("broadcast").createOrReplaceTempView(name)
+        return exp.table_(name)
 
     def run(self, statement: Statement) -> pa.Table:
-        found = self._spark.sql(*for_spark(statement)).toArrow()
+        sql, parameters = for_spark(statement)
+        is_small = sum(1 for _ in statement.select.walk()) <= _MOST_NODES_FUSED
+        self._spark.conf.set("spark.sql.codegen.wholeStage", is_small)
+        found = self._spark.sql(sql, parameters).toArrow()
         return found.cast(pa.schema(field.with_type(_plain(field.type)) for field in found.schema))
 
     def embedded(self) -> AbstractContextManager[Session]:
         return engine_for(self._settings).session()
 
-    def _view_of(self, frame: DataFrame) -> str:
-        name = f"veilstat_{uuid.uuid4().hex}"
-        frame.createTempView(name)
-        self.views.append(name)
-        return name
-
 
 def find_columns(settings: Settings, location: Location) -> tuple[list[Column], list[str]]:
     """The columns that can be read, and the names of the others. No row is read."""
-    with without_error_texts():
-        fields = _frame(connected(settings), location).schema.fields
+    with borrowed_session(settings) as spark:
+        fields = _frame(spark, location).schema.fields
     for name, times in Counter(field.name.casefold() for field in fields).items():
         if times > 1:
             raise InvalidRequest(f"The table has {times} columns named {name!r}. Rename them.")
@@ -69,29 +70,21 @@ def find_columns(settings: Settings, location: Location) -> tuple[list[Column], 
 
 def check_table(settings: Settings, location: Location, columns: Sequence[Column]) -> None:
     """Raises unless the cluster answers and the table still has these columns. No row is read."""
-    with without_error_texts():
-        _stored_form(_frame(connected(settings), location), columns)
+    with borrowed_session(settings) as spark:
+        _stored_form(_frame(spark, location), columns)
 
 
 @contextmanager
 def open_table(
     settings: Settings, location: Location, columns: Sequence[Column]
 ) -> Iterator[ClusterSession]:
-    with without_error_texts():
-        spark = connected(settings)
-        rows = _stored_form(_frame(spark, location), columns)
-        session = ClusterSession(spark, settings, rows)
-        try:
-            with _time_limit(spark, settings.query_seconds):
-                # A sum that overflowed would fail at a point that the analyst can steer.
-                count = exp.select(exp.Count(this=exp.Star())).from_(session.rows())
-                if session.one_row(Statement(count))[0] > MAX_ROWS:
-                    raise TooLarge(f"A table may have {MAX_ROWS:,} rows. Register a part of it.")
-                yield session
-        finally:
-            with suppress(PySparkException):
-                for view in session.views:
-                    spark.catalog.dropTempView(view)
+    with borrowed_session(settings) as spark:
+        _stored_form(_frame(spark, location), columns).createOrReplaceTempView(_ROWS_VIEW)
+        session = ClusterSession(spark, settings)
+        # A sum that overflowed would fail at a point that the analyst can steer.
+        if count_rows(session, columns, [])[0] > MAX_ROWS:
+            raise TooLarge(f"A table may have {MAX_ROWS:,} rows. Register a part of it.")
+        yield session
 
 
 def _frame(spark: SparkSession, location: Location) -> DataFrame:
@@ -114,28 +107,9 @@ def _stored_form(frame: DataFrame, columns: Sequence[Column]) -> DataFrame:
                 f"The table no longer has a column {column.name!r} of type {column.type}. Bring "
                 "it back, or delete the dataset and register the table again."
             )
-        cells.append(f"{reading.sql.format(f'cell_{place}')} AS {storage_name(position)}")
+        cell = _ON_EVERY_ROW.format(reading.sql.format(f"cell_{place}"))
+        cells.append(f"{cell} AS {storage_name(position)}")
     return frame.toDF(*(f"cell_{place}" for place in range(len(fields)))).selectExpr(*cells)
-
-
-@contextmanager
-def _time_limit(spark: SparkSession, seconds: float) -> Iterator[None]:
-    tag, ended = uuid.uuid4().hex, threading.Event()
-
-    def watch() -> None:
-        wait = seconds
-        while not ended.wait(wait):
-            with suppress(PySparkException):
-                spark.interruptTag(tag)
-            wait = 1  # the limit may pass between two statements
-
-    spark.addTag(tag)  # for this thread alone
-    threading.Thread(target=watch, name="spark-watch", daemon=True).start()
-    try:
-        yield
-    finally:
-        ended.set()
-        spark.removeTag(tag)
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

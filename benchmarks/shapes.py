@@ -1,0 +1,218 @@
+"""Every feature on tables and states that no target names, at one size and at ten times it."""
+
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from sqlalchemy import insert, select
+
+from app.db.database import Database
+from app.ledger.tables import entries
+from app.releases.tables import releases
+from benchmarks.harness import main, peak_memory, report, running_service, seconds
+from tests.support.service import Service, unique_name
+from veilstat_client import VeilstatError
+
+MOST_GROWTH = 15
+KEYS = ["age", "kind", "key"]
+PLACES = {"latitude": "lat", "longitude": "lon", "bbox": [10, 50, 11, 51], "epsilon": 1}
+POLICY = {"privacy_unit": "user", "budget": {"epsilon": 1000, "delta": 1e-3}}
+
+
+def visits(rows):
+    random = np.random.default_rng(rows)
+    user = random.integers(0, rows // 5, rows)
+    return {
+        "user": user,
+        "key": user * 7 % 40,
+        "age": 18 + user * 13 % 70,
+        "kind": np.array(["shop", "park", "work", "home"])[random.integers(0, 4, rows)],
+        "paid": random.lognormal(3, 1, rows).round(2),
+        "lat": random.normal(50.5, 0.1, rows).round(5),
+        "lon": random.normal(10.5, 0.1, rows).round(5),
+        "at": np.datetime64("2025-01-01") + random.integers(0, 10**7, rows).astype("m8[s]"),
+    }
+
+
+def with_long_keys(rows):
+    table = visits(rows)
+    for name in ("user", "key"):
+        table[name] = pc.utf8_lpad(pa.array(table[name]).cast(pa.string()), 180, "x")
+    return table
+
+
+def with_a_key_for_each_user(rows):
+    table = visits(rows)
+    return table | {"user": np.arange(rows) // 2, "key": np.arange(rows) // 4}
+
+
+def with_a_heavy_user(rows):
+    table = visits(rows)
+    table["user"][::2] = 0
+    return table
+
+
+def with_columns(count):
+    random = np.random.default_rng(count)
+    return visits(5000) | {f"q{n}": random.integers(0, 9, 5000) for n in range(count - 8)}
+
+
+def features(client, name, file):
+    def ask(what):
+        sql = f"SELECT key, {what} FROM {name} GROUP BY key"
+        return lambda: client.query(sql, epsilon=1, fresh=True)
+
+    def job(start, **fields):
+        return lambda: start(name, **fields).wait()
+
+    few = {"columns": [*KEYS, "paid"]}
+    steps = [{"method": "suppress", "columns": KEYS, "k": 3}]
+    return {
+        "upload": lambda: client.datasets.upload(name, file),
+        "profile": lambda: client.datasets.profile(name),
+        "policy": lambda: client.policies.set(name, **POLICY),
+        "plan": lambda: client.queries.plan(f"SELECT AVG(paid) FROM {name}", epsilon=1),
+        "count and mean": ask("COUNT(*), AVG(paid)"),
+        "median and distinct": ask("MEDIAN(paid), COUNT(DISTINCT user)"),
+        "heat map": job(client.geo.heatmap, **PLACES, grid=[64, 64]),
+        "tracks": job(client.geo.tracks, **PLACES, time={"column": "at"}, tracks=1000),
+        "risk": job(client.risk.assess, quasi_identifiers=KEYS, sensitive=["paid"]),
+        "suppression": job(client.anonymization.run, steps=steps, keep=["paid"]),
+        "search": job(client.anonymization.search, quasi_identifiers=KEYS, target={"k": 5}),
+        "synthesis": job(client.synthesis.run, **few),
+        "private synthesis": job(client.synthesis.run, method="dp", epsilon=1, **few),
+        "utility": job(client.utility.compare, released=name, **few),
+        "erasure": lambda: client.datasets.erase(name, client.first_user),
+    }
+
+
+def timings(service, table):
+    file = service.folder / "table.csv"
+    pyarrow.csv.write_csv(pa.table(table), file)
+    service.admin.first_user = pa.array(table["user"])[1].as_py()
+    found = {}
+    for feature, action in features(service.admin, unique_name("shape"), file).items():
+        try:
+            with peak_memory(service) as peak:
+                found[feature] = seconds(action, repeats=1, warm_up=False), peak["gigabytes"]
+        except VeilstatError as refusal:
+            found[feature] = str(refusal)
+    return found
+
+
+def compare(make, size):
+    with running_service() as service:
+        timings(service, visits(1000))
+        small, large = (timings(service, make(size * factor)) for factor in (1, 10))
+    for feature, result in large.items():
+        if isinstance(result, str) or isinstance(small[feature], str):
+            report(feature, f"refused: {result}")
+            continue
+        (before, _), (after, held) = small[feature], result
+        measured = f"{before:.2f} s, then {after:.2f} s and {held:.1f} GB"
+        report(feature, measured, f"at most {MOST_GROWTH}x", after <= MOST_GROWTH * before)
+
+
+def usual():
+    compare(visits, 400_000)
+
+
+def long_keys():
+    compare(with_long_keys, 100_000)
+
+
+def million_groups():
+    compare(with_a_key_for_each_user, 400_000)
+
+
+def heavy_user():
+    compare(with_a_heavy_user, 200_000)
+
+
+def wide():
+    compare(with_columns, 400)
+
+
+def copy_last_charge(service, copies):
+    """Straight into the database, since a million queries would take an hour."""
+    database = Database.in_file(service.data_dir / "state.sqlite")
+    with database.write() as connection:
+        entry = dict(connection.execute(select(entries)).mappings().all()[-1])
+        release = dict(connection.execute(select(releases)).mappings().all()[-1])
+        del entry["id"]
+        for start in range(0, copies, 10**4):
+            unique = ("id", "fingerprint", "idempotency_key")
+            batch = [
+                release | {"serial": n} | {field: unique_name(n) for field in unique}
+                for n in range(start, start + 10**4)
+            ]
+            connection.execute(insert(releases), batch)
+            connection.execute(insert(entries), [entry] * len(batch))
+    database.close()
+
+
+def large_state():
+    with running_service() as service:
+        admin = service.admin
+        name = admin.upload(visits(1000), policy={})
+        sql = f"SELECT COUNT(*) FROM {name}"
+        calls = {
+            "query": lambda: admin.query(sql, epsilon=0.01, fresh=True),
+            "stored answer": lambda: admin.query(sql, epsilon=0.01),
+            "budgets": lambda: admin.budgets.list(name),
+            "ledger's first page": lambda: next(admin.budgets.ledger(name)),
+            "earlier queries": lambda: admin.http.get(f"/v1/datasets/{name}/queries").json(),
+            "datasets": admin.datasets.list,
+            "metrics": lambda: admin.http.get("/v1/metrics").raise_for_status(),
+            "upload and deletion": lambda: admin.datasets.delete(admin.upload(visits(10))),
+        }
+        before = {call: seconds(action, repeats=9) for call, action in calls.items()}
+        copy_last_charge(service, 10**6)
+        for _ in range(1000):
+            admin.upload(visits(10), policy={})
+        print("When new, and with a million charges and a thousand datasets:")
+        for call, action in calls.items():
+            report(
+                call, f"{1000 * before[call]:.1f} ms, {1000 * seconds(action, repeats=9):.1f} ms"
+            )
+        service.kill()
+        report("restart", f"{seconds(service.start, repeats=1, warm_up=False):.2f} s")
+
+
+def interfaces():
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        with Service(folder) as service:
+            report("First start", f"{time.perf_counter() - start:.2f} s")
+            admin, file = service.admin, service.folder / "visits.csv"
+            pyarrow.csv.write_csv(pa.table(visits(1000)), file)
+            for feature, action in features(admin, "visits", file).items():
+                if feature in ("upload", "policy", "count and mean", "risk"):
+                    report(f"First {feature}", f"{seconds(action, repeats=1, warm_up=False):.2f} s")
+            time.sleep(10)
+            body = {"sql": "SELECT COUNT(*) FROM visits", "epsilon": 0.1, "fresh": True}
+            ways = {
+                "A count, by HTTP": lambda: admin.http.post("/v1/queries", json=body).json(),
+                "By the client": lambda: admin.query(**body),
+                "By the command": lambda: admin.cli(
+                    "query", body["sql"], "--epsilon=0.1", "--fresh"
+                ),
+                "A risk job, by the client": lambda: admin.risk.assess("visits", KEYS).wait(),
+                "By the command ": lambda: admin.cli(
+                    "risk", "--dataset=visits", f"--keys={','.join(KEYS)}", cwd=folder
+                ),
+                "Python's own start": lambda: subprocess.run(
+                    [sys.executable, "-c", ""], check=True
+                ),
+            }
+            for way, action in ways.items():
+                report(way, f"{1000 * seconds(action, repeats=9):.1f} ms")
+
+
+if __name__ == "__main__":
+    main(usual, long_keys, million_groups, heavy_user, wide, large_state, interfaces)

@@ -1,0 +1,55 @@
+"""A table may change between any two readings. No unit may then pass its cap."""
+
+import pytest
+
+from app.datasets.catalog import Version
+from app.datasets.storage import open_rows
+from app.engines.points import PointScan
+from app.engines.scan import Scan
+from app.engines.spark.locations import Location
+from app.geo.plans import plan_map
+from app.geo.schemas import HeatmapRequest
+from app.plan.terms import GRID, Rows, Sum, UnitWeight
+from app.policy.columns import Column, ColumnType
+from tests.geo.support import MAP
+from tests.support.local_release import policy_for
+from tests.support.service import unique_name
+
+COLUMNS = (
+    Column("user", ColumnType.INTEGER),
+    Column("lat", ColumnType.NUMBER),
+    Column("lon", ColumnType.NUMBER),
+)
+PEOPLE = 40
+
+
+@pytest.fixture
+def restless(spark, both_engines):
+    """A view in which every unit has other rows at each reading, even within one statement."""
+    view = f"census.{unique_name('restless')}"
+    spark.sql("CREATE SCHEMA IF NOT EXISTS census")
+    spark.sql(f"""
+        CREATE VIEW {view} AS SELECT id % {PEOPLE} AS user, 50.5e0 AS lat, 10.5e0 AS lon
+        FROM range(4000) WHERE id < 200 OR double(reflect('java.lang.Math', 'random')) < 0.5
+    """)
+    version = Version("test", 1, COLUMNS, (), 0, Location("table", view))
+    with open_rows(
+        both_engines.model_copy(update={"spark_locations": "census"}), version
+    ) as session:
+        yield session, policy_for(version, privacy_unit="user")
+
+
+def test_a_query_weighs_the_very_rows_that_it_sums(restless):
+    scan = Scan(*restless, Rows())
+    scan.unit_sizes()
+    for _ in range(2):
+        [[mass, rows]] = scan.sums([], None, [Sum(UnitWeight(2)), Sum(1)])
+        assert 0 <= PEOPLE * 2 * GRID - mass < rows
+
+
+def test_a_map_weighs_the_very_points_that_it_sums(restless):
+    session, policy = restless
+    points = PointScan(session, policy, plan_map(HeatmapRequest(**MAP), policy).binning)
+    points.loads()
+    for _ in range(2):
+        assert 0 <= PEOPLE * GRID - points.masses(1).sum() < 4000
