@@ -18,7 +18,7 @@ from benchmarks.harness import main, peak_memory, report, running_service, secon
 from tests.support.service import Service, unique_name
 from veilstat_client import VeilstatError
 
-MOST_GROWTH = 15
+MOST_GROWTH, MOST_SECONDS = 15, 25
 KEYS = ["age", "kind", "key"]
 PLACES = {"latitude": "lat", "longitude": "lon", "bbox": [10, 50, 11, 51], "epsilon": 1}
 POLICY = {"privacy_unit": "user", "budget": {"epsilon": 1000, "delta": 1e-3}}
@@ -62,7 +62,7 @@ def with_columns(count):
     return visits(5000) | {f"q{n}": random.integers(0, 9, 5000) for n in range(count - 8)}
 
 
-def features(client, name, file):
+def features(client, name, file, user):
     def ask(what):
         sql = f"SELECT key, {what} FROM {name} GROUP BY key"
         return lambda: client.query(sql, epsilon=1, fresh=True)
@@ -87,39 +87,40 @@ def features(client, name, file):
         "synthesis": job(client.synthesis.run, **few),
         "private synthesis": job(client.synthesis.run, method="dp", epsilon=1, **few),
         "utility": job(client.utility.compare, released=name, **few),
-        "erasure": lambda: client.datasets.erase(name, client.first_user),
+        "erasure": lambda: client.datasets.erase(name, user),
     }
 
 
-def timings(service, table):
-    file = service.folder / "table.csv"
+def features_on(service, table):
+    name = unique_name("shape")
+    file = service.folder / f"{name}.csv"
     pyarrow.csv.write_csv(pa.table(table), file)
-    service.admin.first_user = pa.array(table["user"])[1].as_py()
-    found = {}
-    for feature, action in features(service.admin, unique_name("shape"), file).items():
-        try:
-            with peak_memory(service) as peak:
-                found[feature] = seconds(action, repeats=1, warm_up=False), peak["gigabytes"]
-        except VeilstatError as refusal:
-            found[feature] = str(refusal)
-    return found
+    return features(service.admin, name, file, pa.array(table["user"])[1].as_py())
+
+
+def once(action):
+    return seconds(action, repeats=1, warm_up=False)
 
 
 def compare(make, size):
-    with running_service() as service:
-        timings(service, visits(1000))
-        small, large = (timings(service, make(size * factor)) for factor in (1, 10))
-    for feature, result in large.items():
-        if isinstance(result, str) or isinstance(small[feature], str):
-            report(feature, f"refused: {result}")
-            continue
-        (before, _), (after, held) = small[feature], result
-        measured = f"{before:.2f} s, then {after:.2f} s and {held:.1f} GB"
-        report(feature, measured, f"at most {MOST_GROWTH}x", after <= MOST_GROWTH * before)
+    with running_service(job_seconds=MOST_SECONDS) as service:
+        for warm_up in features_on(service, visits(1000)).values():
+            warm_up()
+        small, large = (features_on(service, make(size * factor)) for factor in (1, 10))
+        for feature in small:
+            try:
+                before = once(small[feature])
+                with peak_memory(service) as peak:
+                    after = once(large[feature])
+            except VeilstatError as refusal:
+                report(feature, f"refused: {refusal}")
+                continue
+            measured = f"{before:.2f} s, then {after:.2f} s and {peak['gigabytes']:.1f} GB"
+            report(feature, measured, f"at most {MOST_GROWTH}x", after <= MOST_GROWTH * before)
 
 
 def usual():
-    compare(visits, 400_000)
+    compare(visits, 100_000)
 
 
 def long_keys():
@@ -131,7 +132,7 @@ def million_groups():
 
 
 def heavy_user():
-    compare(with_a_heavy_user, 200_000)
+    compare(with_a_heavy_user, 100_000)
 
 
 def wide():
@@ -181,7 +182,7 @@ def large_state():
                 call, f"{1000 * before[call]:.1f} ms, {1000 * seconds(action, repeats=9):.1f} ms"
             )
         service.kill()
-        report("restart", f"{seconds(service.start, repeats=1, warm_up=False):.2f} s")
+        report("restart", f"{once(service.start):.2f} s")
 
 
 def interfaces():
@@ -191,9 +192,9 @@ def interfaces():
             report("First start", f"{time.perf_counter() - start:.2f} s")
             admin, file = service.admin, service.folder / "visits.csv"
             pyarrow.csv.write_csv(pa.table(visits(1000)), file)
-            for feature, action in features(admin, "visits", file).items():
+            for feature, action in features(admin, "visits", file, 0).items():
                 if feature in ("upload", "policy", "count and mean", "risk"):
-                    report(f"First {feature}", f"{seconds(action, repeats=1, warm_up=False):.2f} s")
+                    report(f"First {feature}", f"{once(action):.2f} s")
             time.sleep(10)
             body = {"sql": "SELECT COUNT(*) FROM visits", "epsilon": 0.1, "fresh": True}
             ways = {

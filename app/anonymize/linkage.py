@@ -8,14 +8,13 @@ which the likeliest record need not be a near one.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from app.anonymize.cells import as_floats, run_starts, standardise
+from app.anonymize.cells import as_floats, standardise
 from app.anonymize.methods.randomization import Transitions
+from app.anonymize.nearest import File, Space, success
 from app.anonymize.schemas import Linkage
 from app.arrays import Floats, Integers
 from app.risk.coding import Coded, code_column, combine, is_ordered
@@ -23,49 +22,10 @@ from app.risk.coding import Coded, code_column, combine, is_ordered
 _COMPARISONS = 100_000_000
 _FEWEST_TRIED, _MOST_TRIED = 2_000, 5_000
 _MOST_OWN_ROWS = 10_000_000
-_CELLS_PER_BATCH = 200_000
 # The mean squared distance between two standardised values drawn at random.
 _MISMATCH = 2.0
 _MOST_WEIGHT = 1e6
 _Z = 1.96
-
-
-@dataclass(frozen=True)
-class _Space:
-    """True rows first, and then released rows."""
-
-    points: Floats
-    categories: Sequence[tuple[Integers, float | Floats]]
-    """Codes, with what a mismatch adds to the squared distance, or what each pair of codes does."""
-
-
-@dataclass(frozen=True)
-class _File:
-    """The different released records, in random order."""
-
-    rows: Integers
-    """Where each is in a space."""
-    copies: Floats
-    """How many people each stands for."""
-    own: tuple[Integers, Integers]
-    """Pairs of a target's position and a record of that person's."""
-
-    @classmethod
-    def of(
-        cls, distinct: Coded, units: Coded | None, targets: Integers, rng: np.random.Generator
-    ) -> Self:
-        records = distinct if units is None else combine([units, distinct])
-        first, place = records.representatives(), rng.permutation(records.size)
-        if units is None:
-            copies, starts = records.counts(), records.codes[targets]
-            ends = starts + 1
-        else:
-            copies, owners = np.ones(records.size, dtype=np.intp), units.codes[first]
-            starts, ends = (owners.searchsorted(units.codes[targets] + step) for step in (0, 1))
-        order = np.argsort(place)
-        theirs = [place[start:end] for start, end in zip(starts, ends, strict=True)]
-        own = np.arange(len(targets)).repeat([len(each) for each in theirs]), np.concatenate(theirs)
-        return cls(len(records.codes) + first[order], copies[order].astype(np.float64), own)
 
 
 def link_records(
@@ -92,7 +52,7 @@ def link_records(
     values, ranks = (
         np.nan_to_num(standardise(each, each[:rows]), copy=False) for each in (values, ranks)
     )
-    spaces = [_Space(values, [(codes, _MISMATCH) for codes in nominal]), _informed(values, nominal)]
+    spaces = [Space(values, [(codes, _MISMATCH) for codes in nominal]), _informed(values, nominal)]
     if ordered:
         spaces.append(_informed(ranks, nominal))
     shown = [one.take(np.arange(rows, 2 * rows)) for one in coded]
@@ -103,7 +63,7 @@ def link_records(
             [codes for at, codes in categorical.items() if at in plain],
         )
         randomised = map(_likelihoods, transitions.values())
-        spaces.append(_Space(others.points, [*others.categories, *randomised]))
+        spaces.append(Space(others.points, [*others.categories, *randomised]))
         shown += [Coded(one.after, one.matrix.shape[1]) for one in transitions.values()]
 
     distinct = combine(shown)
@@ -112,8 +72,8 @@ def link_records(
         tried = min(tried, max(_MOST_OWN_ROWS * rows // int(np.square(units.counts()).sum()), 1))
     rng = np.random.default_rng()
     targets = rng.choice(rows, tried, replace=False)
-    file = _File.of(distinct, units, targets, rng)
-    rate = max(_success(space, targets, file) for space in spaces)
+    file = File.of(distinct, units, targets, rng)
+    rate = max(success(space, targets, file) for space in spaces)
     return Linkage(rate=rate, high=_upper_bound(rate, tried, rows), tried=tried)
 
 
@@ -123,7 +83,7 @@ def _ranks(coded: Coded, rows: int) -> Floats:
     return np.where(coded.is_missing(), np.nan, (np.cumsum(counts) - counts / 2)[coded.codes])
 
 
-def _informed(points: Floats, nominal: Sequence[Integers]) -> _Space:
+def _informed(points: Floats, nominal: Sequence[Integers]) -> Space:
     """Minus the log-likelihood, for an intruder who knows how much each column was changed."""
     rows = len(points) // 2
     error = np.square(points[:rows] - points[rows:]).mean(axis=0)
@@ -132,7 +92,7 @@ def _informed(points: Floats, nominal: Sequence[Integers]) -> _Space:
         changed = float(np.mean(codes[:rows] != codes[rows:]))
         odds = (1 - changed) * max(int(codes.max()), 1) / changed if changed else math.inf
         categories.append((codes, min(math.log(max(odds, 1)), _MOST_WEIGHT)))
-    return _Space(points / np.sqrt(np.maximum(2 * error, 1 / _MOST_WEIGHT)), categories)
+    return Space(points / np.sqrt(np.maximum(2 * error, 1 / _MOST_WEIGHT)), categories)
 
 
 def _likelihoods(column: Transitions) -> tuple[Integers, Floats]:
@@ -142,45 +102,6 @@ def _likelihoods(column: Transitions) -> tuple[Integers, Floats]:
     with np.errstate(divide="ignore"):
         costs = np.minimum(-np.log(ratios), _MOST_WEIGHT)
     return np.concatenate([column.before, column.after]), costs
-
-
-def _apart(known: Integers, offered: Integers, cost: float | Floats) -> Floats:
-    added: Floats = (
-        cost[known, offered] if isinstance(cost, np.ndarray) else cost * (known != offered)
-    )
-    return added
-
-
-def _success(space: _Space, targets: Integers, file: _File) -> float:
-    """The mean chance that the nearest record is the target's."""
-    known = np.column_stack([space.points[targets], np.ones(len(targets))])
-    # |p - q|^2 is |q|^2 - 2 p.q, plus a term that is the same for every q.
-    points = space.points[len(space.points) // 2 :]
-    offers = np.empty((len(points), known.shape[1]))
-    offers[:, :-1], offers[:, -1] = -2 * points, np.einsum("ij,ij->i", points, points)
-    offers = offers.take(file.rows - len(points), axis=0)
-    categories = [(codes[targets], codes[file.rows], cost) for codes, cost in space.categories]
-
-    whose, records = file.own
-    own = np.einsum("ij,ij->i", known[whose], offers[records])
-    for theirs, offered, cost in categories:
-        own += _apart(theirs[whose], offered[records], cost)
-    nearest = np.minimum.reduceat(own, run_starts(whose))
-    rounding = 1e-12 * (np.square(known).sum(axis=1) + np.abs(nearest))
-    right = np.bincount(whose, own <= (nearest + rounding)[whose])
-    # Most targets soon meet a stranger who is nearer than their own record, and drop out.
-    seekers, ties, start = np.arange(len(targets)), np.zeros(len(targets)), 0
-    while start < len(file.rows) and len(seekers):
-        batch = slice(start, start := start + _CELLS_PER_BATCH // len(seekers) + 1)
-        found = known[seekers] @ offers[batch].T
-        for theirs, offered, cost in categories:
-            found += _apart(theirs[seekers, None], offered[batch], cost)
-        gap = found.min(axis=1) - nearest[seekers]
-        tied = np.abs(gap) <= rounding[seekers]
-        limits = (nearest + rounding)[seekers[tied], None]
-        ties[seekers[tied]] += (found[tied] <= limits) @ file.copies[batch]
-        seekers = seekers[gap >= -rounding[seekers]]
-    return float((right[seekers] / np.maximum(ties, right)[seekers]).sum()) / len(targets)
 
 
 def _upper_bound(rate: float, tried: int, rows: int) -> float:
