@@ -31,7 +31,7 @@ from app.datasets.storage import open_version
 from app.datasets.tables import versions
 from app.errors import Conflict
 from app.files.options import ReadOptions
-from app.files.profile import profile_column
+from app.files.profile import profile_columns
 from app.ledger.accounts import datasets_open_to
 from app.policy.columns import find_column
 
@@ -172,11 +172,8 @@ def get_profile(
         detail = f"version {chosen.number}"
         record(connection, actor=caller.name, action="profile", dataset=name, detail=detail)
     with open_version(settings, chosen) as session:
-        profiles = [
-            profile_column(session, position, stored)
-            for position, stored in enumerate(chosen.columns)
-            if stored in named or not named
-        ]
+        wanted = [stored for stored in chosen.columns if stored in named or not named]
+        profiles = list(profile_columns(session, chosen.columns, wanted, chosen.rows))
     return Profile(name=name, version=chosen.number, rows=chosen.rows, columns=profiles)
 
 

@@ -1,6 +1,6 @@
 """Raw rows and exact counts, for a dataset's owner alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 from sqlglot import exp
@@ -9,6 +9,8 @@ from app.engines.expressions import ExpressionCompiler, case, integer
 from app.engines.session import Session, Statement
 from app.plan.expressions import Expression
 from app.policy.columns import Column
+
+_CELLS_A_BATCH, _COLUMNS_A_BATCH = 2**21, 50
 
 
 def read_columns(session: Session, stored: Sequence[Column], wanted: Sequence[Column]) -> pa.Table:
@@ -26,3 +28,9 @@ def count_rows(
     counted = [case([(compiler.compile(condition), integer(1))]) for condition in conditions]
     select = exp.select(*(exp.Count(this=item) for item in (*counted, exp.Star())), copy=False)
     return session.one_row(Statement(select.from_(session.rows(), copy=False), compiler.parameters))
+
+
+def in_batches(columns: Sequence[Column], rows: int) -> Iterator[Sequence[Column]]:
+    """As many at once as take little memory: a statement costs time for every stored column."""
+    size = min(max(_CELLS_A_BATCH // max(rows, 1), 1), _COLUMNS_A_BATCH)
+    return (columns[start : start + size] for start in range(0, len(columns), size))

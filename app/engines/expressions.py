@@ -79,7 +79,7 @@ class ExpressionCompiler:
     """Collects one statement's parameters while it compiles that statement's expressions."""
 
     def __init__(self, columns: Sequence[Column]) -> None:
-        self._columns = columns
+        self._positions = {column.name: position for position, column in enumerate(columns)}
         self.parameters: dict[str, Value] = {}
 
     def bind(self, value: Value | None, kind: ColumnType = ColumnType.NUMBER) -> Sql:
@@ -109,7 +109,7 @@ class ExpressionCompiler:
     def _compile(self, expression: Expression) -> Sql:
         match expression:
             case Column():
-                return exp.column(storage_name(self._columns.index(expression)))
+                return exp.column(storage_name(self._positions[expression.name]))
             case Constant():
                 return self.bind(expression.value, expression.type)
             case Call():

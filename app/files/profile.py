@@ -1,18 +1,24 @@
 """Exact summaries of stored columns, for the owner alone."""
 
 import math
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
+from sqlglot import exp
+
 from app.api.schemas import ResponseBody
-from app.engines.connection import ROWS_TABLE, storage_name
 from app.engines.duck import DuckSession
+from app.engines.exact import in_batches
+from app.engines.expressions import ExpressionCompiler
+from app.engines.session import Statement
 from app.policy.columns import Column, ColumnType
 
 Value = bool | int | float | datetime | date | str
 
+_BATCH_TABLE = "profiled"
 _COMMONEST = 20
 _BINS = 20
 
@@ -58,11 +64,22 @@ class ColumnProfile(ResponseBody):
     """For numbers and dates with more than 20 different values."""
 
 
-def profile_column(session: DuckSession, position: int, column: Column) -> ColumnProfile:
-    stored = " UNION ALL ".join(
-        f'SELECT {storage_name(position)} AS value FROM "{database}".{ROWS_TABLE}'  # noqa: S608
-        for database in session.databases
-    )
+def profile_columns(
+    session: DuckSession, stored: Sequence[Column], wanted: Sequence[Column], rows: int
+) -> Iterator[ColumnProfile]:
+    compile_ = ExpressionCompiler(stored).compile
+    for batch in in_batches(wanted, rows):
+        source = session.rows()
+        if len(batch) > 1:
+            narrow = exp.select(*map(compile_, batch)).from_(source)
+            session.store(_BATCH_TABLE, [Statement(narrow)])
+            source = exp.table_(_BATCH_TABLE)
+        for column in batch:
+            values = exp.select(compile_(column).as_("value")).from_(source)
+            yield _profile(session, values.sql("duckdb"), column)
+
+
+def _profile(session: DuckSession, stored: str, column: Column) -> ColumnProfile:
     is_finite = "isfinite(value)" if column.type is ColumnType.NUMBER else "value IS NOT NULL"
 
     def select(what: str, rest: str = "", *parameters: object) -> list[Any]:

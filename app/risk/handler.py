@@ -8,9 +8,8 @@ import pyarrow as pa
 from app.datasets.catalog import Version, version_by_id
 from app.datasets.storage import open_rows, open_version
 from app.engines.duck import DuckSession, engine_for
-from app.engines.exact import read_columns
+from app.engines.exact import count_rows, in_batches, read_columns
 from app.jobs.kinds import JobContext
-from app.policy.columns import find_column
 from app.reports.safe_csv import write_csv
 from app.risk import listings
 from app.risk.assessment import assess
@@ -39,12 +38,18 @@ def run(task: RiskJob, job: JobContext) -> RiskResult:
 
 def _from_rows(task: RiskJob, version: Version | None, job: JobContext) -> RiskResult:
     names = [column.name for column in task.columns]
-    reads = count()
+    with _open(version, job) as session:
+        [rows] = count_rows(session, task.columns, [])
+    batch_of = {c.name: batch for batch in in_batches(task.columns, rows) for c in batch}
+    reads, at_hand = count(), dict[str, pa.ChunkedArray]()
 
     def read(name: str) -> pa.ChunkedArray:
         job.progress(_READ * next(reads) / len(names), "Reading the table")
-        with _open(version, job) as session:
-            return read_columns(session, task.columns, [find_column(task.columns, name)])[name]
+        if name not in at_hand:
+            with _open(version, job) as session:
+                table = read_columns(session, task.columns, batch_of[name])
+            at_hand.update(zip(table.column_names, table.columns, strict=True))
+        return at_hand.pop(name)
 
     assessment = assess(
         read_microdata(names, read, task.request),

@@ -1,4 +1,4 @@
-"""The columns that an assessment needs, coded. They are read one at a time, to bound memory."""
+"""The columns that an assessment needs, coded. They are read a few at a time, to bound memory."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
