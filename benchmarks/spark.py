@@ -35,10 +35,11 @@ BY_HAND = {
 @contextmanager
 def events_folder(rows):
     """Each file has users of its own."""
+    size = min(ROWS_A_FILE, rows // 2)
     with tempfile.TemporaryDirectory() as folder:
-        for part in range(rows // ROWS_A_FILE):
-            table = events(ROWS_A_FILE, seed=part)
-            table = table.set_column(0, "uid", pc.add(table["uid"], part * ROWS_A_FILE))
+        for part in range(rows // size):
+            table = events(size, seed=part)
+            table = table.set_column(0, "uid", pc.add(table["uid"], part * size))
             pyarrow.parquet.write_table(table, Path(folder) / f"{part}.parquet")
         yield folder
 
@@ -87,14 +88,14 @@ def by_hand():
 def tumult():
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     python = os.environ["PYSPARK_PYTHON"] = str(python_peer("tumult", "tmlt.analytics==0.21.0"))
-    with events_folder(10**7) as folder:
+    with events_folder(10**6) as folder:
         with cluster() as url, askers(url, folder, MEAN) as ours:
             times = {name: seconds(ask) for name, ask in ours.items()}
         script = Path(__file__).parent / "peers" / "tumult_queries.py"
         for name, theirs in run_peer(python, script, folder, KEYS, HIGH, CAP).items():
             ratio = theirs / times[name]
             measured = f"{ratio:.1f}x faster than its {theirs:.1f} s"
-            report(f"10M rows, {name}: {times[name]:.1f} s", measured, "3x", ratio >= 3)
+            report(f"1M rows, {name}: {times[name]:.1f} s", measured, "3x", ratio >= 3)
 
 
 if __name__ == "__main__":

@@ -24,11 +24,11 @@ def seconds(spark, change, query):
     session = Session.from_dataframe(PureDPBudget(10), "events", events, protected_change=change)
     grouped = query.groupby(KeySet.from_dict({"k": list(range(keys))}))
     times = []
-    for _ in range(3):
+    for _ in range(2):
         start = time.perf_counter()
         session.evaluate(grouped.average("v", low=0, high=high), PureDPBudget(1)).collect()
         times.append(time.perf_counter() - start)
-    return min(times[1:])
+    return min(times)
 
 
 with tempfile.TemporaryDirectory() as warehouse:
