@@ -1,15 +1,29 @@
-"""A stored answer as a JSON or CSV response."""
+"""Answers as JSON or CSV."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Response
+import pyarrow as pa
+from fastapi import Depends, Header, Response
 from pydantic_core import from_json, to_json
 
 from app.reports.safe_csv import csv_text
 
 
-def answer_response(stored: str, *, replayed: bool, accept: str) -> Response:
-    wants_csv = accept.lstrip().startswith("text/csv")
+async def _wants_csv(accept: Annotated[str, Header(include_in_schema=False)] = "") -> bool:
+    return accept.lstrip().startswith("text/csv")
+
+
+WantsCsv = Annotated[bool, Depends(_wants_csv)]
+
+
+def plain_values(column: pa.Array) -> list[Any]:
+    """Timestamps are stored in UTC, and say so on the way out."""
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp("us", "UTC"))
+    return list(column.to_pylist())
+
+
+def answer_response(stored: str, *, replayed: bool, wants_csv: bool) -> Response:
     if not (replayed or wants_csv):
         return Response(stored, media_type="application/json")
     answer = from_json(stored)

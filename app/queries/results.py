@@ -15,6 +15,7 @@ from app.policy.columns import Column, ColumnType
 from app.privacy.estimate import ALPHA, Estimate
 from app.queries.answers import Answer
 from app.queries.design import Design
+from app.queries.formats import plain_values
 from app.queries.measured import Measured
 from app.queries.notes import answer_notes
 from app.releases.release import Release
@@ -99,9 +100,7 @@ def _is_whole(query: Query, output: Expression) -> bool:
 
 
 def _plain(column: pa.Array, is_whole: bool) -> list[Any]:
-    if pa.types.is_timestamp(column.type):
-        column = column.cast(pa.timestamp("us", "UTC"))
-    values: list[Any] = column.to_pylist()
+    values = plain_values(column)
     return list(map(_tidy, values)) if is_whole else values
 
 

@@ -2,7 +2,7 @@ import os
 from typing import Annotated, Any
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import Header, Path, Response
+from fastapi import Path, Response
 from sqlalchemy import select
 
 from app.api.dependencies import DatabaseDep, IdempotencyKey, SettingsDep
@@ -18,7 +18,7 @@ from app.policy.policy import Policy
 from app.queries.answers import Answer, PastQueries, PastQuery, QueryPlan
 from app.queries.design import Design
 from app.queries.forecast import forecast
-from app.queries.formats import answer_response
+from app.queries.formats import WantsCsv, answer_response
 from app.queries.measure import measure
 from app.queries.prepare import prepare
 from app.queries.requests import PlanRequest, QueryRequest
@@ -36,7 +36,6 @@ KIND = "query"
 # Further queries wait their turn without a thread, so that other routes stay quick.
 _TURNS = CapacityLimiter(max(4, os.cpu_count() or 1))
 
-Accept = Annotated[str, Header(include_in_schema=False)]
 _ALSO_AS_CSV: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/csv": {"schema": {"type": "string"}}}}
 }
@@ -52,8 +51,8 @@ async def run_query(
     caller: CallerDep,
     database: DatabaseDep,
     settings: SettingsDep,
+    wants_csv: WantsCsv,
     idempotency_key: IdempotencyKey = None,
-    accept: Accept = "",
 ) -> Response:
     """Pay for a noisy answer. The same question gets the stored answer again, free."""
 
@@ -72,7 +71,7 @@ async def run_query(
 
         order = Order(caller, KIND, dataset, body, idempotency_key)
         answered = release_now(database, settings, order, ask, _answer)
-        return answer_response(answered.json, replayed=answered.replayed, accept=accept)
+        return answer_response(answered.json, replayed=answered.replayed, wants_csv=wants_csv)
 
     return await to_thread.run_sync(respond, limiter=_TURNS)
 
@@ -91,7 +90,7 @@ def get_answer(
     answer_id: Annotated[str, Path(alias="id", pattern="^[0-9a-f]{32}$")],
     caller: CallerDep,
     database: DatabaseDep,
-    accept: Accept = "",
+    wants_csv: WantsCsv,
 ) -> Response:
     """An answer that you have paid for, while you hold a budget on its dataset."""
     with database.read() as connection:
@@ -103,7 +102,7 @@ def get_answer(
         if row is None or row.answer is None:
             raise NotFound("You have no answer with that id.")
         known_dataset(connection, caller, row.name)
-    return answer_response(row.answer, replayed=True, accept=accept)
+    return answer_response(row.answer, replayed=True, wants_csv=wants_csv)
 
 
 @router.get("/datasets/{name}/queries")

@@ -1,8 +1,7 @@
-from typing import Annotated, Any
+from typing import Annotated
 
-import pyarrow as pa
 from anyio import CapacityLimiter, to_thread
-from fastapi import Header, Query, Response
+from fastapi import Query, Response
 
 from app.api.dependencies import DatabaseDep, SettingsDep
 from app.api.problems import documented
@@ -13,6 +12,7 @@ from app.errors import Conflict, InvalidRequest
 from app.ledger.schemas import Charged
 from app.policy.policy import Policy
 from app.privacy.meter import Meter
+from app.queries.formats import WantsCsv, plain_values
 from app.queries.measure import measure
 from app.queries.prepare import prepare
 from app.queries.results import answer_from
@@ -41,17 +41,17 @@ def make_up_rows(
     name: Name,
     caller: CallerDep,
     database: DatabaseDep,
+    wants_csv: WantsCsv,
     rows: Annotated[int, Query(ge=1, le=10_000)] = 100,
-    accept: Annotated[str, Header(include_in_schema=False)] = "",
 ) -> Response | MadeUpRows:
     """Rows in the dataset's public shape, drawn from its policy alone. Reads no data; free."""
     with database.read() as connection:
         policy = find_target(connection, caller, name, None).policy
     _check_size(policy, rows, field="rows")
     names = [column.name for column in policy.visible]
-    values = [_plain(made_up_column(policy, column, rows)) for column in policy.visible]
+    values = [plain_values(made_up_column(policy, column, rows)) for column in policy.visible]
     records = zip(*values, strict=True)
-    if accept.lstrip().startswith("text/csv"):
+    if wants_csv:
         return Response(csv_text(names, records), media_type="text/csv")
     return MadeUpRows.model_construct(
         columns=list(policy.visible), rows=[dict(zip(names, r, strict=True)) for r in records]
@@ -97,9 +97,3 @@ def _most_rows(policy: Policy) -> int:
 def _check_size(policy: Policy, rows: int, *, field: str) -> None:
     if rows > (most := _most_rows(policy)):
         raise InvalidRequest(f"For a table this wide, ask for at most {most:,} rows.", field=field)
-
-
-def _plain(values: pa.Array) -> list[Any]:
-    if pa.types.is_timestamp(values.type):
-        values = values.cast(pa.timestamp("us", "UTC"))
-    return list(values.to_pylist())

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from app.arrays import Floats, Integers
 from app.errors import InvalidRequest
+from app.files.weights import checked_weights
 from app.risk.coding import Coded, code_column, code_values, is_ordered
 from app.risk.identifiers import Identifier, find_identifiers
 from app.risk.request import Cell, RiskRequest
@@ -77,7 +78,8 @@ def read_microdata(names: Sequence[str], read: ReadColumn, request: RiskRequest)
         if name in wanted:
             variables[name] = Variable(name, *code_values(column))
         if name == request.weight:
-            weights = _weights(name, column)
+            numbers = column.cast(pa.float64(), safe=False).to_numpy()
+            weights = checked_weights(numbers, f"The weights in {name!r}")
     households, clusters = (variables.get(name) for name in (request.household, request.cluster))
     return Microdata(
         keys=[variables[name] for name in request.quasi_identifiers],
@@ -88,19 +90,3 @@ def read_microdata(names: Sequence[str], read: ReadColumn, request: RiskRequest)
         clusters=clusters.coded if clusters else None,
         identifiers=identifiers,
     )
-
-
-def _weights(name: str, column: pa.ChunkedArray) -> Floats:
-    weights: Floats = column.cast(pa.float64(), safe=False).to_numpy()
-    unusable = np.flatnonzero(~((weights >= 0) & (weights <= 1e15)))
-    if len(unusable):
-        raise InvalidRequest(
-            f"The weight {name!r} is empty, negative or above 1e15 in {len(unusable):,} of the "
-            f"rows, first in row {unusable[0]} (counted from 0). Correct them, or name no weight.",
-            field="weight",
-        )
-    if not weights.any():
-        raise InvalidRequest(
-            f"The weight {name!r} is 0 in every row. Name another column.", field="weight"
-        )
-    return weights
