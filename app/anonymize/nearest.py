@@ -134,8 +134,8 @@ class _Search:
                 reach -= cost.min(axis=1)[theirs[seekers]]
             else:
                 step = cost**0.5 / max(int(theirs.max()), int(others.max()), 1)
-            known.append(step * theirs[seekers, None])
-            offered.append(step * others[start:, None])
+            known.append(step * theirs[seekers, None].astype(np.float64))
+            offered.append(step * others[start:, None].astype(np.float64))
         slack = 1e-11 * (1 + lengths + np.abs(reach))
         return np.hstack(known), np.hstack(offered), np.sqrt(np.maximum(reach, 0) + slack)
 
