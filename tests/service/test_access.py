@@ -60,7 +60,7 @@ ACCESS = {
     "get_access_log": Rule(CURATORS | OVERSEERS),
     "create_dataset": Rule(CURATORS, {"name": "new"}, CSV),
     "upload_tracks": Rule(CURATORS, {"name": "tracks", "unit": "a"}, GPX),
-    "register_table": Rule(ADMIN, {"name": "far", "table": "census.people"}),
+    "register_table": Rule(ADMIN, {"name": "people", "table": "census.people"}),
     "refresh_table": Rule(ADMIN),
     "list_datasets": Rule(CLIENTS),
     "get_dataset": Rule(INSIDERS),

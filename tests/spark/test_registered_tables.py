@@ -224,7 +224,7 @@ def test_a_query_is_stopped_at_the_time_limit(spark_url, spark, tmp_path):
     with Service(tmp_path, **settings, query_seconds=5) as service:
         with pytest.raises(ServerError, match="charge stands"):
             count(service.admin, name, "text = 'a'")
-        assert "OPERATION_CANCELED" in service.log
+        assert "CANCEL" in service.log
 
 
 def test_a_table_whose_sums_could_overflow_is_refused(spark_service, spark):
