@@ -34,6 +34,7 @@ from app.plan.terms import (
 )
 from app.policy.columns import ColumnType, find_column
 from app.policy.policy import Policy
+from app.policy.values import Value
 
 DISTINCT_TABLE = "distinct_rows"
 UNITS_TABLE = "units"
@@ -74,7 +75,7 @@ class StatementBuilder:
         return rows.where(*conditions, copy=False)
 
     def finish(self, select: exp.Query) -> Statement:
-        return Statement(select, self.expressions.parameters, needs_units=bool(self._caps))
+        return Statement(select, self._parameters_in(select), needs_units=bool(self._caps))
 
     def distinct_rows(self, part: int, parts: int) -> Statement:
         """One part of DISTINCT_TABLE, which the other statements of a distinct scan read."""
@@ -91,7 +92,7 @@ class StatementBuilder:
         if not self._session.is_frozen:
             units = self.units(0, 1).select.subquery(UNITS_TABLE, copy=False)
         select = exp.select("size", exp.Count(this=exp.Star())).from_(units, copy=False)
-        return Statement(select.group_by("size"), self.expressions.parameters, needs_units=True)
+        return Statement(select.group_by("size"), self._parameters_in(select), needs_units=True)
 
     def sums(self, keys: Sequence[Key], sums: Sequence[Sum]) -> Statement:
         """The keys, then the sums, for each combination of keys that occurs."""
@@ -140,6 +141,13 @@ class StatementBuilder:
         projections = [*map(self._value, keys), *map(self._term, terms)]
         return self.finish(self._from_rows(exp.select(*projections, copy=False)))
 
+    def _parameters_in(self, select: exp.Query) -> dict[str, Value]:
+        """Not those of a distinct scan's keys, if they went into a stored table."""
+        bound = self.expressions.parameters
+        if self._rows.distinct is None:
+            return bound
+        return {place.name: bound[place.name] for place in select.find_all(exp.Placeholder)}
+
     def _in_group(self, keys: Mapping[Key, bool]) -> Sql:
         same = [
             (exp.NullSafeEQ if may_be_missing else exp.EQ)(
@@ -168,7 +176,6 @@ class StatementBuilder:
         if self._rows.distinct is None:
             rows: Sql = self._matching().subquery("matching", copy=False)
         elif is_frozen:
-            self.expressions.parameters.clear()  # the keys' constants went into that table
             rows = exp.table_(DISTINCT_TABLE)
         else:
             rows = self._distinct().subquery(DISTINCT_TABLE, copy=False)

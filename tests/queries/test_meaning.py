@@ -144,6 +144,7 @@ def test_a_unit_with_many_rows_counts_as_its_cap(curator):
     assert curator.query(sql, epsilon=100, max_groups_per_unit=2).rows == [
         {"n": n} for n in (1, 1, 0)
     ]
+    assert len(curator.query(sql, epsilon=100).rows) == 3  # with a cap chosen privately
 
 
 def test_survey_weights_apply_to_totals_means_and_quantiles(curator):
