@@ -35,9 +35,8 @@ class Scan:
         if not keys:
             statement = self._prepared(self.builder().sums(keys, sums))
             return np.array([self._session.one_row(statement)], dtype=np.int64)
-        if isinstance(
-            self._session, DuckSession
-        ):  # it streams, and `locate` is quicker than a join
+        if isinstance(self._session, DuckSession):
+            # It streams, and `locate` is quicker than a join.
             statement = self._prepared(self.builder().sums(keys, sums))
         else:
             statement = self.builder().sums_within(*self._given(keys, groups), sums)

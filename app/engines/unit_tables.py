@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 
-from sqlglot import exp
-
 from app.engines.duck import DuckSession
-from app.engines.session import Statement
+from app.engines.exact import count_rows
 from app.engines.statements import DISTINCT_TABLE, UNITS_TABLE, StatementBuilder
 
 _BYTES_TO_GROUP_A_ROW = 80
@@ -15,8 +13,7 @@ def store_unit_tables(
     session: DuckSession, builder: Callable[[], StatementBuilder], *, is_distinct: bool
 ) -> None:
     # DuckDB's hash tables can outgrow its memory before they spill, so group in parts.
-    count = exp.select(exp.Count(this=exp.Star())).from_(session.rows(), copy=False)
-    [rows] = session.one_row(Statement(count))
+    [rows] = count_rows(session, [], [])
     parts = 1 + rows * _BYTES_TO_GROUP_A_ROW // session.memory_bytes
     if is_distinct:
         session.store(DISTINCT_TABLE, (builder().distinct_rows(i, parts) for i in range(parts)))
