@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 
 from app.anonymize.cells import run_starts
 from app.arrays import Floats, Integers
+from app.risk.classes import count_people
 from app.risk.coding import Coded, combine
 
 _CELLS_PER_BATCH = 200_000
@@ -43,18 +44,18 @@ class File:
     def of(
         cls, distinct: Coded, units: Coded | None, targets: Integers, rng: np.random.Generator
     ) -> Self:
-        records = distinct if units is None else combine([units, distinct])
-        first, place = records.representatives(), rng.permutation(records.size)
+        place = rng.permutation(distinct.size)
+        order, records = np.argsort(place), place[distinct.codes]
         if units is None:
-            copies, starts = records.counts(), records.codes[targets]
-            ends = starts + 1
+            own = np.arange(len(targets)), records[targets]
         else:
-            copies, owners = np.ones(records.size, dtype=np.intp), units.codes[first]
+            held = combine([units, distinct]).representatives()
+            owners = units.codes[held]
             starts, ends = (owners.searchsorted(units.codes[targets] + step) for step in (0, 1))
-        order = np.argsort(place)
-        theirs = [place[start:end] for start, end in zip(starts, ends, strict=True)]
-        own = np.arange(len(targets)).repeat([len(each) for each in theirs]), np.concatenate(theirs)
-        return cls(len(records.codes) + first[order], copies[order].astype(np.float64), own)
+            theirs = [records[held[start:end]] for start, end in zip(starts, ends, strict=True)]
+            own = np.arange(len(targets)).repeat(ends - starts), np.concatenate(theirs)
+        copies = count_people(distinct, units)[order].astype(np.float64)
+        return cls(len(records) + distinct.representatives()[order], copies, own)
 
 
 def success(space: Space, targets: Integers, file: File) -> float:

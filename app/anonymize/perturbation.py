@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from app.anonymize import cells, steps
+from app.anonymize.crowds import surplus_rows
 from app.anonymize.draft import Draft
 from app.anonymize.generalisation import require_people
 from app.anonymize.methods import (
@@ -26,6 +27,7 @@ from app.risk.coding import (
     code_column,
     code_columns,
     code_values,
+    combine,
     is_ordered,
     sort_keys,
     sum_by,
@@ -38,11 +40,17 @@ def microaggregate(draft: Draft, step: steps.Microaggregate) -> None:
     values, units = cells.numbers(draft.table, step.columns), draft.units
     strata = cells.groups_of(draft.table, step.within)
     require_people(strata, units, step.k, "A group of `within`" if step.within else "The table")
+    equals = combine([strata, *code_columns(draft.table, step.columns)])
+    surplus = surplus_rows(equals, units, step.k, len(step.columns))
     order, ordered = sort_keys(strata.codes, strata.size)
-    for rows in np.split(order, cells.run_starts(ordered)[1:]):
-        share = len(rows) / len(values)
+    for stratum in np.split(order, cells.run_starts(ordered)[1:]):
+        rows = stratum[~surplus[stratum]]
         values[rows] = microaggregation.microaggregate(
-            values[rows], step.k, units and units.take(rows), share
+            values[rows],
+            step.k,
+            units and units.take(rows),
+            effort=len(rows) / len(values),
+            like=values[stratum],
         )
     draft.set(dict(zip(step.columns, map(cells.number_column, values.T), strict=True)))
 

@@ -26,8 +26,7 @@ def generalise_columns(rows: Lattice, criteria: Criteria, max_dropped: int) -> G
 
     The rows must pass as one class.
     """
-    bottom = np.zeros(len(rows.trees), dtype=np.intp)
-    records = combine([rows.classes(bottom), *criteria.distinctions()])
+    records = combine([rows.equal_rows(), *criteria.distinctions()])
     first, counts = records.representatives(), records.counts()
     search = _Search(rows.take(first, counts), criteria.take(first, counts), max_dropped)
     search.descend()

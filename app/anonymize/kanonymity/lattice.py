@@ -18,13 +18,25 @@ class Tree:
     """A column's hierarchy in numbers. Its last level is the root."""
 
     paths: Integers
-    """The label of each value (across) at each level (down)."""
+    """The label of each value (across) at each level (down). Siblings have adjacent numbers."""
     costs: Floats
     """The loss of a cell that shows each label."""
 
     @property
     def height(self) -> int:
         return len(self.paths)
+
+    def meeting_levels(self, values: Integers, groups: Coded) -> Integers:
+        """The lowest level at which each group's values agree: where its first and last do."""
+        leaves = self.paths[0].take(values)
+        first, last = np.full((2, groups.size), [[self.paths[0].max()], [0]], dtype=leaves.dtype)
+        np.minimum.at(first, groups.codes, leaves)
+        np.maximum.at(last, groups.codes, leaves)
+        value_of = np.zeros(len(self.costs), dtype=np.intp)
+        value_of[self.paths[0]] = np.arange(self.paths.shape[1])
+        ends = (self.paths.take(value_of[end], axis=1) for end in (first, last))
+        levels: Integers = np.not_equal(*ends).sum(axis=0)
+        return levels
 
     def branches(self, level: int) -> Integers:
         """For each value, the number among its siblings of its label one level down."""
@@ -53,8 +65,10 @@ class Lattice:
         return type(self)(self.trees, self.values[:, records], chosen)
 
     def labels(self, column: int, levels: Integers | int) -> Integers:
-        labels: Integers = self.trees[column].paths[levels, self.values[column]]
-        return labels
+        paths, values = self.trees[column].paths, self.values[column]
+        if np.ndim(levels) == 0:
+            return paths[levels].take(values)
+        return paths.ravel().take(levels * paths.shape[1] + values)
 
     def classes(self, node: Integers) -> Coded:
         """Each record's class, at one node or at levels of its own."""
@@ -63,14 +77,16 @@ class Lattice:
             for column, level in enumerate(node)
         )
 
+    def equal_rows(self) -> Coded:
+        return self.classes(np.zeros(len(self.trees), dtype=np.intp))
+
     def common_levels(self, groups: Coded) -> Integers:
         """For each column and record, the lowest level at which the record's group agrees."""
-        first = groups.representatives()[groups.codes]
-        levels = np.zeros((len(self.trees), groups.size), dtype=np.intp)
-        for column, (tree, values) in enumerate(zip(self.trees, self.values, strict=True)):
-            apart = (tree.paths[:, values] != tree.paths[:, values[first]]).sum(axis=0)
-            np.maximum.at(levels[column], groups.codes, apart)
-        return levels[:, groups.codes]
+        levels = [
+            tree.meeting_levels(values, groups)
+            for tree, values in zip(self.trees, self.values, strict=True)
+        ]
+        return np.array(levels).take(groups.codes, axis=1)
 
     def costs(self, levels: Integers) -> Floats:
         """The loss of one row of each record, at one node or at levels of its own."""

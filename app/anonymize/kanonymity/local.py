@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from app.anonymize.crowds import surplus_rows
 from app.anonymize.kanonymity.criteria import Criteria
 from app.anonymize.kanonymity.lagrangian import group_rows
 from app.anonymize.kanonymity.lattice import MAX_NODES, Lattice
@@ -15,6 +16,15 @@ _SWEEP_NODES = 1024
 
 def recode_locally(rows: Lattice, criteria: Criteria) -> Integers:
     """The level of each column (down) in each row (across). The rows must pass as one class."""
+    if criteria.sensitive:  # l and t depend on which rows a class keeps.
+        return _recode(rows, criteria)
+    open_ = ~surplus_rows(rows.equal_rows(), criteria.units, criteria.k, len(rows.trees))
+    levels = np.zeros(rows.values.shape, dtype=np.intp)
+    levels[:, open_] = _recode(rows.take(open_), criteria.take(open_))
+    return levels
+
+
+def _recode(rows: Lattice, criteria: Criteria) -> Integers:
     anchored = criteria.anchored()
     counted = None if criteria.sensitive else _group_by_price(rows, criteria)
     found = _sweep(rows, anchored) if counted is None else counted
@@ -40,7 +50,7 @@ def _dense(groups: Integers) -> Coded:
 
 def _group_by_price(rows: Lattice, criteria: Criteria) -> Integers | None:
     """Groups of k people, or None if someone's rows differ, so that counts cannot be added up."""
-    records = rows.classes(np.zeros(len(rows.trees), dtype=np.intp))
+    records = rows.equal_rows()
     people = Coded(np.arange(len(rows)), len(rows))
     if criteria.units is not None:
         people = combine([records, criteria.units])
@@ -78,8 +88,7 @@ def _similar_together(lattice: Lattice) -> Integers:
 
 def _sweep(rows: Lattice, criteria: Criteria) -> Integers:
     """Visit the nodes from the cheapest, and at each keep the classes that pass."""
-    bottom = np.zeros(len(rows.trees), dtype=np.intp)
-    records = combine([rows.classes(bottom), *criteria.distinctions()])
+    records = combine([rows.equal_rows(), *criteria.distinctions()])
     lattice = rows.take(records.representatives(), records.counts())
     pending = criteria.take(records.representatives(), records.counts())
     groups, waiting, numbered = np.full(records.size, -1), np.arange(records.size), 0

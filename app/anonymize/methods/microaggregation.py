@@ -24,15 +24,21 @@ _MISSING_DISTANCE = 3.0
 _OFFERS, _MIN_SWEEPS, _MAX_SWEEPS = 8_000_000, 50, 8_000
 
 
-def microaggregate(values: Floats, k: int, units: Coded | None = None, effort: float = 1) -> Floats:
+def microaggregate(
+    values: Floats,
+    k: int,
+    units: Coded | None = None,
+    effort: float = 1,
+    like: Floats | None = None,
+) -> Floats:
     """Each row replaced by its group's mean. There must be k people.
 
     A group's cell is missing if that of most of its members is. The parts of a table that are
-    aggregated separately share an `effort` of 1.
+    aggregated separately share an `effort` of 1. Columns count as if `like` had variance 1.
     """
     missing = np.isnan(values)
     flags = _MISSING_DISTANCE * missing[:, missing.any(axis=0)]
-    points = np.ascontiguousarray(np.hstack([np.nan_to_num(standardise(values)), flags]))
+    points = np.ascontiguousarray(np.hstack([np.nan_to_num(standardise(values, like)), flags]))
     groups = group_points(points, k, effort)
     if units is not None:
         groups = _merge_until_k_people(points, groups, units, k)
@@ -111,6 +117,8 @@ class _Annealing:
 
     def run(self, sweeps: int) -> Integers:
         start = self._groups.copy(), self._loss()
+        if start[1] < _NEGLIGIBLE:
+            return self._groups
         hottest = 0.25 * min(1, sweeps / 500)  # A short run has no time to cool down.
         for sweep in range(sweeps):
             self._sweep(heat=hottest * max(1 - 1.1 * sweep / sweeps, 0) ** 1.5)
