@@ -84,6 +84,8 @@ class Draft:
     def take(self, rows: Integers | Flags) -> None:
         self.origins = self.origins[rows]
         positions = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
-        self.table, self.truth = self.table.take(positions), self.truth.take(positions)
+        self.table = self.table.take(positions)
+        true_values = {name: self.truth[name].take(positions) for name in {*self.written}}
+        self.truth = replace(self.table, true_values)
         self.label_losses = {name: loss[rows] for name, loss in self.label_losses.items()}
         self.transitions = {name: one.take(positions) for name, one in self.transitions.items()}

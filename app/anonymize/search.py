@@ -1,6 +1,7 @@
 """The search: every candidate is applied and scored, and the curator chooses."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from app.anonymize.assessment import assess, compare, prepare_original
@@ -15,8 +16,11 @@ from app.anonymize.search_schemas import (
     SearchRequest,
     SearchResult,
 )
+from app.arrays import on_one_thread
 from app.errors import InvalidRequest
 from app.reports.formats import percent
+
+_TRIALS_AT_ONCE = 2  # Each holds a copy of the table.
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class _Scored:
         return mine != theirs and all(a <= b for a, b in zip(mine, theirs, strict=True))
 
 
+@on_one_thread
 def search(
     source: Source,
     request: SearchRequest,
@@ -49,16 +54,23 @@ def search(
     progress: Callable[[float, str], None],
 ) -> SearchResult:
     original = prepare_original(source, trials[0].recipe)
-    scored, failed = [], []
-    for position, trial in enumerate(trials):
-        progress(position / len(trials), f"Trying {trial.description}")
+
+    def attempt(trial: Trial) -> _Scored | FailedCandidate:
         try:
             draft = mask(source, trial.recipe)
             found = assess(trial.recipe, draft, draft.table, compare(original, trial.recipe, draft))
         except InvalidRequest as error:
-            failed.append(FailedCandidate(description=trial.description, reason=error.detail))
-        else:
-            scored.append(_Scored(trial, found, _loss(found, request.loss)))
+            return FailedCandidate(description=trial.description, reason=error.detail)
+        return _Scored(trial, found, _loss(found, request.loss))
+
+    outcomes = []
+    with ThreadPoolExecutor(_TRIALS_AT_ONCE) as pool:
+        attempts = pool.map(attempt, trials)
+        for position, trial in enumerate(trials):
+            progress(position / len(trials), f"Trying {trial.description}")
+            outcomes.append(next(attempts))
+    scored = [one for one in outcomes if isinstance(one, _Scored)]
+    failed = [one for one in outcomes if isinstance(one, FailedCandidate)]
     if not scored:
         raise InvalidRequest(f"No candidate could be applied. {failed[0].reason}")
 

@@ -21,6 +21,8 @@ Value = bool | int | float | datetime | date | str
 _BATCH_TABLE = "profiled"
 _COMMONEST = 20
 _BINS = 20
+# Dividing by a power of two loses nothing, and keeps a sum of very large numbers finite.
+_SUM_SCALE = 2**40
 
 
 class ValueCount(ResponseBody):
@@ -86,17 +88,13 @@ def _profile(session: DuckSession, stored: str, column: Column) -> ColumnProfile
         sql = f"SELECT {what} FROM ({stored}) {rest}"  # noqa: S608
         return session.connection.execute(sql, parameters).fetchall()
 
-    [(missing, distinct, filled, finite)] = select(
-        "count(*) - count(value), count(DISTINCT value), count(value), "
-        f"count(if({is_finite}, 1, NULL))"
-    )
     is_ordered = column.type not in (ColumnType.TEXT, ColumnType.BOOLEAN)
-    [(low, high, mean, quartiles)] = select(
-        "min(value), max(value), "
-        # Divided first, so that the sum of very large numbers cannot overflow.
-        + (f"fsum(value / {max(finite, 1)}), " if column.type.is_numeric else "NULL, ")
-        + ("quantile_disc(value, [0.25, 0.5, 0.75])" if is_ordered else "NULL"),
-        f"WHERE {is_finite}",
+    kept = f"if({is_finite}, value, NULL)" if column.type is ColumnType.NUMBER else "value"
+    [(missing, distinct, filled, finite, low, high, total, quartiles)] = select(
+        "count(*) - count(value), count(DISTINCT value), count(value), "
+        f"count({kept}), min({kept}), max({kept}), "
+        + (f"fsum({kept} / {_SUM_SCALE}), " if column.type.is_numeric else "NULL, ")
+        + (f"quantile_disc({kept}, [0.25, 0.5, 0.75])" if is_ordered else "NULL")
     )
     commonest, histogram = [], []
     if is_ordered and distinct > _COMMONEST:
@@ -124,7 +122,7 @@ def _profile(session: DuckSession, stored: str, column: Column) -> ColumnProfile
         infinite=filled - finite,
         min=low,
         max=high,
-        mean=mean,
+        mean=None if total is None else total / finite * _SUM_SCALE,
         quartiles=quartiles,
         commonest=commonest,
         histogram=histogram,

@@ -68,12 +68,13 @@ class Microdata:
 
 def read_microdata(names: Sequence[str], read: ReadColumn, request: RiskRequest) -> Microdata:
     """`names` are all of the table's columns, since any of them may be a direct identifier."""
-    units = None if request.privacy_unit is None else code_column(read(request.privacy_unit))
+    unit_column = None if request.privacy_unit is None else read(request.privacy_unit)
+    units = None if unit_column is None else code_column(unit_column)
     wanted = {name for field, name in request.named_columns() if field != "weight"}
     variables: dict[str | None, Variable] = {}
     identifiers, weights = [], None
     for name in names:
-        column = read(name)
+        column = unit_column if name == request.privacy_unit else read(name)
         identifiers += find_identifiers(pa.table({name: column}), units)
         if name in wanted:
             variables[name] = Variable(name, *code_values(column))
