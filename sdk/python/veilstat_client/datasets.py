@@ -6,15 +6,10 @@ from collections.abc import Callable, Sequence
 from os import PathLike, fspath
 from typing import Any, Literal
 
-import httpx
-
-from veilstat_client.transport import Json, Resource, given, once, path
+from veilstat_client.transport import PATIENT, Json, Resource, given, once, path
 
 OnProgress = Callable[[int], object]
 Unit = str | int | float
-
-# These take time in proportion to the data, so no one limit would suit them.
-_PATIENT = httpx.Timeout(None, connect=10)
 
 
 class Datasets(Resource):
@@ -60,11 +55,11 @@ class Datasets(Resource):
     ) -> Json:
         """For the admin: make a dataset of a Spark table or Parquet folder, where it is."""
         body = given(name=name, table=table, folder=folder, owner=owner)
-        return self._transport.json("POST", path("registrations"), json=body, timeout=_PATIENT)
+        return self._transport.json("POST", path("registrations"), json=body, timeout=PATIENT)
 
     def refresh(self, name: str) -> Json:
         """For the admin: start a new version of a registered table."""
-        return self._transport.json("POST", path("datasets", name, "refresh"), timeout=_PATIENT)
+        return self._transport.json("POST", path("datasets", name, "refresh"), timeout=PATIENT)
 
     def get(self, name: str) -> Json:
         return self._transport.json("GET", path("datasets", name))
@@ -79,7 +74,7 @@ class Datasets(Resource):
     def erase(self, name: str, *units: Unit, column: str | None = None) -> Json:
         """Erase people from every version. `column` is the privacy unit unless it is given."""
         route, body = path("datasets", name, "erasures"), given(units=units, column=column)
-        return self._transport.json("POST", route, json=body, timeout=_PATIENT)
+        return self._transport.json("POST", route, json=body, timeout=PATIENT)
 
     def versions(self, name: str) -> list[Json]:
         return list(self._transport.json("GET", path("datasets", name, "versions"))["versions"])
@@ -115,7 +110,7 @@ class Datasets(Resource):
                 data=fields,
                 files={"file": content},
                 headers=once(idempotency_key),
-                timeout=_PATIENT,
+                timeout=PATIENT,
             )
 
 

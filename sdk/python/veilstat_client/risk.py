@@ -6,10 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import httpx
-
 from veilstat_client.jobs import Job
-from veilstat_client.transport import Resource, given, path
+from veilstat_client.transport import PATIENT, Resource, given, path
 
 
 class Risk(Resource):
@@ -54,6 +52,6 @@ class Risk(Resource):
                 path("risk"),
                 data={"spec": json.dumps(spec), "options": json.dumps(dict(read_options or {}))},
                 files={"file": content},
-                timeout=httpx.Timeout(None, connect=10),  # reading takes as long as the file needs
+                timeout=PATIENT,
             )
         return Job(self._transport, state)

@@ -1,17 +1,22 @@
 """HTTP with retries that can never repeat an effect."""
 
 import secrets
+import ssl
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
-from veilstat_client.errors import Unreachable, refusal_from
+from veilstat_client.errors import Unauthorized, Unreachable, refusal_from
 
 Json = dict[str, Any]
+
+PATIENT = httpx.Timeout(None, connect=10)
+"""For calls that take time in proportion to the data, which no one limit would suit."""
 
 _PASSING_FAULTS = frozenset({502, 503, 504})
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
@@ -19,6 +24,7 @@ _FIRST_PAUSE_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 60.0
 
 _trusted_certificates = cache(httpx.create_ssl_context)  # slow to load
+_NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody; plain HTTP needs none
 
 
 def path(*segments: str | int) -> str:
@@ -36,12 +42,32 @@ def once(idempotency_key: str | None = None) -> dict[str, str]:
     return {"Idempotency-Key": idempotency_key or secrets.token_hex(16)}
 
 
+def _address(url: str) -> httpx.URL:
+    with suppress(httpx.InvalidURL):
+        if (address := httpx.URL(url.strip())).scheme in ("http", "https") and address.host:
+            return address
+    raise Unreachable(f"{url!r} is not an address such as http://127.0.0.1:8000.")
+
+
+def _authorization(key: str | None) -> dict[str, str]:
+    """Checked here, since httpx would quote a faulty key in its error."""
+    key = (key or "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise _unauthorized("The key holds a character that no key has. Copy it again.")
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def _unauthorized(detail: str) -> Unauthorized:
+    return Unauthorized(detail, status=401, code="unauthorized")
+
+
 class Transport:
     def __init__(self, url: str, key: str | None, *, timeout: float, retries: int) -> None:
+        address = _address(url)
         self.http = httpx.Client(
-            base_url=url,
-            headers={"Authorization": f"Bearer {key}"} if key else {},
-            verify=_trusted_certificates(),
+            base_url=address,
+            headers=_authorization(key),
+            verify=_trusted_certificates() if address.scheme == "https" else _NO_CERTIFICATES,
             timeout=httpx.Timeout(timeout, connect=10),
         )
         self._retries = retries
@@ -58,11 +84,13 @@ class Transport:
                 response = self.http.request(method, route, headers=headers, **options)
             except httpx.TransportError as error:
                 if is_last or not (repeatable or isinstance(error, _NEVER_SENT)):
-                    raise Unreachable(f"No reply from {self.http.base_url}: {error}") from error
+                    raise self._unreachable(error) from error
             else:
                 if response.is_success:
                     return response
                 status = response.status_code
+                if status == 401 and "Authorization" not in response.request.headers:
+                    raise _unauthorized("No key was given. Set VEILSTAT_KEY to yours.")
                 if is_last or not (status == 429 or (repeatable and status in _PASSING_FAULTS)):
                     raise refusal_from(response)
                 asked = response.headers.get("Retry-After", "")
@@ -82,6 +110,12 @@ class Transport:
             yield from page[field]
             if (before := page["next"]) is None:
                 return
+
+    def _unreachable(self, error: httpx.TransportError) -> Unreachable:
+        message = f"No reply from {self.http.base_url}: {str(error).rstrip('.')}."
+        if isinstance(error, httpx.ConnectError):
+            message += " Is `veilstat serve` running, and is this its address (VEILSTAT_URL)?"
+        return Unreachable(message)
 
 
 class Resource:
