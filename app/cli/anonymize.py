@@ -5,11 +5,12 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.cli.anonymize_saved import keys, read_recipe, recipes, step_hierarchies
-from app.cli.columns import Hierarchies, listed
+from app.cli.anonymize_saved import keys, read_recipe, recipes
+from app.cli.columns import LISTED, listed
 from app.cli.common import (
     AsJson,
     DatasetName,
+    Version,
     cell,
     connect,
     console,
@@ -19,6 +20,7 @@ from app.cli.common import (
     read_json,
     show,
 )
+from app.cli.hierarchies import Hierarchies, step_hierarchies
 from app.cli.jobs import OutDir, follow
 from app.reports.formats import percent
 from veilstat_client import Client
@@ -31,17 +33,15 @@ commands = typer.Typer(
 commands.add_typer(recipes)
 commands.add_typer(keys)
 
-_LISTED = "Repeat the option, or separate names by commas."
 QuasiIdentifiers = Annotated[
     list[str] | None,
-    typer.Option("--quasi-identifiers", "-q", help=f"What an outsider could know. {_LISTED}"),
+    typer.Option("--quasi-identifiers", "-q", help=f"What an outsider could know. {LISTED}"),
 ]
-Keep = Annotated[list[str] | None, typer.Option(help=f"Columns to release unchanged. {_LISTED}")]
-Sensitive = Annotated[list[str] | None, typer.Option(help=f"Columns for l and t. {_LISTED}")]
+Keep = Annotated[list[str] | None, typer.Option(help=f"Columns to release unchanged. {LISTED}")]
+Sensitive = Annotated[list[str] | None, typer.Option(help=f"Columns for l and t. {LISTED}")]
 K = Annotated[int | None, typer.Option("--k", "-k", help="The fewest people in a class.")]
 L = Annotated[float | None, typer.Option("--l", help="The fewest sensitive values in a class.")]
 T = Annotated[float | None, typer.Option("--t", help="The greatest distance from the whole.")]
-Version = Annotated[int | None, typer.Option(help="By default, the latest.")]
 FullUtility = Annotated[bool, typer.Option("--utility", help="Add the whole utility report.")]
 _CHOICE = "A candidate's number, or `best`."
 
@@ -80,7 +80,7 @@ def run(
         body["steps"] = [step | {"hierarchies": step_hierarchies(hierarchies, columns)}]
     else:
         raise typer.BadParameter("Give a recipe, or both -q and -k.")
-    _fetch_release(connect(context).anonymization.run(dataset, **body), out, as_json)
+    follow(connect(context).anonymization.run(dataset, **body), out, as_json, _print_release)
 
 
 @commands.command()
@@ -199,16 +199,7 @@ def _run_candidate(
     if save_as:
         client.anonymization.save_recipe(save_as, **candidate["recipe"])
     job = client.anonymization.pick(search, number, utility="full" if utility else "summary")
-    _fetch_release(job, out, as_json)
-
-
-def _fetch_release(job: Job, out: Path | None, as_json: bool) -> None:
-    """What undoes the protection goes to a folder of its own, so that it is not sent along."""
-    out = out or Path(f"anonymize-{job.id[:8]}")
     follow(job, out, as_json, _print_release)
-    for file in [file for file in out.glob("private-*") if file.name in job.files]:
-        (out / "private").mkdir(mode=0o700, exist_ok=True)
-        errors.print(f"Moved to {file.replace(out / 'private' / file.name)}")
 
 
 def _print_search(result: Json) -> None:

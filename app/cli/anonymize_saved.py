@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from app.cli.columns import Hierarchies, read_hierarchies
-from app.cli.common import AsJson, Yes, cell, connect, errors, print_json, read_json, show
+from app.cli.common import AsJson, Yes, connect, print_json, read_json, show
+from app.cli.hierarchies import Hierarchies, step_hierarchies
 from veilstat_client.transport import Json
 
 recipes = typer.Typer(name="recipes", help="Saved recipes.", no_args_is_help=True)
@@ -26,13 +26,6 @@ def read_recipe(file: Path, hierarchies: Path | None) -> Json:
             found = step_hierarchies(hierarchies, step.get("columns", []))
             step["hierarchies"] = found | step.get("hierarchies", {})
     return recipe
-
-
-def step_hierarchies(folder: Path | None, columns: list[str]) -> dict[str, list[list[str]]]:
-    found = read_hierarchies(folder, columns)
-    if folder and (automatic := [name for name in columns if name not in found]):
-        errors.print(cell(f"Not in {folder}, so made automatically: {', '.join(automatic)}"))
-    return found
 
 
 @recipes.command("save")

@@ -5,14 +5,21 @@ from typing import Annotated
 
 import typer
 
-from app.cli.common import AsJson, DatasetName, connect, console, print_json, print_table, show
+from app.cli.common import (
+    AsJson,
+    DatasetName,
+    Limit,
+    connect,
+    console,
+    print_json,
+    print_table,
+    show,
+)
 from veilstat_client.transport import Json
 
 budget = typer.Typer(name="budget", help="Clients' privacy budgets.", no_args_is_help=True)
 commands = typer.Typer()
 commands.add_typer(budget)
-
-Limit = Annotated[int, typer.Option(min=1, help="How many of the newest to show.")]
 
 
 @budget.command()
@@ -21,7 +28,7 @@ def grant(
     dataset: DatasetName,
     client: str,
     epsilon: Annotated[float, typer.Option(help="The limit, past spending included.")],
-    delta: float = 0,
+    delta: Annotated[float, typer.Option(help="Needed for undeclared groups; try 1e-6.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Grant a client a budget, or change it."""

@@ -1,49 +1,48 @@
-"""Options that name columns, or give their hierarchies."""
+"""Options that name columns."""
 
 import csv
-import io
 from collections.abc import Iterable
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Annotated
 
 import typer
 
-from app.errors import InvalidRequest
+from veilstat_client.transport import Json
 
-Hierarchies = Annotated[
-    Path | None,
-    typer.Option(exists=True, file_okay=False, help="A folder with COLUMN.csv for some columns."),
-]
+LISTED = "Repeat the option, or separate names by commas."
 
 
 def listed(options: Iterable[str] | None) -> list[str] | None:
-    """Names from an option that is repeated, or holds several separated by commas."""
-    return [name.strip() for text in options or () for name in next(csv.reader([text]), ())] or None
+    """Names from a repeated option. One that holds a comma goes in double quotes, as in CSV."""
+    rows = (next(csv.reader([text], skipinitialspace=True)) for text in options or ())
+    return [name.strip() for row in rows for name in row] or None
 
 
-def read_hierarchies(folder: Path | None, columns: Iterable[str]) -> dict[str, list[list[str]]]:
-    """The hierarchies of those `columns` that have a file in the folder."""
-    found = folder.iterdir() if folder else ()
-    files = {file.stem: file for file in found if file.suffix.lower() in (".csv", ".tsv")}
-    return {name: _read_hierarchy(files[name]) for name in columns if name in files}
+def pairs(options: Iterable[str] | None, form: str) -> list[tuple[str, str]]:
+    """Repeated options of the form NAME=TEXT. A name may recur."""
+    found = []
+    for option in options or ():
+        name, sign, text = option.partition("=")
+        if not sign:
+            raise typer.BadParameter(f"Write {form}, not {option!r}.")
+        found.append((name, text))
+    return found
 
 
-def _read_hierarchy(file: Path) -> list[list[str]]:
-    """A header or a title does no harm: it is a row for a value that nobody has."""
-    from app.files.encoding import as_utf8  # Only here, so that other commands start quickly.
-
-    with TemporaryDirectory() as folder:
+def named_bounds(options: Iterable[str] | None) -> dict[str, list[float]]:
+    bounds = {}
+    for name, text in pairs(options, "COLUMN=LOW:HIGH"):
         try:
-            text = as_utf8(file, Path(folder), None).path.read_text(encoding="utf-8-sig")
-        except (InvalidRequest, UnicodeError):
-            raise typer.BadParameter(f"{file} cannot be read. Save it as CSV in UTF-8.") from None
-    readings = (
-        csv.reader(io.StringIO(text, newline=None), delimiter=d, skipinitialspace=True)
-        for d in "\t;,"
-    )
-    tables = [
-        [[label.strip() for label in row] for row in rows if len(row) > 1 and any(row[1:])]
-        for rows in readings
-    ]
-    return max(tables, key=len)
+            low, high = map(float, text.split(":"))
+        except ValueError:
+            raise typer.BadParameter("Write COLUMN=LOW:HIGH, such as age=0:100.") from None
+        bounds[name] = [low, high]
+    return bounds
+
+
+def column_types(dataset: Json) -> dict[str, str]:
+    return {column["name"]: column["type"] for column in dataset["columns"]}
+
+
+def stored_name(name: str, types: dict[str, str]) -> str:
+    """The column that the service will take `name` for, since it ignores the case of letters."""
+    alike = [stored for stored in types if stored.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else name

@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,11 +13,18 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from veilstat_client import Client
+from veilstat_client import Client, InvalidRequest
+from veilstat_client.transport import Json
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the reply as JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 DatasetName = Annotated[str, typer.Argument(help="The dataset's name.")]
+Limit = Annotated[int, typer.Option(min=1, help="How many of the newest to show.")]
+Version = Annotated[int | None, typer.Option(help="The dataset's; by default, the latest.")]
+Spec = Annotated[
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="The request as JSON. Options add to it."),
+]
 
 # Markup is off so that users' text stays text, and a pipe gets whole lines.
 _WIDTH = None if sys.stdout.isatty() else 10_000
@@ -27,7 +35,22 @@ errors = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_w
 def connect(context: typer.Context) -> Client:
     """A client for the address and key that the command line or the environment gives."""
     options = context.find_root().params
+    context.with_resource(_naming_options(context))
     return context.with_resource(Client(options["url"], options["key"]))
+
+
+@contextmanager
+def _naming_options(context: typer.Context) -> Iterator[None]:
+    """A refusal names a field of the request, such as budget.epsilon. This adds its option."""
+    try:
+        yield
+    except InvalidRequest as refusal:
+        flags = {option.name: option.opts[0] for option in context.command.params}
+        for part in reversed((refusal.field or "").split(".")):
+            if flags.get(part, "").startswith("--"):
+                refusal.add_note(f"See {flags[part]} in `{context.command_path} --help`.")
+                break
+        raise
 
 
 def read_json(path: Path) -> Any:
@@ -35,6 +58,14 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise typer.BadParameter(f"{path} is not JSON: {error}") from None
+
+
+def read_object(path: Path | None) -> Json:
+    """Empty if there is no path."""
+    content = read_json(path) if path else {}
+    if not isinstance(content, dict):
+        raise typer.BadParameter(f"{path} must hold a JSON object.")
+    return content
 
 
 def print_json(reply: object) -> None:
@@ -75,6 +106,22 @@ def show(reply: Mapping[str, Any] | Sequence[Mapping[str, Any]], as_json: bool) 
         print_table(reply)
 
 
+def warn(notes: Iterable[str]) -> None:
+    for note in notes:
+        errors.print(cell(note), style="yellow")
+
+
+def describe_amount(cost: Json) -> str:
+    """As in "epsilon 1, delta 1e-07"."""
+    return ", ".join(
+        f"{name} {value:g}" for name, value in cost.items() if value or name == "epsilon"
+    )
+
+
+def describe_charge(cost: Json, replayed: bool) -> str:
+    return "A stored answer: free." if replayed else f"Charged {describe_amount(cost)}."
+
+
 def cell(value: object) -> Text:
     """A value for a person to read, with control characters shown and not obeyed."""
     if value is None:
@@ -88,25 +135,3 @@ def cell(value: object) -> Text:
     else:
         text = str(value)
     return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text))
-
-
-def named_text(options: Iterable[str] | None, form: str) -> dict[str, str]:
-    """Repeated options of the form NAME=TEXT."""
-    named = {}
-    for option in options or ():
-        name, sign, text = option.partition("=")
-        if not sign:
-            raise typer.BadParameter(f"Write {form}, not {option!r}.")
-        named[name] = text
-    return named
-
-
-def named_bounds(options: Iterable[str] | None) -> dict[str, list[float]]:
-    form = "COLUMN=LOW:HIGH"
-    try:
-        return {
-            name: [float(end) for end in text.split(":")]
-            for name, text in named_text(options, form).items()
-        }
-    except ValueError:
-        raise typer.BadParameter(f"Write {form}, such as age=0:100.") from None

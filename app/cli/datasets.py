@@ -9,6 +9,7 @@ import typer
 from app.cli.common import (
     AsJson,
     DatasetName,
+    Version,
     Yes,
     connect,
     errors,
@@ -78,7 +79,7 @@ def profile(
     column: Annotated[
         list[str] | None, typer.Option(help="Only this one. May be repeated.")
     ] = None,
-    version: Annotated[int | None, typer.Option(help="By default, the latest.")] = None,
+    version: Version = None,
     as_json: AsJson = False,
 ) -> None:
     """Show each column's missing cells, distinct values, range and distribution."""

@@ -1,5 +1,6 @@
 """`veilstat jobs`, and `follow`, with which any command sees its job through."""
 
+import shlex
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
@@ -10,9 +11,12 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from app.cli.common import (
     AsJson,
+    Limit,
     Yes,
     cell,
     connect,
+    console,
+    describe_charge,
     errors,
     print_fields,
     print_json,
@@ -31,8 +35,7 @@ OutDir = Annotated[
         "--out",
         "-o",
         file_okay=False,
-        help="Folder for the job's files, which replace any of the same name. "
-        "By default a new one, named after the job.",
+        help="Folder for the job's files. By default a new one, named after the job.",
     ),
 ]
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -50,7 +53,9 @@ def follow(
         print_json(job.state)
     else:
         print_result(job.result)
-    _save(job, job.files, out)
+        if job.state["paid"]:
+            console.print(f"Job {job.id}. {describe_charge(job.result['charged'], job.replayed)}")
+    _save(job, out)
 
 
 def _wait(job: Job) -> None:
@@ -79,16 +84,23 @@ def _wait(job: Job) -> None:
         raise typer.Exit(130) from None
 
 
-def _save(job: Job, names: list[str], out: Path | None) -> None:
+def _save(
+    job: Job, out: Path | None, names: list[str] | None = None, *, overwrite: bool = False
+) -> None:
     folder = out or Path(Path(f"{job.state['kind']}-{job.id[:8]}").name)
+    again = f"  veilstat jobs download {shlex.join([job.id, *(names or ())])} --out"
     try:
-        for name in names:
-            folder.mkdir(parents=True, exist_ok=True)
-            errors.print(f"Saved {job.download(name, folder)}")
+        saved = job.download_all(folder, names, overwrite=overwrite)
+    except FileExistsError as error:
+        errors.print(f"Nothing was saved, as {error.filename} exists. Take one of these:")
+        errors.print(f"{again} NEW_FOLDER\n{again} {shlex.quote(str(folder))} --overwrite")
+        raise typer.Exit(1) from None
     except OSError as error:
         errors.print(f"Cannot save to {folder}: {error.strerror}. The service still has the files:")
-        errors.print(f"  veilstat jobs download {job.id} --out FOLDER")
+        errors.print(f"{again} FOLDER")
         raise typer.Exit(1) from None
+    for file in saved:
+        errors.print(f"Saved {file}")
 
 
 @commands.command("list")
@@ -97,7 +109,7 @@ def list_all(
     status: Annotated[Status | None, typer.Option(help="Only jobs in this state.")] = None,
     kind: Annotated[str | None, typer.Option(help="Only jobs of this kind.")] = None,
     dataset: Annotated[str | None, typer.Option(help="Only jobs on this dataset.")] = None,
-    limit: Annotated[int, typer.Option(min=1, help="How many to show.")] = 20,
+    limit: Limit = 20,
     as_json: AsJson = False,
 ) -> None:
     """List your jobs, newest first."""
@@ -130,11 +142,14 @@ def download(
     job_id: JobId,
     names: Annotated[list[str] | None, typer.Argument(help="By default, all files.")] = None,
     out: OutDir = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace files of the same names.")
+    ] = False,
 ) -> None:
     """Save a job's files."""
     job = connect(context).jobs.get(job_id)
     _wait(job)
-    _save(job, names or job.files, out)
+    _save(job, out, names, overwrite=overwrite)
 
 
 @commands.command()

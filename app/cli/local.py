@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from app.cli import local_results
-from app.cli.common import AsJson, Yes, connect, print_fields, show
-from app.cli.geo_options import parse_numbers, warn
+from app.cli.common import AsJson, Yes, connect, print_fields, show, warn
+from app.cli.geo_options import parse_box, parse_grid
 from app.cli.jobs import OutDir, follow
 from app.cli.local_results import CollectionName, ValuesFile, read_values
 
@@ -19,7 +19,9 @@ Mechanism = Annotated[
     Literal["auto", "rr", "oue", "rappor", "staircase"],
     typer.Option(help="auto picks the one with less error."),
 ]
-Epsilon = Annotated[float | None, typer.Option(help="The privacy loss of one report.")]
+Epsilon = Annotated[
+    float | None, typer.Option("--epsilon", "-e", help="The privacy loss of one report.")
+]
 RapporOptions = Annotated[
     str | None, typer.Option(help="RAPPOR's parameters, as in k=128,h=2,m=16,p=0.5,q=0.75,f=0.5.")
 ]
@@ -194,11 +196,10 @@ def _parse_rappor(text: str | None) -> dict[str, str] | None:
 def _parse_grid(bbox: str | None, grid: str | None) -> dict[str, Any] | None:
     if not (bbox or grid):
         return None
-    sides = parse_numbers(grid.lower(), "x", "--grid COLUMNSxROWS") if grid else []
-    if not bbox or len(sides) != 2:
+    if not (bbox and grid):
         raise typer.BadParameter("Give both --bbox WEST,SOUTH,EAST,NORTH and --grid COLUMNSxROWS.")
-    box = parse_numbers(bbox, ",", "--bbox WEST,SOUTH,EAST,NORTH")
-    return {"bbox": box, "columns": sides[0], "rows": sides[1]}
+    columns, rows = parse_grid(grid)
+    return {"bbox": parse_box(bbox), "columns": columns, "rows": rows}
 
 
 def _show(reply: dict[str, Any], as_json: bool) -> None:

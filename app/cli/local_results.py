@@ -128,7 +128,7 @@ def simulate(
     seed: Annotated[int | None, typer.Option(min=0)] = None,
     save: Annotated[
         Path | None,
-        typer.Option(help="Write a reports file for Google's RAPPOR, and send nothing."),
+        typer.Option(help="Write a new reports file for Google's RAPPOR, and send nothing."),
     ] = None,
     top: Top = 10,
     yes: Yes = False,
@@ -148,7 +148,7 @@ def simulate(
     if save:
         if values:
             raise typer.BadParameter("Reports files are for RAPPOR only.", param_hint="--save")
-        with save.open("w", encoding="utf-8") as file:
+        with save.open("x", encoding="utf-8") as file:
             file.writelines(crowd.reports_file(devices))
     else:
         if collection["reports"] and not yes:
@@ -159,7 +159,7 @@ def simulate(
     if as_json:
         print_json({"reports": devices, "truth": truth})
     else:
-        console.print(f"{devices:,} devices reported.")
+        console.print(f"{devices:,} devices reported{f' to {save}' if save else ''}.")
         print_table(truth[:top])
 
 

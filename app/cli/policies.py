@@ -7,18 +7,18 @@ from typing import Annotated, Literal
 
 import typer
 
+from app.cli.columns import column_types, named_bounds, pairs, stored_name
 from app.cli.common import (
     AsJson,
     DatasetName,
     connect,
     console,
-    named_bounds,
-    named_text,
     print_fields,
     print_json,
     print_table,
-    read_json,
+    read_object,
 )
+from veilstat_client import Client, Conflict
 from veilstat_client.transport import Json, given
 
 commands = typer.Typer(name="policy", help="A dataset's privacy policy.", no_args_is_help=True)
@@ -29,50 +29,53 @@ def set_policy(
     context: typer.Context,
     dataset: DatasetName,
     file: Annotated[
-        Path | None, typer.Argument(help="A policy as JSON; options add to it.")
+        Path | None, typer.Argument(exists=True, dir_okay=False, help="A whole policy as JSON.")
     ] = None,
     unit: Annotated[str | None, typer.Option(help="The column that says whose row it is.")] = None,
     row_level: Annotated[
         bool, typer.Option("--row-level", help="Each row is a different person.")
     ] = False,
     epsilon: Annotated[float | None, typer.Option(help="The total over all clients.")] = None,
-    delta: Annotated[float | None, typer.Option(help="The total over all clients.")] = None,
+    delta: Annotated[float | None, typer.Option(help="Needed for undeclared groups.")] = None,
     accounting: Literal["basic", "zcdp"] | None = None,
     bounds: Annotated[list[str] | None, typer.Option(metavar="COLUMN=LOW:HIGH")] = None,
     values: Annotated[
         list[str] | None,
         typer.Option(metavar="COLUMN=A,B", help="A column's groups. An empty one means missing."),
     ] = None,
-    hide: Annotated[list[str] | None, typer.Option(metavar="COLUMN")] = None,
-    max_rows_per_unit: int | None = None,
+    hide: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Keep it out of noisy releases.")
+    ] = None,
+    max_rows_per_unit: Annotated[
+        int | None, typer.Option(help="By default, each query chooses a cap.")
+    ] = None,
     weight: Annotated[str | None, typer.Option(help="A column of survey weights.")] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Drop all that the present policy says.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Replace a dataset's policy."""
+    """Set a dataset's policy. Options change the present one; a file takes its place."""
     client = connect(context)
-    policy = read_json(file) if file else {}
-    if not isinstance(policy, dict):
-        raise typer.BadParameter(f"{file} must hold a JSON object.")
+    policy = read_object(file) if file or replace else _present_policy(client, dataset)
     if unit or row_level:
         policy["privacy_unit"] = unit
+    if row_level:
+        policy["max_rows_per_unit"] = None
     if "privacy_unit" not in policy or (unit and row_level):
         raise typer.BadParameter("Give either --unit COLUMN or --row-level.")
     policy |= given(max_rows_per_unit=max_rows_per_unit, weight=weight)
     limits = given(epsilon=epsilon, delta=delta, accounting=accounting)
     policy["budget"] = (policy.get("budget") or {}) | limits
 
+    types = column_types(client.datasets.get(dataset))
     columns = policy.setdefault("columns", {})
     for name, limit in named_bounds(bounds).items():
-        columns.setdefault(name, {})["bounds"] = limit
-    if values:
-        types = {
-            column["name"]: column["type"] for column in client.datasets.get(dataset)["columns"]
-        }
-        for name, listed in named_text(values, "COLUMN=A,B").items():
-            cells = next(csv.reader([listed], skipinitialspace=True))
-            columns.setdefault(name, {})["values"] = [_value(c, types.get(name)) for c in cells]
+        columns.setdefault(stored_name(name, types), {})["bounds"] = limit
+    for name, groups in _groups(values, types).items():
+        columns.setdefault(name, {})["values"] = groups
     for name in hide or ():
-        columns.setdefault(name, {})["hidden"] = True
+        columns.setdefault(stored_name(name, types), {})["hidden"] = True
 
     reply = client.policies.set(dataset, **policy)
     _show(reply, as_json)
@@ -84,6 +87,22 @@ def set_policy(
 def show_policy(context: typer.Context, dataset: DatasetName, as_json: AsJson = False) -> None:
     """Show a dataset's policy. The owner can edit the JSON and set it again."""
     _show(connect(context).policies.get(dataset), as_json)
+
+
+def _present_policy(client: Client, dataset: str) -> Json:
+    """So that raising the budget, say, does not uncover hidden columns and censored areas."""
+    try:
+        return client.policies.get(dataset)
+    except Conflict:  # it has none yet
+        return {}
+
+
+def _groups(options: list[str] | None, types: dict[str, str]) -> dict[str, list[object]]:
+    groups: dict[str, list[object]] = {}
+    for written, text in pairs(options, "COLUMN=A,B"):
+        name, cells = stored_name(written, types), csv.reader([text], skipinitialspace=True)
+        groups.setdefault(name, []).extend(_value(c, types.get(name)) for c in next(cells) or [""])
+    return groups
 
 
 def _value(text: str, kind: str | None) -> object:

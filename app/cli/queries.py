@@ -6,13 +6,17 @@ from typing import Annotated, Literal
 
 import typer
 
+from app.cli.columns import named_bounds
 from app.cli.common import (
     AsJson,
     DatasetName,
+    Limit,
+    Version,
     connect,
     console,
+    describe_amount,
+    describe_charge,
     errors,
-    named_bounds,
     print_fields,
     print_json,
     print_table,
@@ -27,8 +31,12 @@ Sql = Annotated[str, typer.Argument(help="A SELECT statement with aggregates.")]
 Epsilon = Annotated[float | None, typer.Option("--epsilon", "-e", help="What to pay.")]
 Delta = Annotated[float | None, typer.Option(help="By default, a share of the budget's if needed.")]
 Rho = Annotated[float | None, typer.Option(help="In place of epsilon, on a zcdp dataset.")]
-Mechanism = Annotated[Literal["laplace", "gaussian"] | None, typer.Option()]
-Bounds = Annotated[list[str] | None, typer.Option(metavar="COLUMN=LOW:HIGH")]
+Mechanism = Annotated[
+    Literal["laplace", "gaussian"] | None, typer.Option(help="By default, laplace.")
+]
+Bounds = Annotated[list[str] | None, typer.Option(metavar="COLUMN=LOW:HIGH", help="Clamp values.")]
+RowCap = Annotated[int | None, typer.Option(help="By default the policy's, or chosen privately.")]
+GroupCap = Annotated[int | None, typer.Option(help="The same, for distinct counts by group.")]
 Weighted = Annotated[bool, typer.Option("--weighted/--unweighted", help="Apply survey weights.")]
 AsCsv = Annotated[bool, typer.Option("--csv", help="Print the rows and intervals as CSV.")]
 
@@ -42,10 +50,10 @@ def query(
     rho: Rho = None,
     mechanism: Mechanism = None,
     bounds: Bounds = None,
-    max_rows_per_unit: int | None = None,
-    max_groups_per_unit: int | None = None,
+    max_rows_per_unit: RowCap = None,
+    max_groups_per_unit: GroupCap = None,
     weighted: Weighted = True,
-    version: int | None = None,
+    version: Version = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Pay again for a new draw.")] = False,
     as_csv: AsCsv = False,
     as_json: AsJson = False,
@@ -66,8 +74,8 @@ def plan(
     rho: Rho = None,
     mechanism: Mechanism = None,
     bounds: Bounds = None,
-    max_rows_per_unit: int | None = None,
-    max_groups_per_unit: int | None = None,
+    max_rows_per_unit: RowCap = None,
+    max_groups_per_unit: GroupCap = None,
     weighted: Weighted = True,
     as_json: AsJson = False,
 ) -> None:
@@ -92,7 +100,7 @@ def answers(
     context: typer.Context,
     dataset: DatasetName,
     answer_id: Annotated[str | None, typer.Argument(help="Show this answer again.")] = None,
-    limit: int = 50,
+    limit: Limit = 50,
     as_csv: AsCsv = False,
     as_json: AsJson = False,
 ) -> None:
@@ -119,12 +127,7 @@ def show_answer(client: Client, answer: Answer, as_csv: bool, as_json: bool) -> 
     else:
         print_table(map(with_intervals, answer.rows, answer.intervals))
     remarks = errors if as_csv else console
-    paid = (
-        "A stored answer: free."
-        if answer.replayed
-        else f"Charged {describe_amount(answer.charged)}."
-    )
-    for remark in (*answer.notes, paid):
+    for remark in (*answer.notes, describe_charge(answer.charged, answer.replayed)):
         remarks.print(remark, style="dim")
 
 
@@ -137,9 +140,3 @@ def with_intervals(row: Json, intervals: dict[str, list[float]]) -> Json:
             digits = 0 if isinstance(value, int) else max(0, 1 - math.floor(math.log10(width)))
             shown[name] = f"{value:,.{digits}f}  ({low:,.{digits}f} to {high:,.{digits}f})"
     return shown
-
-
-def describe_amount(cost: Json) -> str:
-    return ", ".join(
-        f"{name} {value:g}" for name, value in cost.items() if value or name == "epsilon"
-    )

@@ -4,16 +4,26 @@ from typing import Annotated
 
 import typer
 
-from app.cli.common import AsJson, DatasetName, connect, console, print_json, print_table, show
+from app.cli.common import (
+    AsJson,
+    DatasetName,
+    connect,
+    console,
+    describe_amount,
+    print_json,
+    print_table,
+    show,
+)
 from app.cli.queries import (
     Bounds,
     Delta,
     Epsilon,
+    GroupCap,
     Mechanism,
     Rho,
+    RowCap,
     Sql,
     Weighted,
-    describe_amount,
     query_body,
     with_intervals,
 )
@@ -31,8 +41,8 @@ def rehearse(
     rho: Rho = None,
     mechanism: Mechanism = None,
     bounds: Bounds = None,
-    max_rows_per_unit: int | None = None,
-    max_groups_per_unit: int | None = None,
+    max_rows_per_unit: RowCap = None,
+    max_groups_per_unit: GroupCap = None,
     weighted: Weighted = True,
     as_json: AsJson = False,
 ) -> None:

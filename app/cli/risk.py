@@ -1,29 +1,29 @@
 """`veilstat risk`"""
 
-import csv
 import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
+from app.cli.columns import LISTED, listed
 from app.cli.common import (
     AsJson,
+    Spec,
+    Version,
     cell,
     connect,
     console,
     errors,
     print_fields,
     print_table,
-    read_json,
+    read_object,
 )
 from app.cli.jobs import OutDir, follow
 from app.reports.formats import number, percent
 from veilstat_client.transport import Json, given
 
 commands = typer.Typer()
-
-_LISTED = "Repeat the option, or separate names by commas."
 
 
 @commands.command()
@@ -36,15 +36,15 @@ def risk(
         ),
     ] = None,
     dataset: Annotated[str | None, typer.Option(help="A dataset, in place of a file.")] = None,
-    version: Annotated[int | None, typer.Option(help="By default, the dataset's latest.")] = None,
+    version: Version = None,
     keys: Annotated[
         list[str] | None,
         typer.Option(
-            "--keys", "--quasi-identifiers", "-q", help=f"What an outsider could know. {_LISTED}"
+            "--keys", "--quasi-identifiers", "-q", help=f"What an outsider could know. {LISTED}"
         ),
     ] = None,
     sensitive: Annotated[
-        list[str] | None, typer.Option(help=f"What they must not learn. {_LISTED}")
+        list[str] | None, typer.Option(help=f"What they must not learn. {LISTED}")
     ] = None,
     weight: Annotated[str | None, typer.Option(help="The column of sampling weights.")] = None,
     household: Annotated[str | None, typer.Option(help="The column of households.")] = None,
@@ -66,10 +66,7 @@ def risk(
         int | None, typer.Option(help="The most columns in a set that is searched.")
     ] = None,
     recursive_l: Annotated[int | None, typer.Option(help="The l of (c, l)-diversity.")] = None,
-    spec: Annotated[
-        Path | None,
-        typer.Option(exists=True, dir_okay=False, help="The request as JSON. Options override it."),
-    ] = None,
+    spec: Spec = None,
     read: Annotated[
         list[str] | None,
         typer.Option(metavar="OPTION=VALUE", help="How to read the file, such as date_order=dmy."),
@@ -78,12 +75,9 @@ def risk(
     as_json: AsJson = False,
 ) -> None:
     """Find who in a table can be re-identified, and through which columns."""
-    saved = read_json(spec) if spec else {}
-    if not isinstance(saved, dict):
-        raise typer.BadParameter("The file must hold a JSON object.", param_hint="--spec")
-    request: Json = saved | given(
-        quasi_identifiers=_names(keys),
-        sensitive=_names(sensitive),
+    request = read_object(spec) | given(
+        quasi_identifiers=listed(keys),
+        sensitive=listed(sensitive),
         weight=weight,
         household=household,
         privacy_unit=privacy_unit,
@@ -110,14 +104,9 @@ def risk(
     follow(job, out, as_json, _print_result)
 
 
-def _names(lists: list[str] | None) -> list[str] | None:
-    """A name that holds a comma goes in double quotes, as in CSV."""
-    rows = csv.reader(lists or (), skipinitialspace=True)
-    return [name.strip() for row in rows for name in row] or None
-
-
 def _read_option(text: str) -> tuple[str, Any]:
     option, _, value = text.partition("=")
+    option = option.replace("-", "_")
     try:
         return option, json.loads(value) if value.startswith(("[", "{")) else value
     except ValueError as error:

@@ -1,20 +1,20 @@
 """`veilstat synthesize` and `veilstat audit-synthesis`"""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from app.cli.columns import LISTED, listed, pairs
 from app.cli.common import (
     AsJson,
     DatasetName,
+    Spec,
     cell,
     connect,
     console,
-    named_text,
     print_fields,
     print_table,
-    read_json,
+    read_object,
 )
 from app.cli.jobs import OutDir, follow
 from veilstat_client.transport import Json, given
@@ -32,9 +32,7 @@ def synthesize(
         Method | None,
         typer.Option(help="xgboost by default. compare picks the best model; dp is private."),
     ] = None,
-    columns: Annotated[
-        str | None, typer.Option(help="With commas between them. By default all.")
-    ] = None,
+    columns: Annotated[list[str] | None, typer.Option(help=f"By default all. {LISTED}")] = None,
     rows: Annotated[
         int | None, typer.Option(help="By default what the weights imply, or the data's size.")
     ] = None,
@@ -44,7 +42,7 @@ def synthesize(
     age: Annotated[str | None, typer.Option(help="The column of ages.")] = None,
     sex: Annotated[str | None, typer.Option(help="The column of sexes.")] = None,
     categorical: Annotated[
-        str | None, typer.Option(help="Columns of numbers that are codes, with commas.")
+        list[str] | None, typer.Option(help=f"Columns of numbers that are codes. {LISTED}")
     ] = None,
     amounts: Annotated[
         Literal["classes", "regression"] | None, typer.Option(help="How amounts are drawn.")
@@ -56,39 +54,31 @@ def synthesize(
     holdout: Annotated[
         float | None, typer.Option(help="A share of households to keep from the models.")
     ] = None,
-    epsilon: Annotated[float | None, typer.Option(help="What dp spends.")] = None,
+    epsilon: Annotated[
+        float | None, typer.Option("--epsilon", "-e", help="What dp spends.")
+    ] = None,
     delta: Annotated[float | None, typer.Option(help="The delta that dp spends.")] = None,
     fresh: Annotated[bool, typer.Option("--fresh", help="Pay again for a stored release.")] = False,
     report: Annotated[bool, typer.Option(help="Whether to write report.html.")] = True,
-    spec: Annotated[
-        Path | None,
-        typer.Option(
-            exists=True,
-            dir_okay=False,
-            help="A JSON request, as for rules and margins. Other options override it.",
-        ),
-    ] = None,
+    spec: Spec = None,
     out: OutDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a synthetic population that behaves like a dataset."""
-    request = read_json(spec) if spec else {}
-    if not isinstance(request, dict):
-        raise typer.BadParameter(f"{spec} must hold a JSON object.")
     totals = [
-        {"total": name.strip(), "components": _names(components, "+")}
-        for name, components in named_text(total, "TOTAL=A+B").items()
+        {"total": name.strip(), "components": [part.strip() for part in components.split("+")]}
+        for name, components in pairs(total, "TOTAL=A+B")
     ]
-    request |= given(
+    request = read_object(spec) | given(
         method=method,
-        columns=_names(columns),
+        columns=listed(columns),
         rows=rows,
         household=household,
         weight=weight,
         stratum=stratum,
         age=age,
         sex=sex,
-        categorical=_names(categorical),
+        categorical=listed(categorical),
         amounts=amounts,
         totals=totals or None,
         holdout=holdout,
@@ -112,14 +102,8 @@ def audit_synthesis(
     follow(connect(context).synthesis.audit(dataset, job_id), out, as_json, _print_result)
 
 
-def _names(text: str | None, separator: str = ",") -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(separator)]
-
-
 def _print_result(result: Json) -> None:
     fields = {name.capitalize(): result.get(name) for name in ("method", "rows", "households")}
-    if charged := result.get("charged"):
-        fields["Charged"] = ", ".join(f"{k} {v:g}" for k, v in charged.items() if v)
     if utility := result.get("utility"):
         for order in ("one", "two", "three"):
             if tables := utility[f"{order}_way"]:

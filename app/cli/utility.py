@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from app.cli.columns import Hierarchies, listed, read_hierarchies
+from app.cli.columns import column_types, listed
 from app.cli.common import AsJson, connect, console, print_fields, print_table
+from app.cli.hierarchies import Hierarchies, read_hierarchies
 from app.cli.jobs import OutDir, follow
 from app.reports.formats import percent
 from veilstat_client.transport import Json
@@ -34,7 +35,7 @@ def utility(
 ) -> None:
     """Measure how far a released dataset is from its original."""
     client = connect(context)
-    names = [column["name"] for column in client.datasets.get(original)["columns"]]
+    names = column_types(client.datasets.get(original))
     job = client.utility.compare(
         original,
         released=released,

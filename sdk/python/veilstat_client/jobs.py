@@ -1,10 +1,12 @@
 """Following jobs, and fetching their files."""
 
+import errno
+import filecmp
 import math
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -122,11 +124,34 @@ class Job:
         finally:
             Path(partial).unlink(missing_ok=True)
 
-    def download_all(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Save all of the job's files in a folder, which is made if need be."""
-        if self.files:
+    def download_all(
+        self,
+        folder: str | os.PathLike[str],
+        names: Sequence[str] | None = None,
+        *,
+        overwrite: bool = False,
+    ) -> list[Path]:
+        """Save the job's files, or those in `names`, in a folder that is made if need be.
+
+        Files named `private-*` undo the protection, so they go to a subfolder `private`. If a
+        different file is in the way of one, nothing is saved and `FileExistsError` is raised.
+        """
+        files = {
+            name: Path(folder, "private" if name.startswith("private-") else "", Path(name).name)
+            for name in names or self.files
+        }
+        for name, file in files.items():
+            if file.exists() and not overwrite and not self._is_saved_as(name, file):
+                fix = "A different file is there. Choose another folder, or pass overwrite=True"
+                raise FileExistsError(errno.EEXIST, fix, str(file))
+        for file in files.values():
             Path(folder).mkdir(parents=True, exist_ok=True)
-        return [self.download(name, folder) for name in self.files]
+            file.parent.mkdir(mode=0o700, exist_ok=True)
+        return [self.download(name, file) for name, file in files.items()]
+
+    def _is_saved_as(self, name: str, file: Path) -> bool:
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".") as scratch:
+            return filecmp.cmp(self.download(name, scratch), file, shallow=False)
 
     def _file_route(self, name: str) -> str:
         return path("jobs", self.id, "files", name)

@@ -1,0 +1,52 @@
+"""Hierarchies from a folder of CSV files."""
+
+import csv
+import io
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from app.cli.common import cell, errors
+from app.errors import InvalidRequest
+
+Hierarchies = Annotated[
+    Path | None,
+    typer.Option(exists=True, file_okay=False, help="A folder with COLUMN.csv for some columns."),
+]
+
+
+def step_hierarchies(folder: Path | None, columns: list[str]) -> dict[str, list[list[str]]]:
+    found = read_hierarchies(folder, columns)
+    if folder and (automatic := [name for name in columns if name not in found]):
+        errors.print(cell(f"Not in {folder}, so made automatically: {', '.join(automatic)}"))
+    return found
+
+
+def read_hierarchies(folder: Path | None, columns: Iterable[str]) -> dict[str, list[list[str]]]:
+    """The hierarchies of those `columns` that have a file in the folder."""
+    found = folder.iterdir() if folder else ()
+    files = {file.stem: file for file in found if file.suffix.lower() in (".csv", ".tsv")}
+    return {name: _read_hierarchy(files[name]) for name in columns if name in files}
+
+
+def _read_hierarchy(file: Path) -> list[list[str]]:
+    """A header or a title does no harm: it is a row for a value that nobody has."""
+    from app.files.encoding import as_utf8  # Only here, so that other commands start quickly.
+
+    with TemporaryDirectory() as folder:
+        try:
+            text = as_utf8(file, Path(folder), None).path.read_text(encoding="utf-8-sig")
+        except (InvalidRequest, UnicodeError):
+            raise typer.BadParameter(f"{file} cannot be read. Save it as CSV in UTF-8.") from None
+    readings = (
+        csv.reader(io.StringIO(text, newline=None), delimiter=d, skipinitialspace=True)
+        for d in "\t;,"
+    )
+    tables = [
+        [[label.strip() for label in row] for row in rows if len(row) > 1 and any(row[1:])]
+        for rows in readings
+    ]
+    return max(tables, key=len)
