@@ -20,10 +20,10 @@ def follow(page, bin_dir, folder):
             script += f"python - <<'END'\n{code}END\n"
         elif not code.startswith("make "):
             script += code
-    # A reader would see the service start before going on, and has port 8000 to themselves.
-    ready = f"--retry 120 --retry-delay 1 --retry-connrefused http://127.0.0.1:{port}/readyz"
-    script = script.replace("veilstat serve &", f"veilstat serve --port {port} &\ncurl -s {ready}")
-    script = re.sub(r"(?m)^(pip install|\. \.venv).*$", "", script).replace(":8000", f":{port}")
+    # A reader has port 8000 to themselves.
+    script = script.replace("veilstat serve &", f"veilstat serve --port {port} &")
+    script = re.sub(r"(?m)^(pip install|python3 -m venv).*$", "", script)
+    script = script.replace(":8000", f":{port}")
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("VEILSTAT_")}
     environment = inherited | {
         "PATH": f"{bin_dir}:{os.environ['PATH']}",
