@@ -23,12 +23,13 @@ hold = typer.Typer(help="The hold on noisy releases after a restore.", no_args_i
 commands.add_typer(hold, name="hold")
 
 _AFTER_A_RESTORE = """\
-New noisy releases are on hold, as later charges may be missing. The admin can end the hold:
-  veilstat hold supply FILE    with the later ledger, from `veilstat export-ledger`
-  veilstat hold state NAME     with what was spent, for each dataset
-
-Warning: every later change is undone. Revoked and rotated keys work again, erased and deleted
-data is back, and so are earlier policies and budgets. Repeat those changes before others join."""
+Later changes are missing, so every key is revoked, every client's budget withdrawn and every
+collection closed, and noisy releases are on hold. Start the service: the admin's key is
+VEILSTAT_ADMIN_KEY, or else is shown then. Repeat any later erasures, and end the hold:
+  veilstat hold supply FILE    with the later ledger, from `veilstat export-ledger`. It brings back
+                               the last keys, policies and budgets, and repeats deletions.
+  veilstat hold state NAME     with what was spent, for each dataset. Repeat later deletions and
+                               policies, then issue keys, grant budgets and open collections."""
 
 
 @commands.command()
@@ -49,7 +50,7 @@ def restore(
     folder: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="The backup.")],
     data_dir: DataDir = DEFAULT_DATA_DIR,
 ) -> None:
-    """Fill an empty data directory and database from a backup, with noisy releases on hold."""
+    """Fill an empty data directory and database from a backup, with all but the admin shut out."""
     from app.operations import backup
 
     with operating(data_dir) as settings:
@@ -62,7 +63,7 @@ def export_ledger(
     file: Annotated[Path, typer.Argument(dir_okay=False, help="A new file.")],
     data_dir: DataDir = DEFAULT_DATA_DIR,
 ) -> None:
-    """Write every charge to a file, for a restored service. Only the database is read."""
+    """Write charges and permissions to a file, for a restored service. It reads no rows."""
     from app.operations.ledger_file import write_ledger
     from app.operations.recovery import existing_state, is_in_use
 
@@ -117,7 +118,7 @@ def supply(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Add the charges in a file from `veilstat export-ledger`, and lift the hold."""
+    """Take over charges and permissions from `veilstat export-ledger`, and lift the hold."""
     reply = connect(context).operations.supply_ledger(file, keep_hold=keep_hold)
     if not as_json:
         console.print(f"Charges added: {reply['charges_added']:,}.")

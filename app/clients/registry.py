@@ -9,6 +9,7 @@ from app.db.schema import new_id, now
 from app.errors import Conflict, NotFound
 
 FIRST_ADMIN = "admin"
+_FIRST_ADMINS_KEY = select(clients.c.key_hash).where(clients.c.name == FIRST_ADMIN)
 
 
 def find_client(connection: Connection, name: str) -> Caller:
@@ -38,13 +39,13 @@ def set_key(connection: Connection, name: str, key: str | None) -> None:
 
 def ensure_admin(connection: Connection, configured_key: str | None) -> str | None:
     """Makes sure of a way in. Returns a key if one had to be made, to be shown this once."""
-    made = None
     if not _exists(connection, FIRST_ADMIN):
-        made = create_client(connection, FIRST_ADMIN, Role.ADMIN)
-    if configured_key is None:
-        return made
-    set_key(connection, FIRST_ADMIN, configured_key)
-    return None
+        create_client(connection, FIRST_ADMIN, Role.ADMIN)
+    elif configured_key is None and connection.scalar(_FIRST_ADMINS_KEY):  # a restore revokes it
+        return None
+    key = configured_key or new_key()
+    set_key(connection, FIRST_ADMIN, key)
+    return None if configured_key else key
 
 
 def _exists(connection: Connection, name: str) -> bool:

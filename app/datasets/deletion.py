@@ -1,13 +1,13 @@
 """Deletes datasets and old versions, with the exact results made from them. The ledger stays."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from sqlalchemy import Connection, delete, select
 
 from app.access_log.events import record
 from app.clients.access import Caller
 from app.datasets.catalog import Dataset, Version, all_versions, owned_dataset
-from app.datasets.parts import changing_parts
+from app.datasets.parts import PartChanges, changing_parts
 from app.datasets.receipts import forget_notes
 from app.datasets.schemas import DeletedVersions
 from app.datasets.tables import datasets, versions
@@ -21,45 +21,56 @@ from app.settings import Settings
 
 
 def delete_dataset(database: Database, settings: Settings, caller: Caller, name: str) -> None:
-    """The rows, the policy, the budgets and all that was derived go."""
     with changing_parts(database, settings) as (connection, parts):
-        dataset = owned_dataset(connection, caller, name)
-        parts.drop(_parts_of(all_versions(connection, dataset)))
-        purge(connection, settings, dataset_id=dataset.id)
-        withdraw(connection, dataset.actor(caller))
-        connection.execute(delete(datasets).where(datasets.c.id == dataset.id))
-        record(connection, actor=caller.name, action="delete_dataset", dataset=name)
+        drop_dataset(connection, parts, caller, owned_dataset(connection, caller, name))
 
 
 def delete_versions(
     database: Database, settings: Settings, caller: Caller, name: str, numbers: range
 ) -> DeletedVersions:
-    """Delete those of the versions `numbers` that still exist."""
     with changing_parts(database, settings) as (connection, parts):
         dataset = owned_dataset(connection, caller, name)
-        if dataset.latest.number in numbers:
-            raise Conflict(
-                f"Version {dataset.latest.number} is the latest. Upload another first, or delete "
-                "the whole dataset."
-            )
-        found = all_versions(connection, dataset)
-        doomed = [version for version in found if version.number in numbers]
-        if not doomed:
-            return DeletedVersions(name=name, versions=[], jobs_deleted=0)
-        ids = {version.id for version in doomed}
-        _check_no_paid_job_waits(connection, dataset, ids)
+        return drop_versions(connection, parts, caller, dataset, numbers)
 
-        parts.drop(_parts_of(doomed) - _parts_of([v for v in found if v.id not in ids]))
-        jobs_deleted = purge(connection, settings, dataset_id=dataset.id, version_ids=ids)
-        forget_notes(connection, dataset.id)
-        first, last = doomed[0].number, doomed[-1].number
-        connection.execute(
-            delete(versions).where(
-                versions.c.dataset_id == dataset.id, versions.c.number.between(first, last)
-            )
+
+def drop_dataset(
+    connection: Connection, parts: PartChanges, caller: Caller, dataset: Dataset
+) -> None:
+    """The rows, the policy, the budgets and all that was derived go."""
+    parts.drop(_parts_of(all_versions(connection, dataset)))
+    purge(connection, parts.settings, dataset_id=dataset.id)
+    withdraw(connection, dataset.actor(caller))
+    connection.execute(delete(datasets).where(datasets.c.id == dataset.id))
+    record(connection, actor=caller.name, action="delete_dataset", dataset=dataset.name)
+
+
+def drop_versions(
+    connection: Connection,
+    parts: PartChanges,
+    caller: Caller,
+    dataset: Dataset,
+    numbers: Container[int],
+) -> DeletedVersions:
+    """Delete those of the versions `numbers` that still exist."""
+    if dataset.latest.number in numbers:
+        raise Conflict(
+            f"Version {dataset.latest.number} is the latest. Upload another first, or delete "
+            "the whole dataset."
         )
-        detail = f"version {first}" if first == last else f"versions {first} to {last}"
-        record(connection, actor=caller.name, action="delete_versions", dataset=name, detail=detail)
+    name, found = dataset.name, all_versions(connection, dataset)
+    doomed = [version for version in found if version.number in numbers]
+    if not doomed:
+        return DeletedVersions(name=name, versions=[], jobs_deleted=0)
+    ids = {version.id for version in doomed}
+    _check_no_paid_job_waits(connection, dataset, ids)
+
+    parts.drop(_parts_of(doomed) - _parts_of([v for v in found if v.id not in ids]))
+    jobs_deleted = purge(connection, parts.settings, dataset_id=dataset.id, version_ids=ids)
+    forget_notes(connection, dataset.id)
+    connection.execute(delete(versions).where(versions.c.id.in_(ids)))
+    first, last = doomed[0].number, doomed[-1].number
+    detail = f"version {first}" if first == last else f"versions {first} to {last}"
+    record(connection, actor=caller.name, action="delete_versions", dataset=name, detail=detail)
     return DeletedVersions(
         name=name, versions=[version.number for version in doomed], jobs_deleted=jobs_deleted
     )

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
-from typing import BinaryIO
 
 from sqlalchemy import Connection, delete, insert, select, update
 
@@ -13,30 +12,36 @@ from app.errors import Conflict, InvalidRequest
 from app.ledger.accounts import all_accounts
 from app.ledger.corrections import raise_spending
 from app.ledger.tables import TOTAL, accounts, entries, terms
-from app.operations.ledger_file import IS_CHARGE, Header, SavedAccount, SavedCharge, read_ledger
+from app.operations.ledger_file import (
+    EXPORT,
+    IS_CHARGE,
+    Header,
+    SavedAccount,
+    SavedCharge,
+    doubtful,
+)
 from app.privacy.accounting import Accounting, Cost
 
 _APPEND = insert(entries)
-_EXPORT = "Stop the service that ran after the backup, and export its ledger."
 
 
 def merge_ledger(
-    connection: Connection, file: BinaryIO, held_since: datetime, *, must_be_last: bool = True
+    connection: Connection,
+    header: Header,
+    charges: Iterator[SavedCharge],
+    held_since: datetime,
+    *,
+    must_be_last: bool = True,
 ) -> int:
     """Returns how many charges were added. Only a file that can be the last may end a hold."""
-    header, charges = read_ledger(file)
     if header.lineage != lineage(connection):
-        raise InvalidRequest(f"This ledger is from another installation. {_EXPORT}", field="file")
+        raise InvalidRequest(f"This ledger is from another installation. {EXPORT}", field="file")
     for saved in header.accounts:
         if saved.client == TOTAL:
             _adopt_terms(connection, saved)
     added, unlisted = _merge_history(connection, charges)
     if must_be_last and (doubt := _doubt(header, unlisted, held_since)):
-        raise InvalidRequest(
-            f"This ledger {doubt}, so it may lack charges. {_EXPORT} To add this file's charges "
-            "and stay on hold, send it with keep_hold.",
-            field="file",
-        )
+        raise doubtful(doubt)
     only_here: dict[tuple[str, str], Cost] = defaultdict(Cost)
     for charge in unlisted:
         for client in (TOTAL, charge.client):

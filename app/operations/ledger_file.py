@@ -1,6 +1,6 @@
-"""The ledger as a file, which carries later charges to a restored service.
+"""The ledger as a file, which carries later charges and permissions to a restored service.
 
-It is JSON Lines: a header with the accounts, then one line for each charge. Amounts are fractions.
+It is JSON Lines: a header, then one line for each charge. Amounts are fractions.
 """
 
 import re
@@ -16,6 +16,7 @@ from app.db.schema import now
 from app.errors import InvalidRequest
 from app.ledger.holds import held_since
 from app.ledger.tables import accounts, entries, terms
+from app.operations.standing import Standing
 from app.privacy.accounting import Accounting, Budget, Cost
 
 
@@ -30,6 +31,7 @@ _Amount = Annotated[Fraction, BeforeValidator(_without_exponent)]
 _Line = TypeVar("_Line", bound=BaseModel)
 
 IS_CHARGE = entries.c.release_id.is_not(None)
+EXPORT = "Stop the service that ran after the backup, and export its ledger."
 
 
 class _Spending(BaseModel):
@@ -48,6 +50,7 @@ class _Spending(BaseModel):
 class SavedAccount(_Spending):
     accounting: Accounting
     privacy_unit: str | None
+    holder_id: str | None
     budget_epsilon: _Amount
     budget_delta: _Amount
 
@@ -72,6 +75,7 @@ class Header(BaseModel):
     """Whether a service had the database open, and so could charge more."""
     charges: int
     accounts: list[SavedAccount]
+    standing: Standing
 
 
 def write_ledger(snapshot: Connection, file: BinaryIO, *, in_use: bool = False) -> Header:
@@ -86,8 +90,9 @@ def write_ledger(snapshot: Connection, file: BinaryIO, *, in_use: bool = False) 
         in_use=in_use,
         charges=snapshot.execute(select(func.count()).where(IS_CHARGE)).scalar_one(),
         accounts=[SavedAccount(**row) for row in snapshot.execute(with_terms).mappings()],
+        standing=Standing.read(snapshot),
     )
-    file.write(header.model_dump_json().encode() + b"\n")
+    file.write(header.model_dump_json(exclude_defaults=True).encode() + b"\n")
     history = select(entries).where(IS_CHARGE).order_by(entries.c.id)
     for row in snapshot.execute(history.execution_options(stream_results=True)).mappings():
         file.write(SavedCharge(**row).model_dump_json().encode() + b"\n")
@@ -109,6 +114,14 @@ def read_ledger(file: BinaryIO) -> tuple[Header, Iterator[SavedCharge]]:
             )
 
     return header, charges()
+
+
+def doubtful(doubt: str) -> InvalidRequest:
+    return InvalidRequest(
+        f"This ledger {doubt}, so it may lack later changes. {EXPORT} To add this file's charges "
+        "and stay on hold, send it with keep_hold.",
+        field="file",
+    )
 
 
 def _parsed(model: type[_Line], line: bytes, number: int) -> _Line:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 
-from sqlalchemy import Connection, func, select, text
+from sqlalchemy import Connection, func, select, text, update
 
 from app.access_log.events import record
+from app.clients.tables import clients
+from app.datasets.catalog import all_datasets
 from app.db.database import Database, embedded_file
 from app.db.migrate import require_current_schema
 from app.db.schema import now
@@ -17,10 +19,14 @@ from app.jobs.queue import end
 from app.jobs.schemas import ACTIVE
 from app.jobs.tables import jobs
 from app.ledger import holds
+from app.ledger.budgets import withdraw
+from app.ledger.entries import Actor
 from app.ledger.tables import entries
+from app.local.tables import collections
 from app.settings import Settings
 
 OPERATOR = "(operator)"  # in the access log; no client can have this name
+PLACE_HOLD = "place_hold"
 
 _RESTORED = Failure("restored", "The service was restored from a backup. Submit the job again.")
 _OTHER_SESSIONS = text("""
@@ -70,7 +76,16 @@ def place_hold(connection: Connection, settings: Settings, since: datetime | Non
     """`since` is the last moment known to be in the ledger: by default, that of its last entry."""
     holds.place(connection, since or connection.scalar(select(func.max(entries.c.at))) or now())
     end_unfinished_jobs(connection, settings)
-    record(connection, actor=OPERATOR, action="place_hold")
+    _shut_everybody_out(connection)
+    record(connection, actor=OPERATOR, action=PLACE_HOLD)
+
+
+def _shut_everybody_out(connection: Connection) -> None:
+    """Any key may have been revoked since, and any budget withdrawn. A start lets the admin in."""
+    connection.execute(update(clients).values(key_hash=None))
+    connection.execute(update(collections).values(closed=True))
+    for dataset in all_datasets(connection):
+        withdraw(connection, Actor(OPERATOR, dataset.name, dataset.id))
 
 
 def end_unfinished_jobs(connection: Connection, settings: Settings) -> None:

@@ -8,16 +8,19 @@ from fastapi.responses import PlainTextResponse
 from sqlalchemy import Connection, select
 
 from app.access_log.events import record
-from app.api.dependencies import DatabaseDep
+from app.api.dependencies import DatabaseDep, SettingsDep
 from app.api.problems import documented
 from app.api.schemas import Name
 from app.clients.access import AdminDep, CallerDep, Role, closed_router
+from app.datasets.parts import changing_parts
 from app.datasets.tables import datasets
 from app.errors import Conflict
 from app.ledger import holds
 from app.ledger.accounts import all_totals
 from app.ledger.schemas import Balance
 from app.operations.later_ledger import merge_ledger
+from app.operations.later_standing import adopt_standing
+from app.operations.ledger_file import read_ledger
 from app.operations.metrics import exposition
 from app.operations.schemas import HeldDataset, Hold, MergedLedger, Statement
 from app.operations.statements import state_spending
@@ -46,16 +49,24 @@ def supply_ledger(
     file: UploadFile,
     admin: AdminDep,
     database: DatabaseDep,
-    keep_hold: Annotated[bool, Form(description="For a file that may not be the last.")] = False,
+    settings: SettingsDep,
+    keep_hold: Annotated[
+        bool, Form(description="For a file that may not be the last: add only its charges.")
+    ] = False,
 ) -> MergedLedger:
-    """Add the charges in a file from `veilstat export-ledger`, and lift the hold."""
-    with database.write() as connection:
+    """Take over the charges, keys, permissions and deletions in a file from
+    `veilstat export-ledger`, and lift the hold."""
+    with changing_parts(database, settings) as (connection, parts):
         since = _require_hold(connection)
-        added = merge_ledger(connection, file.file, since, must_be_last=not keep_hold)
+        header, charges = read_ledger(file.file)
+        added = merge_ledger(connection, header, charges, since, must_be_last=not keep_hold)
         record(connection, actor=admin.name, action="supply_ledger", detail=f"{added} charges")
         if not keep_hold:
+            adopt_standing(connection, parts, admin, header)
             _lift(connection, admin.name)
-        return MergedLedger(**dict(_hold(connection)), charges_added=added)
+        merged = MergedLedger(**dict(_hold(connection)), charges_added=added)
+    database.scrub()  # of masking keys that were deleted
+    return merged
 
 
 @router.put("/hold/datasets/{name}", responses=documented(Conflict))

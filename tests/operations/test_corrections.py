@@ -16,7 +16,7 @@ from app.ledger.accounts import all_accounts
 from app.ledger.entries import Actor
 from app.ledger.schemas import Balance
 from app.operations.later_ledger import merge_ledger
-from app.operations.ledger_file import write_ledger
+from app.operations.ledger_file import read_ledger, write_ledger
 from app.operations.schemas import Statement
 from app.operations.statements import state_spending
 from app.privacy.accounting import Accounting, Budget, exact
@@ -62,4 +62,4 @@ def test_only_a_later_ledger_of_this_installation_is_taken(database, tmp_path):
         (io.BytesIO(b"\xff not a ledger"), "Line 1"),
     ):
         with pytest.raises(InvalidRequest, match=fault), database.write() as connection:
-            merge_ledger(connection, file, since)
+            merge_ledger(connection, *read_ledger(file), since)

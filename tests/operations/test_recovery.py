@@ -58,10 +58,13 @@ def test_a_restored_service_releases_nothing_until_later_spending_is_back(tmp_pa
     part.write_bytes(whole[:-1])
     assert "damaged" in operate("restore", backup, data_dir=data_dir)
     part.write_bytes(whole)
-    assert "Revoked and rotated keys work again" in operate("restore", backup, data_dir=data_dir)
+    assert "every key is revoked" in operate("restore", backup, data_dir=data_dir)
 
     with Service(tmp_path / "new", data_dir=data_dir, job_workers=0) as new:
-        ana, operations = new.caller(ana.name, ana.key), new.admin.operations
+        ana = new.caller(ana.name, new.admin.clients.rotate_key(ana.name)["key"])
+        operations = new.admin.operations
+        for granted in (name, "stated"):
+            new.admin.budgets.grant(granted, ana.name, epsilon=1)
         assert ana.queries.get(kept.body["id"]).rows == kept.rows
         assert new.admin.jobs.get(waiting).status == "failed"
         create(new, "later")
@@ -116,6 +119,8 @@ def test_state_moves_to_postgresql_and_back_with_every_charge(tmp_path, postgres
         history = list(moved.admin.budgets.ledger(name))
         operate("backup", tmp_path / "backup", data_dir=data_dir, url=postgres_url)
         operate("hold", "place", data_dir=data_dir, url=postgres_url)
+        moved.kill()
+        moved.start()
         moved.admin.operations.state_spending(name, epsilon=0.3)
         assert not moved.admin.operations.lift_hold()["on_hold"]
 

@@ -45,7 +45,7 @@ def export(database, **options):
 
 def merge(database, ledger, since, **options):
     with database.write() as connection:
-        merge_ledger(connection, io.BytesIO(ledger), since, **options)
+        merge_ledger(connection, *read_ledger(io.BytesIO(ledger)), since, **options)
         return all_totals(connection)["people"].spent.epsilon
 
 
