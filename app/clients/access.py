@@ -1,13 +1,14 @@
 """Authentication, and the router that closes every route behind it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
+from time import monotonic
 from typing import Annotated, cast
 
 from fastapi import APIRouter, Depends, Request, Security
 from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPBearer
-from sqlalchemy import bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
 from app.api.problems import documented
 from app.api.routing import LimitedRoute
@@ -15,6 +16,8 @@ from app.clients.keys import hash_key
 from app.clients.tables import clients
 from app.db.database import Database
 from app.errors import Forbidden, InvalidRequest, NotFound, TooLarge, Unauthorized, Unavailable
+
+_FRESH_SECONDS = 0.05  # a check this recent is not worth another read
 
 
 class Role(StrEnum):
@@ -29,6 +32,8 @@ class Caller:
     id: str
     name: str
     role: Role
+    key_hash: str = field(default="", compare=False, repr=False)
+    """Of the key with which this request came."""
 
     def owns(self, owner_id: str) -> bool:
         """The admin counts as the owner of everything."""
@@ -50,10 +55,19 @@ _BY_KEY = select(clients.c.id, clients.c.name, clients.c.role).where(
 def authenticate(database: Database, key: str) -> Caller:
     """Looks the key up afresh each time, so that a revocation holds in every process at once."""
     with database.read() as connection:
-        row = connection.execute(_BY_KEY, {"key_hash": hash_key(key)}).first()
+        return _holder(connection, hash_key(key))
+
+
+def confirm_key(connection: Connection, caller: Caller) -> None:
+    """For a request that has waited, or that must not outrun a revocation by even a moment."""
+    _holder(connection, caller.key_hash)
+
+
+def _holder(connection: Connection, key_hash: str) -> Caller:
+    row = connection.execute(_BY_KEY, {"key_hash": key_hash}).first()
     if row is None:
         raise Unauthorized("The key is not known. It may have been rotated or revoked.")
-    return Caller(row.id, row.name, Role(row.role))
+    return Caller(row.id, row.name, Role(row.role), key_hash)
 
 
 class ClosedRoute(LimitedRoute):
@@ -63,6 +77,7 @@ class ClosedRoute(LimitedRoute):
         credentials = await bearer(request)
         if credentials is None:
             raise Unauthorized("Send your key in the header Authorization: Bearer KEY.")
+        request.state.admitted_at = monotonic()
         request.state.caller = await run_in_threadpool(
             authenticate, request.app.state.database, credentials.credentials
         )
@@ -82,7 +97,16 @@ def closed_router(tag: str) -> APIRouter:
 
 
 async def _caller(request: Request) -> Caller:
-    return cast(Caller, request.state.caller)
+    """Runs once the body is in, which its sender can put off for as long as it likes."""
+    caller = cast(Caller, request.state.caller)
+
+    def confirm() -> None:
+        with request.app.state.database.read() as connection:
+            confirm_key(connection, caller)
+
+    if monotonic() - request.state.admitted_at > _FRESH_SECONDS:
+        await run_in_threadpool(confirm)
+    return caller
 
 
 async def _admin(request: Request) -> Caller:

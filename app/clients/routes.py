@@ -1,14 +1,18 @@
-from sqlalchemy import delete, select
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection, delete, select
 
 from app.access_log.events import record
 from app.api.dependencies import DatabaseDep, SettingsDep
 from app.api.problems import documented
 from app.api.schemas import Name
 from app.clients import registry
-from app.clients.access import AdminDep, CallerDep, Role, closed_router
+from app.clients.access import AdminDep, Caller, CallerDep, Role, closed_router, confirm_key
 from app.clients.keys import new_key
 from app.clients.schemas import ClientList, ClientSummary, ClientWithKey, Identity, NewClient
 from app.clients.tables import clients
+from app.db.database import Database
 from app.errors import Conflict
 
 router = closed_router("clients")
@@ -17,7 +21,7 @@ router = closed_router("clients")
 @router.post("/clients", status_code=201, responses=documented(Conflict))
 def create_client(body: NewClient, admin: AdminDep, database: DatabaseDep) -> ClientWithKey:
     """Create a client and its key."""
-    with database.write() as connection:
+    with _changing_clients(database, admin) as connection:
         key = registry.create_client(connection, body.name, body.role)
         detail = f"{body.name} ({body.role})"
         record(connection, actor=admin.name, action="create_client", detail=detail)
@@ -48,7 +52,7 @@ def rotate_key(
     if name == registry.FIRST_ADMIN and settings.admin_key is not None:
         raise Conflict("This key comes from VEILSTAT_ADMIN_KEY. Change it there and restart.")
     key = new_key()
-    with database.write() as connection:
+    with _changing_clients(database, caller) as connection:
         client = registry.find_client(connection, name)
         registry.set_key(connection, name, key)
         record(connection, actor=caller.name, action="rotate_key", detail=name)
@@ -59,7 +63,7 @@ def rotate_key(
 def revoke_key(name: Name, admin: AdminDep, database: DatabaseDep) -> Identity:
     """Shut a client out, keeping its datasets and budgets. Rotating the key lets it back in."""
     _protect_first_admin(name)
-    with database.write() as connection:
+    with _changing_clients(database, admin) as connection:
         client = registry.find_client(connection, name)
         registry.set_key(connection, name, None)
         record(connection, actor=admin.name, action="revoke_key", detail=name)
@@ -70,11 +74,19 @@ def revoke_key(name: Name, admin: AdminDep, database: DatabaseDep) -> Identity:
 def delete_client(name: Name, admin: AdminDep, database: DatabaseDep) -> Identity:
     """Delete a client and its budgets. What it owned passes to the admin; spent stays spent."""
     _protect_first_admin(name)
-    with database.write() as connection:
+    with _changing_clients(database, admin) as connection:
         client = registry.find_client(connection, name)
         connection.execute(delete(clients).where(clients.c.id == client.id))
         record(connection, actor=admin.name, action="delete_client", detail=name)
     return Identity(name=name, role=client.role)
+
+
+@contextmanager
+def _changing_clients(database: Database, caller: Caller) -> Iterator[Connection]:
+    """Or a stolen key that keeps rotating itself would outrun its revocation."""
+    with database.write() as connection:
+        confirm_key(connection, caller)
+        yield connection
 
 
 def _protect_first_admin(name: str) -> None:

@@ -14,7 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from app.api.dependencies import DatabaseDep, SettingsDep
 from app.api.problems import documented
-from app.clients.access import Caller, CallerDep
+from app.clients.access import Caller, CallerDep, confirm_key
 from app.db.database import Database
 from app.errors import RateLimited, VeilstatError
 from app.jobs.kinds import AnyKind, JobKind, RequestT, Source
@@ -103,7 +103,11 @@ class _JobResponse(Response):
             await asyncio.sleep(min(max(waited / 50, 0.01), 0.25))
 
     def _current_state(self) -> Response:
-        job = read_job(*self._job)
+        database, caller, job_id = self._job
+        if self._wait_seconds:
+            with database.read() as connection:
+                confirm_key(connection, caller)
+        job = read_job(database, caller, job_id)
         job.replayed = self._replayed
         return Response(
             job.model_dump_json(),
