@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from app.api.disk import DiskFull, is_disk_full
-from app.api.schemas import ResponseBody
+from app.api.schemas import NAME_PATTERN, ResponseBody
 from app.errors import InvalidRequest, RateLimited, Unauthorized, VeilstatError
 
 log = structlog.get_logger()
@@ -67,6 +67,8 @@ def invalid(error: ValidationError | RequestValidationError) -> InvalidRequest:
             message = (
                 "The text has half of a character, such as \\ud83d alone; remove or complete it"
             )
+        elif fault.get("ctx", {}).get("pattern") == NAME_PATTERN:
+            message = "Use up to 63 lower-case letters, digits and _, starting with a letter"
         elif fault["type"] == "extra_forbidden":
             message = "There is no such field; remove it or check its spelling"
         faults.append((".".join(map(str, place)), message))

@@ -48,3 +48,8 @@ def test_a_curator_made_again_does_not_inherit_the_datasets(service):
     created = service.admin.cli("clients", "create", first.name, "--role", "curator", "--json")
     assert service.caller(first.name, json.loads(created.stdout)["key"]).datasets.list() == []
     assert service.admin.datasets.get(name)["rows"] == 1
+
+
+def test_a_name_that_is_refused_gets_the_rule_in_words(service):
+    with pytest.raises(InvalidRequest, match=r"name: Use up to 63 lower-case letters"):
+        service.admin.clients.create("Ana", role="analyst")
