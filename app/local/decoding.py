@@ -62,7 +62,7 @@ class RapporDecoder:
 
     def decode(self, tally: Tally, repeats: float = 1) -> Decoded:
         if not tally.reports:
-            return replace(_unknown(self._filters.shape[1], 0), unexplained=Remainder(1, 0, 1))
+            return replace(_unknown(self._filters.shape[1], 0), unexplained=Remainder(0, 0, 1))
         solution = self._solve(tally, repeats)
         # The chance of who was sampled does not average out over a value's h bits, or over repeats.
         shared = (repeats - 1 / self._rappor.h) / tally.reports

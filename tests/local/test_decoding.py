@@ -209,3 +209,9 @@ def test_any_tally_even_a_forged_one_gives_ordered_shares(randomizer, candidates
         assert result.shares.sum() + result.unexplained.share <= 1 + 1e-9
     else:
         assert result.shares.sum() == pytest.approx(1)
+
+
+def test_with_no_reports_no_share_is_said_to_be_unexplained():
+    decoder = RapporDecoder(PAPER, hash_candidates(PAPER, ["a", "b"]))
+    unexplained = decoder.decode(Tally.empty(PAPER)).unexplained
+    assert (unexplained.share, unexplained.low, unexplained.high) == (0, 0, 1)
