@@ -81,7 +81,8 @@ def test_a_policys_area_is_withheld_and_a_request_only_adds_to_it(analyst, curat
     assert len(cells(job)) == 64 - 5
     assert job.result["total"] < 1800
     assert job.result["charged"]["delta"] > 0
-    assert curator.geo.check(name, **MAP).result["censored"] > 5000
+    unpriced = {field: value for field, value in MAP.items() if field != "epsilon"}
+    assert curator.geo.check(name, **unpriced).result["censored"] > 5000
 
 
 def test_h3_cells_across_the_antimeridian(analyst, curator):

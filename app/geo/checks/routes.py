@@ -9,7 +9,7 @@ from app.api.schemas import Name
 from app.clients.access import closed_router
 from app.datasets.catalog import owned_dataset
 from app.errors import Conflict, InvalidRequest
-from app.geo.checks.schemas import AuditRequest, ComparisonRequest, QualityRequest
+from app.geo.checks.schemas import AuditRequest, CheckRequest, ComparisonRequest, QualityRequest
 from app.geo.jobs import AUDIT, CHECK, COMPARISON, QUALITY
 from app.geo.schemas import HeatmapRequest
 from app.jobs.answers import Jobs, JobsDep, job_route
@@ -21,7 +21,7 @@ router = closed_router("geo")
 
 
 @router.post("/datasets/{name}/heatmaps/check", **job_route(CHECK, Conflict))
-def check_heatmap(name: Name, body: HeatmapRequest, jobs: JobsDep) -> Response:
+def check_heatmap(name: Name, body: CheckRequest, jobs: JobsDep) -> Response:
     """Count the rows that this map would use, and say why the others are left out."""
     return _submit(jobs, CHECK, _target(jobs, name, body), body)
 
@@ -29,7 +29,8 @@ def check_heatmap(name: Name, body: HeatmapRequest, jobs: JobsDep) -> Response:
 @router.post("/datasets/{name}/heatmaps/quality", **job_route(QUALITY, Conflict))
 def score_heatmap(name: Name, body: QualityRequest, jobs: JobsDep) -> Response:
     """Simulate this release, by both methods, and score it against the exact maps."""
-    return _submit(jobs, QUALITY, _target(jobs, name, body), body)
+    target = _target(jobs, name, body)
+    return _submit(jobs, QUALITY, target, body, cost=_price(target, body.offer()))
 
 
 @router.post("/datasets/{name}/heatmaps/comparison", **job_route(COMPARISON, Conflict))
@@ -48,7 +49,7 @@ def audit_heatmap(name: Name, body: AuditRequest, jobs: JobsDep) -> Response:
     target = _target(jobs, name, body)
     if body.censor is None and target.policy.rules.censor is None:
         raise InvalidRequest("There is no censored area to audit. Give one.", field="censor")
-    return _submit(jobs, AUDIT, target, body)
+    return _submit(jobs, AUDIT, target, body, cost=_price(target, body.offer()))
 
 
 def _target(jobs: Jobs, name: str, *maps: HeatmapRequest) -> Target:
@@ -70,10 +71,6 @@ def _submit(
     jobs: Jobs, kind: AnyKind, target: Target, body: HeatmapRequest, **more: Any
 ) -> Response:
     pinned = kind.request(
-        request=body,
-        version_id=target.version.id,
-        policy_id=target.policy_id,
-        cost=_price(target, body.offer()),
-        **more,
+        request=body, version_id=target.version.id, policy_id=target.policy_id, **more
     )
     return jobs.submit(kind, pinned, sources=[target.dataset.source(target.version)])

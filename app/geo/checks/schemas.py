@@ -13,6 +13,13 @@ from app.privacy.accounting import MAX_REQUEST_EPSILON, Cost
 Epsilon = Annotated[float, Field(ge=MIN_EPSILON, le=MAX_REQUEST_EPSILON, strict=True)]
 
 
+class CheckRequest(HeatmapRequest):
+    """The cost plays no part, and may be left out."""
+
+    def _needs_cost(self) -> bool:
+        return self.epsilon is not None or self.rho is not None
+
+
 class QualityRequest(HeatmapRequest):
     trials: int = Field(5, ge=1, le=50, strict=True)
     """How many releases to simulate."""
@@ -78,15 +85,15 @@ class PinnedJob(BaseModel):
 
     version_id: str
     policy_id: str
-    cost: Cost
 
 
 class CheckJob(PinnedJob):
-    request: HeatmapRequest
+    request: CheckRequest
 
 
 class QualityJob(PinnedJob):
     request: QualityRequest
+    cost: Cost
 
 
 class ComparisonJob(PinnedJob):
@@ -96,6 +103,7 @@ class ComparisonJob(PinnedJob):
 
 class AuditJob(PinnedJob):
     request: AuditRequest
+    cost: Cost
 
 
 class CheckResult(ResponseBody):

@@ -6,10 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from app.datasets.catalog import version_by_id
-from app.datasets.policies import load_policy
-from app.datasets.storage import open_version
 from app.errors import InvalidRequest
+from app.geo.checks.rehearsal import staged
 from app.geo.tracks import scores
 from app.geo.tracks.plans import plan_tracks
 from app.geo.tracks.reports import quality_report
@@ -24,15 +22,11 @@ def run(task: TracksQualityJob, job: JobContext) -> TracksQualityResult:
     folder = JobFolders(job.settings).results / task.job_id
     if not (folder / "request.json").is_file():
         raise InvalidRequest("That job's files have been deleted.", field="job")
-    with job.database.read() as connection:
-        version = version_by_id(connection, task.version_id)
-        policy = load_policy(connection, task.policy_id)
-    plan = plan_tracks(
-        TracksRequest.model_validate_json((folder / "request.json").read_bytes()), policy
-    )
+    request = TracksRequest.model_validate_json((folder / "request.json").read_bytes())
     job.progress(0.1, "Cutting the real tracks into trips")
-    with open_version(job.settings, version) as session:
-        real = plan.real_trips(session, policy)
+    with staged(task, job) as stage:
+        plan = plan_tracks(request, stage.policy)
+        real = plan.real_trips(stage.session, stage.policy)
     if not len(real):
         raise InvalidRequest(
             "There are no real trips: nobody has two points in the box and the period within "

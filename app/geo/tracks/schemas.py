@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from app.api.schemas import RequestBody, ResponseBody
+from app.geo.checks.schemas import PinnedJob
 from app.geo.schemas import Period
 from app.ledger.schemas import Charged, ChargedRho
 from app.plan.json_filters import Conditions
@@ -118,10 +119,8 @@ class TracksQualityRequest(RequestBody):
     """The id of a finished job of yours that released tracks of this dataset."""
 
 
-class TracksQualityJob(RequestBody):
+class TracksQualityJob(PinnedJob):
     job_id: str
-    version_id: str
-    policy_id: str
 
 
 class Divergences(ResponseBody):
