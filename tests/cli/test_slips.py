@@ -29,6 +29,9 @@ def test_raising_a_budget_uncovers_nothing(curator):
 def test_a_refusal_names_the_option_behind_its_field(curator):
     refused = curator.cli("policy", "set", curator.upload(TABLE), "--row-level", check=False)
     assert "See --epsilon in `veilstat policy set --help`" in refused.stderr
+    options = ["--row-level", "--epsilon", 1, "--bounds", "latitude=0:inf"]
+    refused = curator.cli("policy", "set", curator.upload(TABLE), *options, check=False)
+    assert "finite number.\nSee --bounds" in refused.stderr
 
 
 def test_a_job_replaces_no_file_unless_it_is_told_to(curator, tmp_path):

@@ -1,12 +1,11 @@
 """Datasets and their versions."""
 
 import io
-import json
 from collections.abc import Callable, Sequence
 from os import PathLike, fspath
 from typing import Any, Literal
 
-from veilstat_client.transport import PATIENT, Json, Resource, given, once, path
+from veilstat_client.transport import PATIENT, Json, Resource, given, once, path, to_json
 
 OnProgress = Callable[[int], object]
 Unit = str | int | float
@@ -102,7 +101,7 @@ class Datasets(Resource):
         idempotency_key: str | None,
     ) -> Json:
         if options := given(**options):
-            fields["options"] = json.dumps(options)
+            fields["options"] = to_json(options)
         with _WatchedFile(file, on_progress) as content:
             return self._transport.json(
                 "POST",

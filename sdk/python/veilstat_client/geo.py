@@ -1,21 +1,21 @@
 """Heat maps, synthetic tracks, the owner's checks of them, and track files."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from datetime import date
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 from veilstat_client.jobs import Job
-from veilstat_client.transport import Json, Resource, given, once, path
+from veilstat_client.transport import Json, Resource, given, once, path, to_json
 
 File = str | PathLike[str]
 
 
 class Geo(Resource):
-    """`fields` are those of the route's body. Dates and Shapely shapes may stand in them."""
+    """`fields` are those of the route's body."""
 
     def heatmap(self, dataset: str, *, idempotency_key: str | None = None, **fields: Any) -> Job:
         """Release a sequence of heat maps, for one charge."""
@@ -68,7 +68,7 @@ class Geo(Resource):
             return self._transport.json("POST", path("track-files"), data=form, files=parts)
 
     def _start(self, route: str, fields: Json, headers: Mapping[str, str] | None = None) -> Job:
-        body = _as_json(given(**fields))
+        body = given(**fields)
         return Job(self._transport, self._transport.json("POST", route, json=body, headers=headers))
 
 
@@ -80,7 +80,7 @@ def network(geojson: Any) -> Json:
     numbers: dict[tuple[float, float], int] = {}
     edges: list[tuple[int, int]] = []
     try:
-        for line in _lines(_as_json(geojson)):
+        for line in _lines(json.loads(to_json(geojson))):
             edges += pairwise([numbers.setdefault((x, y), len(numbers)) for x, y, *_ in line])
     except (KeyError, TypeError, ValueError):
         raise ValueError("Give GeoJSON that holds only points and lines.") from None
@@ -106,12 +106,3 @@ def _lines(geojson: Json) -> Iterator[Any]:
             yield from geojson["coordinates"]
         case _:
             raise ValueError
-
-
-def _as_json(value: Any) -> Any:
-    value = getattr(value, "__geo_interface__", value)
-    if isinstance(value, Mapping):
-        return {key: _as_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_as_json(item) for item in value]
-    return value.isoformat() if isinstance(value, date) else value

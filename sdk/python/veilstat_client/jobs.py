@@ -107,7 +107,9 @@ class Job:
     def download(self, name: str, target: str | os.PathLike[str]) -> Path:
         """Save one file, whole or not at all, for your user alone. `target` may be a folder."""
         route = self.wait()._file_route(name)
-        file = Path(target) / Path(name).name if Path(target).is_dir() else Path(target)
+        is_folder = Path(target).is_dir() or os.fspath(target).endswith(("/", os.sep))
+        file = Path(target, Path(name).name if is_folder else "")
+        file.parent.mkdir(parents=True, exist_ok=True)
         descriptor, partial = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
         try:
             with (

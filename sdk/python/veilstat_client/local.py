@@ -1,13 +1,12 @@
 """Local DP collections, for their owner. Devices use `veilstat_client.device`."""
 
-import json
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
 from veilstat_client.jobs import Job
-from veilstat_client.transport import Json, Resource, given, once, path
+from veilstat_client.transport import Json, Resource, given, once, path, to_json
 
 Time = date | str | None
 
@@ -92,7 +91,7 @@ class Collections(Resource):
             candidates=candidates, reports_per_device=reports_per_device
         )
         if map_file is not None:
-            return self._upload(_route(name, "estimates", "map"), map_file, spec=json.dumps(body))
+            return self._upload(_route(name, "estimates", "map"), map_file, spec=to_json(body))
         return self._transport.json("POST", _route(name, "estimates"), json=body)
 
     def series(

@@ -16,7 +16,7 @@ class Operations(Resource):
         return self._transport.json("GET", path("hold"))
 
     def supply_ledger(self, file: str | os.PathLike[str], *, keep_hold: bool = False) -> Json:
-        """Add the charges in a file from `veilstat export-ledger`, and lift the hold."""
+        """Take over charges and permissions from `veilstat export-ledger`, and lift the hold."""
         with Path(file).open("rb") as content:
             return self._transport.json(
                 "POST",

@@ -1,13 +1,12 @@
 """Re-identification risk."""
 
-import json
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from veilstat_client.jobs import Job
-from veilstat_client.transport import PATIENT, Resource, given, path
+from veilstat_client.transport import PATIENT, Resource, given, path, to_json
 
 
 class Risk(Resource):
@@ -50,7 +49,7 @@ class Risk(Resource):
             state = self._transport.json(
                 "POST",
                 path("risk"),
-                data={"spec": json.dumps(spec), "options": json.dumps(dict(read_options or {}))},
+                data={"spec": to_json(spec), "options": to_json(read_options or {})},
                 files={"file": content},
                 timeout=PATIENT,
             )

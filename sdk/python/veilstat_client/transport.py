@@ -1,10 +1,12 @@
 """HTTP with retries that can never repeat an effect."""
 
+import json
 import secrets
 import ssl
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
+from datetime import date
 from functools import cache
 from typing import Any
 from urllib.parse import quote
@@ -42,6 +44,28 @@ def once(idempotency_key: str | None = None) -> dict[str, str]:
     return {"Idempotency-Key": idempotency_key or secrets.token_hex(16)}
 
 
+def to_json(body: object) -> str:
+    """Also takes dates, NumPy's and pandas' numbers and arrays, and Shapely's shapes.
+
+    NaN and infinity are sent, since the service's refusal names the field that holds them.
+    """
+    return json.dumps(body, default=_plain, separators=(",", ":"))
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Set | range):
+        return list(value)
+    if hasattr(value, "__geo_interface__"):
+        return value.__geo_interface__
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
+
+
 def _address(url: str) -> httpx.URL:
     with suppress(httpx.InvalidURL):
         if (address := httpx.URL(url.strip())).scheme in ("http", "https") and address.host:
@@ -77,6 +101,9 @@ class Transport:
     ) -> httpx.Response:
         """Takes httpx's options. Raises a `VeilstatError` unless the reply is a success."""
         repeatable = method in ("GET", "PUT") or "Idempotency-Key" in (headers or {})
+        if "json" in options:
+            options["content"] = to_json(options.pop("json"))
+            headers = {"Content-Type": "application/json", **(headers or {})}
         attempt = 0
         while True:
             is_last, pause = attempt == self._retries, _FIRST_PAUSE_SECONDS * 2**attempt
