@@ -46,7 +46,10 @@ def _read_hierarchy(file: Path) -> list[list[str]]:
         for d in "\t;,"
     )
     tables = [
-        [[label.strip() for label in row] for row in rows if len(row) > 1 and any(row[1:])]
+        [[label.strip() for label in row] for row in rows if "".join(row[1:]).strip()]
         for rows in readings
     ]
-    return max(tables, key=len)
+    rows = max(tables, key=len)
+    while rows and not any(row[-1] for row in rows):  # a spreadsheet's empty last columns
+        rows = [row[:-1] for row in rows]
+    return rows

@@ -3,6 +3,7 @@ import typer
 
 from app.cli.columns import listed, named_bounds
 from app.cli.geo_options import parse_box, parse_condition, parse_grid
+from app.cli.hierarchies import read_hierarchies
 
 TYPES = {"mode": "text", "Speed": "number"}
 
@@ -32,6 +33,12 @@ def test_a_condition_that_would_be_misread_is_refused(text):
 
 def test_a_list_of_columns_may_be_repeated_spaced_and_quoted():
     assert listed(['Âge, "Income, gross"', "sex"]) == ["Âge", "Income, gross", "sex"]
+
+
+def test_a_hierarchy_from_a_spreadsheet_loses_its_empty_columns(tmp_path):
+    (tmp_path / "town.csv").write_text("Towns;;;;\nAby;North;*;;\nBole;South;*;;\n;;;;\n")
+    rows = [["Aby", "North", "*"], ["Bole", "South", "*"]]
+    assert read_hierarchies(tmp_path, ["town", "age"]) == {"town": rows}
 
 
 @pytest.mark.parametrize(
