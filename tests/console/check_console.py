@@ -240,7 +240,9 @@ def test_a_waiting_job_can_be_cancelled(visit, tmp_path):
 def test_the_admin_sees_a_hold_until_it_is_lifted(visit, tmp_path):
     with Service(tmp_path, job_workers=0) as restored:
         name = restored.admin.upload(CENSUS, policy={})
+        restored.kill()
         restored.admin.cli("hold", "place", "--data-dir", restored.data_dir)
+        restored.start()
         person = visit(restored.admin)
         person.sees(f"Spending has yet to be stated for {name}.")
         person.open(f"datasets/{name}/query")
