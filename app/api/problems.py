@@ -8,20 +8,17 @@ from typing import Any
 import structlog
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from app.api.disk import DiskFull, is_disk_full
-from app.api.schemas import NAME_PATTERN, ResponseBody
+from app.api.schemas import ResponseBody
+from app.api.validation import invalid
 from app.errors import InvalidRequest, RateLimited, Unauthorized, VeilstatError
 
 log = structlog.get_logger()
 
 MEDIA_TYPE = "application/problem+json"
-_MOST_FAULTS_NAMED = 5
 _LONGEST_DETAIL = 2000
-# Pydantic reports a fault once for each type that a value may have, under these names.
-_UNION_MEMBERS = ("bool", "int", "float", "constrained-int", "constrained-float", "constrained-str")
 
 
 class Problem(ResponseBody):
@@ -49,33 +46,6 @@ def documented(*errors: type[VeilstatError]) -> dict[int | str, dict[str, Any]]:
         }
         for status in sorted({error.status for error in errors})
     }
-
-
-def invalid(error: ValidationError | RequestValidationError) -> InvalidRequest:
-    """Pydantic's findings as one refusal, without the input that it would echo."""
-    faults = []
-    for fault in error.errors()[:_MOST_FAULTS_NAMED]:
-        place = fault["loc"][1:] if isinstance(error, RequestValidationError) else fault["loc"]
-        message = fault["msg"].removeprefix("Value error, ").rstrip(".")
-        if fault["type"] == "json_invalid":
-            place, message = (), f"The body is not JSON ({fault['ctx']['error']})"
-        elif isinstance(fault.get("input"), bytes):
-            message = "Send the body as JSON, with the header Content-Type: application/json"
-        elif fault["type"] == "string_unicode":
-            if place and place[-1] in _UNION_MEMBERS:
-                place = place[:-1]
-            message = (
-                "The text has half of a character, such as \\ud83d alone; remove or complete it"
-            )
-        elif fault.get("ctx", {}).get("pattern") == NAME_PATTERN:
-            message = "Use up to 63 lower-case letters, digits and _, starting with a letter"
-        elif fault["type"] == "extra_forbidden":
-            message = "There is no such field; remove it or check its spelling"
-        faults.append((".".join(map(str, place)), message))
-    detail = " ".join(
-        f"{field}: {text}." if field else f"{text}." for field, text in dict.fromkeys(faults)
-    )
-    return InvalidRequest(detail, field=faults[0][0] or None)
 
 
 def problem_response(error: VeilstatError) -> Response:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from fastapi import UploadFile
 from pydantic import BaseModel, ValidationError
 
-from app.api.problems import invalid
+from app.api.validation import invalid
 from app.settings import Settings
 
 Model = TypeVar("Model", bound=BaseModel)

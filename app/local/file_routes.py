@@ -9,9 +9,10 @@ from fastapi import Form, Query, Request, Response, UploadFile
 from pydantic import ValidationError
 
 from app.api.dependencies import DatabaseDep, IdempotencyKey, SettingsDep
-from app.api.problems import documented, invalid
+from app.api.problems import documented
 from app.api.schemas import Name
 from app.api.uploads import json_part, saved
+from app.api.validation import invalid
 from app.clients.access import CallerDep, CuratorDep, closed_router
 from app.clients.keys import hash_key
 from app.db.schema import now
