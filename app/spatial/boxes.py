@@ -73,3 +73,8 @@ Bbox = Annotated[
     Field(min_length=4, max_length=4),
     AfterValidator(_check_box),
 ]
+
+
+def turns(longitudes: "Floats") -> "Floats":
+    """What to take off each to bring it between -180 and 180."""
+    return (longitudes + 180) // 360 * 360

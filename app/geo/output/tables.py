@@ -10,6 +10,7 @@ import shapely
 from app.arrays import Floats, Integers
 from app.geo.output.atlas import Atlas
 from app.reports.safe_csv import write_csv
+from app.spatial.boxes import turns
 from app.spatial.tilings import Tiling
 
 _DEGREE_DECIMALS = 9
@@ -31,7 +32,7 @@ def write_timeline(atlas: Atlas, path: Path) -> None:
     columns = {
         "time": pa.DictionaryArray.from_arrays(frames, starts),
         "latitude": _text(latitudes.round(7)).take(positions),
-        "longitude": _text((longitudes - _turns(longitudes)).round(7)).take(positions),
+        "longitude": _text((longitudes - turns(longitudes)).round(7)).take(positions),
         "value": atlas.by_cell[frames, cells],
     }
     write_csv(pa.table(columns), path)
@@ -74,14 +75,9 @@ def _write_features(
 def _geometries(tiling: Tiling, cells: Integers) -> pa.Array:
     polygons = tiling.polygons(cells).copy()
     corners, owners = shapely.get_coordinates(polygons, return_index=True)
-    corners[:, 0] -= _turns(tiling.centres(cells)[0])[owners]
+    corners[:, 0] -= turns(tiling.centres(cells)[0])[owners]
     polygons = shapely.set_coordinates(polygons, corners.round(_DEGREE_DECIMALS))
     return pa.array(shapely.to_geojson(polygons), pa.string())
-
-
-def _turns(longitudes: Floats) -> Floats:
-    """What to take off each to bring it between -180 and 180."""
-    return 360 * np.floor((longitudes + 180) / 360)
 
 
 def _array(column: Floats | Integers) -> pa.Array:

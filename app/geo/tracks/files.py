@@ -12,7 +12,7 @@ from app.arrays import Floats, Integers
 from app.geo.tracks.measurement import Model
 from app.geo.tracks.trips import Positions, Trips, to_degrees
 from app.reports.safe_csv import write_csv
-from app.spatial.boxes import Box
+from app.spatial.boxes import Box, turns
 
 _BATCH_POINTS = 2**18
 _GPX = (
@@ -89,7 +89,7 @@ def write_zones(model: Model, box: Box, path: Path) -> None:
 
 def _degrees(box: Box, positions: Positions, decimals: int) -> tuple[Floats, Floats]:
     longitudes, latitudes = to_degrees(box, positions)
-    longitudes -= 360 * np.floor((longitudes + 180) / 360)
+    longitudes -= turns(longitudes)
     return longitudes.round(decimals) + 0.0, latitudes.round(decimals) + 0.0
 
 
