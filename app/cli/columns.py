@@ -40,9 +40,3 @@ def named_bounds(options: Iterable[str] | None) -> dict[str, list[float]]:
 
 def column_types(dataset: Json) -> dict[str, str]:
     return {column["name"]: column["type"] for column in dataset["columns"]}
-
-
-def stored_name(name: str, types: dict[str, str]) -> str:
-    """The column that the service will take `name` for, since it ignores the case of letters."""
-    alike = [stored for stored in types if stored.casefold() == name.casefold()]
-    return alike[0] if len(alike) == 1 else name

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 import typer
 
-from app.cli.columns import stored_name
 from app.cli.common import read_json, read_object
 from veilstat_client.transport import Json, given
 
@@ -87,7 +86,7 @@ def parse_condition(text: str, types: dict[str, str]) -> Json:
         raise typer.BadParameter(
             f"{text!r} is more than one condition. Repeat the option for AND, or use --spec for OR."
         )
-    elif types.get(stored_name(column, types)) in ("integer", "number", "boolean"):
+    elif types.get(column) in ("integer", "number", "boolean"):
         with suppress(ValueError):  # the service names the fault
             value = json.loads(value.lower())
     return {"column": column, "op": _OPERATORS[operator], "value": value}

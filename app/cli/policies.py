@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from app.cli.columns import column_types, named_bounds, pairs, stored_name
+from app.cli.columns import column_types, named_bounds, pairs
 from app.cli.common import (
     AsJson,
     DatasetName,
@@ -68,14 +68,14 @@ def set_policy(
     limits = given(epsilon=epsilon, delta=delta, accounting=accounting)
     policy["budget"] = (policy.get("budget") or {}) | limits
 
-    types = column_types(client.datasets.get(dataset))
+    types = column_types(client.datasets.get(dataset)) if values else {}
     columns = policy.setdefault("columns", {})
     for name, limit in named_bounds(bounds).items():
-        columns.setdefault(stored_name(name, types), {})["bounds"] = limit
+        columns.setdefault(name, {})["bounds"] = limit
     for name, groups in _groups(values, types).items():
         columns.setdefault(name, {})["values"] = groups
     for name in hide or ():
-        columns.setdefault(stored_name(name, types), {})["hidden"] = True
+        columns.setdefault(name, {})["hidden"] = True
 
     reply = client.policies.set(dataset, **policy)
     _show(reply, as_json)
@@ -99,9 +99,9 @@ def _present_policy(client: Client, dataset: str) -> Json:
 
 def _groups(options: list[str] | None, types: dict[str, str]) -> dict[str, list[object]]:
     groups: dict[str, list[object]] = {}
-    for written, text in pairs(options, "COLUMN=A,B"):
-        name, cells = stored_name(written, types), csv.reader([text], skipinitialspace=True)
-        groups.setdefault(name, []).extend(_value(c, types.get(name)) for c in next(cells) or [""])
+    for name, text in pairs(options, "COLUMN=A,B"):
+        cells = next(csv.reader([text], skipinitialspace=True)) or [""]
+        groups.setdefault(name, []).extend(_value(c, types.get(name)) for c in cells)
     return groups
 
 

@@ -5,7 +5,7 @@ from app.cli.columns import listed, named_bounds
 from app.cli.geo_options import parse_box, parse_condition, parse_grid
 from app.cli.hierarchies import read_hierarchies
 
-TYPES = {"mode": "text", "Speed": "number"}
+TYPES = {"mode": "text", "speed": "number"}
 
 
 @pytest.mark.parametrize(

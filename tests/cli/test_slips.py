@@ -20,7 +20,7 @@ def test_raising_a_budget_uncovers_nothing(curator):
     curator.cli("policy", "set", name, "--row-level", "--epsilon", 7)
     assert curator.policies.get(name) == before | {"budget": before["budget"] | {"epsilon": 7}}
 
-    options = ["--row-level", "--epsilon", 7, "--values", "sex=f", "--values", "SEX=m", "--json"]
+    options = ["--row-level", "--epsilon", 7, "--values", "sex=f", "--values", "sex=m", "--json"]
     replaced = json.loads(curator.cli("policy", "set", name, "--replace", *options).stdout)
     assert (replaced["censor"], list(replaced["columns"])) == (None, ["sex"])
     assert replaced["columns"]["sex"]["values"] == ["f", "m"]
