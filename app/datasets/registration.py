@@ -1,7 +1,6 @@
 """Makes datasets and versions from tables that stay on Spark."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from sqlalchemy import update
 
@@ -11,7 +10,7 @@ from app.clients.registry import find_client
 from app.datasets.catalog import Version, owned_dataset
 from app.datasets.creation import check_name_is_free, insert_dataset, insert_version
 from app.datasets.schemas import Registered, Registration
-from app.datasets.storage import open_rows
+from app.datasets.storage import open_registered
 from app.datasets.tables import datasets
 from app.db.database import Database
 from app.db.schema import new_id
@@ -68,19 +67,15 @@ def _as_it_is_now(
     settings: Settings, location: Location, number: int, frozen: Sequence[Column] | None
 ) -> tuple[Version, list[str]]:
     """A version, and the names of the table's columns that it leaves out."""
-    location.check(settings)
-    from app.engines.spark.tables import find_columns
-
-    readable, left_out = find_columns(settings, location)
-    columns = tuple(frozen or readable)
-    if not 0 < len(columns) <= MAX_COLUMNS:
-        raise InvalidRequest(
-            f"The table needs 1 to {MAX_COLUMNS:,} columns of numbers, text, booleans or times, "
-            f"and has {len(columns):,}. Register a view of those that matter."
-        )
-    version = Version(new_id(), number, columns, (), 0, location)
-    with open_rows(settings, version) as session:
+    with open_registered(settings, location) as table:
+        readable, left_out = table.columns()
+        columns = tuple(frozen or readable)
+        if not 0 < len(columns) <= MAX_COLUMNS:
+            raise InvalidRequest(
+                f"The table needs 1 to {MAX_COLUMNS:,} columns of numbers, text, booleans or "
+                f"times, and has {len(columns):,}. Register a view of those that matter."
+            )
         # Every cell is read, so that the admin and not an analyst meets one that cannot be.
-        *_, rows = count_rows(session, columns, list(map(is_null, columns)))
+        *_, rows = count_rows(table.session(columns), columns, list(map(is_null, columns)))
     left_out += [column.name for column in readable if column not in columns]
-    return replace(version, rows=rows), left_out
+    return Version(new_id(), number, columns, (), rows, location), left_out

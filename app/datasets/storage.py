@@ -1,8 +1,9 @@
-"""Where a version's rows are kept: read-only files, one for each upload."""
+"""Where a version's rows are kept: in read-only files, one for each upload, or on Spark."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -12,8 +13,12 @@ from app.durability import sync
 from app.engines.duck import DuckSession, engine_for
 from app.engines.exact import read_columns
 from app.engines.session import Session
+from app.engines.spark.locations import Location
 from app.policy.columns import find_column
 from app.settings import Settings
+
+if TYPE_CHECKING:
+    from app.engines.spark.tables import RegisteredTable
 
 
 def part_path(settings: Settings, part: str) -> Path:
@@ -34,14 +39,25 @@ def adopt_part(settings: Settings, file: Path, part: str | None = None) -> str:
     return part
 
 
-def open_rows(settings: Settings, version: Version) -> AbstractContextManager[Session]:
-    """On whichever engine holds them."""
+@contextmanager
+def open_rows(settings: Settings, version: Version) -> Iterator[Session]:
+    """On whichever engine holds them. Opening reads no row."""
     if version.location is None:
-        return open_version(settings, version)
-    version.location.check(settings)
-    from app.engines.spark.tables import open_table  # the client is an extra, and slow to load
+        with open_version(settings, version) as session:
+            yield session
+    else:
+        with open_registered(settings, version.location) as table:
+            yield table.session(version.columns)
 
-    return open_table(settings, version.location, version.columns)
+
+def open_registered(
+    settings: Settings, location: Location
+) -> AbstractContextManager["RegisteredTable"]:
+    """The one way to a table on Spark, which holds it to the locations that are allowed now."""
+    location.check(settings)
+    from app.engines.spark.tables import registered_table  # an extra, and slow to load
+
+    return registered_table(settings, location)
 
 
 def open_version(settings: Settings, version: Version) -> AbstractContextManager[DuckSession]:

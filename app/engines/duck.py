@@ -13,10 +13,12 @@ import pyarrow as pa
 from sqlglot import ErrorLevel, exp
 
 from app.engines.connection import ROWS_TABLE, connect
-from app.engines.session import Session, Statement
+from app.engines.exact import count_rows
+from app.engines.session import Session, Statement, UnitSource
 from app.settings import Settings
 
 _BATCH_ROWS = 2**17
+_BYTES_TO_GROUP_A_ROW = 80
 _WATCH_SECONDS = 0.5
 _IDLE_SECONDS = 600
 _MOST_IDLE_FILES = 200
@@ -29,9 +31,10 @@ class DuckSession(Session):
     connection: duckdb.DuckDBPyConnection
     databases: tuple[str, ...]
     memory_bytes: int
-    counted_units_for: object = None
+    _units_of: UnitSource | None = None
 
     is_frozen = True
+    streams = True
 
     def rows(self) -> exp.Expr:
         tables = [exp.table_(ROWS_TABLE, db=name, quoted=True) for name in self.databases]
@@ -60,6 +63,16 @@ class DuckSession(Session):
         """Needs neither Arrow nor the second bind of a relation."""
         [row] = self.connection.execute(_sql(statement), statement.parameters).fetchall()
         return row
+
+    def store_units(self, source: UnitSource) -> None:
+        if source is self._units_of:
+            return
+        # DuckDB's hash tables can outgrow its memory before they spill, so group in parts.
+        [rows] = count_rows(self, [], [])
+        parts = 1 + rows * _BYTES_TO_GROUP_A_ROW // self.memory_bytes
+        for table, statements in source.unit_tables(parts).items():
+            self.store(table, statements)
+        self._units_of = source
 
     def store(self, table: str, statements: Iterable[Statement]) -> None:
         verb = f"CREATE OR REPLACE TEMPORARY TABLE {table} AS"

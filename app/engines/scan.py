@@ -1,17 +1,15 @@
 """Exact integers from the policy's view of a version. They must not leave without noise."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from app.arrays import Integers
-from app.engines.duck import DuckSession
 from app.engines.expressions import Sql
 from app.engines.groups import locate, one_spelling
 from app.engines.session import Session, Statement
-from app.engines.statements import GROUPS_TABLE, StatementBuilder
-from app.engines.unit_tables import store_unit_tables
+from app.engines.statements import DISTINCT_TABLE, GROUPS_TABLE, UNITS_TABLE, StatementBuilder
 from app.plan.expressions import Expression
 from app.plan.terms import Cell, Key, Rows, Sum, Term
 from app.policy.policy import Policy
@@ -19,6 +17,7 @@ from app.policy.policy import Policy
 
 class Scan:
     def __init__(self, session: Session, policy: Policy, rows: Rows) -> None:
+        session.check_size()  # a sum that overflowed would fail at a point that analysts can steer
         self._session = session
         self.policy = policy
         self._rows = rows
@@ -35,13 +34,12 @@ class Scan:
         if not keys:
             statement = self._prepared(self.builder().sums(keys, sums))
             return np.array([self._session.one_row(statement)], dtype=np.int64)
-        if isinstance(self._session, DuckSession):
-            # It streams, and `locate` is quicker than a join.
-            statement = self._prepared(self.builder().sums(keys, sums))
+        if self._session.streams:
+            statement = self.builder().sums(keys, sums)
         else:
             statement = self.builder().sums_within(*self._given(keys, groups), sums)
         totals = np.zeros((groups.num_rows, len(sums)), dtype=np.int64)
-        for batch in self._session.batches(statement):
+        for batch in self._session.batches(self._prepared(statement)):
             places = locate(groups, batch.columns[: len(keys)])
             found = np.column_stack([column.to_numpy() for column in batch.columns[len(keys) :]])
             totals[places[places >= 0]] = found[places >= 0]
@@ -84,6 +82,14 @@ class Scan:
         columns = self.run(self.builder().each_row(keys, terms)).columns
         return list(map(one_spelling, columns))
 
+    def unit_tables(self, parts: int) -> dict[str, Iterable[Statement]]:
+        """For the session to store."""
+        tables: dict[str, Iterable[Statement]] = {}
+        if self._rows.distinct is not None:
+            tables[DISTINCT_TABLE] = (self.builder().distinct_rows(i, parts) for i in range(parts))
+        tables[UNITS_TABLE] = (self.builder().units(i, parts) for i in range(parts))
+        return tables
+
     def _given(
         self, keys: Sequence[Key], groups: pa.Table, **more: Integers
     ) -> tuple[dict[Key, bool], Sql]:
@@ -93,14 +99,6 @@ class Scan:
         return nullable, self._session.provide(GROUPS_TABLE, pa.table(columns | more))
 
     def _prepared(self, statement: Statement) -> Statement:
-        """Units are counted once, unless another scan of the session comes between."""
-        session, is_distinct = self._session, self._rows.distinct is not None
-        needs_tables = statement.needs_units or is_distinct
-        if (
-            needs_tables
-            and isinstance(session, DuckSession)
-            and session.counted_units_for is not self
-        ):
-            store_unit_tables(session, self.builder, is_distinct=is_distinct)
-            session.counted_units_for = self
+        if statement.needs_units:
+            self._session.store_units(self)
         return statement

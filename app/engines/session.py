@@ -1,10 +1,10 @@
 """What every engine offers: one version's rows, and statements run on them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import pyarrow as pa
 from sqlglot import exp
@@ -21,6 +21,12 @@ class Statement:
     select: exp.Query
     parameters: dict[str, Value] = field(default_factory=dict)
     needs_units: bool = False
+    """Whether, on a frozen session, it reads the tables that `store_units` makes."""
+
+
+class UnitSource(Protocol):
+    def unit_tables(self, parts: int) -> Mapping[str, Iterable[Statement]]:
+        """By name, in the order in which to fill them: a statement for each part of the units."""
 
 
 class Session(ABC):
@@ -30,6 +36,8 @@ class Session(ABC):
     If not, a unit must be weighed in the very pass that sums its rows: weights from an earlier
     reading would not bound the rows that it has gained since.
     """
+    streams: ClassVar[bool]
+    """Whether `batches` brings rows cheaply enough to drop unwanted groups here, without a join."""
 
     @abstractmethod
     def rows(self) -> exp.Expr:
@@ -41,6 +49,12 @@ class Session(ABC):
 
     @abstractmethod
     def run(self, statement: Statement) -> pa.Table: ...
+
+    def check_size(self) -> None:  # noqa: B027
+        """Raises if there are over MAX_ROWS rows, unless that was ruled out on storing them."""
+
+    def store_units(self, source: UnitSource) -> None:  # noqa: B027
+        """A frozen session works out a scan's units once, for all of that scan's statements."""
 
     def embedded(self) -> AbstractContextManager["Session"]:
         """For work on noisy results, which is not worth a cluster's time."""

@@ -4,44 +4,19 @@ from collections.abc import Mapping, Sequence
 
 from sqlglot import exp
 
-from app.engines.censoring import double, outside
-from app.engines.expressions import (
-    ExpressionCompiler,
-    Sql,
-    binary,
-    case,
-    cast,
-    integer,
-    nearest_integer,
-)
+from app.engines.censoring import outside
+from app.engines.expressions import ExpressionCompiler, Sql, binary, integer
 from app.engines.session import Session, Statement
-from app.plan.expressions import Call, Expression, Operation
-from app.plan.terms import (
-    GRID,
-    GRID_BITS,
-    HIGHEST_OCTAVE,
-    LOWEST_OCTAVE,
-    Cell,
-    Difference,
-    Key,
-    Octave,
-    OnGrid,
-    Portion,
-    Rows,
-    Sum,
-    Term,
-    UnitWeight,
-)
-from app.policy.columns import ColumnType, find_column
+from app.engines.terms import TermCompiler
+from app.plan.expressions import Expression
+from app.plan.terms import Cell, Key, Rows, Sum, Term
+from app.policy.columns import find_column
 from app.policy.policy import Policy
 from app.policy.values import Value
 
 DISTINCT_TABLE = "distinct_rows"
 UNITS_TABLE = "units"
 GROUPS_TABLE = "given_groups"
-
-# Engines' logarithms differ in the last place, which must not move a power of two.
-_LOG_SLACK = 1e-9
 
 
 class StatementBuilder:
@@ -55,11 +30,9 @@ class StatementBuilder:
         self._session = session
         self._policy = policy
         self._rows = rows
-        self._inner: dict[Key | OnGrid, exp.Column] = {}
-        self._projections: list[Sql] = []
-        self._caps: set[int] = set()
+        self._terms = TermCompiler(self.expressions)
         for key in rows.distinct or ():
-            self._value(key)
+            self._terms.value(key)
 
     def view(self, *projections: Sql) -> exp.Select:
         """The only way to the rows: without those that have no unit, are censored or filtered."""
@@ -75,7 +48,8 @@ class StatementBuilder:
         return rows.where(*conditions, copy=False)
 
     def finish(self, select: exp.Query) -> Statement:
-        return Statement(select, self._parameters_in(select), needs_units=bool(self._caps))
+        needs_units = bool(self._terms.caps) or self._rows.distinct is not None
+        return Statement(select, self._parameters_in(select), needs_units)
 
     def distinct_rows(self, part: int, parts: int) -> Statement:
         """One part of DISTINCT_TABLE, which the other statements of a distinct scan read."""
@@ -96,8 +70,8 @@ class StatementBuilder:
 
     def sums(self, keys: Sequence[Key], sums: Sequence[Sum]) -> Statement:
         """The keys, then the sums, for each combination of keys that occurs."""
-        groups = [self._value(key) for key in keys]
-        return self.finish(self._grouped(groups, [self._sum(item) for item in sums]))
+        groups = [self._terms.value(key) for key in keys]
+        return self.finish(self._grouped(groups, [self._terms.total(item) for item in sums]))
 
     def sums_within(self, keys: Mapping[Key, bool], groups: Sql, sums: Sequence[Sum]) -> Statement:
         """As `sums`, but only for the keys in GROUPS_TABLE. `keys` says which may be missing."""
@@ -107,17 +81,14 @@ class StatementBuilder:
 
     def cell_sums(self, keys: Mapping[Key, bool], groups: Sql, cell: Cell, mass: Sum) -> Statement:
         """Each cell that occurs, and its mass. `keys` says which may be missing in a group."""
-        position = self._value(cell.position)
-        index = binary(exp.Mul, exp.column("group", GROUPS_TABLE, quoted=True), integer(cell.cells))
-        for window in range(cell.windows):
-            index = binary(exp.Add, index, _edges_passed(position, window, cell.bins))
+        index = self._terms.cell(cell, GROUPS_TABLE)
         in_group = self._in_group(keys)
-        select = self._grouped([index], [self._sum(mass)])
+        select = self._grouped([index], [self._terms.total(mass)])
         return self.finish(select.join(groups, on=in_group, copy=False))
 
     def votes(self, keys: Sequence[Expression], fewest: int) -> Statement:
         """The keys, and how many units count towards them. Each unit counts towards one."""
-        values: list[Sql] = [self._value(key) for key in keys]
+        values: list[Sql] = [self._terms.value(key) for key in keys]
         units = exp.Count(this=exp.Star())
         if self._policy.unit is None:
             tally = self._grouped(values, [units])
@@ -138,7 +109,7 @@ class StatementBuilder:
         return self.finish(tally.having(binary(exp.GTE, units.copy(), integer(fewest)), copy=False))
 
     def each_row(self, keys: Sequence[Key], terms: Sequence[Term]) -> Statement:
-        projections = [*map(self._value, keys), *map(self._term, terms)]
+        projections = [*map(self._terms.value, keys), *map(self._terms.term, terms)]
         return self.finish(self._from_rows(exp.select(*projections, copy=False)))
 
     def _parameters_in(self, select: exp.Query) -> dict[str, Value]:
@@ -151,7 +122,7 @@ class StatementBuilder:
     def _in_group(self, keys: Mapping[Key, bool]) -> Sql:
         same = [
             (exp.NullSafeEQ if may_be_missing else exp.EQ)(
-                this=self._value(key), expression=exp.column(f"key_{i}", GROUPS_TABLE)
+                this=self._terms.value(key), expression=exp.column(f"key_{i}", GROUPS_TABLE)
             )
             for i, (key, may_be_missing) in enumerate(keys.items())
         ]
@@ -165,7 +136,7 @@ class StatementBuilder:
     def _matching(self) -> exp.Select:
         unit = self._policy.unit
         whose = integer(0) if unit is None else self.expressions.compile(unit)
-        return self.view(whose.as_("unit"), *self._projections)
+        return self.view(whose.as_("unit"), *self._terms.projections)
 
     def _distinct(self) -> exp.Select:
         matching = self._matching().subquery("matching", copy=False)
@@ -179,9 +150,9 @@ class StatementBuilder:
             rows = exp.table_(DISTINCT_TABLE)
         else:
             rows = self._distinct().subquery(DISTINCT_TABLE, copy=False)
-        if not self._caps:
+        weights = self._terms.weights()
+        if not weights:
             return select.from_(rows, copy=False)
-        weights = list(map(_unit_weight, sorted(self._caps)))
         if is_frozen:
             units = exp.select("unit", *weights).from_(UNITS_TABLE).subquery("weights")
             return select.from_(rows, copy=False).join(units, using=["unit"], copy=False)
@@ -193,59 +164,6 @@ class StatementBuilder:
         )
         return select.from_(weighed.subquery("weighed", copy=False), copy=False)
 
-    def _sum(self, item: Sum) -> Sql:
-        where = item.where
-        if not isinstance(item.term, int):
-            term = self._term(item.term)
-            chosen = term if where is None else case([(self._value(where), term)])
-            total: Sql = exp.Coalesce(this=exp.Sum(this=chosen), expressions=[integer(0)])
-            return cast(total, ColumnType.INTEGER)
-        # Counting is faster than summing a constant.
-        if where is None:
-            counted: Sql = exp.Star()
-        elif isinstance(where, Call) and where.operation is Operation.IS_NOT_NULL:
-            counted = self._value(where.operands[0])
-        else:
-            counted = case([(self._value(where), integer(1))])
-        return binary(exp.Mul, exp.Count(this=counted), integer(item.term))
-
-    def _term(self, term: Term) -> Sql:
-        match term:
-            case int():
-                return cast(integer(term), ColumnType.INTEGER)
-            case OnGrid():
-                return self._value(term)
-            case UnitWeight(cap):
-                self._caps.add(cap)
-                return exp.column(f"weight_{cap}")
-            case Portion(whole, part):
-                product = binary(exp.Mul, self._term(whole), self._term(part))
-                return binary(exp.BitwiseRightShift, product, integer(GRID_BITS))
-            case Difference(left, right):
-                return binary(exp.Sub, self._term(left), self._term(right))
-
-    def _value(self, value: Key | OnGrid) -> exp.Column:
-        if value not in self._inner:
-            name = f"v{len(self._inner)}"
-            self._inner[value] = exp.column(name)
-            self._projections.append(exp.alias_(self._compute(value), name, copy=False))
-        return self._inner[value].copy()
-
-    def _compute(self, value: Key | OnGrid) -> Sql:
-        compiler = self.expressions
-        if isinstance(value, OnGrid):
-            offset = compiler.clamp(compiler.number(value.value), value.low, value.high)
-            if value.origin:
-                offset = binary(exp.Sub, offset, compiler.bind(value.origin))
-            return nearest_integer(binary(exp.Mul, offset, compiler.bind(value.scale)))
-        if isinstance(value, Octave):
-            number = compiler.number(value.value)
-            size = compiler.clamp(exp.Abs(this=number), 2.0**LOWEST_OCTAVE, 2.0**HIGHEST_OCTAVE)
-            octave = exp.Ceil(this=exp.Log(this=integer(2), expression=size) - double(_LOG_SLACK))
-            steps = binary(exp.Sub, cast(octave, ColumnType.INTEGER), integer(LOWEST_OCTAVE))
-            return binary(exp.Mul, steps, cast(exp.Sign(this=number.copy()), ColumnType.INTEGER))
-        return compiler.compile(value)
-
 
 def _part_of_units(select: exp.Select, part: int, parts: int) -> exp.Select:
     if parts == 1:
@@ -253,24 +171,3 @@ def _part_of_units(select: exp.Select, part: int, parts: int) -> exp.Select:
     # Hashed twice, so that a part's units still spread over the engine's own partitions.
     mixed = exp.func("HASH", exp.func("HASH", exp.column("unit")))
     return select.where(binary(exp.Mod, mixed, integer(parts)).eq(part), copy=False)
-
-
-def _unit_weight(cap: int) -> Sql:
-    size = exp.column("size")
-    shared = binary(exp.IntDiv, integer(cap * GRID), size.copy())
-    weight = case([(binary(exp.GT, size, integer(cap)), shared)], integer(GRID))
-    return cast(weight, ColumnType.INTEGER).as_(f"weight_{cap}")
-
-
-def _edges_passed(position: Sql, window: int, bins: int) -> Sql:
-    start = exp.column(f"start_{window}", GROUPS_TABLE)
-    width = exp.column(f"width_{window}", GROUPS_TABLE)
-    offset = binary(exp.Sub, position.copy(), start.copy())
-    inside = binary(exp.Add, binary(exp.IntDiv, offset.copy(), width.copy()), integer(1))
-    return case(
-        [
-            (binary(exp.LT, position.copy(), start), integer(0)),
-            (binary(exp.GTE, offset, binary(exp.Mul, width, integer(bins))), integer(bins + 1)),
-        ],
-        inside,
-    )

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from app.engines.groups import ARROW_TYPES
 from app.policy.columns import Column, ColumnType
 from app.policy.policy import Policy
 
@@ -21,20 +22,12 @@ _VARIETY = {
     ColumnType.DATE: 3 * 365,
     ColumnType.TIMESTAMP: 3 * 365 * 24,
 }
-_ARROW_TYPES = {
-    ColumnType.INTEGER: pa.int64(),
-    ColumnType.NUMBER: pa.float64(),
-    ColumnType.TEXT: pa.string(),
-    ColumnType.BOOLEAN: pa.bool_(),
-    ColumnType.DATE: pa.date32(),
-    ColumnType.TIMESTAMP: pa.timestamp("us"),
-}
 
 
 def made_up_column(policy: Policy, column: Column, rows: int) -> pa.Array:
     """The same for the same rules. Each column has its own seed, so none shows in another."""
     random = np.random.default_rng(zlib.crc32(column.name.encode()))
-    return _draw(policy, column, rows, random).cast(_ARROW_TYPES[column.type])
+    return _draw(policy, column, rows, random).cast(ARROW_TYPES[column.type])
 
 
 def _draw(policy: Policy, column: Column, rows: int, random: np.random.Generator) -> pa.Array:
@@ -47,7 +40,7 @@ def _draw(policy: Policy, column: Column, rows: int, random: np.random.Generator
             return _numbers(column.type, policy.bounds[column], rows, random)
         return pa.nulls(rows)
     if values := policy.values.get(column):
-        listed = pa.array(values, _ARROW_TYPES[column.type])
+        listed = pa.array(values, ARROW_TYPES[column.type])
         return listed.take(random.integers(len(values), size=rows))
     if column.type.is_numeric:
         return _numbers(column.type, policy.bounds.get(column, _USUAL_BOUNDS), rows, random)

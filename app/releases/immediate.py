@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 import structlog
@@ -46,18 +46,20 @@ def release_now(
     measure: Callable[[PlanT, Release], str],
 ) -> Answered:
     """The answer is stored before it is returned, so nobody gets one that could be lost."""
-    while isinstance(outcome := purchase(database, settings, order, ask), Found):
-        if (answer := _stored_answer(database, outcome.release_id)) is not None:
-            return Answered(answer, replayed=not outcome.is_retry)
-        if outcome.is_retry:
-            raise ReleaseFailed(_FAILED)
+    with ExitStack() as opened:
+        while isinstance(outcome := purchase(database, settings, order, ask, opened), Found):
+            opened.close()
+            if (answer := _stored_answer(database, outcome.release_id)) is not None:
+                return Answered(answer, replayed=not outcome.is_retry)
+            if outcome.is_retry:
+                raise ReleaseFailed(_FAILED)
 
-    with _LEASES.held(outcome.release_id, database):
-        answer = _measured(settings, order, outcome, measure)
-        state = State.FAILED if answer is None else State.STORED
-        ending = {"state": state, "answer": answer, "lease_ends_at": None}
-        with database.write() as connection:
-            connection.execute(_END, ending | {"release_id": outcome.release_id})
+        with _LEASES.held(outcome.release_id, database):
+            answer = _measured(settings, order, outcome, opened, measure)
+            state = State.FAILED if answer is None else State.STORED
+            ending = {"state": state, "answer": answer, "lease_ends_at": None}
+            with database.write() as connection:
+                connection.execute(_END, ending | {"release_id": outcome.release_id})
     if answer is None:
         raise ReleaseFailed(_FAILED)
     return Answered(answer, replayed=False)
@@ -67,12 +69,14 @@ def _measured(
     settings: Settings,
     order: Order,
     bought: Bought[PlanT],
+    opened: ExitStack,
     measure: Callable[[PlanT, Release], str],
 ) -> str | None:
     target, meter = bought.target, Meter(order.body.mechanism, bought.cost)
     charged = Charged.of(bought.cost, target.account.accounting)
     try:
-        with open_rows(settings, target.version) as session:
+        with opened:  # so that the engine learns of a failure
+            session = bought.session or opened.enter_context(open_rows(settings, target.version))
             number = target.version.number
             release = Release(bought.release_id, number, target.policy, meter, charged, session)
             return measure(bought.plan, release)

@@ -1,7 +1,7 @@
 """Releases that run as jobs."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from fastapi import Response
@@ -45,7 +45,8 @@ def submit_paid(
         )
 
     order = Order(jobs.caller, kind.name, dataset, body, idempotency_key)
-    outcome = purchase(jobs.database, jobs.settings, order, ask, queue_job)
+    with ExitStack() as opened:
+        outcome = purchase(jobs.database, jobs.settings, order, ask, opened, queue_job)
     replayed = isinstance(outcome, Found) and not outcome.is_retry
     return jobs.answer(str(outcome.job_id), replayed=replayed)
 

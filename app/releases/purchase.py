@@ -4,6 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Generic, TypeVar
@@ -14,6 +15,7 @@ from app.clients.access import Caller
 from app.datasets.tables import datasets
 from app.db.database import Database
 from app.db.schema import new_id, now
+from app.engines.session import Session
 from app.errors import Conflict, InvalidRequest
 from app.jobs.schemas import JobStatus
 from app.jobs.tables import jobs
@@ -22,7 +24,7 @@ from app.policy.policy import Policy
 from app.privacy.accounting import Cost
 from app.releases.schemas import PaidRequest
 from app.releases.tables import State, releases
-from app.releases.target import Target, check_registered, find_target
+from app.releases.target import Target, find_target, open_before_charge
 from app.settings import Settings
 
 LEASE = timedelta(seconds=10)
@@ -62,6 +64,8 @@ class Bought(Generic[PlanT]):
     target: Target
     plan: PlanT
     cost: Cost
+    session: Session | None
+    """If the table had to be opened before the charge."""
 
 
 @dataclass(frozen=True)
@@ -98,9 +102,13 @@ def purchase(
     settings: Settings,
     order: Order,
     ask: Callable[[Policy], Question[PlanT]],
+    opened: ExitStack,
     queue_job: Callable[[Connection, Target], str] | None = None,
 ) -> Bought[PlanT] | Found:
-    """`ask` sees the policy and no rows, so whatever it refuses is free."""
+    """`ask` sees the policy and no rows, so whatever it refuses is free.
+
+    A table on Spark is left open in `opened`, so that the release need not find it again.
+    """
     caller, body = order.caller, order.body
     key = order.idempotency_key and _digest(caller.id, order.kind, order.idempotency_key)
     request_hash = _digest(order.dataset, body.model_dump(mode="json"))
@@ -133,12 +141,13 @@ def purchase(
         same = connection.execute(_BY_FINGERPRINT, {"fingerprint": fingerprint, "now": now()})
         return _found(same.first(), is_retry=False)
 
+    session = None
     if target.version.location is not None:
         with database.read() as connection:
             if found := same_question(connection):  # which needs no cluster
                 return found
         question.check_for_spark()
-        check_registered(target, cost, settings)
+        session = open_before_charge(target, cost, settings, opened)
 
     with database.write() as connection:
         if found := first_try(connection) or same_question(connection):
@@ -173,7 +182,7 @@ def purchase(
             "lease_ends_at": None if job_id else now() + LEASE,
         }
         connection.execute(_RECORD, release | pinned | vars(cost))
-    return Bought(release_id, job_id, target, question.plan, cost)
+    return Bought(release_id, job_id, target, question.plan, cost, session)
 
 
 def _found(row: Row[*tuple[Any, ...]] | None, *, is_retry: bool) -> Found | None:

@@ -1,5 +1,6 @@
 """What a caller may release from. Finding it reads no rows."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import structlog
@@ -8,6 +9,8 @@ from sqlalchemy import Connection
 from app.clients.access import Caller, Role
 from app.datasets.catalog import Dataset, Version, find_version, known_dataset
 from app.datasets.policies import load_policy, required_policy_id
+from app.datasets.storage import open_rows
+from app.engines.session import Session
 from app.errors import ClusterFailed, Conflict, Forbidden, VeilstatError
 from app.ledger.accounts import Account
 from app.policy.policy import Policy
@@ -40,8 +43,10 @@ def find_target(connection: Connection, caller: Caller, name: str, version: int 
     return Target(dataset, chosen, policy_id, policy, account)
 
 
-def check_registered(target: Target, cost: Cost, settings: Settings) -> None:
-    """Refuses to measure a table on Spark where that is sure to fail, so that nobody pays."""
+def open_before_charge(
+    target: Target, cost: Cost, settings: Settings, opened: ExitStack
+) -> Session | None:
+    """Opens a table on Spark, reading no row, so that nobody pays for what is sure to fail."""
     version, latest = target.version, target.dataset.latest
     if version != latest:
         raise Conflict(
@@ -49,13 +54,10 @@ def check_registered(target: Target, cost: Cost, settings: Settings) -> None:
             f"stored answers. Ask for version {latest.number}.",
             field="version",
         )
-    if version.location is None or not target.account.covers(cost):
-        return  # the charge will refuse, with no work for the cluster
+    if not target.account.covers(cost):
+        return None  # the charge will refuse, with no work for the cluster
     try:
-        version.location.check(settings)
-        from app.engines.spark.tables import check_table
-
-        check_table(settings, version.location, version.columns)
+        return opened.enter_context(open_rows(settings, version))
     except VeilstatError as error:
         log.warning("table_unreadable", dataset=target.dataset.name, cause=error.code)
         raise ClusterFailed(

@@ -149,7 +149,7 @@ def test_grouping_in_parts_gives_the_same_integers(local_settings, monkeypatch):
     run = measurer(local_settings, version, sql, rules, max_groups_per_unit=2)
     run(whole := meter_for(kind=RecordingMeter))
     monkeypatch.setattr(
-        "app.engines.unit_tables._BYTES_TO_GROUP_A_ROW", local_settings.query_memory // 999
+        "app.engines.duck._BYTES_TO_GROUP_A_ROW", local_settings.query_memory // 999
     )
     run(in_parts := meter_for(kind=RecordingMeter))
     assert [r[0].tolist() for r in whole.records] == [r[0].tolist() for r in in_parts.records]

@@ -3,7 +3,8 @@
 import pytest
 
 from app.datasets.catalog import Version
-from app.datasets.storage import open_rows
+from app.datasets.storage import open_registered, open_rows
+from app.engines.exact import read_columns
 from app.engines.points import PointScan
 from app.engines.scan import Scan
 from app.engines.spark.locations import Location
@@ -53,3 +54,16 @@ def test_a_map_weighs_the_very_points_that_it_sums(restless):
     points.loads()
     for _ in range(2):
         assert 0 <= PEOPLE * GRID - points.masses(1).sum() < 4000
+
+
+def test_columns_that_swap_places_while_a_table_is_opened_keep_their_names(spark, both_engines):
+    """Cells are taken by position, so a hidden column could be read as a visible one."""
+    view = f"census.{unique_name('swapping')}"
+    spark.sql("CREATE SCHEMA IF NOT EXISTS census")
+    spark.sql(f"CREATE VIEW {view} AS SELECT 'shown' AS town, 'secret' AS illness")
+    settings = both_engines.model_copy(update={"spark_locations": "census"})
+    with open_registered(settings, Location("table", view)) as table:
+        columns, _ = table.columns()
+        spark.sql(f"CREATE OR REPLACE VIEW {view} AS SELECT 'secret' AS illness, 'shown' AS town")
+        found = read_columns(table.session(columns), columns, columns)
+    assert found.to_pylist() == [{"town": "shown", "illness": "secret"}]

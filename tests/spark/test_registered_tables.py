@@ -206,9 +206,9 @@ def test_only_the_groups_that_were_asked_for_leave_the_cluster(both_engines, lak
     _, version = on_both(both_engines, lake, {"key": np.arange(5000)})
     policy, fetched = policy_for(version), []
     with open_rows(both_engines, version) as session:
-        run = session.run
+        scan, run = Scan(session, policy, Rows()), session.run
         session.run = lambda statement: fetched.append(run(statement)) or fetched[-1]
-        sums = Scan(session, policy, Rows()).sums(policy.columns, pa.table({"k": [7]}), [Sum(1)])
+        sums = scan.sums(policy.columns, pa.table({"k": [7]}), [Sum(1)])
     assert (sums.tolist(), [table.num_rows for table in fetched]) == ([[1]], [1])
 
 
@@ -221,16 +221,24 @@ def test_a_query_is_stopped_at_the_time_limit(spark_url, spark, tmp_path):
         name = register(service, {}, table=view)
     slow = "sha2(repeat(string(id), 1000000), 512)"
     spark.sql(f"CREATE OR REPLACE VIEW {view} AS SELECT {slow} AS text FROM range(1000000)")
-    with Service(tmp_path, **settings, query_seconds=5) as service:
+    with Service(tmp_path, **settings, query_seconds=15) as service:
         with pytest.raises(ServerError, match="charge stands"):
             count(service.admin, name, "text = 'a'")
-        assert "CANCEL" in service.log
+        assert "TIME_LIMIT" in service.log
+    # Left running, the query would hold every core of the cluster for many minutes.
+    spark.sql(f"CREATE OR REPLACE VIEW {view} AS SELECT string(id) AS text FROM range(7)")
+    with Service(tmp_path, **settings, query_seconds=120) as service:
+        assert count(service.admin, name) == 7
 
 
 def test_a_table_whose_sums_could_overflow_is_refused(spark_service, spark):
     view = f"census.{unique_name('view')}"
     spark.sql("CREATE SCHEMA IF NOT EXISTS census")
-    spark.sql(f"CREATE VIEW {view} AS SELECT id FROM range(4000000001)")
+    spark.sql(f"CREATE VIEW {view} AS SELECT id FROM range(1)")
+    name = register(spark_service, {}, table=view)
+    spark.sql(f"CREATE OR REPLACE VIEW {view} AS SELECT id FROM range(4000000001)")
+    with pytest.raises(ServerError, match="charge stands"):
+        count(spark_service.admin, name)
     response = spark_service.admin.http.post("/v1/registrations", json={"name": "a", "table": view})
     assert response.status_code == 413
 

@@ -21,7 +21,7 @@ from app.errors import Conflict, InvalidRequest, TooLarge
 from app.policy.columns import Column
 from app.settings import Settings
 
-_ROWS_VIEW = "stored_rows"
+_SOURCE_VIEW, _ROWS_VIEW = "source_table", "stored_rows"
 # A view's cell or a file may be unreadable. If a filter decided whether it is read, the failure
 # would tell the analyst about that row. Spark neither defers nor filters ahead of an expression
 # that depends on the task.
@@ -32,9 +32,11 @@ _MOST_NODES_FUSED = 500
 
 class ClusterSession(Session):
     is_frozen = False
+    streams = False
 
     def __init__(self, spark: SparkSession, settings: Settings) -> None:
         self._spark, self._settings = spark, settings
+        self._rows_found: int | None = None
 
     def rows(self) -> exp.Table:
         return exp.table_(_ROWS_VIEW)
@@ -50,41 +52,47 @@ class ClusterSession(Session):
         found = self._spark.sql(sql, parameters).toArrow()
         return found.cast(pa.schema(field.with_type(_plain(field.type)) for field in found.schema))
 
+    def check_size(self) -> None:
+        if self._rows_found is None:
+            [self._rows_found] = count_rows(self, [], [])
+        if self._rows_found > MAX_ROWS:
+            raise TooLarge(f"A table may have {MAX_ROWS:,} rows. Register a part of it.")
+
     def embedded(self) -> AbstractContextManager[Session]:
         return engine_for(self._settings).session()
 
 
-def find_columns(settings: Settings, location: Location) -> tuple[list[Column], list[str]]:
-    """The columns that can be read, and the names of the others. No row is read."""
-    with borrowed_session(settings) as spark:
-        fields = _frame(spark, location).schema.fields
-    for name, times in Counter(field.name.casefold() for field in fields).items():
-        if times > 1:
-            raise InvalidRequest(f"The table has {times} columns named {name!r}. Rename them.")
-    readings = {field.name: reading_of(field.dataType) for field in fields}
-    return (
-        [Column(name, reading.type) for name, reading in readings.items() if reading],
-        [name for name, reading in readings.items() if not reading],
-    )
+class RegisteredTable:
+    """Found once, so that its cells stay in the places that its schema gives. No row is read."""
 
+    def __init__(self, spark: SparkSession, settings: Settings, location: Location) -> None:
+        self._spark, self._settings = spark, settings
+        # A frame is only a name, which Spark may look up anew. A view keeps what it was made of.
+        _frame(spark, location).createOrReplaceTempView(_SOURCE_VIEW)
+        self._frame = spark.table(_SOURCE_VIEW)
 
-def check_table(settings: Settings, location: Location, columns: Sequence[Column]) -> None:
-    """Raises unless the cluster answers and the table still has these columns. No row is read."""
-    with borrowed_session(settings) as spark:
-        _stored_form(_frame(spark, location), columns)
+    def columns(self) -> tuple[list[Column], list[str]]:
+        """Those that can be read, and the names of the others."""
+        fields = self._frame.schema.fields
+        for name, times in Counter(field.name.casefold() for field in fields).items():
+            if times > 1:
+                raise InvalidRequest(f"The table has {times} columns named {name!r}. Rename them.")
+        readings = {field.name: reading_of(field.dataType) for field in fields}
+        return (
+            [Column(name, reading.type) for name, reading in readings.items() if reading],
+            [name for name, reading in readings.items() if not reading],
+        )
+
+    def session(self, columns: Sequence[Column]) -> ClusterSession:
+        """Raises unless the table still has these columns."""
+        _stored_form(self._frame, columns).createOrReplaceTempView(_ROWS_VIEW)
+        return ClusterSession(self._spark, self._settings)
 
 
 @contextmanager
-def open_table(
-    settings: Settings, location: Location, columns: Sequence[Column]
-) -> Iterator[ClusterSession]:
+def registered_table(settings: Settings, location: Location) -> Iterator[RegisteredTable]:
     with borrowed_session(settings) as spark:
-        _stored_form(_frame(spark, location), columns).createOrReplaceTempView(_ROWS_VIEW)
-        session = ClusterSession(spark, settings)
-        # A sum that overflowed would fail at a point that the analyst can steer.
-        if count_rows(session, columns, [])[0] > MAX_ROWS:
-            raise TooLarge(f"A table may have {MAX_ROWS:,} rows. Register a part of it.")
-        yield session
+        yield RegisteredTable(spark, settings, location)
 
 
 def _frame(spark: SparkSession, location: Location) -> DataFrame:
