@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import StrEnum
+from itertools import islice
 
 from app.errors import InvalidRequest
+
+_MOST_NAMED = 8
 
 
 class ColumnType(StrEnum):
@@ -32,6 +35,16 @@ def find_column(columns: Iterable[Column], name: str, *, field: str | None = Non
     by_name = {column.name: column for column in columns}
     if name in by_name:
         return by_name[name]
-    nearest = get_close_matches(name[:200], by_name, n=1)
-    advice = f"Did you mean {nearest[0]!r}?" if nearest else "The dataset lists its columns."
+    if nearest := nearest_name(by_name, name):
+        advice = f"Did you mean {nearest!r}?"
+    else:
+        named = ", ".join(f"{other!r:.60}" for other in islice(by_name, _MOST_NAMED))
+        more = f" and {len(by_name) - _MOST_NAMED:,} more" * (len(by_name) > _MOST_NAMED)
+        advice = f"The columns are {named or 'all hidden'}{more}."
     raise InvalidRequest(f"There is no column {name!r}. {advice}", field=field)
+
+
+def nearest_name(names: Iterable[str], name: str) -> str | None:
+    folded = {other.casefold(): other for other in names}
+    matches = get_close_matches(name[:200].casefold(), folded, n=1)
+    return folded[matches[0]] if matches else None

@@ -13,6 +13,19 @@ from app.privacy.zcdp import epsilon_from_rho, rho_from_epsilon
 ZERO = Fraction(0)
 MAX_REQUEST_EPSILON = 100
 
+_ADD_DELTA = (
+    "The dataset's owner can set one, such as 1e-6, in the policy's budget and in each client's."
+)
+_NO_DELTA = {
+    Mechanism.GAUSSIAN: (
+        f"Releases with Gaussian noise need a delta, and this budget has none. {_ADD_DELTA}"
+    ),
+    Mechanism.LAPLACE: (
+        "Groups that the policy does not declare need a delta, and this budget has none. "
+        f"{_ADD_DELTA} Or list the groups, with WHERE column IN (...)."
+    ),
+}
+
 
 class Accounting(StrEnum):
     BASIC = auto()
@@ -76,6 +89,8 @@ class BasicAccountant:
             )
         if offer.mechanism is Mechanism.LAPLACE and not selects_keys:
             return _laplace(offer.epsilon, ZERO)
+        if not (offer.delta or self.budget.delta):
+            raise InvalidRequest(_NO_DELTA[offer.mechanism], field="delta")
         delta = offer.delta or _default_delta(self.budget, offer.epsilon / self.budget.epsilon)
         if offer.mechanism is Mechanism.LAPLACE:
             return _laplace(offer.epsilon, delta)
@@ -144,13 +159,6 @@ def _laplace(epsilon: Fraction, selection_delta: Fraction) -> Cost:
 
 
 def _default_delta(budget: Budget, share: Fraction) -> Fraction:
-    if budget.delta == 0:
-        raise InvalidRequest(
-            "Gaussian noise, and groups that the policy does not declare, need a delta, and this "
-            "budget has none. Use Laplace noise with declared groups, or ask the dataset's owner "
-            "for a budget with a delta such as 1e-6.",
-            field="delta",
-        )
     return _short(budget.delta * min(share, Fraction(1)), ROUND_FLOOR)
 
 

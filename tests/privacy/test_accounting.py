@@ -98,8 +98,10 @@ def test_a_delta_that_is_not_needed_is_not_charged():
 
 def test_a_budget_without_delta_explains_what_it_cannot_buy():
     accountant = accountant_for(Accounting.BASIC, Budget(Fraction(1), Fraction(0)))
-    with pytest.raises(InvalidRequest, match="need a delta"):
+    with pytest.raises(InvalidRequest, match="Gaussian noise need a delta"):
         accountant.price(Offer(GAUSSIAN, Fraction(1)), selects_keys=False)
+    with pytest.raises(InvalidRequest, match="does not declare need a delta"):
+        accountant.price(Offer(LAPLACE, Fraction(1)), selects_keys=True)
 
 
 def test_beliefs_move_by_at_most_the_odds_that_epsilon_allows():

@@ -29,8 +29,11 @@ BAD_SQL = {
     "SELECT COUNT(*) OVER () FROM t": "OVER is not supported",
     "SELECT DISTINCT COUNT(*) FROM t": "not supported",
     "SELECT AVG(agee) FROM t": "Did you mean 'age'?",
+    "SELECT AVG(AGEE) FROM t": "Did you mean 'age'?",
     "SELECT COUNT(note) FROM t": "no column 'note'",
-    f"{COUNT} WHERE notes = 'private'": "The dataset lists its columns",
+    f"{COUNT} WHERE notes = 'private'": "'smoker', 'born', 'seen'.",  # and not the hidden one
+    "SELECT COUNT(HomeTown) FROM t": 'Write it as "Home Town".',
+    f'{COUNT} WHERE sex = "Male"': "text goes in single quotes",
     f"{COUNT}, t": "not supported",
     f"{COUNT} JOIN t USING (age)": "JOIN is not supported",
     f"{COUNT} TABLESAMPLE (10 PERCENT)": "not supported",

@@ -10,7 +10,7 @@ from app.errors import InvalidRequest
 from app.plan import operations
 from app.plan.expressions import Expression
 from app.plan.query import Function, Ordering, Presentation, Query
-from app.policy.columns import Column
+from app.policy.columns import Column, nearest_name
 from app.policy.policy import Policy
 from app.queries.parsing.builder import NO_EXTREMES, QueryBuilder, default_name
 from app.queries.parsing.sql_expressions import number_literal, translate
@@ -209,7 +209,18 @@ class _Translation:
     def _column(self, node: exp.Column) -> Column:
         if node.table.lower() not in self._table_names or node.args.get("db"):
             raise InvalidRequest(f"{node.table!r} is not the dataset after FROM.")
-        return self._find_column(node.name) or self._policy.column(node.name)
+        try:
+            return self._find_column(node.name) or self._policy.column(node.name)
+        except InvalidRequest as refusal:
+            raise InvalidRequest(refusal.detail + self._on_quotes(node)) from None
+
+    def _on_quotes(self, unknown: exp.Column) -> str:
+        if unknown.this.args.get("quoted"):
+            return " Double quotes name a column; text goes in single quotes."
+        nearest = nearest_name((column.name for column in self._policy.visible), unknown.name)
+        if nearest is None or nearest.isidentifier():
+            return ""
+        return f" Write it as {written(exp.to_identifier(nearest, quoted=True))}."
 
 
 def _called(name: str, named: Iterable[tuple[str, Named]]) -> Named | None:
