@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from app.privacy.noise import Gaussian, Laplace, Mechanism, add_noise, margin, noisy_max
+from app.privacy.noise import Gaussian, Laplace, Mechanism, _sampler, add_noise, margin, noisy_max
 from tests.support.distributions import fits
 
 FAMILIES = {"laplace": Laplace, "gaussian": Gaussian}
@@ -55,6 +55,14 @@ def test_scales_are_rounded_towards_more_noise():
         amount = Fraction(7, denominator)
         assert Fraction(Laplace.calibrated(2**30, amount).scale) >= 2**30 / amount
         assert 2 * amount * Fraction(Gaussian.calibrated(3, amount).scale) ** 2 >= 9
+
+
+@pytest.mark.parametrize("mechanism", FAMILIES)
+@pytest.mark.parametrize("sensitivity", [1, 3, 7 * 2**30])
+@pytest.mark.parametrize("amount", [Fraction(1, 10**6), Fraction(1, 3), Fraction(100)])
+def test_opendp_agrees_on_what_a_draw_costs(mechanism, sensitivity, amount):
+    loss = _sampler(FAMILIES[mechanism].calibrated(sensitivity, amount)).map(sensitivity)
+    assert amount * (1 - 1e-9) < loss <= amount
 
 
 def test_noise_is_refused_to_floats():
