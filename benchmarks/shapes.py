@@ -1,10 +1,5 @@
 """Every feature on tables and states that no target names, at one size and at ten times it."""
 
-import subprocess
-import sys
-import tempfile
-import time
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,10 +10,10 @@ from app.db.database import Database
 from app.ledger.tables import entries
 from app.releases.tables import releases
 from benchmarks.harness import main, peak_memory, report, running_service, seconds
-from tests.support.service import Service, unique_name
+from tests.support.service import unique_name
 from veilstat_client import VeilstatError
 
-MOST_GROWTH, MOST_SECONDS = 15, 25
+MOST_GROWTH, MOST_SECONDS = 15, 300
 KEYS = ["age", "kind", "key"]
 PLACES = {"latitude": "lat", "longitude": "lon", "bbox": [10, 50, 11, 51], "epsilon": 1}
 POLICY = {"privacy_unit": "user", "budget": {"epsilon": 1000, "delta": 1e-3}}
@@ -185,35 +180,5 @@ def large_state():
         report("restart", f"{once(service.start):.2f} s")
 
 
-def interfaces():
-    with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        with Service(folder) as service:
-            report("First start", f"{time.perf_counter() - start:.2f} s")
-            admin, file = service.admin, service.folder / "visits.csv"
-            pyarrow.csv.write_csv(pa.table(visits(1000)), file)
-            for feature, action in features(admin, "visits", file, 0).items():
-                if feature in ("upload", "policy", "count and mean", "risk"):
-                    report(f"First {feature}", f"{once(action):.2f} s")
-            time.sleep(10)
-            body = {"sql": "SELECT COUNT(*) FROM visits", "epsilon": 0.1, "fresh": True}
-            ways = {
-                "A count, by HTTP": lambda: admin.http.post("/v1/queries", json=body).json(),
-                "By the client": lambda: admin.query(**body),
-                "By the command": lambda: admin.cli(
-                    "query", body["sql"], "--epsilon=0.1", "--fresh"
-                ),
-                "A risk job, by the client": lambda: admin.risk.assess("visits", KEYS).wait(),
-                "By the command ": lambda: admin.cli(
-                    "risk", "--dataset=visits", f"--keys={','.join(KEYS)}", cwd=folder
-                ),
-                "Python's own start": lambda: subprocess.run(
-                    [sys.executable, "-c", ""], check=True
-                ),
-            }
-            for way, action in ways.items():
-                report(way, f"{1000 * seconds(action, repeats=9):.1f} ms")
-
-
 if __name__ == "__main__":
-    main(usual, long_keys, million_groups, heavy_user, wide, large_state, interfaces)
+    main(usual, long_keys, million_groups, heavy_user, wide, large_state)

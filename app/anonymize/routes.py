@@ -13,8 +13,9 @@ from app.anonymize.methods.replacement import FormatCipher, look_up_tokens
 from app.anonymize.recipe import EXACT_TOKENS_FILE, AnonymizeRequest, Recipe
 from app.anonymize.search_schemas import SearchRequest
 from app.api.dependencies import DatabaseDep, SettingsDep
-from app.api.problems import documented, invalid
+from app.api.problems import documented
 from app.api.schemas import Name
+from app.api.validation import invalid
 from app.clients.access import CallerDep, CuratorDep, closed_router
 from app.datasets.catalog import Dataset, Version, find_version, owned_dataset
 from app.datasets.policies import load_policy

@@ -68,13 +68,14 @@ class Microdata:
 
 def read_microdata(names: Sequence[str], read: ReadColumn, request: RiskRequest) -> Microdata:
     """`names` are all of the table's columns, since any of them may be a direct identifier."""
-    unit_column = None if request.privacy_unit is None else read(request.privacy_unit)
-    units = None if unit_column is None else code_column(unit_column)
+    unit = request.privacy_unit
+    read_early = {} if unit is None else {unit: read(unit)}
+    units = None if unit is None else code_column(read_early[unit])
     wanted = {name for field, name in request.named_columns() if field != "weight"}
     variables: dict[str | None, Variable] = {}
     identifiers, weights = [], None
     for name in names:
-        column = unit_column if name == request.privacy_unit else read(name)
+        column = read_early.pop(name) if name in read_early else read(name)
         identifiers += find_identifiers(pa.table({name: column}), units)
         if name in wanted:
             variables[name] = Variable(name, *code_values(column))

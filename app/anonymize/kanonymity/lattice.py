@@ -65,10 +65,10 @@ class Lattice:
         return type(self)(self.trees, self.values[:, records], chosen)
 
     def labels(self, column: int, levels: Integers | int) -> Integers:
-        paths, values = self.trees[column].paths, self.values[column]
-        if np.ndim(levels) == 0:
-            return paths[levels].take(values)
-        return paths.ravel().take(levels * paths.shape[1] + values)
+        paths = self.trees[column].paths
+        # Quicker than indexing by two arrays.
+        labels: Integers = paths.take(levels * paths.shape[1] + self.values[column])
+        return labels
 
     def classes(self, node: Integers) -> Coded:
         """Each record's class, at one node or at levels of its own."""
