@@ -19,6 +19,7 @@ from app.synthesis.variables import to_numbers
 
 _QUERIES = 500
 _MAX_CELLS_COMPARED = 1_500_000
+_ROWS_AT_ONCE = 1_000
 _STEPS = 100
 """The distance between two different categories, or between the two ends of an ordered column."""
 _NO_NUMBER = 255
@@ -78,20 +79,24 @@ class Audit:
         real = self.rng.permutation(len(sample.weights))[:most]
         made = self.rng.integers(len(self.synthetic.weights), size=_QUERIES)
         apart = self.rng.choice(len(held.weights), _QUERIES, p=held.weights / held.weights.sum())
-        summed = np.zeros((2 * _QUERIES, len(real)), dtype=np.uint16)
+        columns = []
         for name, coded in self._columns.items():
             ordered = self.survey.variables[name].ordered
             values = Coded(self._ranks(name), 256) if ordered else coded
             of_real, of_made, of_apart = self._parts(values)
             asked = np.append(of_made.codes[made], of_apart.codes[apart])
-            distinct, which = np.unique(asked, return_inverse=True)
-            gaps = np.abs(distinct[:, None] - of_real.codes[real][None, :])
-            gaps = np.minimum(gaps, _STEPS) if ordered else (gaps > 0) * _STEPS
-            summed += gaps.astype(np.uint8)[which]
-        if self.holdout is None:
-            at_home = sample.layout.of_row[apart][:, None] == sample.layout.of_row[real][None, :]
-            summed[_QUERIES:][at_home] = _STEPS * len(self._columns)
-        least = summed.min(axis=1) / (_STEPS * len(self._columns))
+            columns.append((ordered, of_real.codes, *np.unique(asked, return_inverse=True)))
+        farthest, homes = _STEPS * len(columns), sample.layout.of_row
+        least = np.ones(2 * _QUERIES)
+        for rows in np.array_split(real, 1 + len(real) // _ROWS_AT_ONCE):
+            summed = np.zeros((2 * _QUERIES, len(rows)), dtype=np.uint16)
+            for ordered, real_codes, distinct, which in columns:
+                gaps = np.abs(distinct[:, None] - real_codes[rows])
+                gaps = np.minimum(gaps, _STEPS) if ordered else (gaps > 0) * _STEPS
+                summed += gaps.astype(np.uint8)[which]
+            if self.holdout is None:
+                summed[_QUERIES:][homes[apart][:, None] == homes[rows]] = farthest
+            least = np.minimum(least, summed.min(axis=1) / farthest)
         return least[:_QUERIES], least[_QUERIES:]
 
     @property
