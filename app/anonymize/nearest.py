@@ -15,7 +15,7 @@ from app.risk.coding import Coded, combine
 
 _CELLS_PER_BATCH = 200_000
 _FIRST_LOOK = 1_000
-_MOST_TREE_AXES = 8
+_MOST_TREE_AXES = 8  # A category counts twice, since its axis rules out few records.
 # Comparing a pair that a tree found costs as much as so many in a matrix product.
 _TREE_PAIR_COST = 20
 
@@ -94,7 +94,7 @@ class _Search:
             batch = slice(start, start := min(start + _CELLS_PER_BATCH // len(seekers) + 1, end))
             found = self._known[seekers] @ self._offers[batch].T
             for theirs, offered, cost in self._categories:
-                found += _apart(theirs[seekers, None], offered[batch], cost)
+                found += _each_apart(theirs[seekers], offered[batch], cost)
             least, limits = found.min(axis=1), self._tied_up_to[seekers]
             going_on = least >= self._beaten_below[seekers]
             tied = going_on & (least <= limits)
@@ -104,7 +104,7 @@ class _Search:
     def compare_with_near(self, start: int) -> bool:
         """Skips records that cannot be near enough. False, with nothing done, if too few are."""
         seekers = self.seekers
-        if not 0 < self._points.shape[1] + len(self._categories) <= _MOST_TREE_AXES:
+        if not 0 < self._points.shape[1] + 2 * len(self._categories) <= _MOST_TREE_AXES:
             return False
         known, offered, radii = self._shadows(start)
         tree = KDTree(offered, balanced_tree=False, compact_nodes=False)
@@ -152,3 +152,9 @@ def _apart(known: Integers, offered: Integers, cost: float | Floats) -> Floats:
         cost[known, offered] if isinstance(cost, np.ndarray) else cost * (known != offered)
     )
     return added
+
+
+def _each_apart(known: Integers, offered: Integers, cost: float | Floats) -> Floats:
+    """For every pair, from one row for each different known code."""
+    distinct, which = np.unique(known, return_inverse=True)
+    return _apart(distinct[:, None], offered, cost).take(which, axis=0)

@@ -62,6 +62,21 @@ def test_microaggregation_finds_natural_groups_of_unequal_size():
     assert np.abs(microaggregation.microaggregate(values, 3) - centres).max() < 0.1
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_one_column_is_grouped_as_well_as_any_cut_into_runs(seed):
+    random = np.random.default_rng(seed)
+    k, numbers = 2 + seed % 3, random.lognormal(0, 1, 9 + seed).round(1)
+
+    def least_loss(rest):
+        firsts = (rest[:size] for size in range(k, len(rest) + 1))
+        losses = (first.var() * len(first) + least_loss(rest[len(first) :]) for first in firsts)
+        return min(losses, default=math.inf if len(rest) else 0)
+
+    means = microaggregation.microaggregate(numbers[:, None], k)[:, 0]
+    assert np.square(numbers - means).sum() == pytest.approx(least_loss(np.sort(numbers)))
+    assert min(Counter(means).values()) >= k
+
+
 def test_microaggregation_in_blocks_reaches_k(monkeypatch):
     monkeypatch.setattr(microaggregation, "_ANNEALING_BLOCK", 200)
     points = np.random.default_rng(0).lognormal(0, 2, (1001, 2)).round()

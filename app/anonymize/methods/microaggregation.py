@@ -10,12 +10,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from app.anonymize.cells import disjoint_pairs, standardise
+from app.anonymize.methods.univariate import group_numbers
 from app.arrays import Flags, Floats, Integers
 from app.risk.classes import count_people
 from app.risk.coding import Coded, densify, sum_by
 
 _WHOLE_TABLE_ROWS = 5_000
 _MDAV_BLOCK = 2_048
+_MOST_EXACT_K = 256  # The exact method for one column takes k steps a row.
 _NEGLIGIBLE = 1e-12  # Equal records seem to save about this much, from rounding alone.
 _ANNEALING_BLOCK = 65_536
 # In standard deviations: records that lack the same cells belong together.
@@ -57,6 +59,8 @@ def group_points(points: Floats, k: int, effort: float = 1) -> Coded:
     """Groups of k to 2k - 1 points with a small sum of squared distances to their means."""
     if len(points) < 2 * k:
         return Coded(np.zeros(len(points), dtype=np.int32), 1)
+    if points.shape[1] == 1 and k <= _MOST_EXACT_K:
+        return group_numbers(points[:, 0], k)
     rng = np.random.default_rng(0)
     most = effort * min(_MAX_SWEEPS, 10 * len(points))
     sweeps = int(min(max(effort * _OFFERS / len(points), _MIN_SWEEPS), max(most, 10)))
