@@ -27,6 +27,7 @@ def test_a_body_that_ends_after_the_revocation_is_refused(service):
         line.endheaders(body[:-1])
         time.sleep(0.2)
         service.admin.clients.revoke_key(analyst.name)
+        time.sleep(0.1)  # however late the key was checked, that check is now stale
         line.send(body[-1:])
         assert line.getresponse().status == 401
     assert service.admin.budgets.list(name)["total"]["epsilon_spent"] == 0
