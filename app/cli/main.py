@@ -2,8 +2,10 @@
 
 import atexit
 import gc
+import sys
 from importlib import import_module
-from typing import Annotated, Any
+from io import TextIOWrapper
+from typing import Annotated, Any, cast
 
 import typer
 from typer.core import TyperGroup
@@ -76,6 +78,8 @@ def _options(
 
 def main() -> None:
     atexit.register(gc.freeze)  # spares a last search for garbage through every loaded module
+    # An answer that was paid for is shown even where the terminal lacks one of its letters.
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     try:
         veilstat()
     except (VeilstatError, OSError) as error:

@@ -40,3 +40,10 @@ def test_the_help_and_the_advice_on_a_slip_know_every_command(curator):
     assert all(name in listed for names in MODULES.values() for name in names)
     assert "'anonymize'" in curator.cli("anonymise", check=False).stderr
     assert curator.cli("--version").stdout == f"veilstat {version('veilstat')}\n"
+
+
+def test_a_letter_that_the_terminal_lacks_is_spelt_out(curator, monkeypatch):
+    name = curator.upload({"town": ["Köln"]}, policy={"columns": {"town": {"values": ["Köln"]}}})
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    answer = curator.cli("query", f"SELECT town, COUNT(*) FROM {name} GROUP BY town", "-e", 1)
+    assert r"K\xf6ln" in answer.stdout
