@@ -13,6 +13,7 @@ from app.api.schemas import ResponseBody
 from app.engines.duck import DuckSession
 from app.engines.exact import in_batches
 from app.engines.expressions import ExpressionCompiler
+from app.engines.session import Statement
 from app.policy.columns import Column, ColumnType
 
 Value = bool | int | float | datetime | date | str
@@ -72,8 +73,8 @@ def profile_columns(
     for batch in in_batches(wanted, rows):
         source = session.rows()
         if len(batch) > 1:
-            narrow = exp.select(*map(compile_, batch)).from_(source).sql("duckdb")
-            session.connection.execute(f"CREATE OR REPLACE TEMP TABLE {_BATCH_TABLE} AS {narrow}")
+            narrow = exp.select(*map(compile_, batch)).from_(source)
+            session.store(_BATCH_TABLE, [Statement(narrow)])
             source = exp.table_(_BATCH_TABLE)
         for column in batch:
             values = exp.select(compile_(column).as_("value")).from_(source)
