@@ -9,11 +9,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.harness import main, report, running_service, seconds
-from benchmarks.shapes import KEYS, PLACES, POLICY, features, once, visits
+from benchmarks.shapes import FEW, KEYS, PLACES, POLICY, SUPPRESSION, features, once, visits
 from tests.support.service import Service, unique_name
 
 SQL = "SELECT key, COUNT(*), AVG(paid) FROM visits GROUP BY key"
-FEW = {"columns": [*KEYS, "paid"]}
 
 
 def written(service, rows):
@@ -64,8 +63,7 @@ def calls(admin, file):
 
 def jobs(admin):
     """For each kind of job, its route, the client's method, the command and the request."""
-    places, steps = PLACES | {"fresh": True}, [{"method": "suppress", "columns": KEYS, "k": 3}]
-    keys = {"quasi_identifiers": KEYS}
+    places, keys = PLACES | {"fresh": True}, {"quasi_identifiers": KEYS}
     return {
         "heat map": (
             "heatmaps",
@@ -84,7 +82,7 @@ def jobs(admin):
             "anonymize",
             admin.anonymization.run,
             "anonymize run visits {spec}",
-            {"steps": steps},
+            {"steps": SUPPRESSION},
         ),
         "search": (
             "anonymize/search",

@@ -15,6 +15,8 @@ from veilstat_client import VeilstatError
 
 MOST_GROWTH, MOST_SECONDS = 15, 300
 KEYS = ["age", "kind", "key"]
+FEW = {"columns": [*KEYS, "paid"]}
+SUPPRESSION = [{"method": "suppress", "columns": KEYS, "k": 3}]
 PLACES = {"latitude": "lat", "longitude": "lon", "bbox": [10, 50, 11, 51], "epsilon": 1}
 POLICY = {"privacy_unit": "user", "budget": {"epsilon": 1000, "delta": 1e-3}}
 
@@ -65,8 +67,6 @@ def features(client, name, file, user):
     def job(start, **fields):
         return lambda: start(name, **fields).wait()
 
-    few = {"columns": [*KEYS, "paid"]}
-    steps = [{"method": "suppress", "columns": KEYS, "k": 3}]
     return {
         "upload": lambda: client.datasets.upload(name, file),
         "profile": lambda: client.datasets.profile(name),
@@ -77,11 +77,11 @@ def features(client, name, file, user):
         "heat map": job(client.geo.heatmap, **PLACES, grid=[64, 64]),
         "tracks": job(client.geo.tracks, **PLACES, time={"column": "at"}, tracks=1000),
         "risk": job(client.risk.assess, quasi_identifiers=KEYS, sensitive=["paid"]),
-        "suppression": job(client.anonymization.run, steps=steps, keep=["paid"]),
+        "suppression": job(client.anonymization.run, steps=SUPPRESSION, keep=["paid"]),
         "search": job(client.anonymization.search, quasi_identifiers=KEYS, target={"k": 5}),
-        "synthesis": job(client.synthesis.run, **few),
-        "private synthesis": job(client.synthesis.run, method="dp", epsilon=1, **few),
-        "utility": job(client.utility.compare, released=name, **few),
+        "synthesis": job(client.synthesis.run, **FEW),
+        "private synthesis": job(client.synthesis.run, method="dp", epsilon=1, **FEW),
+        "utility": job(client.utility.compare, released=name, **FEW),
         "erasure": lambda: client.datasets.erase(name, user),
     }
 
