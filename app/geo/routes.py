@@ -28,7 +28,7 @@ def release_heatmap(
     """Release a sequence of heat maps, for one charge. Asking again gives the same job, free."""
     from app.geo.plans import plan_map
 
-    def ask(policy: Policy) -> Question[str]:
+    def ask(policy: Policy) -> Question[None]:
         plan = plan_map(body, policy)
 
         def check_for_spark() -> None:
@@ -36,7 +36,7 @@ def release_heatmap(
                 raise InvalidRequest("H3 cells cannot be found on Spark. Use a grid.", field="h3")
             check_effort(policy, filter(None, [plan.binning.filter]), plan.binning.areas)
 
-        return Question(body.question_json(), plan.summary, check_for_spark=check_for_spark)
+        return Question(None, body.canonical(), plan.summary, check_for_spark=check_for_spark)
 
     return submit_paid(jobs, HEATMAP, name, body, idempotency_key, ask)
 

@@ -4,7 +4,10 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
+from pydantic import JsonValue
+
 from app.errors import InvalidRequest
+from app.plan.canonical import canonical_query
 from app.plan.expressions import Expression, columns_in
 from app.plan.query import Query, aggregate_column
 from app.plan.spans import Span, span
@@ -85,6 +88,16 @@ class Design:
     def second_try_share(self) -> Fraction:
         """For an estimate that sees nothing. If all need it, half the measuring share stays."""
         return min(3 * self.estimate_share, self.measuring_share / 2 / max(1, self.estimates))
+
+    def canonical(self) -> JsonValue:
+        """The query and the request's options. All else follows from these and the policy."""
+        bounds = [self.bounds.get(a.value) if a.value else None for a in self.query.aggregates]
+        return {
+            "query": canonical_query(self.query),
+            "bounds": [None if ends is None else list(ends) for ends in bounds],
+            "caps": [self.rows_cap, self.groups_cap],
+            "weighted": self.survey_weight is not None,
+        }
 
     def cap(self, statistic: Statistic) -> int | None:
         return self.groups_cap if statistic.kind is Kind.UNITS else self.rows_cap

@@ -64,6 +64,7 @@ async def run_query(
             summary = body.sql or body.model_dump_json(exclude_defaults=True, by_alias=True)
             return Question(
                 plan,
+                plan.canonical(),
                 summary,
                 plan.selects_keys,
                 lambda: check_effort(policy, plan.query.row_expressions()),

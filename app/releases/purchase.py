@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Generic, TypeVar
 
+from pydantic import JsonValue
 from sqlalchemy import Connection, Row, bindparam, insert, select
 
 from app.clients.access import Caller
@@ -20,6 +21,7 @@ from app.errors import Conflict, InvalidRequest
 from app.jobs.schemas import JobStatus
 from app.jobs.tables import jobs
 from app.ledger.charges import charge
+from app.plan.canonical import CANONICAL_VERSION
 from app.policy.policy import Policy
 from app.privacy.accounting import Cost
 from app.releases.schemas import PaidRequest
@@ -47,7 +49,8 @@ class Question(Generic[PlanT]):
     """An order that has been checked against the policy."""
 
     plan: PlanT
-    """Its `repr` must say all that is asked: equal plans share a stored answer."""
+    canonical: JsonValue
+    """All that is asked, as plain values: equal ones share a stored answer."""
     summary: str
     """For the ledger."""
     selects_keys: bool = False
@@ -133,7 +136,8 @@ def purchase(
         "version_id": target.version.id,
         "policy_id": target.policy_id,
     }
-    fingerprint = _digest(order.kind, repr(question.plan), repr(offer), pinned)
+    offered = [offer.mechanism, *map(str, (offer.epsilon, offer.delta, offer.rho))]
+    fingerprint = _digest(CANONICAL_VERSION, order.kind, question.canonical, offered, pinned)
 
     def same_question(connection: Connection) -> Found | None:
         if body.fresh:

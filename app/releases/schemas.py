@@ -1,6 +1,6 @@
 from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from app.api.schemas import RequestBody
 from app.ledger.schemas import MIN_EPSILON, Delta
@@ -49,6 +49,6 @@ class PaidRequest(RequestBody):
             None if self.rho is None else exact(self.rho),
         )
 
-    def question_json(self) -> str:
+    def canonical(self) -> JsonValue:
         """The fields that a subclass adds: what is asked, apart from what is offered for it."""
-        return self.model_dump_json(exclude=set(PaidRequest.model_fields))
+        return self.model_dump(mode="json", exclude=set(PaidRequest.model_fields))

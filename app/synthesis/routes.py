@@ -80,7 +80,7 @@ def audit_synthesis(name: str, body: AuditRequest, jobs: JobsDep) -> Response:
     return jobs.submit(AUDIT, task, sources=[dataset.source(version)])
 
 
-def _question(body: PrivateSynthesisRequest, policy: Policy) -> Question[str]:
+def _question(body: PrivateSynthesisRequest, policy: Policy) -> Question[None]:
     plan = plan_release(body, policy)
     summary = f"Synthetic rows of {', '.join(column.name for column in plan.columns)}"
-    return Question(body.question_json(), summary, selects_keys=bool(plan.selected))
+    return Question(None, body.canonical(), summary, selects_keys=bool(plan.selected))

@@ -30,6 +30,29 @@ def test_a_repeat_is_free_even_when_the_budget_is_gone(analyst, name):
         total(analyst, name, 1, fresh=True)
 
 
+def test_a_question_is_replayed_however_it_is_spelt(analyst, name):
+    def ask(sql):
+        return analyst.query(sql.format(name), epsilon=0.1)
+
+    first = ask("SELECT COUNT(*) FROM {} WHERE x > 1 AND x IN (2, 900.5) AND x <= 950")
+    where = [
+        {"column": "x", "op": op, "value": value}
+        for op, value in (("<=", 950), (">", 1), ("in", [900.5, 2.0]))
+    ]
+    repeats = [
+        ask("SELECT COUNT(1) AS count FROM {} WHERE 950 >= x AND (x IN (900.5, 2) AND 1 < x)"),
+        analyst.query(dataset=name, aggregates=[{"function": "count"}], where=where, epsilon=0.1),
+    ]
+    assert [(again.replayed, again.rows) for again in repeats] == [(True, first.rows)] * 2
+    others = (
+        "x < 1 AND x IN (2, 900.5) AND x <= 950",
+        "x >= 1 AND x IN (2, 900.5) AND x <= 950",
+        "x > 1 AND (x IN (2, 900.5) OR x <= 950)",
+        "x > 1 AND x IN (2, 900) AND x <= 950",
+    )
+    assert not any(ask(f"SELECT COUNT(*) FROM {{}} WHERE {other}").replayed for other in others)
+
+
 def test_a_stored_answer_matches_only_the_same_client_plan_cost_and_policy(curator, analyst, name):
     answers = [total(analyst, name, 0.1), total(analyst, name, 0.2), total(curator, name, 0.1)]
     answers.append(total(analyst, name, 0.1, bounds={"x": [0, 999]}))

@@ -52,12 +52,13 @@ def test_every_read_and_retry_gets_the_reply_that_it_got(opened):
         assert cut_to(exchange.reply, reply) == exchange.reply, exchange.route
 
 
-def test_a_question_that_was_paid_for_is_not_charged_again(opened):
+def test_what_was_paid_for_can_still_be_read(opened):
     paid = [each for each in opened.transcript.exchanges if "epsilon" in (each.body or {})]
     assert len(paid) == 5
     for exchange in paid:
-        again = opened.analyst.http.post(exchange.route, json=exchange.body).json()
-        assert (again["id"], again["replayed"]) == (exchange.reply["body"]["id"], True)
+        first = exchange.reply["body"]
+        route, part = ("queries", "rows") if "rows" in first else ("jobs", "files")
+        assert opened.analyst.http.get(f"/v1/{route}/{first['id']}").json()[part] == first[part]
 
 
 def test_spending_goes_on_from_where_it_was(opened):

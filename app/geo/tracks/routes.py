@@ -26,8 +26,8 @@ def release_tracks(
     """Release synthetic tracks, for one charge. Asking again gives the same job, free."""
     from app.geo.tracks.plans import plan_tracks
 
-    def ask(policy: Policy) -> Question[str]:
-        return Question(plan=body.question_json(), summary=plan_tracks(body, policy).summary)
+    def ask(policy: Policy) -> Question[None]:
+        return Question(None, body.canonical(), plan_tracks(body, policy).summary)
 
     return submit_paid(jobs, TRACKS, name, body, idempotency_key, ask)
 
