@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from app.geo.tracks.trips import Trips, changes, to_degrees
-from app.spatial.boxes import Box
-from app.spatial.tilings import Grid
+from veilstat.core.spatial.boxes import Box
+from veilstat.core.spatial.tilings import Grid
+from veilstat.dp.trajectories.trips import Trips, changes, to_degrees
 
 BBOX = [13.1, 52.35, 13.7, 52.65]
 

@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from app.geo.checks.scores import score
-from app.geo.mechanism import release_maps
-from app.geo.plans import Recipe
-from app.plan.terms import GRID
-from app.privacy.meter import ALL
-from app.spatial.boxes import Box
-from app.spatial.tilings import Grid
 from benchmarks.harness import REFERENCE, main, peak_memory, report, running_service, seconds
 from tests.support.local_release import RecordingMeter, meter_for
+from veilstat.core.spatial.boxes import Box
+from veilstat.core.spatial.tilings import Grid
+from veilstat.dp.heatmaps.checks.scores import score
+from veilstat.dp.heatmaps.mechanism import release_maps
+from veilstat.dp.heatmaps.plans import MapMeasurement
+from veilstat.privacy.meter import ALL
+from veilstat.privacy.plan.terms import GRID
 
 RUNS = int(os.environ.get("RUNS", 5))
 POINTS = int(os.environ.get("POINTS", 10**7))
@@ -75,7 +75,7 @@ def l1_error(exact, maps):
 
 
 def alone(people, meter):
-    recipe = Recipe(np.ones(people.shape[1:], bool), len(people), "adaptive", (1,), 1)
+    recipe = MapMeasurement(np.ones(people.shape[1:], bool), len(people), "adaptive", (1,), 1)
     return release_maps(Masses(people), recipe, meter).values
 
 

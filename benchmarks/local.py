@@ -6,10 +6,10 @@ from dataclasses import asdict
 
 import numpy as np
 
-from app.local.simulation import Crowd, zipf_shares
 from benchmarks.harness import ROOT, main, python_peer, report, run_peer, running_service, seconds
 from benchmarks.load import ROUNDS, bare_server, requests_per_second
-from tests.local.populations import (
+from tests.support.service import unique_name
+from tests.veilstat.dp.ldp.populations import (
     PAPER,
     coverage,
     l1_error,
@@ -19,7 +19,7 @@ from tests.local.populations import (
     sparse_shares,
     trials,
 )
-from tests.support.service import unique_name
+from veilstat.dp.ldp.simulation import Crowd, zipf_shares
 from veilstat_client.randomizers import Dictionary
 
 PEER_SCRIPTS = ROOT / "benchmarks" / "peers"

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.csv
 from scipy.stats import rankdata
 
-from app.risk.classes import equivalence_classes
-from app.risk.coding import code_columns
-from app.risk.population.estimate import Design, PopulationModel
 from benchmarks import harness
 from benchmarks.harness import REFERENCE, peak_memory, report, run_peer, running_service, seconds
-from tests.risk.scoring import microdata_of, read_csv, school_survey
+from tests.veilstat.sdc.risk.scoring import microdata_of, read_csv, school_survey
+from veilstat.core.coding import code_columns
+from veilstat.core.equivalence import equivalence_classes
+from veilstat.sdc.risk.population.estimate import PopulationModel, SamplingDesign
 
 SCRIPTS = Path(__file__).with_name("peers")
 MILLION = int(os.environ.get("VEILSTAT_BENCH_ROWS", 1_000_000))
@@ -140,7 +140,7 @@ def trial(population, keys, fraction, rng):
     others = data.code_records(population.select(keys).take(outside).to_pylist())
     classes = equivalence_classes(data.key_codes)
     ordered = [key.ordered for key in data.keys]
-    design = Design(len(population))
+    design = SamplingDesign(len(population))
     model = PopulationModel(data.key_codes, ordered, classes, classes.sizes, design, others)
     chances = model.chances().unique
     # Somebody outside the sample is not unique if a member of it has the same values.

@@ -6,12 +6,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from sqlalchemy import insert, select
 
-from app.db.database import Database
-from app.ledger.tables import entries
-from app.releases.tables import releases
 from benchmarks.harness import main, peak_memory, report, running_service, seconds
 from tests.support.service import unique_name
 from veilstat_client import VeilstatError
+from veilstat_server.db.database import Database
+from veilstat_server.ledger.db import entries
+from veilstat_server.releases.db import releases
 
 MOST_GROWTH, MOST_SECONDS = 15, 300
 KEYS = ["age", "kind", "key"]

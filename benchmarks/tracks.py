@@ -6,21 +6,21 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
-from app.geo.checks.transport import earth_movers_distance
-from app.geo.locations.handler import cell_shares
-from app.geo.tracks import scores
-from app.geo.tracks.quality import read_tracks
-from app.geo.tracks.trips import cut_into_trips, to_plane
-from app.local.simulation import Crowd
-from app.local.staircase import usual_steps
-from app.local.tally import Tally
-from app.spatial.boxes import Box
-from app.spatial.tilings import Grid
 from benchmarks.commuters import BBOX, commuters, markov_chain
 from benchmarks.geo import CITY, GOWALLA, MANHATTAN, NAMES, truth
 from benchmarks.harness import main, peak_memory, report, running_service, seconds
+from veilstat.core.spatial.boxes import Box
+from veilstat.core.spatial.tilings import Grid
+from veilstat.dp.heatmaps.checks.transport import earth_movers_distance
+from veilstat.dp.ldp.simulation import Crowd
+from veilstat.dp.ldp.staircase import usual_steps
+from veilstat.dp.ldp.tally import Tally
+from veilstat.dp.trajectories import scores
+from veilstat.dp.trajectories.trips import cut_into_trips, to_plane
 from veilstat_client.cells import CellGrid
 from veilstat_client.randomizers import Dictionary, Staircase
+from veilstat_server.features.heatmaps.location_handler import cell_shares
+from veilstat_server.features.trajectories.quality import read_tracks
 
 RUNS = int(os.environ.get("RUNS", 3))
 PEOPLE = int(os.environ.get("PEOPLE", 100_000))

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `app.db.migrate` supplies the connection and its transaction."""
+"""Alembic's entry point. `db.migrate` supplies the connection and its transaction."""
 
 from alembic import context
 

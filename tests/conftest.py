@@ -7,10 +7,10 @@ from hypothesis.internal.conjecture import providers
 from hypothesis.internal.constants_ast import Constants
 from sqlalchemy import URL, create_engine, make_url
 
-from app.db.database import Database
-from app.db.migrate import migrate
-from app.settings import Settings
 from tests.support.service import Service, unique_name
+from veilstat_server.db.database import Database
+from veilstat_server.db.migrate import migrate
+from veilstat_server.settings import Settings
 
 settings.register_profile(
     "seeded",

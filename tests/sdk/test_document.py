@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from app.main import create_app
-from app.worker import KINDS
+from veilstat_server.main import create_app
+from veilstat_server.worker import KINDS
 
 
 @pytest.fixture(scope="module")

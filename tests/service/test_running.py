@@ -10,8 +10,8 @@ import httpx
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from app.db.schema import metadata
 from tests.support.service import VEILSTAT
+from veilstat_server.db.schema import metadata
 
 ROOT = Path(__file__).parents[2]
 
@@ -54,7 +54,8 @@ def test_only_its_owner_can_read_the_data_directory(service, curator):
 
 def test_the_admins_key_is_made_and_shown_once(tmp_path):
     start = (
-        "from app.settings import Settings; from app.startup import prepare\n"
+        "from veilstat_server.settings import Settings\n"
+        "from veilstat_server.startup import prepare\n"
         f"for _ in range(2): print(prepare(Settings(data_dir={str(tmp_path)!r}, admin_key=None)))"
     )
     first, second = python(start).stdout.split()
@@ -69,7 +70,7 @@ def test_a_bad_setting_is_named(tmp_path):
 
 
 def test_the_migrations_make_the_tables_that_the_code_declares(database):
-    importlib.import_module("app.main")
+    importlib.import_module("veilstat_server.main")
     with database.read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
@@ -77,14 +78,15 @@ def test_the_migrations_make_the_tables_that_the_code_declares(database):
 def test_the_service_and_the_command_line_load_no_heavy_library():
     loaded = "import sys, {}; print(*(name.partition('.')[0] for name in sys.modules))"
     heavy = {"scipy", "sklearn", "xgboost", "matplotlib", "pandas", "shapely", "h3", "pyreadstat"}
-    assert heavy.isdisjoint(python(loaded.format("app.main")).stdout.split())
+    assert heavy.isdisjoint(python(loaded.format("veilstat_server.main")).stdout.split())
     service = {"fastapi", "sqlalchemy", "duckdb", "numpy"}
-    assert service.isdisjoint(python(loaded.format("app.cli.main")).stdout.split())
+    assert service.isdisjoint(python(loaded.format("veilstat_server.cli.main")).stdout.split())
 
 
 def test_a_logged_exception_keeps_its_place_and_loses_its_message():
     logged = python(
-        "import logging, structlog; from app.logs import configure_logs; configure_logs()\n"
+        "import logging, structlog\n"
+        "from veilstat_server.logs import configure_logs; configure_logs()\n"
         "for log in (structlog.get_logger(), logging.getLogger('a.library')):\n"
         "    try: int('zebra')\n"
         "    except ValueError: log.exception('failed')"

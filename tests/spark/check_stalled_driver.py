@@ -11,9 +11,9 @@ import pytest
 from pyspark.sql.connect import proto
 from pyspark.sql.connect.proto import base_pb2_grpc
 
-from app.engines.spark.cluster import borrowed_session
-from app.errors import ClusterFailed
-from app.settings import Settings
+from veilstat.core.errors import ClusterFailed
+from veilstat.engines.spark.cluster import borrowed_session
+from veilstat_server.settings import Settings
 
 PATIENCE = 60
 
@@ -47,7 +47,7 @@ class Driver(base_pb2_grpc.SparkConnectServiceServicer):
 @pytest.fixture
 def driver(monkeypatch):
     played, idle = Driver(), defaultdict(list)
-    monkeypatch.setattr("app.engines.spark.cluster._idle", idle)
+    monkeypatch.setattr("veilstat.engines.spark.cluster._idle", idle)
     with ThreadPoolExecutor(16) as threads:
         server = grpc.server(threads)
         base_pb2_grpc.add_SparkConnectServiceServicer_to_server(played, server)
@@ -92,7 +92,7 @@ def test_a_driver_that_does_not_even_greet_is_given_up_sooner(
     if has_idle_session:
         assert failure_of(settings, id) is None
     driver.greets = False
-    monkeypatch.setattr("app.engines.spark.cluster._GREETING_SECONDS", 0.3)
+    monkeypatch.setattr("veilstat.engines.spark.cluster._GREETING_SECONDS", 0.3)
     assert isinstance(failure_of(settings, id), ClusterFailed)
 
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from app.settings import Settings
 from tests.support.service import Service
+from veilstat_server.settings import Settings
 
 
 @pytest.fixture(scope="session")

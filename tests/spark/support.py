@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from app.engines.spark.locations import Location
 from tests.support.local_release import store
 from tests.support.service import unique_name
+from veilstat.engines.spark.locations import Location
 
 TEXTS = [
     *(

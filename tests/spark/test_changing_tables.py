@@ -2,19 +2,19 @@
 
 import pytest
 
-from app.datasets.catalog import Version
-from app.datasets.storage import open_registered, open_rows
-from app.engines.exact import read_columns
-from app.engines.points import PointScan
-from app.engines.scan import Scan
-from app.engines.spark.locations import Location
-from app.geo.plans import plan_map
-from app.geo.schemas import HeatmapRequest
-from app.plan.terms import GRID, Rows, Sum, UnitWeight
-from app.policy.columns import Column, ColumnType
-from tests.geo.support import MAP
 from tests.support.local_release import policy_for
 from tests.support.service import unique_name
+from tests.veilstat.dp.heatmaps.support import MAP
+from veilstat.core.columns import Column, ColumnType
+from veilstat.dp.heatmaps.plans import plan_map
+from veilstat.dp.heatmaps.schemas import HeatmapRequest
+from veilstat.engines.exact import read_columns
+from veilstat.engines.points import PointScan
+from veilstat.engines.scan import Scan
+from veilstat.engines.spark.locations import Location
+from veilstat.privacy.plan.terms import GRID, Rows, Sum, UnitWeight
+from veilstat_server.datasets.catalog import Version
+from veilstat_server.datasets.storage import open_registered, open_rows
 
 COLUMNS = (
     Column("user", ColumnType.INTEGER),

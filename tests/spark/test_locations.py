@@ -2,9 +2,9 @@
 
 import pytest
 
-from app.engines.spark.locations import Location
-from app.errors import Forbidden, InvalidRequest
-from app.settings import Settings
+from veilstat.core.errors import Forbidden, InvalidRequest
+from veilstat.engines.spark.locations import Location
+from veilstat_server.settings import Settings
 
 SETTINGS = Settings(
     spark_url="sc://127.0.0.1:1", spark_locations="/lake/open, s3a://bucket/, main.census,"

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from app.datasets.storage import open_rows
-from app.engines.scan import Scan
-from app.plan.terms import Rows, Sum
-from tests.geo.support import MAP, MONTHS, SITE, TRACKS, joined, rectangle, tracks
 from tests.spark.support import awkward_table, on_both, register, write_folder
 from tests.support.local_release import policy_for
 from tests.support.service import Service, free_port, unique_name
+from tests.veilstat.dp.heatmaps.support import MAP, MONTHS, SITE, TRACKS, joined, rectangle, tracks
+from veilstat.engines.scan import Scan
+from veilstat.privacy.plan.terms import Rows, Sum
 from veilstat_client import Conflict, Forbidden, InvalidRequest, ServerError
+from veilstat_server.datasets.storage import open_rows
 
 MARKER = "zebra-marker"
 

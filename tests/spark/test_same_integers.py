@@ -8,23 +8,23 @@ import shapely
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from app.datasets.storage import open_rows
-from app.engines.points import PointScan
-from app.engines.scan import Scan
-from app.geo.plans import plan_map
-from app.geo.schemas import HeatmapRequest
-from app.ledger.schemas import Charged
-from app.plan import operations as build
-from app.plan.expressions import Operation, Period
-from app.plan.terms import Octave, OnGrid, Rows
-from app.policy.columns import ColumnType
-from app.queries.measure import measure
-from app.queries.prepare import prepare
-from app.queries.requests import QueryRequest
-from app.releases.release import Release
-from tests.geo.support import MAP, SITE
 from tests.spark.support import INTEGERS, MOMENTS, NUMBERS, TEXTS, awkward_table, on_both
 from tests.support.local_release import RecordingMeter, meter_for, policy_for
+from tests.veilstat.dp.heatmaps.support import MAP, SITE
+from veilstat.core.columns import ColumnType
+from veilstat.dp.heatmaps.plans import plan_map
+from veilstat.dp.heatmaps.schemas import HeatmapRequest
+from veilstat.dp.queries.measure import measure
+from veilstat.dp.queries.prepare import prepare
+from veilstat.dp.queries.requests import QueryRequest
+from veilstat.dp.release import Release
+from veilstat.engines.points import PointScan
+from veilstat.engines.scan import Scan
+from veilstat.privacy.budgets import Charged
+from veilstat.privacy.plan import operations as build
+from veilstat.privacy.plan.expressions import Operation, Period
+from veilstat.privacy.plan.terms import Octave, OnGrid, Rows
+from veilstat_server.datasets.storage import open_rows
 
 SEEDS = st.integers(0, 2**32)
 COMPARISONS = [Operation(name) for name in ("=", "!=", "<", "<=", ">", ">=")]

@@ -5,12 +5,12 @@ from contextlib import closing
 import pytest
 from sqlalchemy import make_url
 
-from app.db.database import Database
-from app.ledger import holds
-from tests.operations.test_recovery import operate
 from tests.stored.test_archives import ARCHIVES, unpack
 from tests.stored.transcript import cut_to
 from tests.support.service import Service
+from tests.veilstat_server.backup.test_recovery import operate
+from veilstat_server.db.database import Database
+from veilstat_server.ledger import holds
 
 
 def require_whole(service, transcript, changed, restored=False):

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
-from app.demo.tables import CITY, SEXES, census, checkins
 from tests.stored.transcript import Recorder
 from tests.support.service import VEILSTAT, Service
+from veilstat_server.cli.demo.tables import CITY, SEXES, census, checkins
 
 PEOPLE = "/v1/datasets/people"
 VISITS = "/v1/datasets/visits"

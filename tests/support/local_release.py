@@ -6,18 +6,17 @@ from fractions import Fraction
 import pyarrow as pa
 import pyarrow.parquet
 
-from app.datasets.catalog import Version
-from app.datasets.storage import adopt_part, open_version
-from app.files.options import ReadOptions
-from app.files.reader import read_table
-from app.ledger.schemas import Charged
-from app.policy.policy import bind_policy
-from app.policy.rules import Rules
-from app.privacy.accounting import BasicAccountant, Budget, Offer, exact
-from app.privacy.meter import Meter, Noisy
-from app.privacy.noise import Mechanism
-from app.releases.release import Release
 from tests.support.service import unique_name
+from veilstat.dp.release import Release
+from veilstat.ingest.options import ReadOptions
+from veilstat.ingest.reader import read_table
+from veilstat.privacy.accounting import BasicAccountant, Budget, RequestedBudget, exact
+from veilstat.privacy.budgets import Charged
+from veilstat.privacy.meter import Meter, Noisy
+from veilstat.privacy.noise import Mechanism
+from veilstat.privacy.policy import Rules, bind_policy
+from veilstat_server.datasets.catalog import Version
+from veilstat_server.datasets.storage import adopt_part, open_version
 
 
 def store(settings, table):
@@ -34,7 +33,7 @@ def store(settings, table):
 
 def cost_of(mechanism="laplace", epsilon=1, delta=1e-6, *, selects_keys=False):
     accountant = BasicAccountant(Budget(Fraction(1000), Fraction(1)))
-    offer = Offer(Mechanism(mechanism), exact(epsilon), exact(delta))
+    offer = RequestedBudget(Mechanism(mechanism), exact(epsilon), exact(delta))
     return accountant.price(offer, selects_keys=selects_keys)
 
 

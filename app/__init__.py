@@ -1,1 +1,0 @@
-"""Veilstat: a REST service for privacy-preserving analytics."""

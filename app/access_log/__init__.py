@@ -1,1 +1,0 @@
-"""Who uploaded, changed or downloaded what."""

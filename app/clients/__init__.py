@@ -1,1 +1,0 @@
-"""Who calls the service: clients, their roles and their keys."""

@@ -1,1 +1,0 @@
-"""A service with generated data in it, for a first look."""

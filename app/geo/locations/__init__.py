@@ -1,1 +1,0 @@
-"""Maps of the locations that devices report to a collection."""

@@ -1,1 +1,0 @@
-"""Pure types that describe a table and its privacy policy."""

@@ -1,1 +1,0 @@
-"""Noise, accounting and private estimates. Nothing here does I/O or knows of a service."""

@@ -1,0 +1,1 @@
+"""Privacy-preserving analytics: tables in, results out."""

@@ -1,0 +1,1 @@
+"""What all methods share: errors, columns, equivalence classes, geometry and reports."""

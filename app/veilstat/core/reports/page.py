@@ -1,0 +1,105 @@
+"""A report: a verdict in plain words, then sections. One HTML file that loads nothing."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Literal
+
+from markupsafe import Markup
+
+from veilstat.core.reports import formats
+from veilstat.core.reports.plots import Plot
+from veilstat.core.reports.rendering import render
+
+Tone = Literal["good", "caution", "danger", "neutral"]
+
+_NUMERIC = re.compile(rf"[<>+-]?\d[\d.,e+-]*%?( to \S+)?|{formats.NO_VALUE}|")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    tone: Tone
+    headline: str
+    explanation: str = ""
+
+
+@dataclass(frozen=True)
+class KeyFigure:
+    value: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """Numbers are rounded for reading, so pass a year or a code as text."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    caption: str = ""
+
+    @property
+    def cells(self) -> list[list[str]]:
+        return [[formats.cell(value) for value in row] for row in self.rows]
+
+    @property
+    def numeric_columns(self) -> list[bool]:
+        return [all(map(_NUMERIC.fullmatch, cells)) for cells in zip(*self.cells, strict=True)]
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Note:
+    """A paragraph that must not be missed."""
+
+    text: str
+    tone: Tone = "caution"
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Widget:
+    """Markup from a feature's own autoescaped template. Only then may the page run scripts."""
+
+    html: Markup
+
+
+Block = str | Table | Bullets | Note | Code | Plot | Widget
+
+
+@dataclass(frozen=True)
+class Section:
+    """A string is a paragraph. Plots that follow one another stand side by side, if they fit."""
+
+    title: str
+    blocks: Sequence[Block]
+
+    @property
+    def runs(self) -> list[tuple[str, list[Block]]]:
+        """Neighbouring blocks of one type, under that type's name."""
+        return [(kind.__name__, list(run)) for kind, run in groupby(self.blocks, key=type)]
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    verdict: Verdict
+    sections: Sequence[Section]
+    subtitle: str = ""
+    key_figures: Sequence[KeyFigure] = ()
+
+    def html(self) -> str:
+        scripts = any(isinstance(block, Widget) for s in self.sections for block in s.blocks)
+        return render("page.html", report=self, scripts=scripts)
+
+    def write(self, path: Path) -> None:
+        path.write_text(self.html(), encoding="utf-8")

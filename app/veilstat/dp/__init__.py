@@ -1,0 +1,1 @@
+"""Differentially private releases, and the decoding of locally private reports."""

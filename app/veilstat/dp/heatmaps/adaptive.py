@@ -1,0 +1,115 @@
+"""The default method: rounds of measurement, each as fine as the last one says is worthwhile.
+
+Privacy. A round adds noise to sums over a partition of the open cells, so one unit moves it by at
+most its whole mass. Partitions and shares depend on earlier noisy values alone, and the meter
+adds the shares up. Only `_Survey.read` looks at exact values; the rest is post-processing.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from veilstat.core.arrays import Flags, Floats, Integers
+from veilstat.dp.heatmaps.denoising import NoisyLeaves, Posterior, anchored, denoise, reconciled
+from veilstat.dp.heatmaps.quadtree import Partition, refined, top_level
+from veilstat.privacy.meter import ALL, Meter
+from veilstat.privacy.plan.terms import GRID
+
+_TOTAL_SHARE = Fraction(1, 50)
+_COARSE_SHARE = Fraction(2, 25)
+
+# In deviations of the noise: a cell this full needs no help, and a crowd this large would stand
+# out if it were all in one cell.
+_PLENTY = 4
+_CROWD = 5
+
+_FEWEST_BLOCKS = 16
+
+
+def measure_adaptively(exact: Integers, open_cells: Flags, meter: Meter) -> tuple[Floats, float]:
+    """Spends what is left on the meter. One unit must add at most GRID to `exact`.
+
+    Returns the estimate, frames by rows by columns like `exact` but in multiples of GRID, and the
+    deviation of the noise on the first total.
+    """
+    frames = len(exact)
+    whole_period = exact.sum(axis=0, keepdims=True)
+    survey = _Survey(open_cells, meter)
+    least_deviation = survey.deviation(ALL)
+
+    known = open_cells[None] / open_cells.sum()
+    total = survey.read(whole_period, refined(open_cells, known, math.inf), _TOTAL_SHARE)
+    known = known * max(total.values[0], total.deviation)
+    if known.max() / frames < _PLENTY * least_deviation:
+        known = survey.outline(whole_period, known)
+
+    lasting_share = meter.remaining * _lasting_part(known / frames / least_deviation)
+    if frames > 1 and lasting_share:
+        lasting = survey.detail(whole_period, known, lasting_share)
+        return reconciled(survey.changes(exact, lasting.mean), lasting), total.deviation
+    return survey.detail(exact, known, meter.remaining).mean, total.deviation
+
+
+def _lasting_part(signal: Floats) -> Fraction:
+    """Frames too faint to be read one by one borrow their detail from the whole period.
+
+    `signal` is what each cell is expected to hold in a frame, in deviations of the noise.
+    """
+    signal = signal[signal > 0]
+    typical = math.exp(np.average(np.log(signal), weights=signal))
+    return Fraction(1, 2) if typical < 0.5 else Fraction(3, 10) if typical < 1 else Fraction(0)
+
+
+@dataclass
+class _Survey:
+    """The rounds of one release."""
+
+    open_cells: Flags
+    meter: Meter
+    blocks: NoisyLeaves | None = None
+    """The coarse round, if there was one, with denoised values."""
+
+    def deviation(self, share: Fraction) -> float:
+        return float(self.meter.calibrate(GRID, share).deviation / GRID)
+
+    def read(self, exact: Integers, partition: Partition, share: Fraction) -> NoisyLeaves:
+        noisy = self.meter.noise(partition.sums(exact), GRID, share)
+        return NoisyLeaves(
+            partition, noisy.values / GRID, noisy.deviation / GRID, self.meter.mechanism
+        )
+
+    def outline(self, exact: Integers, known: Floats) -> Floats:
+        """A rough map, from blocks that hold on average about as much as their noise."""
+        blocks = known.sum() / self.deviation(_COARSE_SHARE)
+        level = round(math.log2(self.open_cells.sum() / blocks) / 2)
+        level = min(max(level, 1), top_level(self.open_cells))
+        partition = refined(self.open_cells, known, 0, finest=level)
+        reading = self.read(exact, partition, _COARSE_SHARE)
+        known = denoise(reading, known).mean
+        self.blocks = replace(reading, values=partition.sums(known))
+        return known
+
+    def detail(self, exact: Integers, known: Floats, share: Fraction) -> Posterior:
+        """Reads single cells wherever a crowd could be, and pools those that must be faint."""
+        deviation = self.deviation(share)
+        expected = known / len(exact)
+        if self.blocks:
+            partition = self.blocks.partition
+            crowded = self.blocks.values >= _CROWD * deviation
+            expected[partition.on_cells(crowded | (partition.size <= _FEWEST_BLOCKS))] = math.inf
+        return self._refine(exact, known, expected, deviation, share)
+
+    def changes(self, exact: Integers, lasting: Floats) -> Posterior:
+        """Reads each frame in blocks, whose inner detail `lasting` supplies."""
+        enough = min(_PLENTY * len(exact), _CROWD**2) * self.deviation(self.meter.remaining)
+        return self._refine(exact, lasting, lasting, enough, self.meter.remaining)
+
+    def _refine(
+        self, exact: Integers, known: Floats, expected: Floats, enough: float, share: Fraction
+    ) -> Posterior:
+        partition = refined(self.open_cells, np.broadcast_to(expected, exact.shape), enough)
+        reading = self.read(exact, partition, share)
+        belief = denoise(reading, known)
+        return anchored(belief, reading, self.blocks) if self.blocks else belief

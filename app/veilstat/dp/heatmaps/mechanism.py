@@ -1,0 +1,84 @@
+"""One charge in, one noisy sequence of maps out. Nothing exact is returned."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Protocol
+
+import numpy as np
+
+from veilstat.core.arrays import Floats, Integers
+from veilstat.dp.heatmaps.adaptive import measure_adaptively
+from veilstat.dp.heatmaps.plans import MapMeasurement
+from veilstat.privacy.meter import ALL, Meter
+from veilstat.privacy.plan.terms import GRID
+
+_CAP_SHARE = Fraction(1, 10)
+_NEGLIGIBLE = 0.002
+
+
+class Masses(Protocol):
+    """The exact side, as `veilstat.engines.points.PointScan` gives it."""
+
+    def loads(self) -> tuple[Integers, Integers]: ...
+
+    def masses(self, cap: int) -> Integers: ...
+
+
+@dataclass(frozen=True)
+class NoisyMaps:
+    values: Floats
+    """Frames by rows by columns. Withheld cells hold 0."""
+    is_mostly_noise: bool
+    cell_deviation: float | None
+    """Known for the plain method only."""
+    cap: float
+    """The most that one unit adds to all values together."""
+
+
+def release_maps(source: Masses, recipe: MapMeasurement, meter: Meter) -> NoisyMaps:
+    cap = _private_cap(*source.loads(), recipe, meter) if len(recipe.caps) > 1 else recipe.caps[0]
+    exact, scale = source.masses(cap), cap / recipe.load_per_value
+    cell_deviation = None
+    if recipe.method == "plain":
+        # Negative values stay, so that sums of cells are unbiased.
+        noisy = meter.noise(exact[:, recipe.open_cells], GRID, meter.remaining)
+        values = np.zeros(exact.shape)
+        values[:, recipe.open_cells] = noisy.values / GRID
+        cell_deviation = noisy.deviation / GRID * scale
+        total_deviation = noisy.deviation / GRID * noisy.values.size**0.5
+    else:
+        values, total_deviation = measure_adaptively(exact, recipe.open_cells, meter)
+        values = _without_traces(values, _least_deviation(meter))
+    return NoisyMaps(
+        values * scale, bool(values.sum() < 2 * total_deviation), cell_deviation, scale
+    )
+
+
+def _private_cap(loads: Integers, units: Integers, recipe: MapMeasurement, meter: Meter) -> int:
+    """From a noisy histogram of the units' loads, in which each unit counts once.
+
+    A higher cap adds noise to every cell and restores some load to every unit above it, so the
+    more cells there are, the more units it pays to cap.
+    """
+    exact = np.zeros(len(recipe.caps), dtype=np.int64)
+    np.add.at(exact, np.searchsorted(recipe.caps[:-1], loads), units)
+    noisy = meter.noise(exact, 1, _CAP_SHARE)
+    # One bin of mere noise far up would set a cap that drowns the map.
+    counts = np.where(noisy.values > 2.5 * noisy.deviation, noisy.values, 0)
+    if not counts.any():
+        return recipe.caps[len(recipe.caps) // 4]
+    cells = recipe.frames * recipe.open_cells.sum()
+    worth_capping = 0.1 * cells * _least_deviation(meter)
+    capped = np.clip(worth_capping, 0.02 * counts.sum(), 0.25 * counts.sum())
+    return recipe.caps[int(np.searchsorted(np.cumsum(counts), counts.sum() - capped))]
+
+
+def _least_deviation(meter: Meter) -> float:
+    return float(meter.calibrate(GRID, ALL).deviation / GRID)
+
+
+def _without_traces(values: Floats, deviation: float) -> Floats:
+    """Zeroes cells below the noise that together hold next to nothing but would fill the files."""
+    ascending = np.sort(values, axis=None)
+    kept_from = np.searchsorted(np.cumsum(ascending), _NEGLIGIBLE * ascending.sum())
+    return np.where(values >= min(ascending[kept_from], deviation), values, 0)

@@ -1,0 +1,37 @@
+"""The values that a RAPPOR decoder looks for."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from veilstat.core.errors import InvalidRequest, TooLarge
+from veilstat.dp.ldp.tally import Counts
+from veilstat_client.randomizers import Rappor
+
+MAX_VALUES = 20_000
+_MAX_HASHES = 4_000_000
+
+
+def check_distinct(values: Sequence[str], field: str) -> None:
+    for value, times in Counter(values).most_common(1):
+        if times > 1:
+            raise InvalidRequest(f"{value!r} is listed {times} times. List it once.", field=field)
+
+
+def check_candidates(rappor: Rappor, candidates: Sequence[str]) -> None:
+    most = min(MAX_VALUES, _MAX_HASHES // (rappor.m * rappor.h))
+    if len(candidates) > most:
+        raise TooLarge(
+            f"This collection decodes up to {most:,} candidates at once. Send them in parts.",
+            field="candidates",
+        )
+    check_distinct(candidates, "candidates")
+
+
+def hash_candidates(rappor: Rappor, candidates: Sequence[str]) -> Counts:
+    """The candidate map: for each candidate, its m * h values of cohort * k + bit."""
+    check_candidates(rappor, candidates)
+    cohorts = range(rappor.m)
+    bits = np.array([[rappor.bloom_bits(value, c) for c in cohorts] for value in candidates])
+    return np.reshape(bits + rappor.k * np.arange(rappor.m)[:, None], (len(candidates), -1))

@@ -1,0 +1,190 @@
+"""From what an owner asks for to a mechanism's parameters, and the reports that it needs."""
+
+import math
+from dataclasses import asdict, replace
+from statistics import NormalDist
+
+import numpy as np
+
+from veilstat.core.errors import InvalidRequest
+from veilstat.dp.ldp.candidates import check_distinct
+from veilstat.dp.ldp.schemas import (
+    CollectionDesign,
+    CollectionPlan,
+    CollectionPlanRequest,
+    LocalGuarantee,
+    NewCollection,
+    RapporClient,
+    RapporOptions,
+    RapporParameters,
+)
+from veilstat.dp.ldp.staircase import is_worthwhile, usual_steps
+from veilstat_client.cells import CellGrid
+from veilstat_client.randomizers import Dictionary, Randomizer, Rappor, Staircase
+
+MAX_COUNTERS = 2**18
+_USUAL_CANDIDATES = 100
+
+
+def design_collection(request: NewCollection) -> Randomizer:
+    if request.grid and request.mechanism == "auto" and request.epsilon and not request.rappor:
+        cells = request.grid.columns * request.grid.rows
+        has_steps = request.steps is not None or is_worthwhile(cells, request.epsilon)
+        request = request.model_copy(update={"mechanism": "staircase" if has_steps else "rr"})
+    is_staircase = request.mechanism == "staircase"
+    if request.steps is not None and not is_staircase:
+        raise InvalidRequest("Remove steps, or set mechanism to staircase.", field="steps")
+    if request.grid is None:
+        return choose_randomizer(request)
+    if request.values is not None or request.other is not None:
+        raise InvalidRequest(
+            "A grid's cells are its values. Remove values and other.", field="values"
+        )
+    try:
+        grid = CellGrid(tuple(request.grid.bbox), request.grid.columns, request.grid.rows)
+    except ValueError as error:
+        raise InvalidRequest(str(error), field="grid") from None
+    if is_staircase:
+        return _staircase(request, grid)
+    if request.mechanism != "rappor" and not request.rappor:
+        request = request.model_copy(update={"values": list(grid.values)})
+    return choose_randomizer(request)
+
+
+def _staircase(request: NewCollection, grid: CellGrid) -> Staircase:
+    if request.epsilon is None or request.rappor:
+        raise InvalidRequest("The staircase takes an epsilon, and no rappor.", field="epsilon")
+    steps = usual_steps(grid.size, request.epsilon) if request.steps is None else request.steps
+    try:
+        return Staircase(request.epsilon, grid, tuple(steps))
+    except ValueError as error:
+        raise InvalidRequest(str(error)) from None
+
+
+def choose_randomizer(design: CollectionDesign) -> Dictionary | Rappor:
+    if design.mechanism == "staircase":
+        raise InvalidRequest(
+            "The staircase is only for collections with a grid.", field="mechanism"
+        )
+    try:
+        if design.mechanism == "rappor" or (design.mechanism == "auto" and design.rappor):
+            return _with_signal(_rappor(design))
+        return _dictionary(design)
+    except ValueError as error:
+        raise InvalidRequest(str(error)) from None
+
+
+def _dictionary(design: CollectionDesign) -> Dictionary:
+    if design.rappor is not None:
+        raise InvalidRequest("Remove rappor, or set mechanism to rappor.", field="rappor")
+    if design.values is None:
+        raise InvalidRequest("List the values, or set mechanism to rappor.", field="values")
+    if design.epsilon is None:
+        raise InvalidRequest("Give epsilon, the privacy loss of a report.", field="epsilon")
+    check_distinct(design.values, "values")
+    direct = Dictionary("rr", design.epsilon, tuple(design.values), design.other)
+    unary = replace(direct, mechanism="oue")
+    if design.mechanism == "auto":
+        size = len(design.values)
+        return min(direct, unary, key=lambda one: report_variance(one, 1 / size, size))
+    return direct if design.mechanism == "rr" else unary
+
+
+def _rappor(design: CollectionDesign) -> Rappor:
+    options = design.rappor or RapporOptions()
+    if design.values is not None or design.other is not None:
+        raise InvalidRequest(
+            "RAPPOR has no dictionary. Remove values and other; name candidates when you decode.",
+            field="values",
+        )
+    if options.k * options.m > MAX_COUNTERS:
+        raise InvalidRequest(f"k times m must be at most {MAX_COUNTERS:,}.", field="rappor")
+    p, q = (chance_as_used(chance, options.client) for chance in (options.p, options.q))
+    rappor = Rappor(options.k, options.h, options.m, p, q, 0.5, options.hash)
+    if options.f is not None and design.epsilon is None:
+        return replace(rappor, f=f_as_used(options.f, options.client))
+    if options.f is None and design.epsilon is not None:
+        f = _least_f(rappor, design.epsilon)
+        # Rounded up, so that the client's own rounding cannot carry it over the target.
+        return replace(rappor, f=f if options.client == "veilstat" else math.ceil(f * 128) / 128)
+    raise InvalidRequest("Give one of epsilon and rappor.f: each fixes the other.", field="epsilon")
+
+
+def _with_signal(rappor: Rappor) -> Rappor:
+    absent, present = rappor.rates
+    if abs(present - absent) < 1e-9:
+        raise ValueError("These reports would be pure noise. Lower f, or move p and q apart.")
+    return rappor
+
+
+def _least_f(rappor: Rappor, epsilon: float) -> float:
+    too_little, enough = 0.0, 1.0
+    for _ in range(52):
+        f = (too_little + enough) / 2
+        try:
+            is_enough = replace(rappor, f=f).epsilon <= epsilon
+        except ValueError:  # no privacy at all
+            is_enough = False
+        too_little, enough = (too_little, f) if is_enough else (f, enough)
+    if not too_little and 0 < min(rappor.p, rappor.q) <= max(rappor.p, rappor.q) < 1:
+        raise InvalidRequest(
+            "p and q alone keep a report within that epsilon, which leaves f open. Give f instead.",
+            field="epsilon",
+        )
+    return enough
+
+
+def chance_as_used(chance: float, client: RapporClient) -> float:
+    """Google's C++ client compares p and q with a random byte."""
+    return math.floor(chance * 256) / 256 if client == "google_cpp" else chance
+
+
+def f_as_used(f: float, client: RapporClient) -> float:
+    """Google's clients compare f with seven random bits, and each rounds in its own way."""
+    match client:
+        case "google_python":
+            return math.ceil(f * 128) / 128
+        case "google_cpp":
+            return math.floor(f * 128) / 128
+        case "google_java":
+            return math.floor(f * 128 + 0.5) / 128
+    return f
+
+
+def guarantee(randomizer: Randomizer) -> LocalGuarantee:
+    lifetime = randomizer.lifetime_epsilon
+    if not isinstance(randomizer, Rappor):
+        return LocalGuarantee(
+            mechanism=randomizer.mechanism, epsilon=lifetime, lifetime_epsilon=lifetime, rappor=None
+        )
+    return LocalGuarantee(
+        mechanism="rappor",
+        epsilon=round(randomizer.epsilon, 10),
+        lifetime_epsilon=round(lifetime, 10) if math.isfinite(lifetime) else None,
+        rappor=RapporParameters(**asdict(randomizer)),
+    )
+
+
+def report_variance(randomizer: Dictionary | Rappor, share: float, size: int) -> float:
+    """The variance of a share's estimate, times the number of reports."""
+    absent, present = randomizer.rates
+    if isinstance(randomizer, Dictionary):
+        rate = absent + (present - absent) * share
+        return rate * (1 - rate) / (present - absent) ** 2
+    filled = 1 - (1 - 1 / randomizer.k) ** randomizer.h
+    rate = absent + (present - absent) * (share + (1 - share) * filled)
+    bits = randomizer.k * filled * (1 - filled) or 1
+    crowding = 1 - min(size / (randomizer.k * randomizer.m), 1 / 4)
+    noise = rate * (1 - rate) / (present - absent) ** 2 / bits / crowding
+    return noise + share * (1 - share) * (1 - 1 / randomizer.h)
+
+
+def plan(request: CollectionPlanRequest) -> CollectionPlan:
+    if request.size and not (request.values or request.rappor or request.mechanism == "rappor"):
+        request = request.model_copy(update={"values": list(map(str, range(request.size)))})
+    randomizer = choose_randomizer(request)
+    shares = np.linspace(0, 1, 101).tolist() if request.share is None else [request.share]
+    size = request.size or _USUAL_CANDIDATES
+    variance = max(report_variance(randomizer, share, size) for share in shares)
+    reports = variance * (NormalDist().inv_cdf(0.975) / request.margin) ** 2
+    return CollectionPlan(**dict(guarantee(randomizer)), reports=max(math.ceil(reports), 1))

@@ -1,0 +1,257 @@
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, StrictInt, StringConstraints
+
+from veilstat.core.models import Name, RequestBody, ResponseBody
+from veilstat.core.spatial.boxes import Bbox
+from veilstat.dp.ldp.candidates import MAX_VALUES
+from veilstat_client.randomizers import MAX_BITS, MAX_COHORTS, MAX_EPSILON, MAX_STEPS, HashDialect
+
+Mechanism = Literal["rr", "oue", "rappor", "staircase"]
+RapporClient = Literal["veilstat", "google_python", "google_cpp", "google_java"]
+Value = Annotated[str, StringConstraints(max_length=2048)]
+Candidates = Annotated[list[Value], Field(min_length=1, fail_fast=True)]
+Chance = Annotated[float, Field(ge=0, le=1)]
+RateLimit = Annotated[int, Field(ge=1, le=10**9)]
+Time = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
+
+
+class RapporOptions(RequestBody):
+    """Give `p`, `q` and `f`, or leave `f` out and give the collection an `epsilon`."""
+
+    k: int = Field(default=128, ge=1, le=MAX_BITS)
+    """Bits in the Bloom filter."""
+    h: int = Field(default=1, ge=1, le=16)
+    """Hash functions: up to 16 in the `python` dialect, and 8 in `java`."""
+    m: int = Field(default=64, ge=1, le=MAX_COHORTS)
+    """Cohorts, each with hash functions of its own."""
+    p: Chance = 0
+    """The chance of sending 1 where the permanent response has 0."""
+    q: Chance = 1
+    """The chance of sending 1 where the permanent response has 1."""
+    f: Chance | None = None
+    """The chance that the permanent response replaces a bit by a fair coin."""
+    hash: HashDialect = "python"
+    """Which of Google's clients the hashing follows. Its C++ client is `python` up to k = 256."""
+    client: RapporClient = "veilstat"
+    """The library that reports. Google's round `f` to 1/128, and then so does the collection."""
+
+
+class CollectionDesign(RequestBody):
+    mechanism: Mechanism | Literal["auto"] = "auto"
+    """`auto` is whichever of `rr` and `oue` has less error, or RAPPOR if its options are given."""
+    epsilon: float | None = Field(default=None, ge=0.001, le=MAX_EPSILON)
+    """The privacy loss of one report."""
+    values: list[Value] | None = Field(default=None, min_length=2, max_length=MAX_VALUES)
+    """The dictionary of `rr` and `oue`."""
+    other: Value | None = None
+    """The one of the `values` that stands for anything else."""
+    rappor: RapporOptions | None = None
+    """RAPPOR's parameters."""
+
+
+class GridOptions(RequestBody):
+    """At most 4,096 cells, best about square. They count from 0 in the south-west, row by row."""
+
+    bbox: Bbox
+    """`[west, south, east, north]`. With west > east it crosses the antimeridian."""
+    columns: StrictInt
+    rows: StrictInt
+
+
+class GridParameters(ResponseBody):
+    """As in `GridOptions`."""
+
+    bbox: list[float]
+    columns: int
+    rows: int
+
+
+class NewCollection(CollectionDesign):
+    name: Name
+    """The collection's name."""
+    grid: GridOptions | None = None
+    """In place of `values`: devices report locations. `auto` is then `staircase` or `rr`."""
+    steps: list[StrictInt] | None = Field(default=None, max_length=MAX_STEPS)
+    """How many of the nearest cells each step of `staircase` covers. By default, from epsilon."""
+    window_seconds: int = Field(default=86_400, ge=60, le=366 * 86_400)
+    """Reports are summed by windows of this length, and a device reports once in each."""
+    reports_per_minute: RateLimit = 6_000_000
+    """How many reports each report key may add in a minute."""
+
+
+class CollectionChange(RequestBody):
+    """All that can change. Devices rely on the rest, so other parameters need a new collection."""
+
+    closed: bool | None = None
+    """A closed collection takes no more reports, and can still be decoded."""
+    reports_per_minute: RateLimit | None = None
+    """How many reports each report key may add in a minute."""
+
+
+class Rotation(RequestBody):
+    overlap_days: float = Field(default=90, ge=0, le=3650)
+    """How long, at most, earlier report keys keep working for the apps that have them."""
+
+
+class RapporParameters(ResponseBody):
+    """As in `RapporOptions`."""
+
+    k: int
+    h: int
+    m: int
+    p: float
+    q: float
+    f: float
+    hash: HashDialect
+
+
+class LocalGuarantee(ResponseBody):
+    mechanism: Mechanism
+    """Randomized response, optimised unary encoding, RAPPOR or staircase response."""
+    epsilon: float
+    """The privacy loss of one report."""
+    lifetime_epsilon: float | None
+    """The loss of any number of reports of one value. Null if it grows without bound."""
+    rappor: RapporParameters | None
+    """RAPPOR's parameters."""
+
+
+class CollectionConfig(LocalGuarantee):
+    """All that a device needs."""
+
+    name: str
+    """The collection's name."""
+    values: list[str] | None
+    """The dictionary of `rr` and `oue`."""
+    other: str | None
+    """The value that stands for anything else."""
+    grid: GridParameters | None
+    """The cells, if devices report locations."""
+    steps: list[int] | None
+    """How many of the nearest cells each step of `staircase` covers."""
+    window_seconds: int
+    """A device reports once in each window. Windows count from 1970-01-01T00:00Z."""
+    closed: bool
+    """Whether reports are refused."""
+
+
+class CollectionSummary(CollectionConfig):
+    reports: int
+    """Reports counted so far."""
+    reports_per_minute: int
+    """How many reports each report key may add in a minute."""
+    old_keys_expire_at: datetime | None
+    """When the last of the rotated report keys stops working."""
+    created_at: datetime
+    """When the collection was created."""
+
+
+class CollectionWithKey(CollectionSummary):
+    report_key: str
+    """To ship inside the app. It is shown only now."""
+
+
+class CollectionList(ResponseBody):
+    collections: list[CollectionSummary]
+    """In the order of their names."""
+
+
+class ReportBatch(RequestBody):
+    """`values` for `rr` and `staircase`, `bits` for `oue`, and `cohorts` with `bits` for RAPPOR."""
+
+    values: Annotated[list[StrictInt], Field(fail_fast=True)] | None = None
+    """Positions in the collection's values, from 0."""
+    cohorts: Annotated[list[StrictInt], Field(fail_fast=True)] | None = None
+    """Each report's cohort, from 0."""
+    bits: Annotated[list[str], Field(fail_fast=True)] | None = None
+    """Each report's bits in hexadecimal, the most significant (bit k - 1) first."""
+
+
+class Accepted(ResponseBody):
+    accepted: int
+    """Reports that are now durably counted."""
+
+
+class TimeRange(RequestBody):
+    start: Time | None = None
+    """Start with the window that holds this time. A time with no zone is in UTC."""
+    end: Time | None = None
+    """Leave out the windows that start at or after this time."""
+
+
+class EstimateOptions(TimeRange):
+    reports_per_device: int | None = Field(default=None, ge=1, le=10**6)
+    """The most reports that a device sent in the range; by default, one in every window."""
+
+
+class EstimateRequest(EstimateOptions):
+    candidates: Candidates | None = None
+    """The values to look for. RAPPOR only."""
+
+
+class SeriesRequest(EstimateRequest):
+    step: int = Field(default=1, ge=1, le=10**6)
+    """Windows in each point."""
+
+
+class MapRequest(RequestBody):
+    candidates: Candidates
+    """The values to hash."""
+
+
+class ValueShare(ResponseBody):
+    share: float
+    """The estimated share of the population, from 0 to 1."""
+    low: float
+    """The low end of the 95% interval."""
+    high: float
+    """The high end of the 95% interval."""
+
+
+class ShareEstimate(ResponseBody):
+    value: str
+    """A value of the dictionary, or a candidate."""
+    share: float
+    """The estimated share of the population, from 0 to 1."""
+    low: float
+    """The low end of the 95% interval."""
+    high: float
+    """The high end of the 95% interval."""
+    detected: bool
+    """Whether anybody has the value. On average at most 5% of detections are false."""
+
+
+class Estimates(ResponseBody):
+    reports: int
+    """Reports in the range."""
+    start: datetime | None
+    """The start of the first window with reports."""
+    end: datetime | None
+    """The end of the last window with reports."""
+    estimates: list[ShareEstimate]
+    """In the order of the values or candidates."""
+    unexplained: ValueShare | None
+    """RAPPOR: the share of devices whose value is none of the candidates."""
+    indistinguishable: list[list[str]]
+    """RAPPOR: groups of candidates that the filters cannot tell apart. Each splits one share."""
+
+
+class EstimateSeries(ResponseBody):
+    points: list[Estimates]
+    """In the order of time. Steps with no reports are left out."""
+
+
+class CollectionPlanRequest(CollectionDesign):
+    margin: float = Field(ge=1e-6, lt=1)
+    """The wanted half-width of a 95% interval: 0.01 is one percentage point."""
+    size: int | None = Field(default=None, ge=2, le=MAX_VALUES)
+    """The number of values, in place of listing them, or of RAPPOR's candidates."""
+    share: Chance | None = None
+    """The size of the share of interest. By default, the one that is hardest to measure."""
+
+
+class CollectionPlan(LocalGuarantee):
+    reports: int
+    """The reports needed, each from a different device."""

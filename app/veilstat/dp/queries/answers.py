@@ -1,0 +1,93 @@
+"""The replies to queries and plans."""
+
+from datetime import date, datetime
+from typing import Literal
+
+from pydantic import ConfigDict
+
+from veilstat.core.models import ResponseBody
+from veilstat.privacy.budgets import Balance, Charged, ChargedRho
+from veilstat.privacy.noise import Mechanism
+
+Source = Literal["declared", "estimated", "guessed"]
+
+
+class BudgetShare(ResponseBody):
+    purpose: str
+    share: float
+    """Of epsilon under Laplace noise, and of rho under Gaussian noise."""
+
+
+class BoundsUsed(ResponseBody):
+    results: list[str]
+    low: float
+    high: float
+    source: Source
+    """`guessed` if there were too few values to estimate from. Do not rely on those results."""
+    clamped_share: float | None
+    """For estimated bounds, a noisy measure of the share of values outside them."""
+
+
+class CapUsed(ResponseBody):
+    results: list[str]
+    cap: int
+    """On a unit's rows, or for a distinct count on its groups."""
+    source: Source
+    dropped_share: float | None
+    """For an estimated cap, a noisy measure of the share of all weight that it took away."""
+
+
+class Answer(ResponseBody):
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+    id: str
+    """GET /v1/queries/{id} gives this answer again, free."""
+    columns: list[str]
+    rows: list[dict[str, bool | int | float | str | datetime | date | None]]
+    intervals: list[dict[str, list[int | float]]]
+    """By row, `[low, high]` at 95%. They cover the noise, not what bounds and caps cut off."""
+    charged: ChargedRho | Charged
+    replayed: bool
+    """Whether this is a stored answer, given free."""
+    version: int
+    mechanism: Mechanism
+    notes: list[str]
+    """What to know before relying on the numbers."""
+    threshold: int | None
+    """Where groups were selected privately: the noisy number of units that a group needed."""
+    bounds: list[BoundsUsed]
+    caps: list[CapUsed]
+    split: list[BudgetShare]
+    """What the cost was spent on."""
+
+
+class QueryPlan(ResponseBody):
+    cost: ChargedRho | Charged
+    affordable: bool
+    """Whether your own budget covers it. The dataset's total is only checked when you pay."""
+    remaining: Charged | None
+    """What your budget would have left."""
+    budget: Balance
+    """Your budget now."""
+    widths: dict[str, float | None]
+    """Each result's expected 95% interval, high minus low. Null if the data decide it."""
+    threshold: int | None
+    split: list[BudgetShare]
+    notes: list[str]
+
+
+class PastQuery(ResponseBody):
+    id: str
+    at: datetime
+    summary: str
+    epsilon: float
+    delta: float
+    has_answer: bool
+    """False while it is running, and if it failed."""
+
+
+class PastQueries(ResponseBody):
+    queries: list[PastQuery]
+    """Newest first."""
+    next: int | None
+    """Pass as `before` for the next page."""

@@ -1,0 +1,162 @@
+"""Decides how a query will be measured, from the policy and the request alone."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+from pydantic import JsonValue
+
+from veilstat.core.columns import Column
+from veilstat.core.errors import InvalidRequest
+from veilstat.dp.queries.requests import QueryRequest
+from veilstat.dp.queries.statistics import Kind, Statistic, gather
+from veilstat.privacy.limits import Goal
+from veilstat.privacy.meter import ALL
+from veilstat.privacy.plan.canonical import canonical_query
+from veilstat.privacy.plan.expressions import Expression, columns_in
+from veilstat.privacy.plan.query import Query, aggregate_column
+from veilstat.privacy.plan.spans import Span, span
+from veilstat.privacy.plan.terms import OnGrid
+from veilstat.privacy.policy import MAX_GROUPS, Policy
+from veilstat.privacy.quantiles import CELLS_PER_QUANTILE
+
+MAX_DRAWS = 1_000_000
+
+_SELECTION_SHARE = Fraction(1, 3)
+_ESTIMATE_SHARE = Fraction(1, 10)
+_ALL_ESTIMATES_SHARE = Fraction(1, 3)
+
+Bounds = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class MeasurementPlan:
+    query: Query
+    statistics: tuple[Statistic, ...]
+    bounds: dict[Expression, Bounds | None]
+    """For each value that is aggregated. None where they must be estimated."""
+    is_user_level: bool
+    rows_cap: int | None
+    groups_cap: int | None
+    survey_weight: OnGrid | None
+
+    @property
+    def selects_keys(self) -> bool:
+        return any(key.values is None for key in self.query.keys)
+
+    @property
+    def declared_groups(self) -> int:
+        return math.prod(len(key.values) for key in self.query.keys if key.values is not None)
+
+    @property
+    def most_groups(self) -> int:
+        return min(MAX_GROUPS, MAX_DRAWS // sum(map(_draws, self.statistics)))
+
+    @property
+    def selection_is_answer(self) -> bool:
+        """Where a row is a person, the counts that select groups already answer COUNT(*)."""
+        [first, *others] = self.statistics
+        return (
+            self.selects_keys
+            and all(key.values is None for key in self.query.keys)
+            and not (self.is_user_level or self.survey_weight or others)
+            and (first.kind, first.filter) == (Kind.COUNT, None)
+        )
+
+    @property
+    def selection_share(self) -> Fraction:
+        return ALL if self.selection_is_answer else _SELECTION_SHARE
+
+    @property
+    def estimates(self) -> int:
+        """How many histograms are needed for bounds and caps."""
+        uncapped = [item.kind is Kind.UNITS for item in self.statistics if self.cap(item) is None]
+        return list(self.bounds.values()).count(None) + sum(uncapped) + (False in uncapped)
+
+    @property
+    def estimate_share(self) -> Fraction:
+        return min(_ESTIMATE_SHARE, _ALL_ESTIMATES_SHARE / max(1, self.estimates))
+
+    @property
+    def measuring_share(self) -> Fraction:
+        """What is left for the statistics, unless an estimate needs a second try."""
+        selection = self.selection_share if self.selects_keys else 0
+        return ALL - selection - self.estimates * self.estimate_share
+
+    @property
+    def second_try_share(self) -> Fraction:
+        """For an estimate that sees nothing. If all need it, half the measuring share stays."""
+        return min(3 * self.estimate_share, self.measuring_share / 2 / max(1, self.estimates))
+
+    def canonical(self) -> JsonValue:
+        """The query and the request's options. All else follows from these and the policy."""
+        bounds = [self.bounds.get(a.value) if a.value else None for a in self.query.aggregates]
+        return {
+            "query": canonical_query(self.query),
+            "bounds": [None if ends is None else list(ends) for ends in bounds],
+            "caps": [self.rows_cap, self.groups_cap],
+            "weighted": self.survey_weight is not None,
+        }
+
+    def cap(self, statistic: Statistic) -> int | None:
+        return self.groups_cap if statistic.kind is Kind.UNITS else self.rows_cap
+
+    def portion(self, statistic: Statistic) -> Fraction:
+        """Its part of the measuring share. Totals get more, as their noise grows with the cap."""
+        weights = {Goal.TOTAL: 2, Goal.SHAPE: 1}
+        return Fraction(weights[statistic.goal], sum(weights[s.goal] for s in self.statistics))
+
+    def purpose(self, statistic: Statistic) -> str:
+        return ", ".join(self.result_names(statistic)) or "HAVING or ORDER BY"
+
+    def result_names(self, statistic: Statistic) -> list[str]:
+        """The outputs that it feeds."""
+        fed = {aggregate_column(self.query.aggregates.index(a)) for a in statistic.aggregates}
+        outputs = self.query.presentation.outputs
+        return [name for name, expression in outputs if fed.intersection(columns_in(expression))]
+
+
+def plan_measurements(query: Query, request: QueryRequest, policy: Policy) -> MeasurementPlan:
+    known: dict[Column, Span] = dict(policy.bounds)
+    for name, (low, high) in request.bounds.items():
+        column = policy.column(name, field=f"bounds.{name}")
+        if not column.type.is_numeric:
+            raise InvalidRequest(f"{name!r} is of type {column.type}.", field=f"bounds.{name}")
+        known[column] = (low, high)
+
+    rows_cap = request.max_rows_per_unit or policy.rules.max_rows_per_unit
+    if policy.unit is None:
+        rows_cap = 1
+    survey_weight = None
+    if policy.weight is not None and request.weighted:
+        survey_weight = OnGrid.from_zero(policy.weight, *policy.bounds[policy.weight])
+    statistics = gather(query.aggregates, caps_differ=rows_cap is None)
+    design = MeasurementPlan(
+        query,
+        statistics,
+        {item.value: _known_bounds(item.value, known) for item in statistics if item.value},
+        policy.unit is not None,
+        rows_cap,
+        request.max_groups_per_unit if query.keys else 1,
+        survey_weight,
+    )
+    if design.declared_groups > design.most_groups:
+        raise InvalidRequest(
+            f"The keys make {design.declared_groups:,} groups, and with these aggregates an answer "
+            f"may have {design.most_groups:,}. Use fewer keys or aggregates."
+        )
+    return design
+
+
+def _known_bounds(value: Expression, known: dict[Column, Span]) -> Bounds | None:
+    low, high = map(float, span(value, known))
+    if low == high:  # a constant, as in CASE WHEN ... THEN 1 END
+        low, high = min(low, 0), max(high, 0) or float(low == 0)
+    return (low, high) if low >= -1e100 and high <= 1e100 and high - low >= 1e-100 else None
+
+
+def _draws(statistic: Statistic) -> int:
+    """At most, for each group."""
+    if statistic.kind is Kind.QUANTILES:
+        return CELLS_PER_QUANTILE * len(statistic.quantiles)
+    return {Kind.MEAN: 3, Kind.VARIANCE: 4}.get(statistic.kind, 1)

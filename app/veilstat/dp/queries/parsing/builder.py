@@ -1,0 +1,171 @@
+"""Assembles a query from checked parts."""
+
+from collections import Counter
+
+from veilstat.core.columns import Column, ColumnType
+from veilstat.core.errors import InvalidRequest
+from veilstat.core.values import Value
+from veilstat.privacy.plan import operations
+from veilstat.privacy.plan.expressions import (
+    Bucket,
+    Call,
+    Case,
+    Constant,
+    DatePart,
+    Expression,
+    InList,
+    Operation,
+    Period,
+    constants_in,
+    describe,
+)
+from veilstat.privacy.plan.query import (
+    Aggregate,
+    Function,
+    GroupKey,
+    Presentation,
+    Query,
+    aggregate_column,
+    key_column,
+)
+from veilstat.privacy.policy import Policy
+
+MAX_KEYS = 16
+MAX_AGGREGATES = 100
+MAX_QUERY_STEPS = 5_000
+# Long keys would let an analyst steer a query to the brink of the memory limit.
+MAX_KEY_TEXT = 200
+
+NO_EXTREMES = (
+    "MIN and MAX give one person's value away, so they are not offered. Ask for a quantile, such "
+    "as QUANTILE(column, 0.99)."
+)
+
+_CALENDAR = {
+    Period.QUARTER: range(1, 5),
+    Period.MONTH: range(1, 13),
+    Period.WEEK: range(1, 54),
+    Period.DAY: range(1, 32),
+    Period.HOUR: range(24),
+    Period.MINUTE: range(60),
+    Period.DOW: range(7),
+    Period.ISODOW: range(1, 8),
+}
+
+
+class QueryBuilder:
+    """Its methods return the columns through which outputs refer to keys and aggregates."""
+
+    def __init__(self, policy: Policy, where: Expression | None) -> None:
+        self._policy = policy
+        self._filter = where and operations.within_limit(operations.condition(where))
+        self._keys: list[GroupKey] = []
+        self._aggregates: list[Aggregate] = []
+
+    def group_by(self, expression: Expression) -> Column:
+        if existing := self.key_for(expression):
+            return existing
+        if len(self._keys) == MAX_KEYS:
+            raise InvalidRequest(f"A query may group by {MAX_KEYS} keys.")
+        texts = (item.value for item in constants_in(operations.within_limit(expression)))
+        if any(isinstance(text, str) and len(text.encode()) > MAX_KEY_TEXT for text in texts):
+            raise InvalidRequest(f"Text within a group key may be {MAX_KEY_TEXT} bytes long.")
+        key = GroupKey(expression, self._public_values(expression))
+        self._keys.append(key)
+        return key_column(len(self._keys) - 1, key)
+
+    def key_for(self, expression: Expression) -> Column | None:
+        matches = (key_column(i, k) for i, k in enumerate(self._keys) if k.expression == expression)
+        return next(matches, None)
+
+    def aggregate(
+        self,
+        function: Function,
+        value: Expression | None,
+        where: Expression | None = None,
+        quantile: float | None = None,
+    ) -> Column:
+        if function is Function.COUNT_DISTINCT:
+            self._check_is_unit(value)
+        elif function is not Function.COUNT:
+            value = _summable(function, value)
+        elif isinstance(value, Constant) and value.value is not None:
+            value = None
+        if function is Function.QUANTILE and not (quantile is not None and 0 < quantile < 1):
+            raise InvalidRequest("A quantile lies strictly between 0 and 1, as 0.5 for the median.")
+        where = where and operations.within_limit(operations.condition(where))
+        aggregate = Aggregate(function, value and operations.within_limit(value), where, quantile)
+        if aggregate not in self._aggregates:
+            if len(self._aggregates) == MAX_AGGREGATES:
+                raise InvalidRequest(f"A query may have {MAX_AGGREGATES} aggregates.")
+            self._aggregates.append(aggregate)
+        return aggregate_column(self._aggregates.index(aggregate))
+
+    def finish(self, presentation: Presentation) -> Query:
+        if not self._aggregates:
+            raise InvalidRequest("Rows are never released. Ask for an aggregate, such as COUNT(*).")
+        [(name, uses)] = Counter(name for name, _ in presentation.outputs).most_common(1)
+        if uses > 1:
+            raise InvalidRequest(f"Two results are called {name!r}. Rename one with AS.")
+        expressions = [
+            self._filter,
+            *(key.expression for key in self._keys),
+            *(part for item in self._aggregates for part in (item.value, item.filter)),
+            *(expression for _, expression in presentation.outputs),
+            *(ordering.expression for ordering in presentation.order),
+            presentation.having,
+        ]
+        operations.check_work(filter(None, expressions), MAX_QUERY_STEPS)
+        return Query(self._filter, tuple(self._keys), tuple(self._aggregates), presentation)
+
+    def _check_is_unit(self, value: Expression | None) -> None:
+        unit = self._policy.unit
+        if unit is None or value != unit:
+            raise InvalidRequest(
+                "Only the privacy unit can be counted with DISTINCT. "
+                + (f"Here it is {unit.name!r}." if unit else "Here that is the row: use COUNT(*).")
+            )
+
+    def _public_values(self, key: Expression) -> tuple[Value | None, ...] | None:
+        """All values of a key, where the policy or the query itself tells them."""
+        match key:
+            case Column() if key in self._policy.values:
+                return self._policy.values[key]
+            case Constant():
+                return (key.value,)
+            case Call(Operation.IS_NULL | Operation.IS_NOT_NULL):
+                return (False, True)
+            case Call() | InList() if key.type is ColumnType.BOOLEAN:
+                return (False, True, None)
+            case Bucket():
+                return (*range(key.count + 2), None)
+            case DatePart() if key.period in _CALENDAR:
+                return (*_CALENDAR[key.period], None)
+            case Case() if all(isinstance(result, Constant) for result in key.results):
+                return tuple(dict.fromkeys(r.value for r in key.results if isinstance(r, Constant)))
+        lists = (t for t in _conjuncts(self._filter) if isinstance(t, InList) and t.operand == key)
+        return next((test.values for test in lists), None)
+
+
+def default_name(function: str, value: Expression | None) -> str:
+    return f"{function}_{value.name}" if isinstance(value, Column) else function
+
+
+def _summable(function: Function, value: Expression | None) -> Expression:
+    if value is None:
+        raise InvalidRequest(f"{function.upper()} needs a column.")
+    if value.type is ColumnType.BOOLEAN:
+        one, zero = operations.constant(1), operations.constant(0)
+        is_false = operations.logical(Operation.NOT, value)
+        return operations.case([value, is_false], [one, zero, operations.NULL])
+    if not value.type.is_numeric:
+        raise InvalidRequest(
+            f"{function.upper()} needs numbers, and {describe(value)} is of type {value.type}."
+        )
+    return value
+
+
+def _conjuncts(condition: Expression | None) -> list[Expression | None]:
+    if isinstance(condition, Call) and condition.operation is Operation.AND:
+        return [test for operand in condition.operands for test in _conjuncts(operand)]
+    return [condition]

@@ -1,0 +1,246 @@
+"""From a SELECT statement to a query."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import TypeVar
+
+from sqlglot import exp
+
+from veilstat.core.columns import Column, nearest_name
+from veilstat.core.errors import InvalidRequest
+from veilstat.dp.queries.parsing.builder import NO_EXTREMES, QueryBuilder, default_name
+from veilstat.dp.queries.parsing.sql_expressions import number_literal, translate
+from veilstat.dp.queries.parsing.syntax import SUPPORTED, only, unsupported, written
+from veilstat.dp.queries.requests import MAX_LISTED
+from veilstat.privacy.plan import operations
+from veilstat.privacy.plan.expressions import Expression
+from veilstat.privacy.plan.query import Function, Ordering, Presentation, Query
+from veilstat.privacy.policy import Policy
+
+Named = TypeVar("Named")
+
+_FUNCTIONS: dict[type[exp.Expr], Function] = {
+    exp.Count: Function.COUNT,
+    exp.Sum: Function.SUM,
+    exp.Avg: Function.AVG,
+    exp.Variance: Function.VARIANCE,
+    exp.VariancePop: Function.VAR_POP,
+    exp.Stddev: Function.STDDEV,
+    exp.StddevSamp: Function.STDDEV,
+    exp.StddevPop: Function.STDDEV_POP,
+}
+_QUANTILES = (exp.Quantile, exp.PercentileCont, exp.PercentileDisc)
+_AGGREGATES = (exp.AggFunc, exp.Filter, exp.WithinGroup)
+_CLAUSES = ("expressions", "from_", "where", "group", "having", "order", "limit", "offset")
+
+
+def dataset_of(select: exp.Select) -> str:
+    source = select.args.get("from_")
+    if source is None or not isinstance(source.this, exp.Table):
+        raise InvalidRequest(f"Name one dataset after FROM. {SUPPORTED}")
+    table = source.this
+    only(table, ("this", "alias"))
+    if not isinstance(table.this, exp.Identifier) or table.alias_column_names:
+        raise unsupported(table)
+    return table.name.lower()
+
+
+def query_from_sql(select: exp.Select, policy: Policy) -> Query:
+    only(select, _CLAUSES)
+    if not select.expressions:
+        raise InvalidRequest(f"Nothing is selected. {SUPPORTED}")
+    lists = (select, select.args.get("group"), select.args.get("order"))
+    if any(clause and len(clause.expressions) > MAX_LISTED for clause in lists):
+        raise InvalidRequest(f"SELECT, GROUP BY and ORDER BY may list {MAX_LISTED} items each.")
+    return _Translation(select, policy).query()
+
+
+class _Translation:
+    def __init__(self, select: exp.Select, policy: Policy) -> None:
+        self._select = select
+        self._policy = policy
+        self._table_names = {dataset_of(select), select.args["from_"].this.alias.lower(), ""}
+        self._aliases = [(item.alias, item.this) for item in select.selects if item.alias]
+        self._find_column = cache(lambda name: _called(name, ((c.name, c) for c in policy.visible)))
+        self._outputs: list[tuple[str, Expression]] = []
+        where = select.args.get("where")
+        self._builder = QueryBuilder(policy, where and self._on_rows(where.this))
+
+    def query(self) -> Query:
+        clauses = self._select.args
+        for key in self._group_keys():
+            self._builder.group_by(self._on_rows(key))
+        self._outputs = [output for item in self._select.selects for output in self._selected(item)]
+        having, order = clauses.get("having"), clauses.get("order")
+        presentation = Presentation(
+            tuple(self._outputs),
+            having and operations.condition(self._on_results(having.this)),
+            tuple(map(self._ordering, order.expressions if order else ())),
+            _row_count(clauses.get("limit")),
+            _row_count(clauses.get("offset")) or 0,
+        )
+        return self._builder.finish(presentation)
+
+    def _group_keys(self) -> list[exp.Expr]:
+        group = self._select.args.get("group")
+        if group is None:
+            return []
+        only(group, ("expressions", "all"))
+        selected = [item.unalias() for item in self._select.selects]
+        if not group.expressions:  # GROUP BY ALL
+            return [item for item in selected if not item.find(*_AGGREGATES)]
+        keys = []
+        for key in group.expressions:
+            if key.is_int:
+                key = selected[_position(key, len(selected))]
+            elif isinstance(key, exp.Column) and self._find_column(key.name) is None:
+                key = _called(key.name, self._aliases) or key
+            keys.append(key)
+        return list({id(key): key for key in keys}.values())
+
+    def _selected(self, item: exp.Expr) -> list[tuple[str, Expression]]:
+        node = item.unalias()
+        if isinstance(node, _AGGREGATES):
+            results = self._aggregates(node)
+            if item.alias and len(results) > 1:
+                return [(f"{item.alias}_{name.rpartition('_')[2]}", ref) for name, ref in results]
+            return [(item.alias or name, column) for name, column in results]
+        if node.is_star:
+            raise InvalidRequest("Rows are never released. Ask for aggregates, such as COUNT(*).")
+        name = self._column(node).name if isinstance(node, exp.Column) else written(node)
+        return [(item.alias or name, self._on_results(node))]
+
+    def _ordering(self, ordered: exp.Expr) -> Ordering:
+        only(ordered, ("this", "desc", "nulls_first"))
+        key = ordered.this
+        if key.is_int:
+            expression = self._outputs[_position(key, len(self._outputs))][1]
+        else:
+            expression = self._output_named(key) or self._on_results(key)
+        return Ordering(
+            expression, bool(ordered.args.get("desc")), bool(ordered.args["nulls_first"])
+        )
+
+    def _on_rows(self, node: exp.Expr) -> Expression:
+        def resolve(part: exp.Expr) -> Expression | None:
+            if isinstance(part, _AGGREGATES):
+                raise InvalidRequest("An aggregate cannot stand in WHERE, GROUP BY or another one.")
+            return self._column(part) if isinstance(part, exp.Column) else None
+
+        return translate(node, resolve)
+
+    def _on_results(self, node: exp.Expr) -> Expression:
+        return translate(node, self._resolve_result)
+
+    def _resolve_result(self, node: exp.Expr) -> Expression | None:
+        if isinstance(node, _AGGREGATES):
+            results = self._aggregates(node)
+            if len(results) > 1:
+                raise InvalidRequest("A list of quantiles can only be selected as it is.")
+            return results[0][1]
+        if node.find(*_AGGREGATES) or not (names := list(node.find_all(exp.Column))):
+            return None
+        is_on_rows = all(self._find_column(name.name) for name in names)
+        if is_on_rows and (key := self._builder.key_for(self._on_rows(node))):
+            return key
+        if isinstance(node, exp.Column):
+            if output := self._output_named(node):
+                return output
+            raise InvalidRequest(f"Put {self._column(node).name!r} in GROUP BY or an aggregate.")
+        return None
+
+    def _aggregates(self, node: exp.Expr) -> list[tuple[str, Column]]:
+        """One, or several for a list of quantiles, each with its default name."""
+        where = None
+        if isinstance(node, exp.Filter):
+            where, node = self._on_rows(node.expression.this), node.this
+        if isinstance(node, (exp.Min, exp.Max)):
+            raise InvalidRequest(NO_EXTREMES)
+        if isinstance(node, (*_QUANTILES, exp.Median, exp.WithinGroup)):
+            return self._quantiles(node, where)
+        if isinstance(node, exp.CountIf):
+            where = operations.all_of(where, self._on_rows(node.this))
+            return [("count", self._builder.aggregate(Function.COUNT, None, where))]
+        if type(node) not in _FUNCTIONS:
+            raise unsupported(node)
+        only(node, ("this", "big_int"))
+        function, operand = _FUNCTIONS[type(node)], node.this
+        if function is Function.COUNT and isinstance(operand, exp.Distinct):
+            if len(operand.expressions) != 1:
+                raise unsupported(node)
+            function, operand = Function.COUNT_DISTINCT, operand.expressions[0]
+        if isinstance(operand, exp.Star):
+            only(operand, ())
+        value = None if operand is None or isinstance(operand, exp.Star) else self._on_rows(operand)
+        return [(default_name(function, value), self._builder.aggregate(function, value, where))]
+
+    def _quantiles(self, node: exp.Expr, where: Expression | None) -> list[tuple[str, Column]]:
+        match node:
+            case exp.Median():
+                value = self._on_rows(node.this)
+                column = self._builder.aggregate(Function.QUANTILE, value, where, 0.5)
+                return [(default_name("median", value), column)]
+            case exp.WithinGroup(
+                this=exp.PercentileCont() | exp.PercentileDisc(),
+                expression=exp.Order(expressions=[ordered]),
+            ) if not ordered.args.get("desc") and not node.this.expression:
+                operand, given = ordered.this, node.this.this
+            case _ if type(node) in _QUANTILES:
+                operand, given = node.this, node.args.get("quantile") or node.expression
+            case _:
+                raise unsupported(node)
+        if given is None or (isinstance(given, exp.Array) and not given.expressions):
+            raise InvalidRequest("Write QUANTILE(column, 0.9), or QUANTILE(column, [0.1, 0.9]).")
+        value = self._on_rows(operand)
+        shares = map(number_literal, given.expressions if isinstance(given, exp.Array) else [given])
+        return [
+            (
+                f"{default_name('quantile', value)}_{share}",
+                self._builder.aggregate(Function.QUANTILE, value, where, share),
+            )
+            for share in shares
+        ]
+
+    def _output_named(self, node: exp.Expr) -> Expression | None:
+        if not isinstance(node, exp.Column) or node.table:
+            return None
+        return _called(node.name, self._outputs)
+
+    def _column(self, node: exp.Column) -> Column:
+        if node.table.lower() not in self._table_names or node.args.get("db"):
+            raise InvalidRequest(f"{node.table!r} is not the dataset after FROM.")
+        try:
+            return self._find_column(node.name) or self._policy.column(node.name)
+        except InvalidRequest as refusal:
+            raise InvalidRequest(refusal.detail + self._on_quotes(node)) from None
+
+    def _on_quotes(self, unknown: exp.Column) -> str:
+        if unknown.this.args.get("quoted"):
+            return " Double quotes name a column; text goes in single quotes."
+        nearest = nearest_name((column.name for column in self._policy.visible), unknown.name)
+        if nearest is None or nearest.isidentifier():
+            return ""
+        return f" Write it as {written(exp.to_identifier(nearest, quoted=True))}."
+
+
+def _called(name: str, named: Iterable[tuple[str, Named]]) -> Named | None:
+    """By its exact name, or in any case of letters if only one matches so."""
+    alike = [(own, item) for own, item in named if own.lower() == name.lower()]
+    return alike[0][1] if len(alike) == 1 else dict(alike).get(name)
+
+
+def _position(node: exp.Expr, count: int) -> int:
+    position = int(number_literal(node))
+    if not 1 <= position <= count:
+        raise InvalidRequest(f"There is no selected value number {position}.")
+    return position - 1
+
+
+def _row_count(clause: exp.Expr | None) -> int | None:
+    if clause is None:
+        return None
+    only(clause, ("expression",))
+    count = number_literal(clause.expression) if clause.expression else -1
+    if not isinstance(count, int) or not 0 <= count < 2**31:
+        raise InvalidRequest("LIMIT and OFFSET take a whole number of rows.")
+    return count

@@ -1,0 +1,196 @@
+"""From sqlglot's trees to expressions. What is not listed here is refused."""
+
+from collections.abc import Callable
+from functools import partial
+
+from sqlglot import exp
+
+from veilstat.core.columns import ColumnType
+from veilstat.core.errors import InvalidRequest
+from veilstat.core.values import Value, typed_value
+from veilstat.dp.queries.parsing.syntax import MAX_NESTING, only, unsupported, written
+from veilstat.privacy.plan import operations
+from veilstat.privacy.plan.expressions import Constant, Expression, Operation
+
+Resolver = Callable[[exp.Expr], Expression | None]
+
+_COMPARISONS = {
+    exp.EQ: Operation.EQUAL,
+    exp.NEQ: Operation.NOT_EQUAL,
+    exp.LT: Operation.LESS,
+    exp.LTE: Operation.AT_MOST,
+    exp.GT: Operation.GREATER,
+    exp.GTE: Operation.AT_LEAST,
+}
+_ARITHMETIC = {
+    exp.Add: Operation.ADD,
+    exp.Sub: Operation.SUBTRACT,
+    exp.Mul: Operation.MULTIPLY,
+    exp.Div: Operation.DIVIDE,
+}
+_DATE_PARTS = {
+    exp.Year: "year",
+    exp.Quarter: "quarter",
+    exp.Month: "month",
+    exp.Week: "week",
+    exp.Day: "day",
+    exp.DayOfMonth: "day",
+    exp.Hour: "hour",
+    exp.Minute: "minute",
+    exp.DayOfWeek: "dow",
+    exp.DayOfWeekIso: "isodow",
+}
+# Nodes whose parts, named in order, are all operands.
+_PLAIN: dict[type[exp.Expr], tuple[Callable[..., Expression], tuple[str, ...]]] = {
+    **{
+        k: (partial(operations.compare, op), ("this", "expression"))
+        for k, op in _COMPARISONS.items()
+    },
+    **{
+        k: (partial(operations.arithmetic, op), ("this", "expression"))
+        for k, op in _ARITHMETIC.items()
+    },
+    **{k: (partial(operations.date_part, part), ("this",)) for k, part in _DATE_PARTS.items()},
+    exp.Floor: (partial(operations.arithmetic, Operation.FLOOR), ("this",)),
+    exp.Ceil: (partial(operations.arithmetic, Operation.CEIL), ("this",)),
+    exp.Abs: (partial(operations.arithmetic, Operation.ABS), ("this",)),
+    exp.Paren: (lambda inner: inner, ("this",)),
+    exp.Not: (partial(operations.logical, Operation.NOT), ("this",)),
+    exp.Between: (operations.between, ("this", "low", "high")),
+    exp.Lower: (partial(operations.change_case, Operation.LOWER), ("this",)),
+    exp.Upper: (partial(operations.change_case, Operation.UPPER), ("this",)),
+    exp.Nullif: (operations.null_if, ("this", "expression")),
+}
+_TIME_TYPES = {
+    "DATE": ColumnType.DATE,
+    "TIMESTAMP": ColumnType.TIMESTAMP,
+    "TIMESTAMPNTZ": ColumnType.TIMESTAMP,
+    "TIMESTAMPTZ": ColumnType.TIMESTAMP,
+}
+
+
+def translate(node: exp.Expr | None, resolve: Resolver, depth: int = 0) -> Expression:
+    """`resolve` is asked first about every node, and says what names and aggregates stand for."""
+    if node is None:
+        raise InvalidRequest("A function lacks an argument.")
+    if depth > 2 * MAX_NESTING:
+        raise InvalidRequest(f"An expression may nest {2 * MAX_NESTING} operations deep.")
+    if (resolved := resolve(node)) is not None:
+        return resolved
+    inner = partial(translate, resolve=resolve, depth=depth + 1)
+    if type(node) in _PLAIN:
+        build, parts = _PLAIN[type(node)]
+        only(node, (*parts, "safe", "typed", "zero_based"))
+        return build(*(inner(node.args.get(part)) for part in parts))
+    return _logic(node, inner) or _function(node, inner) or operations.constant(literal(node))
+
+
+def literal(node: exp.Expr) -> Value | None:
+    match node:
+        case exp.Null():
+            return None
+        case exp.Boolean():
+            return bool(node.this)
+        case exp.Literal(is_string=True):
+            return node.name
+        case exp.Literal() if len(node.name) < 100:
+            try:
+                return int(node.name) if node.name.isdigit() else float(node.name)
+            except ValueError:
+                pass
+        case exp.Neg(this=exp.Literal(is_string=False)):
+            return -number_literal(node.this)
+        case exp.Cast(this=exp.Literal(is_string=True)) if node.to.this.name in _TIME_TYPES:
+            return typed_value(node.this.name, _TIME_TYPES[node.to.this.name], of="the cast")
+    raise unsupported(node)
+
+
+def number_literal(node: exp.Expr) -> float:
+    value = literal(node)
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise InvalidRequest(f"A plain number is needed in place of {written(node):.100}.")
+    return value
+
+
+def _logic(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expression | None:
+    match node:
+        case exp.And() | exp.Or():
+            operation = Operation.AND if isinstance(node, exp.And) else Operation.OR
+            return operations.logical(operation, *map(inner, node.flatten(unnest=False)))
+        case exp.In():
+            only(node, ("this", "expressions"))
+            return operations.is_in(inner(node.this), [literal(item) for item in node.expressions])
+        case exp.Is(expression=exp.Null()):
+            test = operations.is_null(inner(node.this))
+        case exp.Is(expression=exp.Boolean()):
+            is_equal = operations.compare(Operation.EQUAL, inner(node.this), inner(node.expression))
+            test = operations.coalesce([is_equal, operations.constant(False)])
+        case exp.Like(expression=exp.Literal(is_string=True)):
+            test = operations.like(inner(node.this), node.expression.name)
+        case _:
+            return None
+    only(node, ("this", "expression", "negate"))
+    return operations.logical(Operation.NOT, test) if node.args.get("negate") else test
+
+
+def _function(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expression | None:
+    match node:
+        case exp.Case() | exp.If():
+            return _case(node, inner)
+        case exp.Coalesce():
+            return operations.coalesce([inner(item) for item in (node.this, *node.expressions)])
+        case exp.Neg() if not isinstance(node.this, exp.Literal):
+            zero = operations.constant(0)
+            return operations.arithmetic(Operation.SUBTRACT, zero, inner(node.this))
+        case exp.Round():
+            only(node, ("this", "decimals"))
+            digits = node.args.get("decimals")
+            return operations.rounded(inner(node.this), number_literal(digits) if digits else 0)
+        case exp.WidthBucket() if node.args.get("num_buckets"):
+            limits = (node.args[part] for part in ("min_value", "max_value", "num_buckets"))
+            return operations.bucket(inner(node.this), *map(number_literal, limits))
+        case exp.Cast() if not isinstance(node.this, exp.Literal):
+            return _cast(node, inner(node.this))
+    return _calendar(node, inner)
+
+
+def _calendar(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expression | None:
+    match node:
+        case exp.Extract():
+            return operations.date_part(node.name, inner(node.expression))
+        case exp.Anonymous(expressions=[exp.Literal() as part, operand]):
+            if node.name.lower() in ("date_part", "datepart"):
+                return operations.date_part(part.name, inner(operand))
+        case exp.DateTrunc() | exp.TimestampTrunc():
+            only(node, ("this", "unit", "input_type_preserved"))
+            return operations.start_of(node.text("unit"), inner(node.this))
+        case exp.Date(this=exp.Expr()):
+            only(node, ("this",))
+            return operations.start_of("day", inner(node.this))
+    return None
+
+
+def _case(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expression:
+    is_if = isinstance(node, exp.If)
+    branches = [node] if is_if else node.args["ifs"]
+    conditions = [inner(branch.this) for branch in branches]
+    if not is_if and node.this:
+        subject = inner(node.this)
+        conditions = [operations.compare(Operation.EQUAL, subject, item) for item in conditions]
+    otherwise = node.args.get("false" if is_if else "default")
+    results = [inner(branch.args["true"]) for branch in branches]
+    return operations.case(
+        conditions, [*results, inner(otherwise) if otherwise else operations.NULL]
+    )
+
+
+def _cast(node: exp.Cast, operand: Expression) -> Expression:
+    """Only casts that no value can fail."""
+    if node.is_type("double", "float") and operand.type.is_numeric:
+        return operand
+    if node.is_type("date") and not isinstance(operand, Constant):
+        return operations.start_of("day", operand)
+    raise InvalidRequest(
+        "Only casts of numbers to DOUBLE and of times to DATE are supported, since others can fail "
+        "on one person's row."
+    )

@@ -1,0 +1,90 @@
+"""Parses SQL text, and refuses whatever is not understood in full."""
+
+import logging
+from collections.abc import Collection
+
+from sqlglot import Dialect, exp
+from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.tokenizer_core import Token, TokenType
+
+from veilstat.core.errors import InvalidRequest
+
+MAX_NESTING = 32
+MAX_WORDS = 20_000
+
+SUPPORTED = (
+    "Supported: SELECT keys and aggregates FROM one dataset, with WHERE, GROUP BY, HAVING, ORDER BY"
+    " and LIMIT. Aggregates: COUNT, COUNT(DISTINCT unit), SUM, AVG, VARIANCE, STDDEV, MEDIAN and"
+    " QUANTILE, each with FILTER. Expressions: comparisons, IN, BETWEEN, LIKE, IS NULL, AND, OR,"
+    " NOT, + - * /, ABS, FLOOR, CEIL, ROUND, CASE, COALESCE, NULLIF, LOWER, UPPER, WIDTH_BUCKET,"
+    " EXTRACT and DATE_TRUNC."
+)
+
+# On odd input sqlglot fails in more ways than it declares.
+_PARSER_FAULTS = (SqlglotError, RecursionError, ValueError, LookupError, AttributeError, TypeError)
+_DIALECT = Dialect.get_or_raise("duckdb")
+# The parser backtracks over some of these, taking exponential time when they nest.
+_NEVER_NEEDED = {TokenType.JOIN, TokenType.L_BRACE, TokenType.WITH, TokenType.UNION, TokenType.OVER}
+_LIST_TOKENS = {TokenType.NUMBER, TokenType.STRING, TokenType.COMMA}
+_NESTING = {
+    **dict.fromkeys([TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.CASE], 1),
+    **dict.fromkeys([TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.END], -1),
+}
+
+logging.getLogger("sqlglot").disabled = True  # its warnings quote the query
+
+
+def parse_select(sql: str) -> exp.Select:
+    try:
+        tokens = _DIALECT.tokenize(sql)
+        _screen(tokens)
+        parser = _DIALECT.parser(max_nodes=20 * len(tokens) + 100)
+        statements = [statement for statement in parser.parse(tokens, sql) if statement]
+    except ParseError as error:
+        fault = error.errors[0] if error.errors else {}
+        place = (
+            f" at line {fault['line']}, near {fault['highlight']!r}" if fault.get("line") else ""
+        )
+        raise InvalidRequest(f"The SQL cannot be parsed{place}. {SUPPORTED}") from None
+    except _PARSER_FAULTS:
+        raise InvalidRequest(f"The SQL cannot be parsed. Check its quotes. {SUPPORTED}") from None
+    match statements:
+        case [exp.Select() as select]:
+            return select
+    raise InvalidRequest(f"Send one SELECT statement. {SUPPORTED}")
+
+
+def written(node: exp.Expr) -> str:
+    """A node as SQL again, for a name or a refusal."""
+    try:
+        return node.sql("duckdb")
+    except _PARSER_FAULTS:
+        return node.key.upper()
+
+
+def unsupported(node: exp.Expr) -> InvalidRequest:
+    return InvalidRequest(f"{written(node):.100} is not supported. {SUPPORTED}")
+
+
+def only(node: exp.Expr, understood: Collection[str]) -> None:
+    """Ignoring a part of a node would answer another question than the one asked."""
+    for name, part in node.args.items():
+        if part and name not in understood:
+            first = part[0] if isinstance(part, list) else part
+            raise unsupported(first if isinstance(node, exp.Select) and name != "kind" else node)
+
+
+def _screen(tokens: list[Token]) -> None:
+    if not tokens or tokens[0].token_type is not TokenType.SELECT:
+        raise InvalidRequest(f"The SQL must start with SELECT. {SUPPORTED}")
+    if sum(token.token_type not in _LIST_TOKENS for token in tokens) > MAX_WORDS:
+        raise InvalidRequest(f"The SQL may have {MAX_WORDS:,} names, keywords and signs.")
+    depth = 0
+    for token in tokens[1:]:
+        if token.token_type is TokenType.SELECT:
+            raise InvalidRequest(f"Send one SELECT statement, with no subquery. {SUPPORTED}")
+        if token.token_type in _NEVER_NEEDED:
+            raise InvalidRequest(f"{token.text.upper()} is not supported. {SUPPORTED}")
+        depth = max(0, depth + _NESTING.get(token.token_type, 0))
+        if depth > MAX_NESTING:
+            raise InvalidRequest(f"The SQL may nest {MAX_NESTING} deep.")

@@ -1,0 +1,115 @@
+"""Turns what was measured into the answer that the analyst sees."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from veilstat.core.columns import Column, ColumnType
+from veilstat.dp.queries.answers import Answer
+from veilstat.dp.queries.design import MeasurementPlan
+from veilstat.dp.queries.measured import Measured
+from veilstat.dp.queries.notes import answer_notes
+from veilstat.dp.release import Release
+from veilstat.engines.presentation import present
+from veilstat.privacy.estimate import ALPHA, Estimate
+from veilstat.privacy.plan.expressions import Expression, columns_in
+from veilstat.privacy.plan.query import Aggregate, Function, Query, aggregate_column, key_column
+from veilstat.privacy.plan.spans import Span, span
+
+
+def answer_from(design: MeasurementPlan, measured: Measured, release: Release) -> Answer:
+    query = design.query
+    names = [name for name, _ in query.presentation.outputs]
+    rows, intervals = _rows(query, measured, release) if measured.group_count else ([], [])
+    return Answer.model_construct(
+        id=release.id,
+        columns=names,
+        rows=rows,
+        intervals=intervals,
+        charged=release.charged,
+        replayed=False,
+        version=release.version,
+        mechanism=release.meter.mechanism,
+        notes=answer_notes(design, measured, release.policy),
+        threshold=measured.selected.threshold if measured.selected else None,
+        bounds=measured.bounds,
+        caps=measured.caps,
+        split=measured.split,
+    )
+
+
+def output_intervals(
+    query: Query, estimates: Mapping[Aggregate, Estimate], keys: Mapping[Column, Span]
+) -> dict[str, Span]:
+    """For each output that is a noisy number. Its aggregates share the 5% between them."""
+    noisy = {aggregate_column(i): a for i, a in enumerate(query.aggregates)}
+    intervals = {}
+    for name, expression in query.presentation.outputs:
+        used = {column: noisy[column] for column in columns_in(expression) if column in noisy}
+        if used and expression.type.is_numeric:
+            known = {
+                column: estimates[aggregate].interval(ALPHA / len(used))
+                for column, aggregate in used.items()
+                if aggregate in estimates
+            }
+            intervals[name] = span(expression, {**keys, **known})
+    return intervals
+
+
+def _rows(
+    query: Query, measured: Measured, release: Release
+) -> tuple[list[dict[str, Any]], list[dict[str, list[float]]]]:
+    keys = {key_column(i, key): measured.groups.column(i) for i, key in enumerate(query.keys)}
+    noisy = {
+        aggregate_column(index): pa.array(measured.estimates[aggregate].values)
+        for index, aggregate in enumerate(query.aggregates)
+    }
+    shown, values = present(release.session, keys | noisy, query.presentation)
+    whole = {name for name, output in query.presentation.outputs if _is_whole(query, output)}
+    names = [name for name, _ in query.presentation.outputs]
+    columns = [_plain(column, name in whole) for name, column in zip(names, values, strict=True)]
+    rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    numbers = {c: v.to_numpy().astype(float) for c, v in keys.items() if c.type.is_numeric}
+    spans = output_intervals(query, measured.estimates, {c: (v, v) for c, v in numbers.items()})
+    intervals: list[dict[str, list[float]]] = [{} for _ in rows]
+    for name, ends in spans.items():
+        lows, highs = (np.broadcast_to(end, measured.group_count)[shown].tolist() for end in ends)
+        for row, low, high in zip(intervals, lows, highs, strict=True):
+            if math.isfinite(low) and math.isfinite(high):
+                row[name] = [_tidy(low), _tidy(high)] if name in whole else [low, high]
+    return rows, intervals
+
+
+def _is_whole(query: Query, output: Expression) -> bool:
+    """Whether to write the output's whole numbers without a decimal point."""
+    for index, aggregate in enumerate(query.aggregates):
+        if output == aggregate_column(index):
+            keeps_type = aggregate.function in (Function.SUM, Function.QUANTILE)
+            of_integers = aggregate.value is not None and aggregate.value.type is ColumnType.INTEGER
+            counts = aggregate.function in (Function.COUNT, Function.COUNT_DISTINCT)
+            return counts or (keeps_type and of_integers)
+    computed = [
+        key_column(i, k) for i, k in enumerate(query.keys) if not isinstance(k.expression, Column)
+    ]
+    return output in computed
+
+
+def plain_values(column: pa.Array) -> list[Any]:
+    """Timestamps are stored in UTC, and say so on the way out."""
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp("us", "UTC"))
+    return list(column.to_pylist())
+
+
+def _plain(column: pa.Array, is_whole: bool) -> list[Any]:
+    values = plain_values(column)
+    return list(map(_tidy, values)) if is_whole else values
+
+
+def _tidy(value: Any) -> Any:
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+    return int(value) if is_whole else value

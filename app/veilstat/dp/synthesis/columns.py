@@ -1,0 +1,96 @@
+"""What a column's noisy one-way table says: its levels' shares, and which levels to join."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from veilstat.core.arrays import Floats, Integers
+from veilstat.dp.synthesis.domains import Domain
+from veilstat.dp.synthesis.measuring import NoisyCounts
+from veilstat.sdc.synthesis.variables import CodedCells, Variable
+
+_MAX_CLASSES = 40
+# Each is in deviations of the noise.
+_LEAST_UNDECLARED = 4
+_LEAST_CATEGORY = 3
+_LEAST_RUN = 20
+
+
+@dataclass(frozen=True)
+class NoisyColumn:
+    """A column has a code for each level, and one more, the last, for values that have none."""
+
+    variable: Variable
+    source: Literal["declared", "estimated"]
+    noisy: NoisyCounts
+    classes: Integers
+    """For each code, the class that stands for it in wider tables."""
+    within: Floats
+    """For each class, the chance of each level. A value with no level becomes any other."""
+
+    @classmethod
+    def read(cls, domain: Domain, noisy: NoisyCounts, total: float, later_deviation: float) -> Self:
+        """Undeclared levels are only output if they stand out from the noise."""
+        variable, undeclared = domain.variable, domain.undeclared
+        counts = _denoised(noisy.counts, total)
+        for code in [*undeclared, variable.size]:
+            counts[code] *= noisy.counts[code] > _LEAST_UNDECLARED * noisy.deviation
+        classes = _classes(variable, counts, later_deviation)
+        overall = counts[:-1].copy()
+        if not overall.any():
+            sure = np.setdiff1d(np.arange(variable.size), undeclared)
+            overall[sure if len(sure) else 0] = 1
+        within = np.zeros((int(classes.max()) + 1, variable.size))
+        within[classes[:-1], np.arange(variable.size)] = counts[:-1]
+        within[classes[-1]] += counts[-1] * overall / overall.sum()
+        within[~within.any(axis=1)] = overall
+        within /= within.sum(axis=1, keepdims=True)
+        return cls(variable, domain.source, noisy, classes, within)
+
+    def draw(self, classes: Integers, shares: Floats, rng: np.random.Generator) -> CodedCells:
+        """For each row, the level at that share of its class, and a value of that level."""
+        levels = np.empty(len(classes), dtype=np.int32)
+        for index, upto in enumerate(np.cumsum(self.within, axis=1)):
+            these = classes == index
+            levels[these] = np.searchsorted(upto / upto[-1], shares[these], side="right")
+        return self.variable.draw(levels, rng)
+
+
+def _denoised(counts: Floats, total: float) -> Floats:
+    """Take the same from every count, so that those left above zero sum to no more than `total`."""
+    excess = (np.cumsum(np.sort(counts)[::-1]) - total) / np.arange(1, len(counts) + 1)
+    kept: Floats = np.maximum(counts - max(excess.max(), 0), 0)
+    return kept
+
+
+def _classes(variable: Variable, counts: Floats, deviation: float) -> Integers:
+    """Join the levels that would be lost in the noise of a wider table."""
+    ranked = np.append(~np.isnan(variable.lows) & variable.ordered, False)
+    least = max([_LEAST_CATEGORY * deviation, *np.sort(counts)[::-1][_MAX_CLASSES:][:1]])
+    alone = ~ranked & (counts > least)
+    classes = np.zeros(len(counts), dtype=np.intp)
+    classes[alone] = np.arange(alone.sum())
+    if ranked.any():
+        mass = counts[ranked].sum()
+        least_run = np.clip(_LEAST_RUN * deviation, mass / (2 * _MAX_CLASSES), mass / 8)
+        classes[ranked] = alone.sum() + _runs(counts[ranked], least_run)
+    if (taken := ranked | alone).any():
+        # With next to nothing in it, the pool of small categories is not worth a class.
+        worthwhile = counts[~taken].sum() > deviation
+        classes[~taken] = (
+            classes.max() + 1 if worthwhile else classes[taken][counts[taken].argmax()]
+        )
+    return classes
+
+
+def _runs(counts: Floats, least: float) -> Integers:
+    """Join the smallest run to its smaller neighbour until each has more than `least`."""
+    sizes, starts = list(counts), list(range(len(counts)))
+    while len(sizes) > 1 and min(sizes) <= least:
+        index = int(np.argmin(sizes))
+        if index == len(sizes) - 1 or (index > 0 and sizes[index - 1] < sizes[index + 1]):
+            index -= 1
+        sizes[index : index + 2] = [sizes[index] + sizes[index + 1]]
+        del starts[index + 1]
+    return np.searchsorted(starts, np.arange(len(counts)), side="right") - 1

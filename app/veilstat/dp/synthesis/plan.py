@@ -1,0 +1,60 @@
+"""Checks a private request against the policy. It sees no rows, so its refusals are free."""
+
+from dataclasses import dataclass
+
+from veilstat.core.columns import Column, ColumnType
+from veilstat.core.errors import InvalidRequest
+from veilstat.dp.synthesis.schemas import PrivateSynthesisRequest
+from veilstat.engines.groups import ARROW_TYPES
+from veilstat.privacy.policy import Policy
+from veilstat.sdc.synthesis.planning import check_names, output_columns
+from veilstat.sdc.synthesis.rules import constants
+
+MAX_COLUMNS = 60
+MAX_DECLARED_VALUES = 200_000
+
+
+@dataclass(frozen=True)
+class PrivatePlan:
+    columns: list[Column]
+    undeclared: list[Column]
+    """Those whose domain must be paid for."""
+
+    @property
+    def selected(self) -> list[Column]:
+        """Those whose values are selected privately, which takes a part of delta."""
+        return [column for column in self.undeclared if column.type is ColumnType.TEXT]
+
+
+def plan_release(body: PrivateSynthesisRequest, policy: Policy) -> PrivatePlan:
+    request = body.as_request()
+    check_names(request, policy.visible)
+    never = {column.name for column in (policy.unit, policy.weight) if column}
+    if named := sorted(never.intersection(request.columns or [])):
+        raise InvalidRequest(
+            f"{named[0]!r} is the privacy unit or the weight, and is never output. Leave it out.",
+            field="columns",
+        )
+    names = output_columns(request, [c.name for c in policy.visible if c.name not in never])
+    columns = [policy.column(name) for name in names]
+    if not 1 <= len(columns) <= MAX_COLUMNS:
+        raise InvalidRequest(
+            f"Private synthesis takes 1 to {MAX_COLUMNS} columns, and there are {len(columns)}. "
+            "Choose them in `columns`; the fewer, the less noise.",
+            field="columns",
+        )
+    if sum(len(policy.values.get(column, ())) for column in columns) > MAX_DECLARED_VALUES:
+        raise InvalidRequest(
+            f"The columns have over {MAX_DECLARED_VALUES:,} declared values. Choose fewer.",
+            field="columns",
+        )
+    for condition in (c for rule in request.rules for c in rule.given + rule.then):
+        constants(condition, ARROW_TYPES[policy.column(condition.column).type], "rules")
+    undeclared = [
+        column
+        for column in columns
+        if not (
+            column in policy.values or column in policy.bounds or column.type is ColumnType.BOOLEAN
+        )
+    ]
+    return PrivatePlan(columns, undeclared)

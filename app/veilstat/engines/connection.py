@@ -1,0 +1,47 @@
+"""Locked-down DuckDB connections, and the layout of the files that they read and write."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import duckdb
+
+from veilstat.core.columns import ColumnType
+
+ROWS_TABLE = "rows"
+
+PADDING = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
+
+# Numbers hold neither NaN nor -0.0, timestamps are in UTC, and years run from 1 to 9999. Text is
+# not empty, and has no padding and no no-break space.
+STORAGE_TYPES = {
+    ColumnType.INTEGER: "BIGINT",
+    ColumnType.NUMBER: "DOUBLE",
+    ColumnType.TEXT: "VARCHAR",
+    ColumnType.BOOLEAN: "BOOLEAN",
+    ColumnType.DATE: "DATE",
+    ColumnType.TIMESTAMP: "TIMESTAMP",
+}
+
+
+def storage_name(position: int) -> str:
+    """Files name columns by position, so a user's text never becomes an SQL identifier."""
+    return f"c{position}"
+
+
+def connect(
+    *, directories: Sequence[Path], spill_dir: Path, memory_bytes: int
+) -> duckdb.DuckDBPyConnection:
+    """An in-memory connection that can touch files under `directories` and nothing else."""
+    connection = duckdb.connect(
+        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    )
+    connection.execute("SET temp_directory = ?", [str(spill_dir.resolve())])
+    connection.execute("SET allowed_directories = ?", [[str(d.resolve()) for d in directories]])
+    connection.execute("SET enable_external_access = false")
+    connection.execute("SET allow_community_extensions = false")
+    connection.execute("SET GLOBAL python_enable_replacements = false")
+    connection.execute("SET GLOBAL TimeZone = 'UTC'")
+    connection.execute("SET memory_limit = ?", [f"{memory_bytes}B"])
+    connection.execute("SET allowed_configs = ['disabled_optimizers']")  # for very wide files
+    connection.execute("SET lock_configuration = true")
+    return connection

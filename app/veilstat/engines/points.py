@@ -1,0 +1,222 @@
+"""Exact masses of track points by frame and cell. They must not leave without noise.
+
+Each point has a load: 1, or the milliseconds spent there. Its mass is floor(GRID * load /
+max(cap, its unit's total load)). That depends on the unit's own rows alone, and sums to at most
+GRID over them. Censored points are gone before any load or total is computed.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+from sqlglot import exp
+
+from veilstat.core.arrays import Floats, Integers
+from veilstat.core.columns import Column
+from veilstat.core.spatial.areas import Area
+from veilstat.core.spatial.frames import Frames
+from veilstat.core.spatial.tilings import Grid, Tiling
+from veilstat.engines import track_sql
+from veilstat.engines.censoring import outside, wrapped
+from veilstat.engines.expressions import Sql, integer
+from veilstat.engines.scan import Scan
+from veilstat.engines.session import Session
+from veilstat.engines.statements import StatementBuilder
+from veilstat.privacy.plan.expressions import Expression
+from veilstat.privacy.plan.terms import GRID, Rows
+from veilstat.privacy.policy import Policy
+
+Measure = Literal["presence", "people", "time"]
+
+_PLACES_TABLE = "places"
+_LATITUDE, _LONGITUDE, _MOMENT = map(exp.column, ("latitude", "longitude", "moment"))
+
+
+@dataclass(frozen=True)
+class Binning:
+    """Which points count, where and when they are, and what each weighs."""
+
+    latitude: Column
+    longitude: Column
+    time: Column | None
+    filter: Expression | None
+    areas: tuple[Area, ...]
+    """Tested on these coordinate columns, on top of what the policy's view leaves out."""
+    tiling: Tiling
+    frames: Frames
+    measure: Measure
+    max_gap_seconds: int
+
+
+class PointScan:
+    def __init__(self, session: Session, policy: Policy, binning: Binning) -> None:
+        self._session = session
+        self._scan = Scan(session, policy, Rows())
+        self._unit = policy.unit
+        self._binning = binning
+        self._load = "load" if binning.measure == "time" else "1"
+        self._places: exp.Table | None = None
+        # A frame has a slot for each cell, and a last one for points that lie in none.
+        self._slots_per_frame = binning.tiling.present.size + 1
+
+    def loads(self) -> tuple[Integers, Integers]:
+        """Total loads that units have, and how many have each. Time is rounded up to whole gaps."""
+        builder, binning = self._scan.builder(), self._binning
+        step = int(binning.max_gap_seconds) * 1000 if binning.measure == "time" else 1
+        total = self._load if self._unit is None else f"SUM({self._load})"
+        rounded = f"CAST(({total} + {step - 1}) // {step} * {step} AS BIGINT) AS total"
+        totals = _on(exp.select(rounded, dialect="duckdb"), self._loaded(builder))
+        if self._unit is not None:
+            totals = totals.group_by("unit", copy=False)
+        select = _on(exp.select("total", "COUNT(*)").group_by("total"), totals)
+        loads, units = self._run(builder, select).columns
+        return loads.to_numpy(), units.to_numpy()
+
+    def masses(self, cap: int) -> Integers:
+        """Frames by rows by columns. A unit whose total load reaches `cap` adds up to GRID."""
+        builder = self._scan.builder()
+
+        def mass(total_load: str) -> str:
+            return f"CAST({GRID} AS BIGINT) * {self._load} // GREATEST({total_load}, {int(cap)})"
+
+        points = self._loaded(builder)
+        if self._unit is None:
+            each, of_unit = mass(self._load), None
+        elif not self._session.is_frozen:
+            each, of_unit = mass("total"), None
+            points = _on(
+                exp.select("*", f"SUM({self._load}) OVER (PARTITION BY unit) AS total"), points
+            )
+        elif self._binning.measure == "time":
+            each, of_unit = mass("total"), "CAST(SUM(load) AS BIGINT) AS total"
+        else:  # a unit's points all weigh the same, so one division serves them
+            each, of_unit = "mass", f"{mass('COUNT(*)')} AS mass"
+        select = exp.select("slot", f"CAST(SUM({each}) AS BIGINT)", dialect="duckdb").group_by(
+            "slot"
+        )
+        if of_unit:
+            units = exp.select("unit", of_unit, dialect="duckdb").from_("points").group_by("unit")
+            select = select.from_("points").join(units.subquery("units"), using=["unit"])
+            select = select.with_("points", as_=points, materialized=True, copy=False)
+        else:
+            select = _on(select, points)
+        slots, sums = (column.to_numpy() for column in self._run(builder, select).columns)
+
+        masses = np.zeros((len(self._binning.frames), self._slots_per_frame), np.int64)
+        masses.reshape(-1)[slots.astype(np.int64)] = sums
+        return masses[:, :-1].reshape(-1, *self._binning.tiling.present.shape)
+
+    def in_order(self) -> tuple[Integers, Integers, Floats, Floats]:
+        """Each point's unit, second, wrapped longitude and latitude, by unit and then by time.
+
+        Units are numbered in no order. Ties are ordered by position, so that the rows' order
+        cannot matter.
+        """
+        builder = self._scan.builder()
+        meridian = wrapped(_LONGITUDE, self._binning.tiling.box.seam).as_("meridian")
+        points = self._counted(builder, exp.select("unit", "moment", meridian, "latitude"))
+        units = (
+            exp.select("unit", "ROW_NUMBER() OVER () AS number").from_("points").group_by("unit")
+        )
+        select = (
+            exp.select("number", "moment // 1000000", "meridian", "latitude", dialect="duckdb")
+            .from_("points")
+            .join(units.subquery("units"), using=["unit"])
+            .order_by("number", "moment", "latitude", "meridian")
+            .with_("points", as_=points, materialized=True, copy=False)
+        )
+        numbers, seconds, longitudes, latitudes = map(
+            np.asarray, self._run(builder, select).columns
+        )
+        return (
+            numbers,
+            seconds,
+            longitudes.astype(float, copy=False),
+            latitudes.astype(float, copy=False),
+        )
+
+    def _loaded(self, builder: StatementBuilder) -> exp.Select:
+        """The unit and slot of each point that counts, and its load unless that is 1."""
+        binning, tiling = self._binning, self._binning.tiling
+        if isinstance(tiling, Grid):
+            cell = track_sql.grid_cell(
+                _LATITUDE, _LONGITUDE, tiling.box, tiling.columns, tiling.rows
+            )
+        else:
+            cell = exp.column("cell")
+        if binning.time is not None:
+            frame = track_sql.frame_index(_MOMENT, binning.frames, binning.time.type)
+            cell = exp.paren(frame) * integer(self._slots_per_frame) + cell
+        load = ["load"] if binning.measure == "time" else []
+        select = self._counted(builder, exp.select("unit", cell.as_("slot"), *load, copy=False))
+        if not isinstance(tiling, Grid):
+            select = select.join(
+                self._located_places(), using=["latitude", "longitude"], copy=False
+            )
+        is_distinct = binning.measure == "people" and self._unit is not None
+        return select.distinct(copy=False) if is_distinct else select
+
+    def _counted(self, builder: StatementBuilder, select: exp.Select) -> exp.Select:
+        """`select` on the points that match the filter, in the box and the period."""
+        binning = self._binning
+        track = self._track(builder)
+        if binning.measure == "time":
+            track = self._with_stays(track)
+        conditions = [
+            exp.column("matches"),
+            track_sql.in_box(_LATITUDE, _LONGITUDE, binning.tiling.box),
+        ]
+        if binning.time is not None:
+            conditions.append(track_sql.in_period(_MOMENT, binning.frames, binning.time.type))
+        return _on(select, track).where(*conditions, copy=False)
+
+    def _track(self, builder: StatementBuilder) -> exp.Select:
+        """All points that have a fix and are not censored."""
+        binning, compiler = self._binning, builder.expressions
+        latitude, longitude = map(compiler.number, (binning.latitude, binning.longitude))
+        columns: dict[str, Sql] = {
+            "unit": integer(0) if self._unit is None else compiler.compile(self._unit),
+            "latitude": latitude,
+            "longitude": longitude,
+            "matches": exp.true() if binning.filter is None else compiler.compile(binning.filter),
+        }
+        if binning.time is not None:
+            columns["moment"] = track_sql.microseconds(compiler.compile(binning.time))
+        view = builder.view(*(sql.as_(name) for name, sql in columns.items()))
+        return view.where(
+            track_sql.has_fix(latitude, longitude),
+            outside(latitude, longitude, binning.areas),
+            copy=False,
+        )
+
+    def _with_stays(self, track: exp.Select) -> exp.Select:
+        """A point lasts until the unit's next one, wherever that is, or for the longest gap."""
+        longest = int(self._binning.max_gap_seconds) * 1000
+        # Ties are ordered by all that is read of a point, so that the rows' order cannot matter.
+        order = "PARTITION BY unit ORDER BY moment, latitude, longitude, matches"
+        gap = f"LEAD(moment // 1000) OVER ({order}) - moment // 1000"
+        load = longest if self._unit is None else f"LEAST(COALESCE({gap}, {longest}), {longest})"
+        select = exp.select("*", f"{load} AS load", dialect="duckdb")
+        return _on(select, track).where("moment IS NOT NULL", copy=False)
+
+    def _located_places(self) -> exp.Table:
+        """The engine has no H3, so each distinct position is looked up here and joined back."""
+        if self._places is not None:
+            return self._places.copy()
+        builder, tiling = self._scan.builder(), self._binning.tiling
+        meridian = wrapped(_LONGITUDE, tiling.box.seam).as_("meridian")
+        select = exp.select("latitude", "longitude", meridian).distinct()
+        places = self._run(builder, self._counted(builder, select))
+        batches = places.select(["meridian", "latitude"]).to_batches(2**18)
+        found = [tiling.locate(*map(np.asarray, batch.columns)) for batch in batches]
+        cells = np.concatenate([np.zeros(0, np.int64), *found]) % self._slots_per_frame
+        self._places = self._session.provide(_PLACES_TABLE, places.append_column("cell", [cells]))
+        return self._places.copy()
+
+    def _run(self, builder: StatementBuilder, select: exp.Select) -> pa.Table:
+        return self._scan.run(builder.finish(select))
+
+
+def _on(select: exp.Select, source: exp.Select) -> exp.Select:
+    return select.from_(source.subquery("track", copy=False), copy=False)

@@ -1,0 +1,46 @@
+"""Arithmetic, HAVING and ORDER BY on noisy results, with the same meaning as on rows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from sqlglot import exp
+
+from veilstat.core.columns import Column
+from veilstat.engines.connection import storage_name
+from veilstat.engines.expressions import ExpressionCompiler
+from veilstat.engines.session import Session, Statement
+from veilstat.privacy.plan.query import Presentation
+
+
+def present(
+    session: Session, results: Mapping[Column, pa.Array], presentation: Presentation
+) -> tuple[NDArray[np.int64], list[pa.Array]]:
+    """Which rows of `results` are shown, in order, and each output's values for them."""
+    outputs = [expression for _, expression in presentation.outputs]
+    rows = np.arange(len(next(iter(results.values()))))
+    plain = [results[output] for output in outputs if isinstance(output, Column)]
+    if len(plain) == len(outputs) and presentation == Presentation(presentation.outputs):
+        return rows, plain
+
+    stored = {storage_name(position): values for position, values in enumerate(results.values())}
+    compiler = ExpressionCompiler(list(results))
+    order = [
+        exp.Ordered(
+            this=compiler.compile(item.expression),
+            desc=item.descending,
+            nulls_first=item.missing_first,
+        )
+        for item in presentation.order
+    ]
+    position = exp.column("position", quoted=True)
+    select = exp.select(position, *map(compiler.compile, outputs))
+    if presentation.having is not None:
+        select = select.where(compiler.compile(presentation.having))
+    with session.embedded() as embedded:
+        given = embedded.provide("results", pa.table(stored | {"position": rows}))
+        select = select.from_(given).order_by(*order, position)
+        table = embedded.run(Statement(select, compiler.parameters))
+    shown, *values = table.slice(presentation.offset, presentation.limit).columns
+    return shown.to_numpy(), values

@@ -1,0 +1,29 @@
+"""A table that an engine holds, as a computation is handed it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from veilstat.core.columns import Column, find_column
+from veilstat.engines.exact import read_columns
+from veilstat.engines.session import Session
+
+
+@dataclass(frozen=True)
+class StoredTable:
+    name: str
+    version: int
+    columns: tuple[Column, ...]
+    on_cluster: bool
+    open: Callable[[], AbstractContextManager[Session]]
+    """Opening reads no row."""
+
+    def read(self, names: Sequence[str] | None = None) -> pa.Table:
+        """The exact rows in the table's order, for its owner alone. All columns by default."""
+        wanted = self.columns
+        if names is not None:
+            wanted = tuple(find_column(self.columns, name) for name in dict.fromkeys(names))
+        with self.open() as session:
+            return read_columns(session, self.columns, wanted)

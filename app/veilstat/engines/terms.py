@@ -1,0 +1,129 @@
+"""Compiles keys, terms and sums: the integer arithmetic on which every sensitivity rests."""
+
+from sqlglot import exp
+
+from veilstat.core.columns import ColumnType
+from veilstat.engines.censoring import double
+from veilstat.engines.expressions import (
+    ExpressionCompiler,
+    Sql,
+    binary,
+    case,
+    cast,
+    integer,
+    nearest_integer,
+)
+from veilstat.privacy.plan.expressions import Call, Operation
+from veilstat.privacy.plan.terms import (
+    GRID,
+    GRID_BITS,
+    HIGHEST_OCTAVE,
+    LOWEST_OCTAVE,
+    Cell,
+    Difference,
+    Key,
+    Octave,
+    OnGrid,
+    Portion,
+    Sum,
+    Term,
+    UnitWeight,
+)
+
+# Engines' logarithms differ in the last place, which must not move a power of two.
+_LOG_SLACK = 1e-9
+
+
+class TermCompiler:
+    """Its results refer to `projections`, with which an inner SELECT computes each value once."""
+
+    def __init__(self, expressions: ExpressionCompiler) -> None:
+        self._expressions = expressions
+        self._inner: dict[Key | OnGrid, exp.Column] = {}
+        self.projections: list[Sql] = []
+        self.caps: set[int] = set()
+
+    def total(self, item: Sum) -> Sql:
+        where = item.where
+        if not isinstance(item.term, int):
+            term = self.term(item.term)
+            chosen = term if where is None else case([(self.value(where), term)])
+            total: Sql = exp.Coalesce(this=exp.Sum(this=chosen), expressions=[integer(0)])
+            return cast(total, ColumnType.INTEGER)
+        # Counting is faster than summing a constant.
+        if where is None:
+            counted: Sql = exp.Star()
+        elif isinstance(where, Call) and where.operation is Operation.IS_NOT_NULL:
+            counted = self.value(where.operands[0])
+        else:
+            counted = case([(self.value(where), integer(1))])
+        return binary(exp.Mul, exp.Count(this=counted), integer(item.term))
+
+    def term(self, term: Term) -> Sql:
+        match term:
+            case int():
+                return cast(integer(term), ColumnType.INTEGER)
+            case OnGrid():
+                return self.value(term)
+            case UnitWeight(cap):
+                self.caps.add(cap)
+                return exp.column(f"weight_{cap}")
+            case Portion(whole, part):
+                product = binary(exp.Mul, self.term(whole), self.term(part))
+                return binary(exp.BitwiseRightShift, product, integer(GRID_BITS))
+            case Difference(left, right):
+                return binary(exp.Sub, self.term(left), self.term(right))
+
+    def value(self, value: Key | OnGrid) -> exp.Column:
+        if value not in self._inner:
+            name = f"v{len(self._inner)}"
+            self._inner[value] = exp.column(name)
+            self.projections.append(exp.alias_(self._compute(value), name, copy=False))
+        return self._inner[value].copy()
+
+    def cell(self, cell: Cell, windows: str) -> Sql:
+        """For a row that is joined to its group's row in the table `windows`."""
+        position = self.value(cell.position)
+        index = binary(exp.Mul, exp.column("group", windows, quoted=True), integer(cell.cells))
+        for window in range(cell.windows):
+            start, width = (exp.column(f"{part}_{window}", windows) for part in ("start", "width"))
+            index = binary(exp.Add, index, _edges_passed(position, start, width, cell.bins))
+        return index
+
+    def weights(self) -> list[Sql]:
+        """The columns that the terms expect beside `projections`, from a unit's `size`."""
+        return list(map(_unit_weight, sorted(self.caps)))
+
+    def _compute(self, value: Key | OnGrid) -> Sql:
+        compiler = self._expressions
+        if isinstance(value, OnGrid):
+            offset = compiler.clamp(compiler.number(value.value), value.low, value.high)
+            if value.origin:
+                offset = binary(exp.Sub, offset, compiler.bind(value.origin))
+            return nearest_integer(binary(exp.Mul, offset, compiler.bind(value.scale)))
+        if isinstance(value, Octave):
+            number = compiler.number(value.value)
+            size = compiler.clamp(exp.Abs(this=number), 2.0**LOWEST_OCTAVE, 2.0**HIGHEST_OCTAVE)
+            octave = exp.Ceil(this=exp.Log(this=integer(2), expression=size) - double(_LOG_SLACK))
+            steps = binary(exp.Sub, cast(octave, ColumnType.INTEGER), integer(LOWEST_OCTAVE))
+            return binary(exp.Mul, steps, cast(exp.Sign(this=number.copy()), ColumnType.INTEGER))
+        return compiler.compile(value)
+
+
+def _unit_weight(cap: int) -> Sql:
+    size = exp.column("size")
+    shared = binary(exp.IntDiv, integer(cap * GRID), size.copy())
+    weight = case([(binary(exp.GT, size, integer(cap)), shared)], integer(GRID))
+    return cast(weight, ColumnType.INTEGER).as_(f"weight_{cap}")
+
+
+def _edges_passed(position: Sql, start: Sql, width: Sql, bins: int) -> Sql:
+    offset = binary(exp.Sub, position.copy(), start.copy())
+    inside = binary(exp.Add, binary(exp.IntDiv, offset.copy(), width.copy()), integer(1))
+    return case(
+        [
+            (binary(exp.LT, position.copy(), start), integer(0)),
+            (binary(exp.GTE, offset, binary(exp.Mul, width, integer(bins))), integer(bins + 1)),
+        ],
+        inside,
+    )

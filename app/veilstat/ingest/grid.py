@@ -1,0 +1,29 @@
+"""Rows of cells as delimited text and spreadsheets have them, before a table is found in them."""
+
+from typing import NamedTuple
+
+from veilstat.engines.connection import PADDING
+from veilstat.ingest.cells import shown, tidy
+
+
+class Row(NamedTuple):
+    line: int
+    """Where the row starts, counted from 1 as an editor or a spreadsheet does."""
+    cells: list[str]
+    quoted: bool = False
+    """Quotes tell a record whose cells are all missing from an empty row."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.quoted or "".join(self.cells).strip(PADDING))
+
+    @property
+    def filled(self) -> dict[int, str]:
+        return {position: text for position, cell in enumerate(self.cells) if (text := tidy(cell))}
+
+    @property
+    def text(self) -> str:
+        return ", ".join(self.filled.values())
+
+    def __str__(self) -> str:
+        return f"Line {self.line:,} ({shown(self.text)})"

@@ -1,0 +1,136 @@
+"""Types the cells and stores them.
+
+A column's spelling is chosen from the first rows, and the load holds every cell to it. A cell
+that does not fit stops the load, a search brings back such cells from all columns, and the choice
+is made again. So a regular file is read once, and no file is typed by its first rows alone.
+"""
+
+from collections.abc import Sequence
+
+import duckdb
+
+from veilstat.core.errors import InvalidRequest
+from veilstat.engines.connection import STORAGE_TYPES, storage_name
+from veilstat.ingest import plain_numbers
+from veilstat.ingest.cells import Cells, shown, tidy
+from veilstat.ingest.columns import MISFIT, ColumnDraft
+from veilstat.ingest.inference import Misfit, ambiguity, choose_spellings
+from veilstat.ingest.options import ReadOptions
+from veilstat.ingest.stored import TABLE
+
+_EXAMPLE_CELLS = 20_000
+_NEWS_PER_COLUMN = 8
+_MANY_COLUMNS = 150
+
+
+def load(
+    connection: duckdb.DuckDBPyConnection,
+    cells: Cells,
+    drafts: Sequence[ColumnDraft],
+    options: ReadOptions,
+) -> int:
+    """Create `TABLE` with a column for each draft, and return its number of rows."""
+    by_name = {storage_name(position): draft for position, draft in enumerate(drafts)}
+    rows = _select({name: draft.written_sql() for name, draft in by_name.items()}, cells.sql)
+    if len(drafts) > _MANY_COLUMNS:  # that pass takes time in proportion to their number squared
+        connection.execute("SET disabled_optimizers = 'common_subexpressions'")
+    _learn_from_first_rows(connection, rows, by_name)
+    may_be_plain = True
+    try:
+        while True:
+            choose_spellings(drafts, options, cells.reading.separator)
+            doubtful = next((draft for draft in drafts if draft.rivals), None)
+            plain = _plain_query(cells, by_name, options) if may_be_plain and not doubtful else None
+            if not doubtful:
+                query = plain or _select({n: d.value_sql(n) for n, d in by_name.items()}, rows)
+                if (count := _store(connection, query, by_name, is_plain=bool(plain))) is not None:
+                    return count
+            if not _learn_from_all_rows(connection, rows, by_name):
+                if not plain:
+                    raise ambiguity(doubtful) if doubtful else RuntimeError("No misfit was found.")
+                may_be_plain = False
+    except Misfit as misfit:
+        name = next(name for name, draft in by_name.items() if draft is misfit.draft)
+        raise _refusal(connection, rows, name, misfit) from None
+
+
+def _learn_from_first_rows(
+    connection: duckdb.DuckDBPyConnection, rows: str, drafts: dict[str, ColumnDraft]
+) -> None:
+    unknown = {name: draft for name, draft in drafts.items() if not draft.is_ready}
+    if not unknown:
+        return
+    limit = max(200, _EXAMPLE_CELLS // len(unknown))
+    first = connection.execute(f"SELECT {', '.join(unknown)} FROM {rows} LIMIT {limit}").fetchall()  # noqa: S608
+    for draft, column in zip(unknown.values(), zip(*first, strict=True), strict=False):
+        draft.learn(tidy(cell) for cell in dict.fromkeys(column) if cell)
+
+
+def _select(expressions: dict[str, str], rows: str) -> str:
+    columns = ", ".join(f"{sql} AS {name}" for name, sql in expressions.items())
+    return f"(SELECT {columns} FROM {rows})"  # noqa: S608
+
+
+def _plain_query(cells: Cells, drafts: dict[str, ColumnDraft], options: ReadOptions) -> str | None:
+    if cells.with_numbers is None:
+        return None
+    plain = plain_numbers.plain_columns([*drafts.values()], options, cells.reading.separator)
+    fields = {draft.source.sql for draft in plain}
+    if not fields:
+        return None
+    values = {
+        name: plain_numbers.value_sql(draft)
+        if draft.source.sql in fields
+        else draft.value_sql(draft.source.sql)
+        for name, draft in drafts.items()
+    }
+    return _select(values, cells.with_numbers(fields))
+
+
+def _store(
+    connection: duckdb.DuckDBPyConnection,
+    query: str,
+    drafts: dict[str, ColumnDraft],
+    *,
+    is_plain: bool,
+) -> int | None:
+    typed = {name: f"{name}::{STORAGE_TYPES[draft.type]}" for name, draft in drafts.items()}
+    try:
+        create = f"CREATE TABLE {TABLE} AS FROM {_select(typed, query)}"
+        [(count,)] = connection.execute(create).fetchall()
+    except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+        if is_plain or str(error).endswith(MISFIT):
+            return None
+        raise
+    return int(count)
+
+
+def _learn_from_all_rows(
+    connection: duckdb.DuckDBPyConnection, rows: str, drafts: dict[str, ColumnDraft]
+) -> bool:
+    searches = {name: sql for name, draft in drafts.items() if (sql := draft.news_sql(name))}
+    samples = ", ".join(f"approx_top_k({name}, {_NEWS_PER_COLUMN})" for name in searches)
+    [found] = connection.execute(f"SELECT {samples} FROM {_select(searches, rows)}").fetchall()  # noqa: S608
+    for name, news in zip(searches, found, strict=True):
+        draft = drafts[name]
+        draft.learn(news or ())
+        if draft.spelling and not draft.rivals:
+            draft.impossible = next(filter(draft.spelling.matches, news or ()), None)
+    return any(found)
+
+
+def _refusal(
+    connection: duckdb.DuckDBPyConnection, rows: str, name: str, misfit: Misfit
+) -> InvalidRequest:
+    draft = misfit.draft
+    [(row,)] = connection.execute(
+        f"SELECT row FROM (SELECT row_number() OVER () AS row, {name} FROM {rows}) "  # noqa: S608
+        f"WHERE {draft.cell_sql(name)} = ? LIMIT 1",
+        [misfit.cell],
+    ).fetchall()
+    return InvalidRequest(
+        f"Column {shown(draft.name)} must be of type {draft.type}, but has {shown(misfit.cell)} "
+        f"in row {row:,} of the data. Correct the cell, list it in the option `missing`, or see "
+        "that the options `types`, `decimal` and `date_order` suit the file.",
+        field="file",
+    )

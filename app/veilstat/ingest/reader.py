@@ -1,0 +1,226 @@
+"""The one reader: a user's file in, a typed DuckDB file out."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import duckdb
+
+from veilstat.core.columns import Column, ColumnType, find_column
+from veilstat.core.disk import is_disk_full
+from veilstat.core.errors import InvalidRequest, TooLarge
+from veilstat.engines.settings import EngineSettings
+from veilstat.ingest import loading
+from veilstat.ingest.advice import notes_on_types
+from veilstat.ingest.cells import Cells, Field, check_names, listed, shown, tidy
+from veilstat.ingest.columns import ColumnDraft
+from veilstat.ingest.delimited import read_delimited
+from veilstat.ingest.encoding import as_utf8
+from veilstat.ingest.isolation import run_apart
+from veilstat.ingest.json_lines import is_json, read_json
+from veilstat.ingest.options import Reading, ReadOptions
+from veilstat.ingest.parquet import read_parquet
+from veilstat.ingest.stored import building, workspace
+from veilstat.ingest.unpack import find_format, unpack
+
+
+@dataclass(frozen=True)
+class LoadedTable:
+    columns: tuple[Column, ...]
+    rows: int
+    reading: Reading
+    options: ReadOptions
+    """The options with which to read later batches, so that they are read as this file was."""
+
+
+def read_table(
+    source: Path,
+    target: Path,
+    *,
+    filename: str,
+    options: ReadOptions,
+    settings: EngineSettings,
+    expected: Sequence[Column] | None = None,
+) -> LoadedTable:
+    """Write the table in `source` to the new file `target`, or refuse and leave nothing.
+
+    The content decides the format; `filename` is for messages. With `expected`, the file must
+    have those columns, in any order, and is stored in their order and with their types.
+    """
+    wanted = options.types | {column.name: column.type for column in expected or ()}
+    with workspace(settings) as work:
+        source = unpack(source.resolve(), work, settings.max_decompressed_size)
+        with building(target, [source], work, settings) as connection, _as_refusals(filename):
+            attempts = _cells(connection, source, work, options, settings, wanted)
+            return _load_first_that_reads(connection, attempts, options, expected)
+
+
+@contextmanager
+def _as_refusals(filename: str) -> Iterator[None]:
+    """DuckDB's own messages are left behind, since they quote the data."""
+    try:
+        yield
+    except duckdb.OutOfMemoryException:
+        raise TooLarge(
+            f"Reading {shown(filename)} takes more memory than VEILSTAT_UPLOAD_MEMORY allows. "
+            "Leave out columns, or upload it in parts."
+        ) from None
+    except duckdb.Error as error:
+        if is_disk_full(error):
+            raise
+        raise InvalidRequest(
+            f"{shown(filename)} is damaged, was cut short, or has a row of over 2 MiB. Save it "
+            "again.",
+            field="file",
+        ) from None
+
+
+def _cells(
+    connection: duckdb.DuckDBPyConnection,
+    source: Path,
+    work: Path,
+    options: ReadOptions,
+    settings: EngineSettings,
+    wanted: Mapping[str, ColumnType],
+) -> Iterator[Cells]:
+    """The ways to get at the file's cells, the quickest first."""
+    limit = settings.max_decompressed_size
+    match find_format(source):
+        case "parquet":
+            yield read_parquet(connection, source, Reading(format="parquet"), limit)
+        case "excel":
+            from veilstat.ingest.excel import read_workbook
+
+            convert = partial(read_workbook, source, work, options, wanted)
+            yield run_apart(convert, "Excel", settings)
+        case "spss" | "stata" as kind:
+            from veilstat.ingest.statistical import rewrite_as_parquet
+
+            copy = work / "copy.parquet"
+            rewrite = partial(rewrite_as_parquet, source, copy, kind, options, wanted)
+            reading = run_apart(rewrite, "SPSS" if kind == "spss" else "Stata", settings)
+            yield read_parquet(connection, copy, reading, limit)
+        case _:
+            text = as_utf8(source, work, options.encoding)
+            if is_json(text.path):
+                yield read_json(connection, text, work)
+            else:
+                yield from read_delimited(text, work, options, wanted)
+
+
+def _load_first_that_reads(
+    connection: duckdb.DuckDBPyConnection,
+    attempts: Iterator[Cells],
+    options: ReadOptions,
+    expected: Sequence[Column] | None,
+) -> LoadedTable:
+    cells = next(attempts)
+    try:
+        return _load(connection, cells, options, expected)
+    except duckdb.InvalidInputException:
+        if (second := next(attempts, None)) is None:
+            raise
+    return _load(connection, second, options, expected)
+
+
+def _load(
+    connection: duckdb.DuckDBPyConnection,
+    cells: Cells,
+    options: ReadOptions,
+    expected: Sequence[Column] | None,
+) -> LoadedTable:
+    drafts = _drafts(cells.fields, options, expected)
+    rows = loading.load(connection, cells, drafts, options)
+    if rows == 0 and not all(draft.wanted or draft.source.stored for draft in drafts):
+        raise InvalidRequest(
+            f"The file has the header {listed([draft.name for draft in drafts])} and no rows. "
+            "Export it again or, to start with an empty table, give all of its `types`.",
+            field="file",
+        )
+    conventions = {draft.spelling.convention for draft in drafts if draft.spelling}
+    used = {
+        "decimal": _only(conventions & {".", ","}),
+        "date_order": _only(conventions & {"dmy", "mdy", "ymd"}),
+    }
+    notes = [*cells.reading.notes, *notes_on_types(connection, drafts)]
+    reading = cells.reading.model_copy(update={**used, "notes": notes})
+    return LoadedTable(
+        tuple(Column(draft.name, draft.type) for draft in drafts),
+        rows,
+        reading,
+        _for_later_batches(options, reading),
+    )
+
+
+def _only(conventions: Collection[str | None]) -> str | None:
+    return next(iter(conventions)) if len(conventions) == 1 else None
+
+
+def _for_later_batches(options: ReadOptions, reading: Reading) -> ReadOptions:
+    """Keeps what cells mean, not where they were: a later file's footer may be a row of data."""
+    is_legacy = reading.encoding and not reading.encoding.startswith("utf")
+    return ReadOptions(
+        types=options.types,
+        missing=options.missing,
+        names=options.names if options.skip_rows in (None, 0) else None,
+        value_labels=options.value_labels,
+        encoding=options.encoding or (reading.encoding if is_legacy else None),
+        decimal=options.decimal or reading.decimal,
+        date_order=options.date_order or reading.date_order,
+    )
+
+
+def _drafts(
+    fields: Sequence[Field], options: ReadOptions, expected: Sequence[Column] | None
+) -> list[ColumnDraft]:
+    check_names([field.name for field in fields])
+    if expected is not None:
+        fields = _in_expected_order(fields, expected)
+    columns = [Column(field.name, ColumnType.TEXT) for field in fields]
+
+    def known(name: str, option: str) -> str:
+        name = tidy(name)
+        alike = [field.name for field in fields if field.name.casefold() == name.casefold()]
+        name = alike[0] if len(alike) == 1 else name
+        return find_column(columns, name, field=f"options.{option}").name
+
+    declared = {known(name, "types"): kind for name, kind in options.types.items()}
+    for column in expected or ():
+        if declared.get(column.name, column.type) is not column.type:
+            raise InvalidRequest(
+                f"The dataset's column {shown(column.name)} is of type {column.type}, and this "
+                "file cannot change that.",
+                field="options.types",
+            )
+    wanted = declared | {column.name: column.type for column in expected or ()}
+    if isinstance(options.missing, dict):
+        codes = {known(name, "missing"): codes for name, codes in options.missing.items()}
+    else:
+        codes = {field.name: options.missing for field in fields}
+    return [
+        ColumnDraft(
+            field, wanted.get(field.name), field.name in declared, codes.get(field.name, ())
+        )
+        for field in fields
+    ]
+
+
+def _in_expected_order(fields: Sequence[Field], expected: Sequence[Column]) -> list[Field]:
+    names = [column.name for column in expected]
+    by_name = {field.name: field for field in fields}
+    lacking = {name.casefold(): name for name in names if name not in by_name}
+    for name in by_name.keys() - set(names):
+        if name.casefold() in lacking:
+            by_name[lacking.pop(name.casefold())] = by_name.pop(name)
+    faults = {
+        "lacks": [name for name in names if name not in by_name],
+        "has in addition": sorted(by_name.keys() - set(names)),
+    }
+    if any(faults.values()):
+        found = " and ".join(f"{fault} {listed(these)}" for fault, these in faults.items() if these)
+        raise InvalidRequest(
+            f"The file must have the dataset's columns, but it {found}.", field="file"
+        )
+    return [replace(by_name[name], name=name) for name in names]

@@ -1,0 +1,104 @@
+"""New stored files from old ones, which never change: joined, or without some rows."""
+
+import errno
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+
+from veilstat.core.disk import is_disk_full
+from veilstat.engines.connection import ROWS_TABLE, connect, storage_name
+from veilstat.engines.duck import engine_for
+from veilstat.engines.settings import EngineSettings
+from veilstat.ingest.cells import literal
+
+TABLE = f"built.{ROWS_TABLE}"
+_SMALL_BYTES = 2**22
+
+
+@contextmanager
+def workspace(settings: EngineSettings) -> Iterator[Path]:
+    settings.scratch_dir.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=settings.scratch_dir) as directory:
+        yield Path(directory).resolve()
+
+
+@contextmanager
+def building(
+    target: Path, sources: Sequence[Path], work: Path, settings: EngineSettings
+) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A connection that may read `sources`. The `TABLE` that it creates becomes `target`."""
+    built = work / "table.duckdb"
+    # With the usual blocks, a batch of ten rows would take half a megabyte.
+    is_small = sum(source.stat().st_size for source in sources) < _SMALL_BYTES
+    try:
+        with connect(
+            directories=[work, *{source.parent for source in sources}],
+            spill_dir=work,
+            memory_bytes=settings.upload_memory,
+        ) as connection:
+            connection.execute(
+                f"ATTACH {literal(str(built))} AS built (BLOCK_SIZE {2**14 if is_small else 2**18})"
+            )
+            yield connection
+            connection.execute("CHECKPOINT built")
+    except duckdb.Error as error:
+        if is_disk_full(error):
+            raise OSError(errno.ENOSPC, "The table could not be written") from None
+        raise
+    built.replace(target)
+
+
+def join(sources: Sequence[Path], target: Path, settings: EngineSettings) -> None:
+    """Write the rows of `sources`, in order, to `target`."""
+    with (
+        _existing(sources),
+        workspace(settings) as work,
+        building(target, sources, work, settings) as connection,
+    ):
+        tables = [f"FROM {_attach(connection, source, n)}" for n, source in enumerate(sources)]
+        connection.execute(f"CREATE TABLE {TABLE} AS {' UNION ALL '.join(tables)}")
+
+
+def copy_without(
+    source: Path, target: Path, position: int, values: Sequence[object], settings: EngineSettings
+) -> int:
+    """Count the rows with one of `values` in a column and, if there are any, copy the others.
+
+    A copy, since a row that is deleted in place stays in the file's bytes.
+    """
+    if not values:
+        return 0
+    is_sought = f"coalesce({storage_name(position)} IN ({', '.join('?' * len(values))}), false)"
+    with _existing([source]), engine_for(settings).session([source]) as session:
+        [(found,)] = session.connection.execute(
+            f'SELECT count(*) FROM "{session.databases[0]}".{ROWS_TABLE} WHERE {is_sought}',  # noqa: S608
+            values,
+        ).fetchall()
+    if found:
+        with (
+            _existing([source]),
+            workspace(settings) as work,
+            building(target, [source], work, settings) as connection,
+        ):
+            rows = _attach(connection, source, 0)
+            connection.execute(f"CREATE TABLE {TABLE} AS FROM {rows} WHERE NOT {is_sought}", values)
+    return int(found)
+
+
+def _attach(connection: duckdb.DuckDBPyConnection, source: Path, number: int) -> str:
+    connection.execute(f"ATTACH {literal(str(source.resolve()))} AS source{number} (READ_ONLY)")
+    return f"source{number}.{ROWS_TABLE}"
+
+
+@contextmanager
+def _existing(sources: Sequence[Path]) -> Iterator[None]:
+    """Raises `FileNotFoundError` where the cause of a failure is a source that has gone."""
+    try:
+        yield
+    except duckdb.Error:
+        for source in sources:
+            source.stat()
+        raise

@@ -1,0 +1,1 @@
+"""All that the guarantee rests on: policy, plan, contribution bounding, noise and accounting."""

@@ -1,0 +1,150 @@
+"""Expressions on a row. Every operation is total: no value can make it fail."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from itertools import islice
+
+from veilstat.core.columns import Column, ColumnType
+from veilstat.core.values import Value
+
+
+class Operation(StrEnum):
+    AND = auto()
+    OR = auto()
+    NOT = auto()
+    IS_NULL = auto()
+    IS_NOT_NULL = auto()
+    EQUAL = "="
+    NOT_EQUAL = "!="
+    LESS = "<"
+    AT_MOST = "<="
+    GREATER = ">"
+    AT_LEAST = ">="
+    STARTS_WITH = auto()
+    ENDS_WITH = auto()
+    CONTAINS = auto()
+    LOWER = auto()
+    UPPER = auto()
+    COALESCE = auto()
+    # Arithmetic is in floating point, where overflow gives infinity and NaN counts as missing.
+    ADD = "+"
+    SUBTRACT = "-"
+    MULTIPLY = "*"
+    DIVIDE = "/"
+    FLOOR = auto()
+    CEIL = auto()
+    ROUND = auto()
+    ABS = auto()
+
+
+class Period(StrEnum):
+    YEAR = auto()
+    QUARTER = auto()
+    MONTH = auto()
+    WEEK = auto()
+    DAY = auto()
+    HOUR = auto()
+    MINUTE = auto()
+    DOW = auto()
+    ISODOW = auto()
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: Value | None
+    type: ColumnType
+
+
+@dataclass(frozen=True)
+class Call:
+    operation: Operation
+    operands: tuple["Expression", ...]
+    type: ColumnType
+
+
+@dataclass(frozen=True)
+class InList:
+    operand: "Expression"
+    values: tuple[Value, ...]
+    type: ColumnType = ColumnType.BOOLEAN
+
+
+@dataclass(frozen=True)
+class Case:
+    conditions: tuple["Expression", ...]
+    results: tuple["Expression", ...]
+    """One for each condition, and a last one for when none holds."""
+    type: ColumnType
+
+
+@dataclass(frozen=True)
+class DatePart:
+    operand: "Expression"
+    period: Period
+    type: ColumnType = ColumnType.INTEGER
+
+
+@dataclass(frozen=True)
+class StartOf:
+    operand: "Expression"
+    period: Period
+    type: ColumnType
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """SQL's WIDTH_BUCKET: 1 to `count` between the bounds, 0 below and `count` + 1 above."""
+
+    operand: "Expression"
+    low: float
+    high: float
+    count: int
+    type: ColumnType = ColumnType.INTEGER
+
+
+Expression = Column | Constant | Call | InList | Case | DatePart | StartOf | Bucket
+
+ARITHMETIC = frozenset(
+    Operation(name) for name in ("+", "-", "*", "/", "floor", "ceil", "round", "abs")
+)
+
+
+def children(expression: Expression) -> tuple[Expression, ...]:
+    match expression:
+        case Column() | Constant():
+            return ()
+        case Call():
+            return expression.operands
+        case Case():
+            return expression.conditions + expression.results
+    return (expression.operand,)
+
+
+def columns_in(expression: Expression) -> Iterator[Column]:
+    if isinstance(expression, Column):
+        yield expression
+    for child in children(expression):
+        yield from columns_in(child)
+
+
+def constants_in(expression: Expression) -> Iterator[Constant]:
+    if isinstance(expression, Constant):
+        yield expression
+    for child in children(expression):
+        yield from constants_in(child)
+
+
+def is_arithmetic(expression: Expression) -> bool:
+    return isinstance(expression, Call) and expression.operation in ARITHMETIC
+
+
+def describe(expression: Expression) -> str:
+    """For refusals and notes."""
+    match expression:
+        case Column():
+            return repr(expression.name)
+        case Constant():
+            return f"{expression.value!r:.100}"
+    names = dict.fromkeys(repr(column.name) for column in islice(columns_in(expression), 5))
+    return f"the expression on {', '.join(names) or 'constants'}"

@@ -1,0 +1,238 @@
+"""Builds expressions, checking their types. SQL and JSON both come through here."""
+
+from collections.abc import Iterable, Sequence
+from datetime import date, datetime
+
+from veilstat.core.columns import ColumnType
+from veilstat.core.errors import InvalidRequest
+from veilstat.core.values import Value, typed_value
+from veilstat.privacy.plan.expressions import (
+    Bucket,
+    Call,
+    Case,
+    Constant,
+    DatePart,
+    Expression,
+    InList,
+    Operation,
+    Period,
+    StartOf,
+    children,
+    describe,
+    is_arithmetic,
+)
+
+MAX_LIST_LENGTH = 10_000
+MAX_BUCKETS = 10_000
+MAX_STEPS = 2_000
+MAX_DEPTH = 40
+_VALUES_A_STEP = 10
+
+NULL = Constant(None, ColumnType.TEXT)  # takes its type from what it meets
+
+_TIMES = (ColumnType.DATE, ColumnType.TIMESTAMP)
+_NUMBERS = (ColumnType.INTEGER, ColumnType.NUMBER)
+
+
+def constant(value: Value | None) -> Constant:
+    match value:
+        case None:
+            return NULL
+        case bool():
+            kind = ColumnType.BOOLEAN
+        case int() | float():
+            is_integer = isinstance(value, int) and abs(value) < 2**63
+            kind = ColumnType.INTEGER if is_integer else ColumnType.NUMBER
+        case date():
+            kind = ColumnType.TIMESTAMP if isinstance(value, datetime) else ColumnType.DATE
+        case str():
+            kind = ColumnType.TEXT
+    return Constant(typed_value(value, kind, of="a constant"), kind)
+
+
+def condition(expression: Expression) -> Expression:
+    return _of_type(expression, (ColumnType.BOOLEAN,), "A condition")
+
+
+def number(expression: Expression, user: str) -> Expression:
+    return _of_type(expression, _NUMBERS, user)
+
+
+def logical(operation: Operation, *operands: Expression) -> Expression:
+    """AND, OR or NOT."""
+    if len(operands) == 1 and operation is not Operation.NOT:
+        return condition(operands[0])
+    return Call(operation, tuple(map(condition, operands)), ColumnType.BOOLEAN)
+
+
+def all_of(*conditions: Expression | None) -> Expression | None:
+    present = [item for item in conditions if item is not None]
+    return logical(Operation.AND, *present) if present else None
+
+
+def is_null(operand: Expression) -> Expression:
+    return Call(Operation.IS_NULL, (operand,), ColumnType.BOOLEAN)
+
+
+def is_not_null(operand: Expression) -> Expression:
+    return Call(Operation.IS_NOT_NULL, (operand,), ColumnType.BOOLEAN)
+
+
+def compare(operation: Operation, left: Expression, right: Expression) -> Expression:
+    if NULL in (left, right):
+        raise InvalidRequest("Nothing equals or exceeds NULL. Use IS NULL or IS NOT NULL.")
+    return Call(operation, _alike((left, right))[0], ColumnType.BOOLEAN)
+
+
+def between(operand: Expression, low: Expression, high: Expression) -> Expression:
+    ends = compare(Operation.AT_LEAST, operand, low), compare(Operation.AT_MOST, operand, high)
+    return within_limit(logical(Operation.AND, *ends))
+
+
+def is_in(operand: Expression, values: Sequence[Value | None]) -> Expression:
+    if not 0 < len(values) <= MAX_LIST_LENGTH:
+        raise InvalidRequest(f"IN takes 1 to {MAX_LIST_LENGTH:,} values.")
+    typed, of = [], describe(operand)
+    for value in values:
+        if value is None:
+            raise InvalidRequest("IN cannot match NULL. Add OR ... IS NULL.")
+        typed.append(typed_value(value, operand.type, of=of))
+    return InList(operand, tuple(dict.fromkeys(typed)))
+
+
+def is_among(operand: Expression, values: Sequence[Value | None]) -> Expression:
+    """For values that are already typed, such as declared ones. None matches a missing value."""
+    present = tuple(value for value in values if value is not None)
+    tests: list[Expression] = [InList(operand, present)] if present else []
+    if None in values:
+        tests.append(is_null(operand))
+    return logical(Operation.OR, *tests)
+
+
+def like(operand: Expression, pattern: str) -> Expression:
+    """Only patterns that take linear time. A general one could be made slow on one chosen row."""
+    text = pattern.strip("%")
+    if "%" in text or "_" in text:
+        raise InvalidRequest("LIKE takes only 'start%', '%end' and '%part%', without _.")
+    operation = {
+        (False, False): Operation.EQUAL,
+        (False, True): Operation.STARTS_WITH,
+        (True, False): Operation.ENDS_WITH,
+        (True, True): Operation.CONTAINS,
+    }[pattern.startswith("%"), pattern.endswith("%")]
+    operands = (_of_type(operand, (ColumnType.TEXT,), "LIKE"), constant(text))
+    return Call(operation, operands, ColumnType.BOOLEAN)
+
+
+def change_case(operation: Operation, operand: Expression) -> Expression:
+    text = _of_type(operand, (ColumnType.TEXT,), operation.upper())
+    return Call(operation, (text,), ColumnType.TEXT)
+
+
+def arithmetic(operation: Operation, *operands: Expression) -> Expression:
+    checked = tuple(number(operand, operation.upper()) for operand in operands)
+    return Call(operation, checked, ColumnType.NUMBER)
+
+
+def rounded(operand: Expression, digits: float) -> Expression:
+    if digits not in range(-15, 16):
+        raise InvalidRequest("ROUND takes a whole number of digits, from -15 to 15.")
+    there, back = Operation.MULTIPLY, Operation.DIVIDE
+    if digits < 0:
+        there, back = back, there
+    step = constant(10 ** abs(digits))
+    return arithmetic(back, arithmetic(Operation.ROUND, arithmetic(there, operand, step)), step)
+
+
+def null_if(operand: Expression, unwanted: Expression) -> Expression:
+    return case([compare(Operation.EQUAL, operand, unwanted)], [NULL, operand])
+
+
+def case(conditions: Sequence[Expression], results: Sequence[Expression]) -> Expression:
+    return within_limit(Case(tuple(map(condition, conditions)), *_alike(results)))
+
+
+def coalesce(operands: Sequence[Expression]) -> Expression:
+    return Call(Operation.COALESCE, *_alike(operands))
+
+
+def date_part(period: str, operand: Expression) -> Expression:
+    return DatePart(_of_type(operand, _TIMES, "A date part"), _period(period, tuple(Period)))
+
+
+def start_of(period: str, operand: Expression) -> Expression:
+    chosen = _period(period, tuple(p for p in Period if p not in (Period.DOW, Period.ISODOW)))
+    kind = ColumnType.TIMESTAMP if chosen in (Period.HOUR, Period.MINUTE) else ColumnType.DATE
+    return StartOf(_of_type(operand, _TIMES, "DATE_TRUNC"), chosen, kind)
+
+
+def bucket(operand: Expression, low: float, high: float, count: float) -> Expression:
+    if not (1e-100 < high - low < 1e100 and 1 <= count <= MAX_BUCKETS and count == int(count)):
+        raise InvalidRequest(
+            f"Write WIDTH_BUCKET(column, low, high, count), with low below high and a whole count "
+            f"of up to {MAX_BUCKETS:,}."
+        )
+    return Bucket(number(operand, "WIDTH_BUCKET"), float(low), float(high), int(count))
+
+
+def within_limit(expression: Expression) -> Expression:
+    check_work([expression], MAX_STEPS)
+    return expression
+
+
+def check_work(expressions: Iterable[Expression], most_steps: int) -> None:
+    """Bounds the work for each row. It counts repeats, which multiply when they nest."""
+    steps, pending = 0, [(expression, 1) for expression in expressions]
+    while pending:
+        parent, depth = pending.pop()
+        steps += 1 + (len(parent.values) // _VALUES_A_STEP if isinstance(parent, InList) else 0)
+        if steps > most_steps or depth > MAX_DEPTH:
+            raise InvalidRequest(
+                f"This takes over {most_steps:,} steps a row, or nests over {MAX_DEPTH} operations "
+                "deep. Simplify it, or split the query."
+            )
+        for position, child in enumerate(children(parent)):
+            pending += [(child, depth + 1)] * _evaluations(parent, position, child)
+
+
+def _evaluations(parent: Expression, position: int, child: Expression) -> int:
+    """An engine evaluates an operand again for each guard: against NaN, zero or a bound."""
+    if isinstance(parent, Call) and (parent.operation, position) == (Operation.DIVIDE, 1):
+        return 2
+    guards_nan = is_arithmetic(child) and not is_arithmetic(parent)
+    return (2 if guards_nan else 1) * (3 if isinstance(parent, Bucket) else 1)
+
+
+def _period(name: str, allowed: tuple[Period, ...]) -> Period:
+    if name.lower() not in allowed:
+        raise InvalidRequest(f"{name!r} is not supported here. Use one of {', '.join(allowed)}.")
+    return Period(name.lower())
+
+
+def _of_type(expression: Expression, kinds: tuple[ColumnType, ...], user: str) -> Expression:
+    if expression.type not in kinds:
+        raise InvalidRequest(
+            f"{user} needs a value of type {' or '.join(kinds)}, and {describe(expression)} is "
+            f"of type {expression.type}."
+        )
+    return expression
+
+
+def _alike(operands: Sequence[Expression]) -> tuple[tuple[Expression, ...], ColumnType]:
+    """The operands in one type. Constants adapt; a row's value only ever widens to a number."""
+    known = [operand for operand in operands if operand != NULL] or [NULL]
+    model = next((operand for operand in known if not isinstance(operand, Constant)), known[0])
+    kind = model.type
+    if kind.is_numeric and any(operand.type is ColumnType.NUMBER for operand in known):
+        kind = ColumnType.NUMBER
+
+    name = describe(model)
+
+    def adapted(operand: Expression) -> Expression:
+        if isinstance(operand, Constant):
+            if operand.value is None:
+                return Constant(None, kind)
+            return Constant(typed_value(operand.value, kind, of=name), kind)
+        return _of_type(operand, _NUMBERS if kind.is_numeric else (kind,), name)
+
+    return tuple(map(adapted, operands)), kind

@@ -1,0 +1,80 @@
+"""An aggregate query. SQL and JSON are both parsed into this."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from veilstat.core.columns import Column, ColumnType
+from veilstat.core.values import Value
+from veilstat.privacy.plan.expressions import Expression
+
+
+class Function(StrEnum):
+    COUNT = auto()
+    COUNT_DISTINCT = auto()
+    SUM = auto()
+    AVG = auto()
+    VARIANCE = auto()
+    STDDEV = auto()
+    VAR_POP = auto()
+    STDDEV_POP = auto()
+    QUANTILE = auto()
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    function: Function
+    value: Expression | None
+    filter: Expression | None = None
+    quantile: float | None = None
+
+    @property
+    def is_total(self) -> bool:
+        return self.function in (Function.COUNT, Function.COUNT_DISTINCT, Function.SUM)
+
+
+@dataclass(frozen=True)
+class GroupKey:
+    expression: Expression
+    values: tuple[Value | None, ...] | None
+    """Known from the policy or the query. If None, groups must be selected privately."""
+
+
+@dataclass(frozen=True)
+class Ordering:
+    expression: Expression
+    descending: bool
+    missing_first: bool
+
+
+@dataclass(frozen=True)
+class Presentation:
+    """Applied after the noise, to a table of `key_column`s and `aggregate_column`s."""
+
+    outputs: tuple[tuple[str, Expression], ...]
+    having: Expression | None = None
+    order: tuple[Ordering, ...] = ()
+    limit: int | None = None
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Query:
+    filter: Expression | None
+    keys: tuple[GroupKey, ...]
+    aggregates: tuple[Aggregate, ...]
+    presentation: Presentation
+
+    def row_expressions(self) -> list[Expression]:
+        """What is worked out for each row. A value is repeated, as it is in being clamped."""
+        values = {aggregate.value for aggregate in self.aggregates}
+        filters = {aggregate.filter for aggregate in self.aggregates}
+        keys = (key.expression for key in self.keys)
+        return list(filter(None, (self.filter, *keys, *filters, *values, *values, *values)))
+
+
+def key_column(index: int, key: GroupKey) -> Column:
+    return Column(f"group key {index + 1}", key.expression.type)
+
+
+def aggregate_column(index: int) -> Column:
+    return Column(f"aggregate {index + 1}", ColumnType.NUMBER)

@@ -1,0 +1,63 @@
+"""Interval arithmetic: where an expression can lie, given where its columns lie."""
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilstat.core.columns import Column
+from veilstat.privacy.plan.expressions import Call, Case, Constant, Expression, Operation
+
+End = float | NDArray[np.float64]
+Span = tuple[End, End]
+
+_UNKNOWN = (-np.inf, np.inf)
+_NEVER = (np.inf, -np.inf)
+_RISING: dict[Operation, Callable[[End], End]] = {
+    Operation.FLOOR: np.floor,
+    Operation.CEIL: np.ceil,
+    Operation.ROUND: lambda value: np.sign(value) * np.floor(np.abs(value) + 0.5),
+}
+
+
+def span(expression: Expression, known: Mapping[Column, Span]) -> Span:
+    """An end that is not finite is not known."""
+    match expression:
+        case Column():
+            return known.get(expression, _UNKNOWN)
+        case Constant(value=None):
+            return _NEVER
+        case Constant(value=int() | float() as value):
+            return float(value), float(value)
+        case Case(results=options) | Call(Operation.COALESCE, options):
+            lows, highs = zip(*(span(option, known) for option in options), strict=True)
+            return reduce(np.minimum, lows), reduce(np.maximum, highs)
+        case Call(operation, operands):
+            with np.errstate(all="ignore"):
+                return _apply(operation, *(span(operand, known) for operand in operands))
+    return _UNKNOWN
+
+
+def _apply(operation: Operation, first: Span, second: Span = _UNKNOWN, *_: Span) -> Span:
+    (low, high), (other_low, other_high) = first, second
+    if operation in _RISING:
+        return _RISING[operation](low), _RISING[operation](high)
+    match operation:
+        case Operation.ADD:
+            return low + other_low, high + other_high
+        case Operation.SUBTRACT:
+            return low - other_high, high - other_low
+        case Operation.MULTIPLY:
+            return _hull([np.multiply(a, b) for a in first for b in second])
+        case Operation.DIVIDE:
+            least, most = _hull([np.divide(a, b) for a in first for b in second])
+            spans_zero = np.logical_and(other_low <= 0, other_high >= 0)
+            return np.where(spans_zero, -np.inf, least), np.where(spans_zero, np.inf, most)
+        case Operation.ABS:
+            return np.maximum(np.maximum(low, -high), 0), np.maximum(-low, high)
+    return _UNKNOWN
+
+
+def _hull(corners: list[End]) -> Span:
+    return reduce(np.minimum, corners), reduce(np.maximum, corners)

@@ -1,0 +1,137 @@
+"""What a curator declares about a table: all that a release may know for free."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from veilstat.core.columns import Column, find_column
+from veilstat.core.errors import InvalidRequest
+from veilstat.core.models import RequestBody
+from veilstat.core.spatial.areas import Area
+from veilstat.core.values import JsonValue, Value, typed_value
+
+MAX_GROUPS = 100_000
+MAX_CAP = 2**20
+
+
+def _check_bounds(bounds: list[float]) -> list[float]:
+    low, high = bounds
+    if high - low < 1e-100:
+        raise ValueError("Give [low, high], with low below high")
+    if max(-low, high) > 1e100:
+        raise ValueError("Bounds must lie between -1e100 and 1e100")
+    return bounds
+
+
+Bounds = Annotated[
+    list[Annotated[float, Field(strict=True)]],
+    Field(min_length=2, max_length=2),
+    AfterValidator(_check_bounds),
+]
+Cap = Annotated[int, Field(ge=1, le=MAX_CAP, strict=True)]
+
+
+class ColumnRules(RequestBody):
+    """Analysts see all of this, so it must be public knowledge and not read off the data."""
+
+    bounds: Bounds | None = None
+    """`[low, high]`, to which numbers are clamped. By default each query estimates them."""
+    values: list[JsonValue | None] | None = Field(None, min_length=1, max_length=MAX_GROUPS)
+    """The groups of this column, null included if wanted. By default each query selects them."""
+    hidden: bool = False
+    """Whether to leave the column out of every noisy release."""
+
+
+class Censoring(RequestBody):
+    """Rows inside `area` are absent from every noisy release."""
+
+    latitude: str
+    longitude: str
+    area: Area
+
+
+class Rules(RequestBody):
+    privacy_unit: str | None
+    """The column that says whose row it is. Null says that each row is a different person."""
+    max_rows_per_unit: Cap | None = None
+    """A unit with more rows counts as this many. By default each query chooses privately."""
+    weight: str | None = None
+    """A column of survey weights, with declared bounds. Queries are then weighted."""
+    columns: dict[str, ColumnRules] = Field(default_factory=dict)
+    """By column name. Columns that are not listed can be queried too."""
+    censor: Censoring | None = None
+
+
+@dataclass(frozen=True)
+class Policy:
+    rules: Rules
+    columns: tuple[Column, ...]
+    """All columns, the hidden ones too, in the order in which they are stored."""
+    visible: tuple[Column, ...]
+    unit: Column | None
+    weight: Column | None
+    bounds: dict[Column, tuple[float, float]]
+    values: dict[Column, tuple[Value | None, ...]]
+
+    def column(self, name: str, *, field: str | None = None) -> Column:
+        """A column that a release may use. A hidden one is refused just as an unknown one is."""
+        return find_column(self.visible, name, field=field)
+
+
+def bind_policy(rules: Rules, columns: tuple[Column, ...]) -> Policy:
+    """Refuses rules that do not fit the columns."""
+    bounds, values, hidden = {}, {}, set()
+    for name, declared in rules.columns.items():
+        column = find_column(columns, name, field=f"columns.{name}")
+        if declared.bounds:
+            _numeric(columns, name, f"columns.{name}.bounds")
+            bounds[column] = (declared.bounds[0], declared.bounds[1])
+        if declared.values:
+            values[column] = _declared_values(column, declared)
+        if declared.hidden:
+            hidden.add(column)
+
+    unit = weight = None
+    if rules.privacy_unit is not None:
+        unit = find_column(columns, rules.privacy_unit, field="privacy_unit")
+    elif rules.max_rows_per_unit not in (None, 1):
+        raise InvalidRequest(
+            "With no privacy unit each row is one person. Name the column that says whose row "
+            "it is, or leave out max_rows_per_unit.",
+            field="max_rows_per_unit",
+        )
+    if rules.weight is not None:
+        weight = _numeric(columns, rules.weight, "weight")
+        if weight not in bounds or bounds[weight][0] < 0:
+            raise InvalidRequest(
+                f"Declare bounds for the weight column {weight.name!r}, starting at 0 or above.",
+                field="weight",
+            )
+    if rules.censor is not None:
+        _numeric(columns, rules.censor.latitude, "censor.latitude")
+        _numeric(columns, rules.censor.longitude, "censor.longitude")
+
+    visible = tuple(column for column in columns if column not in hidden)
+    return Policy(rules, columns, visible, unit, weight, bounds, values)
+
+
+def _numeric(columns: tuple[Column, ...], name: str, field: str) -> Column:
+    column = find_column(columns, name, field=field)
+    if not column.type.is_numeric:
+        raise InvalidRequest(
+            f"{field} needs a column of numbers, and {name!r} is of type {column.type}.",
+            field=field,
+        )
+    return column
+
+
+def _declared_values(column: Column, declared: ColumnRules) -> tuple[Value | None, ...]:
+    field, of = f"columns.{column.name}.values", repr(column.name)
+    values: dict[Value | None, None] = {}
+    for given in declared.values or ():
+        value = None if given is None else typed_value(given, column.type, of=of, field=field)
+        if value in values:
+            raise InvalidRequest(f"{given!r} is listed twice. List each value once.", field=field)
+        values[value] = None
+    return tuple(values)

@@ -1,0 +1,204 @@
+"""What a recipe achieved: risk before and after, the promises it kept, and what it cost."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from veilstat.core.coding import Coded, is_ordered
+from veilstat.core.equivalence import equivalence_classes
+from veilstat.core.errors import InvalidRequest
+from veilstat.sdc.anonymize import cells, steps
+from veilstat.sdc.anonymize.draft import Draft, SourceTable
+from veilstat.sdc.anonymize.kanonymity.criteria import ROUNDING
+from veilstat.sdc.anonymize.linkage import link_records
+from veilstat.sdc.anonymize.recipe import Recipe, Target
+from veilstat.sdc.anonymize.schemas import (
+    ClassRisk,
+    ColumnLoss,
+    Guarantee,
+    RecipeAssessment,
+    SensitiveRisk,
+)
+from veilstat.sdc.anonymize.steps import Effect
+from veilstat.sdc.risk.diversity import value_counts
+from veilstat.sdc.risk.individual import individual_risk
+from veilstat.sdc.utility.comparison import Comparison, Original
+
+
+def assess(
+    recipe: Recipe, draft: Draft, released: pa.Table, comparison: Comparison | None
+) -> RecipeAssessment:
+    """`released` has the draft's rows in the draft's order, as a recipient will read them."""
+    source, keys, units = draft.source, recipe.key_columns(), draft.units
+    before = after = linkage = risk = None
+    if keys:
+        weight = recipe.released_weight()
+        weighted = released
+        if weight and weight not in released.column_names:
+            weighted = released.append_column(weight, draft.table[weight])
+        before = class_risk(source.table, keys, recipe.secrets(), source.units, weight)
+        after = class_risk(weighted, keys, recipe.secrets(), units, weight)
+        risk = after.match_rate
+        shown = [name for name in keys if name in released.column_names]
+        if {*shown} & {*recipe.changed(Effect.PERTURBS)}:
+            replaced = {
+                name: released[name] for name in recipe.changed(Effect.REPLACES) if name in shown
+            }
+            truth = cells.replace(draft.truth.select(shown), replaced)
+            transitions = {
+                name: one
+                for name, one in draft.transitions.items()
+                if name in shown and name not in replaced
+            }
+            linkage = link_records(truth, released.select(shown), units, transitions)
+            risk = linkage.rate
+    guarantees = [*_step_guarantees(recipe, released, units)]
+    if recipe.target and after and risk is not None:
+        guarantees += check_target(recipe.target, keys, after, linkage.high if linkage else risk)
+    changed = recipe.changed(Effect.COARSENS, Effect.PERTURBS)
+    losses = [_loss(draft, name) for name in changed if name not in recipe.changed(Effect.REPLACES)]
+    return RecipeAssessment(
+        rows=released.num_rows,
+        dropped_rows=draft.dropped_rows,
+        quasi_identifiers=keys,
+        k=after.k if after else None,
+        risk=risk,
+        risk_before=before,
+        risk_after=after,
+        linkage=linkage,
+        guarantees=guarantees,
+        information_loss=float(np.mean([column.loss for column in losses] or [0])),
+        suppressed_cells=sum(column.suppressed for column in losses),
+        losses=losses,
+        utility_score=comparison.score if comparison else None,
+    )
+
+
+def prepare_original(source: SourceTable, recipe: Recipe) -> Original:
+    """The released columns that an analyst would tabulate."""
+    weight = recipe.released_weight()
+    others = {*recipe.changed(Effect.REPLACES), *recipe.households(), source.privacy_unit, weight}
+    columns = [name for name in source.table.column_names if name in recipe.released() - others]
+    weights = (
+        cells.weights(source.table, weight)
+        if weight and weight in source.table.column_names
+        else None
+    )
+    return Original(source.table, columns=columns, weights=weights)
+
+
+def compare(original: Original, recipe: Recipe, draft: Draft) -> Comparison | None:
+    """None if nothing but identifiers is released."""
+    weight = recipe.released_weight()
+    weights = cells.weights(draft.table, weight) if weight else None
+    released = draft.table.select([n for n in draft.table.column_names if n in recipe.released()])
+    with suppress(InvalidRequest):
+        return original.compare(released, weights=weights, hierarchies=draft.hierarchies)
+    return None
+
+
+def class_risk(
+    table: pa.Table,
+    keys: Sequence[str],
+    sensitive: Sequence[str],
+    units: Coded | None,
+    weight: str | None = None,
+) -> ClassRisk:
+    """Columns that the table lacks tell an intruder nothing."""
+    present = table.column_names
+    classes = equivalence_classes(
+        [cells.groups_of(table, [n for n in keys if n in present])], units
+    )
+    weighted = (
+        classes.weighted_sizes(cells.weights(table, weight))
+        if weight and weight in present
+        else None
+    )
+    risks = classes.worst_by_person(individual_risk(classes.sizes, weighted))
+    disclosures = {}
+    for name in sensitive:
+        if name in present:
+            counts = value_counts(classes, *cells.code_sensitive(table[name]))
+            disclosures[name] = SensitiveRisk(
+                distinct_l=int(counts.distinct_l().min()),
+                entropy_l=counts.entropy_l().min(),
+                t=counts.t(ordered=is_ordered(table[name])).max(),
+            )
+    return ClassRisk(
+        k=classes.k,
+        classes=len(classes.sizes),
+        sample_uniques=classes.people_in(classes.sizes == 1),
+        expected_reidentifications=risks.sum(),
+        global_risk=risks.sum() / classes.people,
+        match_rate=classes.worst_by_person(1 / classes.sizes).sum() / classes.people,
+        sensitive=disclosures,
+    )
+
+
+def _step_guarantees(
+    recipe: Recipe, released: pa.Table, units: Coded | None
+) -> Iterator[Guarantee]:
+    for position, step in enumerate(recipe.steps):
+        if isinstance(step, steps.ReachK):
+            keys, sensitive = step.columns, step.sensitive
+            target = Target(k=step.k, l=step.l, l_kind=step.l_kind, t=step.t)
+        elif isinstance(step, steps.Microaggregate):
+            keys, sensitive, target = [*step.columns, *step.within], [], Target(k=step.k)
+        else:
+            continue
+        risk, source = (
+            class_risk(released, keys, sensitive, units),
+            f"step {position + 1} ({step.method})",
+        )
+        yield from check_target(target, keys, risk, risk.match_rate, source)
+
+
+def check_target(
+    target: Target, keys: list[str], classes: ClassRisk, risk: float, source: str = "target"
+) -> list[Guarantee]:
+    measured: list[tuple[str, list[str], float | None, float]] = [
+        ("k", keys, target.k, classes.k),
+        ("risk", keys, target.risk, risk),
+    ]
+    for name, found in classes.sensitive.items():
+        diversity = found.entropy_l if target.l_kind == "entropy" else found.distinct_l
+        measured += [("l", [name], target.l, diversity), ("t", [name], target.t, found.t)]
+    return [
+        Guarantee(
+            source=source,
+            columns=columns,
+            measure=measure,
+            stated=stated,
+            reached=reached,
+            met=reached >= stated if measure in ("k", "l") else reached <= stated + ROUNDING,
+        )
+        for measure, columns, stated, reached in measured
+        if stated is not None
+    ]
+
+
+def _loss(draft: Draft, name: str) -> ColumnLoss:
+    true, released = draft.truth[name], draft.table[name]
+    kept = draft.table.num_rows / (draft.table.num_rows + draft.dropped_rows)
+    label_losses = draft.label_losses.get(name)
+    suppressed = 0
+    if label_losses is not None and pa.types.is_string(released.type):
+        suppressed = pc.sum(pc.equal(released, cells.SUPPRESSED), min_count=0).as_py()
+    if is_ordered(true) and is_ordered(released) and (label_losses is None or true != released):
+        before, after = (
+            cells.as_floats(side).clip(-1e100, 1e100)[:, None] for side in (true, released)
+        )
+        gaps = np.square(cells.standardise(after, before) - cells.standardise(before))
+        errors = np.where(np.isnan(before) != np.isnan(after), 1, np.nan_to_num(gaps))
+        loss, measure = errors.sum() / max(np.count_nonzero(~np.isnan(before)), 1), "squared_error"
+    else:
+        differs = cells.as_text(true).fill_null(""), cells.as_text(released).fill_null("")
+        changed = np.array(pc.not_equal(*differs))
+        loss = np.maximum(changed, 0 if label_losses is None else label_losses).mean()
+        measure = "changed" if label_losses is None else "generalisation"
+    return ColumnLoss(
+        name=name, loss=1 - kept + kept * min(1.0, loss), measure=measure, suppressed=suppressed
+    )

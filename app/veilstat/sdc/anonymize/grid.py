@@ -1,0 +1,165 @@
+"""The recipes that a search tries."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, product
+
+from veilstat.core.columns import Column, ColumnType, find_column
+from veilstat.core.errors import InvalidRequest
+from veilstat.sdc.anonymize import search_schemas as grids
+from veilstat.sdc.anonymize import steps
+from veilstat.sdc.anonymize.recipe import Recipe
+from veilstat.sdc.anonymize.search_schemas import Grid, SearchRequest
+
+MAX_CANDIDATES = 100
+
+_DEFAULT_GRID: Sequence[Grid] = (
+    grids.KAnonymizeGrid(method="k_anonymize"),
+    grids.SuppressGrid(method="suppress"),
+    grids.MicroaggregateGrid(method="microaggregate"),
+    grids.GeneralizeGrid(method="generalize"),
+    grids.PramGrid(method="pram"),
+    grids.NoiseGrid(method="add_noise"),
+    grids.RankSwapGrid(method="rank_swap"),
+)
+
+_Trial = tuple[str, list[steps.Step]]
+
+
+@dataclass(frozen=True)
+class Trial:
+    description: str
+    recipe: Recipe
+
+
+def plan_trials(request: SearchRequest, columns: Sequence[Column]) -> list[Trial]:
+    """Depends on the columns' types alone, so that a bad grid is refused before a job starts."""
+    planner = _Planner(request, columns)
+    planned: dict[str, list[steps.Step]] = {}
+    for position, grid in enumerate(request.grid or _DEFAULT_GRID):
+        trials = dict(islice(planner.trials(grid), MAX_CANDIDATES + 1))
+        if request.grid and not trials:
+            raise InvalidRequest(
+                f"None of the quasi-identifiers has a type that suits {grid.method}. Leave it out.",
+                field=f"grid.{position}",
+            )
+        planned |= trials
+    if len(planned) > MAX_CANDIDATES:
+        raise InvalidRequest(
+            f"The grid has more than {MAX_CANDIDATES} candidates. List fewer values.", field="grid"
+        )
+    shared = {
+        "keep": [*dict.fromkeys([*request.quasi_identifiers, *request.sensitive, *request.keep])],
+        "quasi_identifiers": request.quasi_identifiers,
+        "sensitive": request.sensitive,
+        "weight": request.weight,
+        "target": request.target,
+    }
+    recipes = [
+        Trial(name, Recipe.model_validate({"steps": its, **shared}))
+        for name, its in planned.items()
+    ]
+    recipes[0].recipe.check(columns)
+    return recipes
+
+
+class _Planner:
+    def __init__(self, request: SearchRequest, columns: Sequence[Column]) -> None:
+        self._request, self._keys = request, request.quasi_identifiers
+        types = {
+            name: find_column(columns, name, field="quasi_identifiers").type for name in self._keys
+        }
+        nominal = (ColumnType.TEXT, ColumnType.BOOLEAN)
+        self._numbers = [name for name in self._keys if types[name].is_numeric]
+        self._categories = [name for name in self._keys if types[name] in nominal]
+        target = request.target
+        self._diversity = target.model_dump(include={"l", "l_kind", "t"}, exclude_defaults=True)
+        if self._diversity:
+            self._diversity["sensitive"] = request.sensitive
+
+    def trials(self, grid: Grid) -> Iterator[_Trial]:
+        match grid:
+            case grids.KAnonymizeGrid():
+                yield from self._recodings(grid)
+            case grids.SuppressGrid():
+                for k in self._sizes(grid):
+                    yield f"suppress, k {k}", [self._suppress(self._keys, k)]
+            case grids.MicroaggregateGrid():
+                yield from self._aggregations(grid)
+            case grids.GeneralizeGrid():
+                for level in grid.level:
+                    step = steps.Generalize(
+                        method="generalize",
+                        columns=self._keys,
+                        level=level,
+                        hierarchies=self._request.hierarchies,
+                    )
+                    yield f"generalize, level {level}", [step]
+            case grids.PramGrid():
+                for retention in grid.retention if self._categories else ():
+                    yield f"pram, retention {retention:g}", [self._pram(retention)]
+            case _:
+                yield from self._with_pram(self._perturbations(grid), grid.retention)
+
+    def _sizes(self, grid: grids.SizeGrid) -> list[int]:
+        target = self._request.target
+        # Classes of 1/risk people meet a risk target for certain, and smaller ones often do.
+        k = math.ceil(min(max(target.k or 2, 1 / target.risk if target.risk else 2), 50_000))
+        tried = {k // 2, k * 3 // 4, k} if target.risk else {(k + 1) // 2, k, 2 * k}
+        return grid.k or sorted({max(size, 2) for size in tried})
+
+    def _recodings(self, grid: grids.KAnonymizeGrid) -> Iterator[_Trial]:
+        for k, recoding in product(self._sizes(grid), grid.recoding):
+            for dropped in grid.max_dropped if recoding == "global" else [0]:
+                step = steps.KAnonymize(
+                    method="k_anonymize",
+                    columns=self._keys,
+                    k=k,
+                    hierarchies=self._request.hierarchies,
+                    recoding=recoding,
+                    max_dropped=dropped,
+                    **self._diversity,
+                )
+                dropping = f", dropping up to {100 * dropped:g}%" if dropped else ""
+                yield f"k_anonymize, {recoding}, k {k}{dropping}", [step]
+
+    def _aggregations(self, grid: grids.MicroaggregateGrid) -> Iterator[_Trial]:
+        others = [name for name in self._keys if name not in self._numbers]
+        for k in self._sizes(grid) if self._numbers else ():
+            step = steps.Microaggregate(
+                method="microaggregate", columns=self._numbers, k=k, within=others
+            )
+            if others:
+                yield f"suppress and microaggregate, k {k}", [self._suppress(others, k), step]
+            else:
+                yield f"microaggregate, k {k}", [step]
+
+    def _perturbations(self, grid: grids.NoiseGrid | grids.RankSwapGrid) -> Iterator[_Trial]:
+        if isinstance(grid, grids.RankSwapGrid):
+            ordered = [name for name in self._keys if name not in self._categories]
+            for window in grid.window if ordered else ():
+                swap = steps.RankSwap(method="rank_swap", columns=ordered, window=window)
+                yield f"rank_swap, window {window:g}", [swap]
+        elif self._numbers:
+            for level, wanted in product(grid.level, grid.correlated):
+                correlated = wanted and len(self._numbers) > 1
+                noise = steps.AddNoise(
+                    method="add_noise", columns=self._numbers, level=level, correlated=correlated
+                )
+                yield f"add_noise, {'correlated, ' * correlated}level {level:g}", [noise]
+
+    def _with_pram(self, trials: Iterator[_Trial], retentions: list[float]) -> Iterator[_Trial]:
+        for name, its_steps in trials:
+            if not self._categories:
+                yield name, its_steps
+            for retention in retentions if self._categories else ():
+                yield f"{name}; pram, retention {retention:g}", [*its_steps, self._pram(retention)]
+
+    def _suppress(self, columns: list[str], k: int) -> steps.Suppress:
+        return steps.Suppress(method="suppress", columns=columns, k=k, **self._diversity)
+
+    def _pram(self, retention: float) -> steps.Pram:
+        return steps.Pram(
+            method="pram", columns=self._categories, retention=retention, invariant=True
+        )

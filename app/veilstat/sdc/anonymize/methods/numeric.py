@@ -1,0 +1,57 @@
+"""Rounding, top and bottom coding, and noise. A missing cell is NaN, and stays so."""
+
+from decimal import Decimal
+
+import numpy as np
+
+from veilstat.core.arrays import Flags, Floats, Integers
+from veilstat.core.errors import InvalidRequest
+from veilstat.sdc.anonymize.cells import moments, standardise
+
+# Of two people, each could work out the other's value from their mean.
+FEWEST_IN_MEAN = 3
+
+
+def round_to(values: Floats, base: float) -> Floats:
+    """To the nearest multiple of `base`; halves go away from zero."""
+    multiples = np.sign(values) * np.floor((np.abs(values) / base).round(9) + 0.5)
+    decimals = max(0, -int(Decimal(repr(base)).as_tuple().exponent))
+    rounded: Floats = (multiples * base).round(decimals)
+    return rounded
+
+
+def can_average(values: Floats, people: Integers, tail: Flags) -> bool:
+    """Whether the tail has a mean that is not somebody's own value."""
+    return len(np.unique(people[tail])) >= FEWEST_IN_MEAN and bool(np.isfinite(values[tail]).all())
+
+
+def top_threshold(values: Floats, people: Integers, share: float) -> float:
+    """The value above which `share` of the values lie, or a lower one if only one person has it."""
+    present = np.isfinite(values)
+    values, people = values[present], people[present]
+    if not len(values):
+        return np.inf
+    others = values[people != people[values.argmax()]]
+    if not len(others):
+        raise InvalidRequest(
+            "Only one person has a value, so a share cannot hide it. Give top or bottom instead."
+        )
+    return float(min(np.sort(values)[-1 - int(share * len(values) + 1e-9)], others.max()))
+
+
+def add_noise(
+    values: Floats, level: float, rng: np.random.Generator, *, correlated: bool
+) -> Floats:
+    """Gaussian noise of `level` times each column's standard deviation.
+
+    Correlated noise has the columns' own correlations, which the result therefore keeps (Kim 1986).
+    """
+    noise = rng.standard_normal(values.shape)
+    if correlated:
+        scaled = np.nan_to_num(standardise(values))
+        lengths = np.linalg.norm(scaled, axis=0)
+        scaled /= np.where(lengths > 0, lengths, 1)
+        variances, axes = np.linalg.eigh(scaled.T @ scaled)
+        noise = noise @ (axes * np.sqrt(variances.clip(min=0))).T
+    noisy: Floats = values + level * moments(values)[1] * noise
+    return noisy

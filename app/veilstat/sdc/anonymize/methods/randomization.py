@@ -1,0 +1,67 @@
+"""Post-randomisation (PRAM) and randomized response: categories change by a transition matrix.
+
+`matrix[i, j]` is the chance that a cell of category i is released as j.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from veilstat.core.arrays import Flags, Floats, Integers
+from veilstat.core.coding import sort_keys
+
+MAX_CATEGORIES = 1000
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """How a column was randomised: the matrix, and each row's category before and after."""
+
+    matrix: Floats
+    before: Integers
+    after: Integers
+
+    def take(self, rows: Integers | Flags) -> Self:
+        return type(self)(self.matrix, self.before[rows], self.after[rows])
+
+    def then(self, later: Self) -> Self:
+        """Both in turn, on the same rows. Other steps may have recoded the column in between."""
+        between = np.zeros((self.matrix.shape[1], len(later.matrix)))
+        np.add.at(between, (self.after, later.before), 1)
+        between /= between.sum(axis=1, keepdims=True).clip(1)
+        return type(self)(self.matrix @ between @ later.matrix, self.before, later.after)
+
+
+def retention_matrix(size: int, retention: float) -> Floats:
+    """A cell stays with chance `retention`, and otherwise becomes any other category alike."""
+    if size == 1:
+        return np.ones((1, 1))
+    return np.where(np.eye(size, dtype=np.bool_), retention, (1 - retention) / (size - 1))
+
+
+def response_matrix(size: int, epsilon: float) -> Floats:
+    """The truth is e^epsilon times as likely as each other answer."""
+    return retention_matrix(size, 1 / (1 + (size - 1) * math.exp(-epsilon)))
+
+
+def invariant(matrix: Floats, counts: Integers) -> Floats:
+    """A matrix under which the expected counts are `counts` (Gouweleeuw et al. 1998).
+
+    It is `matrix` followed by a draw from the posterior of the original category.
+    """
+    joint = counts[:, None] * matrix
+    released = joint.sum(axis=0)
+    posterior = np.divide(joint, released, out=np.eye(len(counts)), where=released > 0).T
+    result: Floats = matrix @ posterior
+    return result
+
+
+def transition(codes: Integers, matrix: Floats, rng: np.random.Generator) -> Integers:
+    order, ordered = sort_keys(codes, len(matrix))
+    bounds = ordered.searchsorted(np.arange(len(matrix) + 1))
+    released = np.empty_like(codes)
+    for chances, start, end in zip(matrix, bounds[:-1], bounds[1:], strict=True):
+        released[order[start:end]] = rng.choice(len(matrix), end - start, p=chances / chances.sum())
+    return released

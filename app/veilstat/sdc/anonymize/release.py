@@ -1,0 +1,107 @@
+"""From a recipe to its files, which are measured as written and refused if they break a promise."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from veilstat.core.errors import InvalidRequest
+from veilstat.core.reports.formats import count, number
+from veilstat.sdc.anonymize import steps
+from veilstat.sdc.anonymize.assessment import assess, compare, prepare_original
+from veilstat.sdc.anonymize.draft import Draft, SourceTable
+from veilstat.sdc.anonymize.masking import mask
+from veilstat.sdc.anonymize.output import released_columns, write_release
+from veilstat.sdc.anonymize.recipe import Recipe
+from veilstat.sdc.anonymize.schemas import AnonymizeResult, Guarantee, RecipeAssessment
+from veilstat.sdc.risk.identifiers import IdentifierKind, find_identifiers
+from veilstat.sdc.utility.comparison import Comparison
+
+
+@dataclass(frozen=True)
+class AnonymizedRelease:
+    recipe: Recipe
+    result: AnonymizeResult
+    comparison: Comparison | None
+    unchanged: list[str]
+    """The columns that are released as they were."""
+
+
+def release(
+    source: SourceTable,
+    recipe: Recipe,
+    path_of: Callable[[str], Path],
+    progress: Callable[[float, str], None],
+) -> AnonymizedRelease:
+    def on_step(position: int) -> None:
+        progress(0.7 * position / len(recipe.steps), f"Applying {recipe.steps[position].method}")
+
+    draft = mask(source, recipe, on_step)
+    progress(0.7, "Writing the files")
+    written = write_release(recipe, draft, path_of)
+    progress(0.8, "Measuring risk and loss")
+    comparison = compare(prepare_original(source, recipe), recipe, draft)
+    assessment = assess(recipe, draft, written, comparison)
+    if missed := [one for one in assessment.guarantees if not one.met]:
+        raise InvalidRequest(_explain(missed[0]))
+    unchanged = [name for name in released_columns(recipe, draft) if name not in draft.written]
+    result = AnonymizeResult(
+        **dict(assessment),
+        dataset=source.dataset,
+        version=source.version,
+        privacy_unit=source.privacy_unit,
+        columns=released_columns(recipe, draft),
+        utility=comparison.utility if comparison and recipe.utility == "full" else None,
+        warnings=[
+            *draft.warnings,
+            *_identifier_warnings(draft, written.select(unchanged)),
+            *_warnings(recipe, draft, assessment),
+        ],
+        notes=draft.notes,
+    )
+    return AnonymizedRelease(recipe, result, comparison, unchanged)
+
+
+def _explain(missed: Guarantee) -> str:
+    advice = "A later step has undone it: put that step earlier."
+    if missed.source == "target":
+        advice = "Make the steps stronger, add k_anonymize, or run a search."
+    return (
+        f"The result has {missed.measure} = {number(missed.reached)} on "
+        f"{', '.join(map(repr, missed.columns))}, but the recipe's {missed.source} states "
+        f"{number(missed.stated)}, so there is no file. {advice}"
+    )
+
+
+def _identifier_warnings(draft: Draft, unchanged: pa.Table) -> Iterator[str]:
+    unit = draft.source.privacy_unit
+    if unit in unchanged.column_names:
+        yield f"{unit!r}, the privacy unit, is released unchanged: it says whose each row is."
+    for one in find_identifiers(unchanged, draft.units):
+        if one.kind is not IdentifierKind.NEAR_UNIQUE:
+            kind = one.kind.value.replace("_", " ")
+            yield f"{one.column!r} is released unchanged, and looks like an identifier ({kind})."
+        elif one.column != unit:
+            yield f"{one.column!r} is released unchanged, and nearly all of its values are unique."
+
+
+def _warnings(recipe: Recipe, draft: Draft, found: RecipeAssessment) -> Iterator[str]:
+    if any(step.method in ("decrypt", "unshuffle") for step in recipe.steps):
+        yield "This recipe restores original values. The file is as sensitive as the dataset was."
+    unit = draft.source.privacy_unit if draft.units else None
+    ties = [name for name in (unit, *recipe.households()) if name in recipe.released()]
+    if ties and found.risk_after:
+        yield (
+            f"{ties[0]!r} ties rows together, and several rows can single somebody out where "
+            "one cannot. The risk figures are for single rows."
+        )
+    if (classes := found.risk_after) and not found.linkage:
+        if classes.sample_uniques:
+            uniques = count(classes.sample_uniques, "person is", "people are")
+            yield f"{uniques} still alone with their quasi-identifiers."
+        for name, sensitive in classes.sensitive.items():
+            if sensitive.distinct_l == 1:
+                yield f"In some class all have the same {name!r}, which gives it away. State an l."
+    if draft.side_tables or isinstance(recipe.steps[-1], steps.Decompose):
+        yield "The files named private-* undo the protection. Keep them apart from the others."

@@ -1,0 +1,233 @@
+"""The pages that go with a release and with a search. Both are for the dataset's owner."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from veilstat.core.reports.axes import Axis, share
+from veilstat.core.reports.formats import count, percent
+from veilstat.core.reports.page import (
+    Block,
+    Bullets,
+    Code,
+    KeyFigure,
+    Note,
+    Report,
+    Section,
+    Table,
+    Tone,
+    Verdict,
+)
+from veilstat.core.reports.plots import Series, xy_chart
+from veilstat.sdc.anonymize.recipe import Recipe
+from veilstat.sdc.anonymize.release import AnonymizedRelease
+from veilstat.sdc.anonymize.schemas import AnonymizeResult, ClassRisk
+from veilstat.sdc.anonymize.search_schemas import Candidate, SearchRequest, SearchResult
+from veilstat.sdc.utility.report import utility_sections
+
+_LIMITS = Section(
+    "What this does not promise",
+    [
+        Note(
+            "These methods are not differential privacy. The figures hold against an intruder who "
+            "knows the listed quasi-identifiers and nothing else. Other columns, and a second "
+            "release of the same people, can undo the protection.",
+            "neutral",
+        ),
+        "This page describes the original data too. Hand over the data, not the page.",
+    ],
+)
+_MEASURES = {
+    "generalisation": "Share of the other values under a cell's label",
+    "squared_error": "Squared error as a share of the variance",
+    "changed": "Share of cells changed",
+}
+_LOSSES = {
+    "two_way": "Distance of two-way tables",
+    "one_way": "Distance of one-way tables",
+    "entropy_lost": "Entropy lost",
+    "information_loss": "Information loss",
+}
+
+
+def release_report(release: AnonymizedRelease) -> Report:
+    result = release.result
+    sections = [Section("Before you hand it over", [Note(text) for text in result.warnings])]
+    sections += [Section("Risk", [*_risk(result)]), Section("Information loss", [*_loss(result)])]
+    if result.utility and release.comparison:
+        sections += utility_sections(release.comparison)
+    sections += [Section("Recipe", [*_recipe(release)]), _LIMITS]
+    figures = [KeyFigure(f"{result.rows:,}", "rows released")]
+    if result.k is not None:
+        if not result.linkage or any(one.measure == "k" for one in result.guarantees):
+            figures.append(KeyFigure(f"k = {result.k}", "people in the smallest class"))
+        figures.append(KeyFigure(percent(result.risk), "expected to be re-identified"))
+    figures.append(KeyFigure(percent(result.information_loss), "information loss"))
+    return Report(
+        "Anonymisation report",
+        _verdict(result),
+        [section for section in sections if section.blocks],
+        f"{result.dataset}, version {result.version}",
+        figures,
+    )
+
+
+def _verdict(result: AnonymizeResult) -> Verdict:
+    if result.k is None:
+        return Verdict(
+            "caution",
+            "The risk was not measured.",
+            "Replacing identifiers does not make records anonymous. Name the quasi_identifiers.",
+        )
+    keys = f"The quasi-identifiers are {', '.join(result.quasi_identifiers)}."
+    tone: Tone = "good" if result.guarantees and not result.warnings else "caution"
+    if result.k > 1:
+        others = count(result.k - 1, "other")
+        return Verdict(
+            tone, f"Everybody shares their quasi-identifiers with at least {others}.", keys
+        )
+    if result.linkage:
+        linked = f"An intruder would link {percent(result.linkage.rate)} of the records correctly."
+        return Verdict("danger" if result.linkage.rate > 0.5 else tone, linked, keys)
+    return Verdict("danger", "Some people can still be singled out.", keys)
+
+
+def _risk(result: AnonymizeResult) -> Iterator[Block]:
+    if result.risk_before and result.risk_after:
+        before, after = dict(_figures(result.risk_before)), dict(_figures(result.risk_after))
+        counted = f"people, by {result.privacy_unit}" if result.privacy_unit else "rows"
+        yield Table(
+            ["Measure", "Before", "After"],
+            [[name, value, after.get(name)] for name, value in before.items()],
+            "After is recomputed from the written file, in which * is a value of its own. "
+            f"Classes count {counted}.",
+        )
+    if linkage := result.linkage:
+        sampled = f" (at most {percent(linkage.high)}, with 95% confidence)" * (
+            linkage.tried < result.rows
+        )
+        yield (
+            "Class sizes say little of perturbed values, so records were also linked by distance. "
+            "An intruder who knows the true values picks the right record for "
+            f"{percent(linkage.rate)} of the {linkage.tried:,} that were tried{sampled}."
+        )
+    if result.guarantees:
+        yield Table(
+            ["Stated by", "Columns", "Measure", "Stated", "In the file"],
+            [
+                [g.source, ", ".join(g.columns), g.measure, g.stated, g.reached]
+                for g in result.guarantees
+            ],
+        )
+
+
+def _figures(risk: ClassRisk) -> Iterator[tuple[str, float]]:
+    yield "k", risk.k
+    yield "Classes", risk.classes
+    yield "People alone in their class", risk.sample_uniques
+    yield "Expected re-identifications, by class sizes", risk.expected_reidentifications
+    for name, sensitive in risk.sensitive.items():
+        yield f"Distinct l of {name}", sensitive.distinct_l
+        yield f"Entropy l of {name}", sensitive.entropy_l
+        yield f"t of {name}", sensitive.t
+
+
+def _loss(result: AnonymizeResult) -> Iterator[Block]:
+    if result.losses:
+        yield Table(
+            ["Column", "Loss", "Cells suppressed", "Measured as"],
+            [[c.name, percent(c.loss), c.suppressed, _MEASURES[c.measure]] for c in result.losses],
+        )
+    if result.dropped_rows:
+        yield f"Left out to reach k: {count(result.dropped_rows, 'row')}, counted as wholly lost."
+    if score := result.utility_score:
+        yield (
+            f"On average, {percent(score.one_way)} of records change cells in a one-way table and "
+            f"{percent(score.two_way)} in a two-way table. The columns lose "
+            f"{percent(score.entropy_lost)} of their entropy."
+        )
+
+
+def _recipe(release: AnonymizedRelease) -> Iterator[Block]:
+    facts = list(release.result.notes)
+    if release.unchanged:
+        facts.append(f"Released unchanged: {', '.join(release.unchanged)}.")
+    yield Bullets([*facts, "Rows are in random order, and all other columns are left out."])
+    yield Code(_as_json(release.recipe))
+
+
+def _as_json(recipe: Recipe) -> str:
+    """A step to a line, so that long hierarchies do not bury the rest."""
+    options = recipe.model_dump(mode="json", exclude_defaults=True)
+    steps = ",\n  ".join(json.dumps(step, ensure_ascii=False) for step in options.pop("steps"))
+    rest = "".join(
+        f',\n "{name}": {json.dumps(value, ensure_ascii=False)}' for name, value in options.items()
+    )
+    return f'{{"steps": [\n  {steps}]{rest}}}'
+
+
+def search_report(request: SearchRequest, result: SearchResult) -> Report:
+    front = sorted((one for one in result.candidates if one.on_front), key=lambda one: one.risk)
+    groups = {
+        "On the front, meets the target": [one for one in front if one.meets_target],
+        "On the front, misses it": [one for one in front if not one.meets_target],
+        "Beaten by another": [one for one in result.candidates if not one.on_front],
+    }
+    series = [
+        Series(
+            name,
+            [c.risk for c in some],
+            [c.loss for c in some],
+            "points",
+            [str(c.number) for c in some if c.on_front],
+        )
+        for name, some in groups.items()
+        if some
+    ]
+    plot = xy_chart(
+        "Risk against loss",
+        series,
+        x=Axis("People re-identified", share, low=0),
+        y=Axis(_LOSSES[request.loss], share, low=0),
+        caption="Nearer the origin is better. Numbers are those of the table.",
+    )
+    sections = [Section("The Pareto front", [plot, _candidates(front)])]
+    if beaten := groups["Beaten by another"]:
+        sections.append(Section("The other candidates", [_candidates(beaten)]))
+    if result.failed:
+        reasons = [f"{one.description}. {one.reason}" for one in result.failed]
+        sections.append(Section("Could not be applied", [Bullets(reasons)]))
+    target = request.target.model_dump(exclude_defaults=True)
+    wanted = ", ".join(f"{name} {value}" for name, value in target.items())
+    return Report(
+        "Search for a recipe",
+        Verdict(
+            "good" if result.best else "danger",
+            result.verdict,
+            f"The target is {wanted}. The choice is yours.",
+        ),
+        [*sections, _LIMITS],
+        f"{result.dataset}, version {result.version}",
+        [
+            KeyFigure(percent(result.risk_before.match_rate), "re-identified in the data as it is"),
+            KeyFigure(str(len(result.candidates)), "candidates scored"),
+            KeyFigure(str(sum(one.meets_target for one in result.candidates)), "meet the target"),
+        ],
+    )
+
+
+def _candidates(candidates: Sequence[Candidate]) -> Table:
+    return Table(
+        ["No.", "Method", "k", "Risk", "Scored by", "Loss", "Meets the target"],
+        [
+            [
+                c.number,
+                c.description,
+                c.k,
+                percent(c.risk),
+                c.scored_by.replace("_", " "),
+                percent(c.loss),
+                c.meets_target,
+            ]
+            for c in candidates
+        ],
+    )

@@ -1,0 +1,61 @@
+"""Random draws whose totals stay close to their expectations."""
+
+import numpy as np
+
+from veilstat.core.arrays import Floats, Integers, Singles
+
+Chances = Singles
+"""A row for each record and a column for each outcome. Rows need not sum to one."""
+
+BATCH_ROWS = 100_000
+"""People are drawn and written this many at a time."""
+
+_STRATIFIED_BITS = 11
+
+
+def even_shares(keys: list[Integers], rows: int, rng: np.random.Generator) -> Floats:
+    """A uniform number for each row, spread evenly over any rows that agree on the first keys.
+
+    Each is uniform whatever its keys, so draws are unbiased; they only lose sampling noise.
+    """
+    packed, room = np.zeros(rows, dtype=np.int64), 2**62
+    for key in keys:
+        size = int(key.max(initial=0)) + 1
+        if size > room:
+            break
+        packed, room = packed * size + key, room // size
+    shuffled = rng.permutation(rows)
+    order = shuffled[np.argsort(packed[shuffled], kind="stable")]
+    shares = np.empty(rows)
+    shares[order] = _stratified(rows, rng)
+    return shares
+
+
+def _stratified(rows: int, rng: np.random.Generator) -> Floats:
+    """Numbers of which every aligned run of 2, 4, 8... has one in each half, quarter, eighth...
+
+    A fixed sequence would do that too, but would tie one column's draws to the next one's.
+    """
+    run = 2 ** min(_STRATIFIED_BITS, rows.bit_length())
+    ranks = np.zeros((-(-rows // run) * run, 1), dtype=np.int32)
+    while (length := ranks.shape[1]) < run:
+        # Two runs merge, and a coin says which takes the lower half of each interval.
+        pairs = ranks.reshape(-1, 2, length)
+        coins = rng.integers(2, size=len(pairs) * length, dtype=np.int8)
+        lower = coins[pairs + length * np.arange(len(pairs))[:, None, None]]
+        ranks = (2 * pairs + (lower ^ np.array([[0], [1]], dtype=np.int8))).reshape(-1, 2 * length)
+    shares: Floats = (ranks.ravel()[:rows] + rng.random(rows)) / run
+    return shares
+
+
+def draw_outcomes(chances: Chances, shares: Floats) -> Integers:
+    """The outcome at each row's share of its cumulative chances. It never has a chance of zero."""
+    cumulative = np.cumsum(chances, axis=1)
+    points = (shares * (1 - 1e-6)).astype(np.float32) * cumulative[:, -1]
+    outcomes: Integers = (cumulative > points[:, None]).argmax(axis=1).astype(np.int32)
+    return outcomes
+
+
+def round_together(expected: Floats, rng: np.random.Generator) -> Integers:
+    """Round each count up or down without bias, so that every running total is off by under one."""
+    return np.diff(np.floor(np.cumsum(expected) + rng.random()), prepend=0).astype(np.int64)

@@ -1,0 +1,204 @@
+"""The three kinds of model. Each predicts a class, or a score, from the levels of other columns."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+import xgboost
+from scipy.sparse import csr_array
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, Ridge
+from threadpoolctl import ThreadpoolController
+
+from veilstat.core.arrays import Floats, Integers, Singles
+from veilstat.core.coding import Coded, combine, sum_by
+from veilstat.sdc.synthesis.draws import Chances
+from veilstat.sdc.synthesis.variables import Variable
+
+Predict = Callable[[list[Integers]], Singles]
+Design = Callable[[list[Integers]], Any]
+
+_MAX_THREADS = 4
+_LIBRARIES = ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class Examples:
+    predictors: list[Variable]
+    levels: list[Integers]
+    weights: Floats
+    """With a mean of one."""
+    seed: int
+
+
+class Learner(Protocol):
+    def classify(self, examples: Examples, classes: Integers) -> Predict:
+        """Predicts the chance of each class. There are at least two, and all occur."""
+
+    def regress(self, examples: Examples, scores: Floats) -> Predict:
+        """Predicts the mean score."""
+
+
+class Boosting:
+    """XGBoost with one tree for all classes, which is quicker than a tree for each."""
+
+    def classify(self, examples: Examples, classes: Integers) -> Predict:
+        design = _ranked_design(examples, classes)
+        shares = np.bincount(classes, examples.weights) / len(classes)
+        start = np.log(shares).astype(np.float32)
+        options = {
+            "objective": "multi:softprob",
+            "num_class": len(shares),
+            "multi_strategy": "multi_output_tree",
+            "base_score": start.tolist(),
+            "eta": 0.8,
+            "max_delta_step": 2,
+        }
+        # Many rows support more detail, and with few the penalty makes each round a small step.
+        rounds = int(np.clip(max(np.sqrt(len(classes)) / 20, 40_000 / len(classes)), 6, 16))
+        # Equal rows train the same trees as one row with their summed weight.
+        equal = combine(Coded(c, int(c.max()) + 1) for c in [*examples.levels, classes])
+        rows, weights = equal.representatives(), sum_by(equal.codes, examples.weights, equal.size)
+        merged = replace(examples, levels=[c[rows] for c in examples.levels], weights=weights)
+        return self._train(merged, design, classes[rows], options, rounds)
+
+    def regress(self, examples: Examples, scores: Floats) -> Predict:
+        design = _ranked_design(examples, _quintiles(scores))
+        return self._train(examples, design, scores, {"eta": 0.2}, rounds=30)
+
+    def _train(
+        self,
+        examples: Examples,
+        design: Design,
+        target: Integers | Floats,
+        options: dict[str, Any],
+        rounds: int,
+    ) -> Predict:
+        rows = xgboost.DMatrix(design(examples.levels), target, weight=examples.weights, nthread=1)
+        limits = {"max_depth": 5, "reg_lambda": 10, "nthread": 1}
+        booster = xgboost.train(options | limits, rows, rounds)
+        return lambda levels: np.asarray(booster.inplace_predict(design(levels)), dtype=np.float32)
+
+
+class Forest:
+    """A random forest whose leaves are too large to give a record back."""
+
+    def classify(self, examples: Examples, classes: Integers) -> Predict:
+        design = _ranked_design(examples, classes)
+        forest = RandomForestClassifier(**self._options(examples))
+        forest.fit(design(examples.levels), classes, sample_weight=examples.weights)
+        return lambda levels: forest.predict_proba(design(levels)).astype(np.float32)
+
+    def regress(self, examples: Examples, scores: Floats) -> Predict:
+        design = _ranked_design(examples, _quintiles(scores))
+        forest = RandomForestRegressor(**self._options(examples))
+        forest.fit(design(examples.levels), scores, sample_weight=examples.weights)
+        return lambda levels: forest.predict(design(levels)).astype(np.float32)
+
+    def _options(self, examples: Examples) -> dict[str, Any]:
+        return {
+            "n_estimators": 25,
+            "min_samples_leaf": max(15, len(examples.weights) // 2_000),
+            "max_features": 0.5,
+            "random_state": examples.seed,
+        }
+
+
+class Logit:
+    """Multinomial logistic regression, or linear regression, on an indicator for each class."""
+
+    def classify(self, examples: Examples, classes: Integers) -> Predict:
+        design = _indicator_design(examples)
+        model = LogisticRegression(max_iter=100, tol=1e-3)
+        model.fit(design(examples.levels), classes, sample_weight=examples.weights)
+        return lambda levels: model.predict_proba(design(levels)).astype(np.float32)
+
+    def regress(self, examples: Examples, scores: Floats) -> Predict:
+        design = _indicator_design(examples)
+        model = Ridge().fit(design(examples.levels), scores, sample_weight=examples.weights)
+        return lambda levels: model.predict(design(levels)).astype(np.float32)
+
+
+LEARNERS: dict[str, Learner] = {"xgboost": Boosting(), "forest": Forest(), "logit": Logit()}
+
+
+@contextmanager
+def fitting_threads() -> Iterator[ThreadPoolExecutor]:
+    """Threads for fitting several models at once, which is quicker than threads within each."""
+    with (
+        _LIBRARIES.limit(limits=1),
+        # What stopping early leaves in the totals is taken out by the column's adjustment.
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool,
+    ):
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        yield pool
+
+
+def fit_chances(
+    learner: Learner, examples: Examples, classes: Integers, size: int
+) -> Callable[[list[Integers]], Chances]:
+    """`classify` for any classes in `range(size)`, even if one alone occurs."""
+    seen, dense = np.unique(classes, return_inverse=True)
+    shares = (np.bincount(dense, examples.weights) / len(dense)).astype(np.float32)
+    informed = len(seen) > 1 and any(np.ptp(levels) for levels in examples.levels)
+    predict = learner.classify(examples, dense) if informed else lambda _: shares
+
+    def chances(levels: list[Integers]) -> Chances:
+        result = np.zeros((len(levels[0]), size), dtype=np.float32)
+        result[:, seen] = predict(levels)
+        return result
+
+    return chances
+
+
+def cross_table(
+    rows: Integers, columns: Integers, shape: tuple[int, int], weights: Floats | None = None
+) -> Floats:
+    cells = rows.astype(np.int64) * shape[1] + columns
+    return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).astype(np.float64)
+
+
+def _quintiles(scores: Floats) -> Integers:
+    return np.searchsorted(np.quantile(scores, [0.2, 0.4, 0.6, 0.8]), scores)
+
+
+def _ranked_design(examples: Examples, classes: Integers) -> Design:
+    """Trees split on order, so categories are ranked by what they say about the target."""
+    ranks = [
+        np.arange(variable.size) if variable.ordered else _rank(variable, levels, classes)
+        for variable, levels in zip(examples.predictors, examples.levels, strict=True)
+    ]
+    varying = [index for index, levels in enumerate(examples.levels) if np.ptp(levels)] or [0]
+    return lambda levels: np.column_stack(
+        [ranks[index].astype(np.float32)[levels[index]] for index in varying]
+    )
+
+
+def _rank(variable: Variable, levels: Integers, classes: Integers) -> Integers:
+    """The order of the levels on the first axis of their correspondence analysis with `classes`."""
+    table = cross_table(levels, classes, (variable.size, int(classes.max()) + 1))
+    sizes, shares = table.sum(axis=1, keepdims=True) + 5, table.sum(axis=0) / table.sum()
+    profiles = ((table + 5 * shares) / sizes - shares) / np.sqrt(shares + 1e-12)
+    _, axes = np.linalg.eigh((profiles * sizes).T @ profiles)
+    return np.argsort(np.argsort(profiles @ axes[:, -1]))
+
+
+def _indicator_design(examples: Examples) -> Design:
+    variables = examples.predictors
+    offsets = np.cumsum([0] + [variable.class_count for variable in variables])
+
+    def design(levels: list[Integers]) -> Any:
+        classes = [v.classes[column] for v, column in zip(variables, levels, strict=True)]
+        indices = (np.column_stack(classes) + offsets[:-1]).ravel().astype(np.int32)
+        starts = np.arange(0, len(indices) + 1, len(variables), dtype=np.int32)
+        ones = np.ones(len(indices))
+        return csr_array((ones, indices, starts), shape=(len(levels[0]), offsets[-1]))
+
+    return design

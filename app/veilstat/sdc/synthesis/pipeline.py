@@ -1,0 +1,146 @@
+"""Model-based synthesis from end to end: a real table in, a file and its measures out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from veilstat.core.arrays import Floats
+from veilstat.core.errors import InvalidRequest
+from veilstat.core.reports.formats import count
+from veilstat.sdc.synthesis.comparison import as_original, rank_models
+from veilstat.sdc.synthesis.disclosure import Audit
+from veilstat.sdc.synthesis.population import Population
+from veilstat.sdc.synthesis.results import ColumnTreatment, MarginFit, RuleBreaches, SynthesisResult
+from veilstat.sdc.synthesis.schemas import MAX_ROWS, ModelRequest
+from veilstat.sdc.synthesis.survey import Survey, arrange, encode
+from veilstat.sdc.utility.comparison import Comparison
+
+
+@dataclass(frozen=True)
+class Synthesis:
+    result: SynthesisResult
+    comparison: Comparison | None
+    audit: Audit | None
+
+
+def synthesise(
+    table: pa.Table,
+    request: ModelRequest,
+    write: Callable[[pa.Table], None],
+    rng: np.random.Generator,
+    progress: Callable[[float, str], None] = lambda fraction, stage: None,
+) -> Synthesis:
+    """`write` gets the people a batch at a time, so memory does not grow with their number."""
+    sample, roles = arrange(table, request)
+    if request.rows is None and not request.margins:
+        _check_implied(sample.weights.sum(), len(sample.weights))
+    training, holdout = sample.split(request.holdout, rng) if request.holdout else (sample, None)
+    survey = encode(training, roles, request, rng)
+
+    method, ranking = request.method, []
+    if method == "compare":
+        ranking = rank_models(survey, request, rng, lambda f: progress(0.3 * f, "Comparing models"))
+        method = ranking[0].method
+    start = 0.3 if ranking else 0.0
+    population = Population.fit(
+        survey, request, method, rng, lambda f: progress(start + (0.5 - start) * f, "Fitting")
+    )
+
+    wanted = request.rows or _check_implied(population.structure.people, 1)
+    first, people, households, counted = None, 0, 0, np.zeros(len(request.margins))
+    for batch in population.batches(wanted, rng):
+        write(batch.sample.table)
+        first = first or batch.sample
+        people += batch.sample.table.num_rows
+        households += len(batch.sample.layout.sizes)
+        counted += batch.margins
+        progress(0.5 + 0.4 * people / wanted, "Drawing people")
+    if first is None:
+        raise InvalidRequest(
+            "Every household that the model drew was a rare real one. Use more rows or columns."
+        )
+
+    comparison = audit = None
+    if request.report:
+        progress(0.9, "Measuring utility and disclosure")
+        original = as_original(replace(training, weights=population.weights), survey)
+        comparison = original.compare(first.table.select(roles.modelled))
+        audit = Audit(survey, first, holdout, rng)
+    result = SynthesisResult(
+        method=method,
+        rows=people,
+        households=None if request.household is None else households,
+        columns=[_treatment(survey, name) for name in roles.output],
+        rules=[
+            RuleBreaches(rule=str(rule), real_rows=int(np.sum(~rule.holds(survey.frame))))
+            for rule in population.rules
+        ],
+        margins=_margin_fits(population, counted, wanted),
+        ranking=ranking,
+        notes=_notes(survey, request, wanted - people),
+        utility=comparison.utility if comparison else None,
+        disclosure=audit.disclosure if audit else None,
+    )
+    return Synthesis(result, comparison, audit)
+
+
+def _check_implied(people: float, least: int) -> int:
+    if not max(1, least / 2) <= round(people) <= MAX_ROWS:
+        raise InvalidRequest(
+            f"The weights imply {people:,.0f} people, which is "
+            + (
+                f"over the limit of {MAX_ROWS:,}"
+                if people > MAX_ROWS
+                else "far fewer than the rows"
+            )
+            + ". Say how many to make in `rows`.",
+            field="rows",
+        )
+    return round(people)
+
+
+def _treatment(survey: Survey, name: str) -> ColumnTreatment:
+    treatment = ColumnTreatment(
+        column=name, treatment="replaced", per_household=name in survey.shared
+    )
+    if name in survey.components:
+        treatment.treatment = "component"
+    elif variable := survey.variables.get(name):
+        treatment.treatment = (
+            "amount" if variable.scale else "count" if variable.ordered else "category"
+        )
+    return treatment
+
+
+def _margin_fits(population: Population, counted: Floats, people: int) -> list[MarginFit]:
+    margins = population.margins
+    targets = margins.counts * people / round(population.structure.people)
+    return [
+        MarginFit(margin=margins.describe(index), target=target, achieved=round(achieved))
+        for index, (target, achieved) in enumerate(zip(targets, counted, strict=True))
+    ]
+
+
+def _notes(survey: Survey, request: ModelRequest, short: int) -> list[str]:
+    roles = survey.roles
+    notes = [
+        f"{name!r} looks like an identifier, so it holds serial numbers."
+        for name in roles.replaced
+        if name != request.household
+    ]
+    notes += [
+        f"Left out of {name!r}: {count(withheld, 'value')} that one household alone has."
+        for name, column in survey.columns.items()
+        if (withheld := int(column.withheld.sum()))
+    ]
+    if survey.sample.layout.has_families and roles.age is None:
+        notes.append("No column of ages was found. Name it in `age` for more lifelike households.")
+    if short:
+        off = f"{count(abs(short), 'person', 'people')} {'fewer' if short > 0 else 'more'}"
+        notes.append(
+            f"The file has {off} than asked for: households are whole, and none may match a rare "
+            "real one."
+        )
+    return notes

@@ -1,0 +1,180 @@
+"""A fitted model of a population, from which people are drawn in batches of bounded size."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from veilstat.core.arrays import Flags, Floats, Integers
+from veilstat.core.errors import InvalidRequest
+from veilstat.sdc.synthesis.calibration import Margins, exchange
+from veilstat.sdc.synthesis.draws import BATCH_ROWS, round_together
+from veilstat.sdc.synthesis.households import Layout, Structure
+from veilstat.sdc.synthesis.model import Chain, Progress, fit_chain
+from veilstat.sdc.synthesis.rarity import RareHouseholds
+from veilstat.sdc.synthesis.rules import BoundRule, bind_rules, check_labels
+from veilstat.sdc.synthesis.schemas import Model, ModelRequest
+from veilstat.sdc.synthesis.survey import HouseholdSample, Survey
+from veilstat.sdc.synthesis.variables import Frame
+
+_REDRAWS = 40
+_SPARE_SHARE = 0.25
+_LEAST_SPARES = 10
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A random part of the population, with each kind of household in proportion."""
+
+    sample: HouseholdSample
+    margins: Floats
+    """Its count of people in each declared margin."""
+
+
+@dataclass(frozen=True)
+class Population:
+    survey: Survey
+    household: str | None
+    chain: Chain
+    structure: Structure
+    weights: Floats
+    """Of the real rows, after calibration."""
+    rules: list[BoundRule]
+    margins: Margins
+    rare: RareHouseholds
+
+    @classmethod
+    def fit(
+        cls,
+        survey: Survey,
+        request: ModelRequest,
+        method: Model,
+        rng: np.random.Generator,
+        progress: Progress = lambda _: None,
+    ) -> Self:
+        layout, weights = survey.sample.layout, survey.sample.weights
+        rules = bind_rules(request.rules, survey.variables)
+        check_labels(rules, survey.variables)
+        margins = Margins.bind(request.margins, survey.variables)
+        if request.margins:
+            factors = margins.rake(survey.frame, layout, layout.sum(weights) / layout.sizes)
+            weights = weights * factors[layout.of_row]
+        structure = Structure.estimate(
+            survey.strata, layout.sizes, layout.sum(weights) / layout.sizes
+        )
+        chain = fit_chain(survey, request, method, rules, weights, rng, progress)
+        rare = RareHouseholds.find(survey, chain, rng)
+        return cls(survey, request.household, chain, structure, weights, rules, margins, rare)
+
+    def batches(self, people: int, rng: np.random.Generator) -> Iterator[Batch]:
+        remaining = self.structure.counts(people, rng)
+        targets = self._targets() / self.structure.people
+        achieved = np.zeros(len(targets))
+        made_people = made_households = 0
+        for batches_left in range(-(-people // BATCH_ROWS), 0, -1):
+            counts = np.minimum(round_together(remaining / batches_left, rng), remaining)
+            counts = remaining if batches_left == 1 else counts
+            remaining = remaining - counts
+            if not counts.any():
+                continue
+            due = targets * (made_people + counts @ self.structure.sizes) - achieved
+            frame, layout, counted = self._households(counts, due, rng)
+            if not len(layout.sizes):
+                continue
+            table = self._table(frame, layout, made_people, made_households)
+            achieved += counted
+            made_people += table.num_rows
+            made_households += len(layout.sizes)
+            sample = HouseholdSample(table, layout, np.ones(table.num_rows))
+            yield Batch(sample, counted[: len(self.margins.counts)])
+
+    def _households(
+        self, counts: Integers, targets: Floats, rng: np.random.Generator
+    ) -> tuple[Frame, Layout, Floats]:
+        """That many households of each kind, in random order, and their counts in the margins."""
+        spares = (counts > 0) * (_LEAST_SPARES + (_SPARE_SHARE * counts).astype(np.int64))
+        every = np.arange(len(counts))
+        kinds = np.append(np.repeat(every, counts), np.repeat(every, spares * bool(len(targets))))
+        layout = Layout(self.structure.sizes[kinds])
+        frame, sound = self._draw(self.structure.strata[kinds], layout, rng)
+        chosen = (np.arange(len(kinds)) < counts.sum()) & sound
+        counted = np.zeros(0)
+        if len(targets):
+            members = self._members(frame, layout)
+            chosen[sound] = exchange(members[sound], kinds[sound], chosen[sound], targets, rng)
+            counted = members.T @ chosen
+        layout, rows = layout.select(rng.permutation(np.flatnonzero(chosen)))
+        return {name: cells.take(rows) for name, cells in frame.items()}, layout, counted
+
+    def _draw(
+        self, strata: Integers, layout: Layout, rng: np.random.Generator
+    ) -> tuple[Frame, Flags]:
+        """Households are drawn again while they break a rule or match a rare real one.
+
+        Those that still match are flagged as unsound.
+        """
+        frame = self.chain.draw(strata, layout, rng)
+        again = np.flatnonzero(self._faulty(frame, layout))
+        for _ in range(_REDRAWS):
+            if not len(again):
+                break
+            # The last few get several tries at once, as each round has a fixed cost.
+            tries = np.repeat(again, np.clip(2_000 // layout.sizes[again].sum(), 1, 50))
+            tried = Layout(layout.sizes[tries])
+            redrawn = self.chain.draw(strata[tries], tried, rng)
+            passed = np.flatnonzero(~self._faulty(redrawn, tried))
+            mended, first = np.unique(tries[passed], return_index=True)
+            rows, sources = layout.select(mended)[1], tried.select(passed[first])[1]
+            for name, cells in frame.items():
+                cells.put(rows, redrawn[name].take(sources))
+            again = np.setdiff1d(again, mended)
+        for rule in self.rules if len(again) else []:
+            if not rule.holds(frame).all():
+                raise InvalidRequest(
+                    f"The rule `{rule}` could not be kept in every row. Check it against the other "
+                    "rules, and against the values that the data have.",
+                    field="rules",
+                )
+        return frame, ~np.isin(np.arange(len(strata)), again)
+
+    def _faulty(self, frame: Frame, layout: Layout) -> Flags:
+        faulty = self.rare.matches(frame, layout)
+        for rule in self.rules:
+            faulty[layout.of_row[~rule.holds(frame)]] = True
+        return faulty
+
+    def _targets(self) -> Floats:
+        """The declared margins or, without any, the weighted totals by stratum and sex."""
+        if self.margins.cells:
+            return self.margins.counts
+        if (cells := self._stratum_and_sex(self.survey.frame)) is None:
+            return np.zeros(0)
+        return np.bincount(cells[0], self.weights, cells[1]).astype(np.float64)
+
+    def _members(self, frame: Frame, layout: Layout) -> csr_array:
+        if self.margins.cells or (cells := self._stratum_and_sex(frame)) is None:
+            return self.margins.members(frame, layout)
+        entries = np.ones(len(layout.of_row)), (layout.of_row, cells[0])
+        return csr_array(entries, shape=(len(layout.sizes), cells[1]))
+
+    def _stratum_and_sex(self, frame: Frame) -> tuple[Integers, int] | None:
+        stratum, sex = self.survey.stratum, self.survey.roles.sex
+        if sex is None or stratum.size == 1:
+            return None
+        sexes = self.survey.variables[sex].size
+        return frame[stratum.name].levels * sexes + frame[sex].levels, stratum.size * sexes
+
+    def _table(self, frame: Frame, layout: Layout, people: int, households: int) -> pa.Table:
+        """`people` and `households` came before this batch, and serial numbers go on from them."""
+        variables, columns = self.survey.variables, {}
+        for name in self.survey.roles.output:
+            if name in variables:
+                columns[name] = variables[name].decode(frame[name])
+            elif name == self.household or name in self.survey.shared:
+                columns[name] = pa.array(households + 1 + layout.of_row)
+            else:
+                columns[name] = pa.array(people + 1 + np.arange(len(layout.of_row)))
+        return pa.table(columns)

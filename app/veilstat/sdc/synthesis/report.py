@@ -1,0 +1,160 @@
+"""The owner's report: how safe the synthetic people are, how they were made, and how useful."""
+
+import numpy as np
+
+from veilstat.core.reports.axes import Axis, share
+from veilstat.core.reports.formats import count, percent
+from veilstat.core.reports.page import (
+    Block,
+    Bullets,
+    KeyFigure,
+    Report,
+    Section,
+    Table,
+    Tone,
+    Verdict,
+)
+from veilstat.core.reports.plots import Series, xy_chart
+from veilstat.sdc.synthesis.disclosure import Audit
+from veilstat.sdc.synthesis.results import Copies, Disclosure, SynthesisResult
+from veilstat.sdc.utility import report as utility_report
+from veilstat.sdc.utility.comparison import Comparison
+from veilstat.sdc.utility.schemas import Utility
+
+_MODELS = {"xgboost": "XGBoost", "forest": "Random forest", "logit": "Logistic regression"}
+_TREATMENTS = {
+    "category": "Categories",
+    "count": "Ordered whole numbers",
+    "amount": "Amounts, with no rare real one",
+    "component": "A share of its total",
+    "replaced": "New serial numbers",
+}
+_TOLERATED_RECORDS, _TOLERATED_HOUSEHOLDS, _TOLERATED_CLOSENESS = 0.01, 0.05, 0.6
+_MOST_MARGINS = 30
+
+
+def synthesis_report(
+    result: SynthesisResult, comparison: Comparison, audit: Audit, subtitle: str
+) -> Report:
+    made = count(result.rows, "synthetic person", "synthetic people")
+    if result.households:
+        made += f" in {count(result.households, 'household')}"
+    caveat = (
+        "This is not differential privacy, and the report holds exact figures: keep it private."
+    )
+    return audit_report(
+        comparison, audit, f"{subtitle}: {made}", caveat, [_method(result), *_constraints(result)]
+    )
+
+
+def audit_report(
+    comparison: Comparison, audit: Audit, subtitle: str, caveat: str, more: list[Section]
+) -> Report:
+    disclosure, utility = audit.disclosure, comparison.utility
+    figures = [
+        KeyFigure(_points(disclosure.copied_records), "points of copied records over chance")
+    ]
+    if households := disclosure.copied_households:
+        figures.append(KeyFigure(_points(households), "points of copied households over chance"))
+    figures += [f for f in utility_report.key_figures(utility) if "entropy" not in f.label][-2:]
+    sections = [_disclosure(audit), *more, *utility_report.utility_sections(comparison)]
+    verdict = _verdict(disclosure, utility, caveat)
+    return Report("Synthesis report", verdict, sections, subtitle, figures)
+
+
+def _verdict(disclosure: Disclosure, utility: Utility, caveat: str) -> Verdict:
+    households = disclosure.copied_households
+    tone: Tone = utility_report.verdict(utility).tone
+    if (
+        disclosure.copied_records.excess > _TOLERATED_RECORDS
+        or (households and households.excess > _TOLERATED_HOUSEHOLDS)
+        or disclosure.nearest_record.closer > _TOLERATED_CLOSENESS
+    ):
+        tone, headline = (
+            "danger",
+            "The synthetic people are nearer to real ones than chance explains.",
+        )
+    elif tone == "good":
+        headline = "The synthetic people behave like the real ones, and copy no more than chance."
+    else:
+        lost = "some detail" if tone == "caution" else "much of the picture"
+        headline = f"The synthetic people copy no more than chance, but lose {lost}."
+    tables = utility.two_way or utility.one_way
+    moved = f"In a typical table, {percent(tables.total_variation)} of people are in another cell."
+    return Verdict(tone, headline, f"{moved} {caveat}")
+
+
+def _disclosure(audit: Audit) -> Section:
+    disclosure, nearest = audit.disclosure, audit.disclosure.nearest_record
+    held_out = (
+        f"{count(len(audit.holdout.weights), 'real record')} that the model never saw"
+        if audit.holdout
+        else "each real household in turn, compared with all the others"
+    )
+    copies = {
+        "Records equal to a unique real one": disclosure.copied_records,
+        "Households with a real one's members": disclosure.copied_households,
+    }
+    rows = [
+        [name, percent(each.synthetic), percent(each.holdout), _points(each)]
+        for name, each in copies.items()
+        if each
+    ]
+    curves = [
+        Series(name, np.sort(distances), np.linspace(0, 1, len(distances)), "step")
+        for name, distances in zip(("Synthetic", "Held out"), audit.nearest, strict=True)
+    ]
+    blocks: list[Block] = [
+        "People resemble each other, so some matches are innocent. A holdout shows how many. "
+        f"Here it is {held_out}.",
+        Table(["", "Synthetic", "Held out", "Excess, points"], rows, "Copies"),
+        "A synthetic record is nearer to the real data than a held-out one is "
+        f"{percent(nearest.closer)} of the time. Up to about 50% is no nearer than a stranger.",
+        xy_chart(
+            "Distance to the nearest real record",
+            curves,
+            x=Axis("Gower distance", low=0),
+            y=Axis("Records within it", share, low=0),
+            caption="Memorised records would put the synthetic curve left of the other.",
+        ),
+    ]
+    return Section("Disclosure", blocks)
+
+
+def _method(result: SynthesisResult) -> Section:
+    blocks: list[Block] = [
+        f"Each column was drawn from a model of those before it. Model: {_MODELS[result.method]}."
+    ]
+    if result.ranking:
+        rows = [
+            [_MODELS[score.method], percent(score.distance), f"{100 * score.excess_copies:+.1f}"]
+            for score in result.ranking
+        ]
+        header = ["Model", "Distance from held-out tables", "Excess copies, points"]
+        blocks.append(Table(header, rows, "The models, best first"))
+    groups: dict[str, list[str]] = {}
+    for column in result.columns:
+        kind = _TREATMENTS[column.treatment] + "; one per household" * column.per_household
+        groups.setdefault(kind, []).append(column.column)
+    blocks.append(Table(["Drawn as", "Columns"], [[k, ", ".join(v)] for k, v in groups.items()]))
+    if result.notes:
+        blocks.append(Bullets(result.notes))
+    return Section("How it was made", blocks)
+
+
+def _constraints(result: SynthesisResult) -> list[Section]:
+    blocks: list[Block] = []
+    if result.rules:
+        rules = [[rule.rule, rule.real_rows] for rule in result.rules]
+        blocks.append(
+            Table(["Rule", "Real rows that break it"], rules, "Every synthetic row keeps these")
+        )
+    if result.margins:
+        worst = sorted(result.margins, key=lambda m: -abs(m.achieved - m.target))[:_MOST_MARGINS]
+        rows = [[margin.margin, margin.target, margin.achieved] for margin in worst]
+        blocks.append(Table(["Margin", "Target", "Achieved"], rows, "The furthest off first"))
+    return [Section("Rules and margins", blocks)] if blocks else []
+
+
+def _points(copies: Copies) -> str:
+    return f"{round(100 * copies.excess, 1) + 0.0:+.1f}"

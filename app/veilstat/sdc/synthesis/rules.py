@@ -1,0 +1,161 @@
+"""Tests rows against declared rules, and finds the levels that a rule leaves open."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import reduce
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from veilstat.core.arrays import Flags
+from veilstat.core.errors import InvalidRequest
+from veilstat.sdc.synthesis.constraints import Rule, RuleCondition, Value
+from veilstat.sdc.synthesis.variables import CodedCells, Frame, Variable, is_text, to_numbers
+
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_OPERATORS = _ORDERINGS | {"=": operator.eq, "!=": operator.ne}
+
+
+def constants(condition: RuleCondition, kind: pa.DataType, field: str) -> list[float]:
+    """The condition's values as numbers, or NaN for words. Refuses what the column cannot hold."""
+    values = _values(condition)
+    numbers = [_number(value, kind) for value in values]
+    for value, number in zip(values, numbers, strict=True):
+        if np.isnan(number) and (condition.op in _ORDERINGS or not is_text(kind)):
+            wanted = "a date such as 2024-05-31" if pa.types.is_temporal(kind) else "a number"
+            raise InvalidRequest(
+                f"`{condition.column} {condition.op}` needs {wanted}, and got {value!r}.",
+                field=field,
+            )
+    return numbers
+
+
+@dataclass(frozen=True)
+class Check:
+    """A condition, bound to its column's levels."""
+
+    condition: RuleCondition
+    numbers: list[float]
+    levels: Flags
+    """The levels whose label is one of the condition's values, or null for a test of null."""
+
+    @classmethod
+    def bind(cls, condition: RuleCondition, variable: Variable, field: str) -> Self:
+        wanted: list[str | None] = [str(value) for value in _values(condition)]
+        if condition.op.startswith("is"):
+            wanted = [None]
+        levels = np.zeros(variable.size, dtype=np.bool_)
+        levels[: len(variable.labels)] = [label in wanted for label in variable.labels.to_pylist()]
+        return cls(condition, constants(condition, variable.labels.type, field), levels)
+
+    def holds(self, frame: Mapping[str, CodedCells], *, unknown: bool = False) -> Flags:
+        """`unknown` is the answer where numbers are compared and a cell has none."""
+        condition = self.condition
+        cells = frame[condition.column]
+        flags: Flags
+        if condition.op in _ORDERINGS or condition.other is not None:
+            right = self.numbers[0] if condition.other is None else frame[condition.other].numbers
+            flags = _OPERATORS[condition.op](cells.numbers, right)
+            flags = np.where(np.isnan(cells.numbers - right), unknown, flags)
+            return flags
+        flags = self.levels[cells.levels] | np.isin(cells.numbers, self.numbers)
+        return ~flags if condition.op in ("!=", "not in", "is not null") else flags
+
+
+@dataclass(frozen=True)
+class BoundRule:
+    columns: set[str]
+    given: list[Check]
+    then: Check
+
+    def holds(self, frame: Mapping[str, CodedCells]) -> Flags:
+        exempt = [~check.holds(frame) for check in self.given]
+        return reduce(operator.or_, exempt, self.then.holds(frame, unknown=True))
+
+    def __str__(self) -> str:
+        given = " and ".join(describe(check.condition) for check in self.given)
+        return (f"if {given} then " if given else "") + describe(self.then.condition)
+
+    def open_levels(self, frame: Frame, variable: Variable) -> Flags:
+        """For each row of `frame`, which lacks `variable`, the levels that can keep the rule."""
+        rows = {
+            name: CodedCells(cells.levels[:, None], cells.numbers[:, None])
+            for name, cells in frame.items()
+        }
+        trials = [variable.lows]
+        if variable.scale:
+            named = {number for check in [*self.given, self.then] for number in check.numbers[:3]}
+            trials += [
+                np.clip(number, variable.lows, variable.highs)
+                for number in named
+                if not np.isnan(number)
+            ]
+            trials.append(variable.highs)
+        levels = np.arange(variable.size)[None, :]
+        tried = (self.holds(rows | {variable.name: CodedCells(levels, t[None, :])}) for t in trials)
+        return reduce(operator.or_, tried)
+
+
+def bind_rules(rules: list[Rule], variables: Mapping[str, Variable]) -> list[BoundRule]:
+    """One for each condition of each `then`, so that each applies as soon as its columns exist."""
+    bound = []
+    for rule in rules:
+        given = [Check.bind(c, variables[c.column], "rules") for c in rule.given]
+        for condition in rule.then:
+            columns = rule.model_copy(update={"then": [condition]}).columns
+            bound.append(
+                BoundRule(
+                    columns, given, Check.bind(condition, variables[condition.column], "rules")
+                )
+            )
+    return bound
+
+
+def check_labels(rules: list[BoundRule], variables: Mapping[str, Variable]) -> None:
+    """Refuse a rule that would pass in silence, such as one with a misspelt word."""
+    for check in (check for rule in rules for check in [*rule.given, rule.then]):
+        condition = check.condition
+        variable = variables[condition.column]
+        if condition.op in _ORDERINGS or condition.other is not None:
+            for name in (condition.column, condition.other or condition.column):
+                if np.isnan(variables[name].lows).all():
+                    raise InvalidRequest(
+                        f"Column {name!r} holds no numbers or times, so `{describe(condition)}` "
+                        "means nothing. Use `=` or `in` with its values.",
+                        field="rules",
+                    )
+        for value, number in zip(_values(check.condition), check.numbers, strict=True):
+            if np.isnan(number) and value not in variable.labels.to_pylist():
+                raise InvalidRequest(
+                    f"A rule names {value!r}, which column {variable.name!r} never holds. "
+                    "Check its spelling and case.",
+                    field="rules",
+                )
+
+
+def describe(condition: RuleCondition) -> str:
+    operand = condition.other or ("" if condition.value is None else repr(condition.value))
+    return f"{condition.column} {condition.op} {operand}".strip()
+
+
+def _values(condition: RuleCondition) -> list[Value]:
+    if condition.value is None:
+        return []
+    return condition.value if isinstance(condition.value, list) else [condition.value]
+
+
+def _number(value: Value, kind: pa.DataType) -> float:
+    if not pa.types.is_temporal(kind):
+        text = pa.array([str(value)])
+        return float(
+            to_numbers(text)[0] if isinstance(value, str) else np.clip(value, -1e300, 1e300)
+        )
+    try:
+        moment = datetime.fromisoformat(str(value))
+    except ValueError:
+        return np.nan
+    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return seconds / 86_400 if pa.types.is_date(kind) else seconds

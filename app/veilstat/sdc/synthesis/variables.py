@@ -1,0 +1,176 @@
+"""A column as the models see it: a short list of levels, some of which stand for many numbers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from veilstat.core.arrays import Flags, Floats, Integers
+
+NUMBER_PATTERN = r"^-?(0|[1-9]\d{0,17})(\.\d{1,12})?$"
+"""Text that is a number. A leading zero marks a code."""
+
+
+class Ranges(Protocol):
+    """Consecutive ranges of numbers, and a way to draw a number from each."""
+
+    @property
+    def lows(self) -> Floats: ...
+
+    @property
+    def highs(self) -> Floats: ...
+
+    def draw(self, ranges: Integers, rng: np.random.Generator) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class EvenScale:
+    """A `Ranges` on which all numbers of a range are equally likely."""
+
+    lows: Floats
+    highs: Floats
+    whole: bool
+
+    def draw(self, ranges: Integers, rng: np.random.Generator) -> Floats:
+        lows, highs = self.lows[ranges], self.highs[ranges]
+        shares = rng.random(len(ranges))
+        numbers = lows * (1 - shares) + (highs + self.whole) * shares
+        # Three digits of the range's width are all that the draw can mean.
+        power = 10.0 ** np.clip(
+            3 - np.floor(np.log10(np.maximum(highs / 2 - lows / 2, 1e-9))), 0, 12
+        )
+        rounded = np.floor(numbers) if self.whole else np.rint(numbers * power) / power
+        return np.clip(rounded, lows, highs)
+
+
+@dataclass(frozen=True)
+class CodedCells:
+    """Each row's level and, where the cell is a number or a time, that number (else NaN)."""
+
+    levels: Integers
+    numbers: Floats
+
+    @classmethod
+    def blank(cls, rows: int) -> Self:
+        return cls(np.zeros(rows, dtype=np.int32), np.full(rows, np.nan))
+
+    def take(self, rows: Integers | Flags) -> Self:
+        return type(self)(self.levels[rows], self.numbers[rows])
+
+    def put(self, rows: Integers | Flags, cells: Self) -> None:
+        self.levels[rows] = cells.levels
+        self.numbers[rows] = cells.numbers
+
+
+Frame = dict[str, CodedCells]
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """The first levels are the `labels`; the ranges of the `scale` follow them."""
+
+    name: str
+    labels: pa.Array
+    classes: Integers
+    """The class of each level. Models predict classes, which are fewer."""
+    ordered: bool
+    scale: Ranges | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.classes)
+
+    @property
+    def class_count(self) -> int:
+        return int(self.classes.max()) + 1
+
+    @cached_property
+    def lows(self) -> Floats:
+        """The least number of each level."""
+        return np.append(to_numbers(self.labels), self.scale.lows if self.scale else [])
+
+    @cached_property
+    def highs(self) -> Floats:
+        return np.append(to_numbers(self.labels), self.scale.highs if self.scale else [])
+
+    @cached_property
+    def inapplicable(self) -> Flags:
+        """The levels that hold no value: an empty cell, or a marker such as `N` among numbers."""
+        markers: Flags = np.isnan(self.lows)
+        if markers.sum() <= (~markers).sum() or self.scale:
+            return markers
+        empty: Flags = self.labels.is_null().to_numpy(zero_copy_only=False)
+        return empty
+
+    def draw(self, levels: Integers, rng: np.random.Generator) -> CodedCells:
+        numbers = self.lows[levels]
+        if self.scale:
+            ranged = levels >= len(self.labels)
+            numbers[ranged] = self.scale.draw(levels[ranged] - len(self.labels), rng)
+        return CodedCells(levels, numbers)
+
+    def decode(self, cells: CodedCells) -> pa.Array:
+        if not self.scale:
+            return self.labels.take(cells.levels)
+        labelled = cells.levels < len(self.labels)
+        labels = self.labels.take(pa.array(cells.levels, mask=~labelled))
+        return pc.if_else(labelled, labels, from_numbers(cells.numbers, self.labels.type))
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def whole_limits(kind: pa.DataType) -> tuple[float, float] | None:
+    """For a type whose numbers are whole, the least and the greatest that it can hold."""
+    if pa.types.is_date(kind):
+        return -719_162, 2_932_896  # the years 1 to 9999
+    if pa.types.is_timestamp(kind):
+        return -62_135_596_800, 253_402_300_799
+    return (-(2.0**62), 2.0**62) if pa.types.is_integer(kind) else None
+
+
+def to_numbers(values: pa.Array | pa.ChunkedArray) -> Floats:
+    """Numbers as they are, dates in days and times in seconds; NaN for anything else."""
+    if is_text(values.type):
+        values = pc.if_else(pc.match_substring_regex(values, NUMBER_PATTERN), values, None)
+    elif pa.types.is_date(values.type):
+        values = values.cast(pa.date32()).cast(pa.int32())
+    elif pa.types.is_timestamp(values.type):
+        values = values.cast(pa.timestamp("s", values.type.tz), safe=False).cast(pa.int64())
+    numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def from_numbers(numbers: Floats, kind: pa.DataType) -> pa.Array:
+    """The inverse of `to_numbers`."""
+    if is_text(kind):
+        known = numbers[~np.isnan(numbers)]
+        if np.all((known % 1 == 0) & (np.abs(known) < 2**62)):
+            return from_numbers(numbers, pa.int64()).cast(kind)
+        distinct, positions = np.unique(numbers, return_inverse=True)
+        # Arrow would write large numbers with an exponent.
+        texts = [np.format_float_positional(number, trim="-") for number in distinct]
+        return pa.array(texts, kind).take(pa.array(positions, mask=np.isnan(numbers)))
+    values = pa.array(
+        numbers.clip(*(whole_limits(kind) or (-np.inf, np.inf))) + 0.0, from_pandas=True
+    )
+    if pa.types.is_date(kind):
+        values = values.cast(pa.int32()).cast(pa.date32())
+    elif pa.types.is_timestamp(kind):
+        values = values.cast(pa.int64()).cast(pa.timestamp("s", kind.tz))
+    return values.cast(kind, safe=False)
+
+
+def group_neighbours(masses: Floats | Integers, groups: int) -> Integers:
+    """Join neighbours into about `groups` runs of like mass. A heavy entry stands alone."""
+    if len(masses) <= groups:
+        return np.arange(len(masses))
+    target = masses.sum() / groups
+    heavy = masses >= target
+    before = np.cumsum(np.where(heavy, 0, masses)) - np.where(heavy, 0, masses / 2)
+    starts = (np.diff(before // target) > 0) | heavy[1:] | heavy[:-1]
+    return np.append(0, np.cumsum(starts))

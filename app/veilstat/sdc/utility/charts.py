@@ -1,0 +1,136 @@
+"""The original and the released table, drawn side by side."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from veilstat.core.arrays import Floats
+from veilstat.core.reports import formats
+from veilstat.core.reports.axes import Axis, plain, share
+from veilstat.core.reports.plots import Plot, Series, bar_chart, mosaic, xy_chart
+from veilstat.sdc.utility.comparison import Comparison
+from veilstat.sdc.utility.correspondence import correspondence_maps
+from veilstat.sdc.utility.variables import Level
+
+SIDES = ("Original", "Released")
+
+_MOST_BARS = 10
+_MOST_TILES = 6  # with new and missing values, as many as there are colours
+_CURVE_POINTS = 200
+_LABELLED_POINTS = 10
+_LONGEST_LABEL = 24
+_SECONDS_PER_YEAR = 365.2425 * 86400
+
+
+def distribution(comparison: Comparison, column: int) -> Plot:
+    """Paired bars, or cumulative distributions for a column with many ordered values."""
+    variable = comparison.variables[column]
+    if variable.level is not Level.CATEGORY and variable.present > _MOST_BARS:
+        return _cumulative(comparison, column)
+    both = comparison.tabulate([column], _MOST_BARS)
+    counts = np.array([both.original.tabulate([0]), both.released.tabulate([0])])
+    shown = np.flatnonzero(counts.any(axis=0))
+    shares = counts[:, shown] / counts.sum(axis=1, keepdims=True)
+    labels = [_short(both.categories[0].labels[at], 3 * _LONGEST_LABEL) for at in shown]
+    series = dict(zip(SIDES, shares, strict=True))
+    return bar_chart(variable.name, labels, series, format=formats.percent)
+
+
+def _cumulative(comparison: Comparison, column: int) -> Plot:
+    variable = comparison.variables[column]
+    sides = (
+        (variable.row_points, comparison.original_weights),
+        (comparison.readings[column].row_points, comparison.released_weights),
+    )
+    # Even steps through the values and along the axis, so that neither part is drawn coarsely.
+    values = variable.points[: variable.present]
+    below = np.cumsum(variable.totals[: variable.present])
+    quantiles = values[below.searchsorted(np.linspace(0.001, 0.999, _CURVE_POINTS) * below[-1])]
+    low, high = quantiles[[0, -1]] if quantiles[0] < quantiles[-1] else values[[0, -1]]
+    grid = np.union1d(quantiles, np.linspace(low, high, _CURVE_POINTS))
+
+    series, absent = [], []
+    axis, x = _time_axis(grid) if variable.level is Level.TIME else (Axis(variable.name), grid)
+    for side, (points, weights) in zip(SIDES, sides, strict=True):
+        known = np.isfinite(points)
+        totals = np.bincount(grid.searchsorted(points[known]), weights[known], len(grid) + 1)
+        series.append(Series(side, x, np.cumsum(totals)[:-1] / (totals.sum() or np.nan), "step"))
+        absent.append(formats.percent(float(np.average(~known, weights=weights))))
+    caption = f"Without a value: {absent[0]} of original and {absent[1]} of released records."
+    return xy_chart(
+        variable.name,
+        series,
+        x=axis,
+        y=Axis("Share of records at or below", share, low=0, high=1),
+        caption=caption if absent != ["0%", "0%"] else "",
+    )
+
+
+def _time_axis(seconds: Floats) -> tuple[Axis, Floats]:
+    span = seconds[-1] - seconds[0]
+    if span > 3 * _SECONDS_PER_YEAR:
+        return Axis("Year", plain, whole=True), 1970 + seconds / _SECONDS_PER_YEAR
+    first_day = int(seconds[0] // 86400)
+    unit, size = ("Days", 86400) if span > 3 * 86400 else ("Hours", 3600)
+    label = f"{unit} from the start of {np.datetime64(first_day, 'D')}"
+    return Axis(label), (seconds - first_day * 86400) / size
+
+
+def mosaics(comparison: Comparison, pair: Sequence[int]) -> list[Plot]:
+    both = comparison.tabulate(pair, _MOST_TILES)
+    counts = np.array([both.original.tabulate([0, 1]), both.released.tabulate([0, 1])])
+    rows = np.flatnonzero(counts.any(axis=(0, 1)))
+    across, up = ([_short(label) for label in one.labels] for one in both.categories)
+    return [
+        mosaic(
+            f"{side}: {both.names[1]} by {both.names[0]}",
+            across,
+            [up[row] for row in rows],
+            table[:, rows],
+        )
+        for side, table in zip(SIDES, counts, strict=True)
+    ]
+
+
+def category_maps(comparison: Comparison, columns: Sequence[int]) -> list[Plot]:
+    both = comparison.tabulate(columns, _MOST_TILES)
+    maps = correspondence_maps(both.original, both.released)
+    if maps is None:
+        return []
+    everything = np.concatenate([*maps.original, *maps.released])
+    low, high = np.nanmin(everything, axis=0), np.nanmax(everything, axis=0)
+    margin = (high - low) / 20
+    x, y = (
+        Axis(
+            f"Axis {axis + 1} ({formats.percent(maps.inertia[axis])} of inertia)",
+            low=low[axis] - margin[axis],
+            high=high[axis] + margin[axis],
+        )
+        for axis in (0, 1)
+    )
+    texts = [_short(label) for one in both.categories for label in one.labels]
+    named = _room_for_labels((np.concatenate(maps.original) - low) / (high - low))
+    labels = [text if at in named else "" for at, text in enumerate(texts)]
+    ends = np.cumsum([len(one) for one in both.categories])
+    plots = []
+    for side, points in zip(SIDES, (maps.original, maps.released), strict=True):
+        series = [
+            Series(name, its[:, 0], its[:, 1], "points", labels[end - len(its) : end])
+            for name, its, end in zip(both.names, points, ends, strict=True)
+        ]
+        plots.append(xy_chart(side, series, x=x, y=y))
+    return plots
+
+
+def _room_for_labels(positions: Floats) -> list[int]:
+    """The outermost points whose labels would not overlap, given positions from 0 to 1."""
+    chosen: list[int] = []
+    distance = np.square(positions - np.nanmedian(positions, axis=0)).sum(axis=1)
+    for point in np.argsort(-distance)[: np.count_nonzero(~np.isnan(distance))].tolist():
+        if not (np.abs(positions[chosen] - positions[point]) < (0.5, 0.08)).all(axis=1).any():
+            chosen.append(point)
+    return chosen[:_LABELLED_POINTS]
+
+
+def _short(label: str, longest: int = _LONGEST_LABEL) -> str:
+    return label if len(label) <= longest else label[: longest - 1] + "\N{HORIZONTAL ELLIPSIS}"

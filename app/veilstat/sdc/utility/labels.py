@@ -1,0 +1,111 @@
+"""Which of the original's values a generalised label stands for."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from veilstat.core.arrays import Integers
+from veilstat.sdc.utility.variables import NUMBER_PATTERN, ComparedVariable, Level, as_points
+
+Hierarchy = Sequence[Sequence[str | None]]
+"""Rows of a value and then any labels that may replace it."""
+
+_TIME_PATTERN = r"\d{4}(?:-Q[1-4]|-\d\d(?:-\d\d(?:[ T]\d\d(?::\d\d){0,2}(?:\.\d+)?Z?)?)?)?"
+_NOTHING = np.zeros(0, dtype=np.intp)
+
+# The lowest and highest point that one end of a range can mean: a month has many, a number one.
+_Span = tuple[float, float]
+
+
+class Labels:
+    def __init__(self, variable: ComparedVariable, hierarchy: Hierarchy) -> None:
+        self._variable = variable
+        self._is_time = variable.level is Level.TIME
+        self._listed: dict[str | None, list[int]] = defaultdict(list)
+        places = self._places([row[0] for row in hierarchy]) if hierarchy else []
+        for place, row in zip(places, hierarchy, strict=True):
+            if place is not None:
+                for label in row[1:]:
+                    self._listed[label].append(place)
+
+    @property
+    def listed(self) -> pa.Array:
+        return pa.array(list(self._listed), pa.large_string())
+
+    def cover(self, label: str) -> Integers:
+        """The places in `variable.values` of the values under a label; none if it is not one."""
+        if label and not label.strip("*"):
+            return np.arange(len(self._variable.values))
+        if label in self._listed:
+            return np.unique(self._listed[label])
+        label = label.removeprefix("'")  # as a formula-safe CSV file has it
+        if label.endswith("*"):
+            begins = pc.starts_with(self._variable.texts, label.rstrip("*")).fill_null(False)
+            return np.flatnonzero(begins)
+        if "|" in label:
+            places = [self._place_of_text.get(text.strip()) for text in label.split("|")]
+            return np.unique([place for place in places if place is not None]).astype(np.intp)
+        try:
+            return self._range(label.strip())
+        except ValueError:  # looks like a date, but is none
+            return _NOTHING
+
+    def _places(self, texts: list[str | None]) -> list[int | None]:
+        return [self._place_of_text.get(text) for text in texts]
+
+    @cached_property
+    def _place_of_text(self) -> dict[str | None, int]:
+        return {text: place for place, text in enumerate(self._variable.texts.to_pylist())}
+
+    @cached_property
+    def _ordered(self) -> tuple[Integers, np.ndarray]:
+        """Places and their numbers, in order. Categories may be numbers too, such as codes."""
+        variable = self._variable
+        numbers = as_points(variable.texts) if variable.level is Level.CATEGORY else variable.points
+        order = np.argsort(numbers, kind="stable")[: np.count_nonzero(~np.isnan(numbers))]
+        return order, numbers[order]
+
+    def _range(self, label: str) -> Integers:
+        end = f"({_TIME_PATTERN if self._is_time else NUMBER_PATTERN})"
+        span: Callable[[str], _Span] = _period if self._is_time else _number
+        low, high, open_low, open_high = None, None, False, False
+        if match := re.fullmatch(
+            rf"([\[(]?){end}\s*(?:[-\u2013,;/]|\.\.|to)\s*{end}([\])\[]?)", label
+        ):
+            low, high = match[2], match[3]
+            open_low, open_high = match[1] == "(", match[4] in (")", "[")
+        elif match := re.fullmatch(rf"(>=?|\u2265)\s*{end}", label):
+            low, open_low = match[2], match[1] == ">"
+        elif match := re.fullmatch(rf"(<=?|\u2264)\s*{end}", label):
+            high, open_high = match[2], match[1] == "<"
+        elif match := re.fullmatch(rf"{end}\+", label):
+            low = match[1]
+        elif self._is_time and re.fullmatch(end, label):
+            low = high = label
+        else:
+            return _NOTHING
+        places, numbers = self._ordered
+        first, last = 0, len(places)
+        if low is not None:
+            first = int(numbers.searchsorted(span(low)[open_low], "right" if open_low else "left"))
+        if high is not None:
+            limit = span(high)[not open_high]
+            last = int(numbers.searchsorted(limit, "left" if open_high else "right"))
+        return places[first:last]
+
+
+def _number(text: str) -> _Span:
+    return float(text), float(text)
+
+
+def _period(text: str) -> _Span:
+    """A year, quarter, month, day or time, from its first instant to its last."""
+    year, _, quarter = text.removesuffix("Z").partition("-Q")
+    start = np.datetime64(f"{year}-{3 * int(quarter) - 2:02}" if quarter else year)
+    bounds = (start + np.array([0, 3 if quarter else 1])).astype("datetime64[us]").astype(np.int64)
+    return bounds[0] / 1e6, float(np.nextafter(bounds[1] / 1e6, -np.inf))

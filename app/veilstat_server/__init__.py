@@ -1,0 +1,1 @@
+"""The REST service, its workers, its console and its command line."""

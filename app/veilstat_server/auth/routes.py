@@ -1,0 +1,107 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection, delete, select
+
+from veilstat.core.errors import Conflict
+from veilstat.core.models import Name
+from veilstat_server.auth import registry
+from veilstat_server.auth.access import (
+    AdminDep,
+    Caller,
+    CallerDep,
+    Role,
+    closed_router,
+    confirm_key,
+)
+from veilstat_server.auth.access_log import record
+from veilstat_server.auth.db import clients
+from veilstat_server.auth.keys import new_key
+from veilstat_server.auth.schemas import (
+    ClientList,
+    ClientSummary,
+    ClientWithKey,
+    Identity,
+    NewClient,
+)
+from veilstat_server.db.database import Database
+from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
+from veilstat_server.http.problems import documented
+
+router = closed_router("clients")
+
+
+@router.post("/clients", status_code=201, responses=documented(Conflict))
+def create_client(body: NewClient, admin: AdminDep, database: DatabaseDep) -> ClientWithKey:
+    """Create a client and its key."""
+    with _changing_clients(database, admin) as connection:
+        key = registry.create_client(connection, body.name, body.role)
+        detail = f"{body.name} ({body.role})"
+        record(connection, actor=admin.name, action="create_client", detail=detail)
+    return ClientWithKey(name=body.name, role=body.role, key=key)
+
+
+@router.get("/clients")
+def list_clients(_admin: AdminDep, database: DatabaseDep) -> ClientList:
+    """List all clients."""
+    with database.read() as connection:
+        rows = connection.execute(select(clients).order_by(clients.c.name)).mappings().all()
+    return ClientList(clients=[ClientSummary(**row, revoked=not row["key_hash"]) for row in rows])
+
+
+@router.get("/me")
+async def get_identity(caller: CallerDep) -> Identity:
+    """Whose key this is."""
+    return Identity(name=caller.name, role=caller.role)
+
+
+@router.post("/clients/{name}/key", responses=documented(Conflict))
+def rotate_key(
+    name: Name, caller: CallerDep, database: DatabaseDep, settings: SettingsDep
+) -> ClientWithKey:
+    """Replace a key; the old one stops working at once. A client may rotate its own."""
+    if name != caller.name:
+        caller.require(Role.ADMIN)
+    if name == registry.FIRST_ADMIN and settings.admin_key is not None:
+        raise Conflict("This key comes from VEILSTAT_ADMIN_KEY. Change it there and restart.")
+    key = new_key()
+    with _changing_clients(database, caller) as connection:
+        client = registry.find_client(connection, name)
+        registry.set_key(connection, name, key)
+        record(connection, actor=caller.name, action="rotate_key", detail=name)
+    return ClientWithKey(name=name, role=client.role, key=key)
+
+
+@router.delete("/clients/{name}/key", responses=documented(Conflict))
+def revoke_key(name: Name, admin: AdminDep, database: DatabaseDep) -> Identity:
+    """Shut a client out, keeping its datasets and budgets. Rotating the key lets it back in."""
+    _protect_first_admin(name)
+    with _changing_clients(database, admin) as connection:
+        client = registry.find_client(connection, name)
+        registry.set_key(connection, name, None)
+        record(connection, actor=admin.name, action="revoke_key", detail=name)
+    return Identity(name=name, role=client.role)
+
+
+@router.delete("/clients/{name}", responses=documented(Conflict))
+def delete_client(name: Name, admin: AdminDep, database: DatabaseDep) -> Identity:
+    """Delete a client and its budgets. What it owned passes to the admin; spent stays spent."""
+    _protect_first_admin(name)
+    with _changing_clients(database, admin) as connection:
+        client = registry.find_client(connection, name)
+        connection.execute(delete(clients).where(clients.c.id == client.id))
+        record(connection, actor=admin.name, action="delete_client", detail=name)
+    return Identity(name=name, role=client.role)
+
+
+@contextmanager
+def _changing_clients(database: Database, caller: Caller) -> Iterator[Connection]:
+    """Or a stolen key that keeps rotating itself would outrun its revocation."""
+    with database.write() as connection:
+        confirm_key(connection, caller)
+        yield connection
+
+
+def _protect_first_admin(name: str) -> None:
+    if name == registry.FIRST_ADMIN:
+        raise Conflict("The first admin cannot be shut out. Rotate its key instead.")

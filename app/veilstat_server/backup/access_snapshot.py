@@ -1,0 +1,69 @@
+"""Who may get in and which data is kept, as the ledger's file carries it to a restored service."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import Self
+
+from pydantic import AwareDatetime, BaseModel
+from sqlalchemy import Connection, func, select
+
+from veilstat.privacy.policy import Rules
+from veilstat_server.auth.access_log import access_events
+from veilstat_server.auth.db import clients
+from veilstat_server.backup.recovery import PLACE_HOLD
+from veilstat_server.datasets.catalog import all_datasets, all_versions
+from veilstat_server.datasets.policies import load_policy
+from veilstat_server.features.anonymize.db import masking_keys
+from veilstat_server.features.ldp.db import collections, report_keys
+
+
+class SavedDataset(BaseModel):
+    rules: Rules | None
+    rows: dict[str, int]
+    """By version id. Only an erasure changes a version's rows, and who was erased is not kept."""
+
+
+class SavedCollection(BaseModel):
+    closed: bool
+    key_expiries: dict[str, AwareDatetime | None]
+    """By the report key's hash."""
+
+
+class AccessSnapshot(BaseModel):
+    """Everything is listed by its id, which a name that is made again does not inherit."""
+
+    last_act_at: AwareDatetime | None
+    last_hold_at: AwareDatetime | None
+    key_hashes: dict[str, str | None]
+    datasets: dict[str, SavedDataset]
+    collections: dict[str, SavedCollection]
+    masking_keys: list[tuple[str, str, AwareDatetime]]
+
+    @classmethod
+    def read(cls, connection: Connection) -> Self:
+        last = select(func.max(access_events.c.at))
+        expiries: dict[str, dict[str, datetime | None]] = defaultdict(dict)
+        for key in connection.execute(select(report_keys)):
+            expiries[key.collection_id][key.key_hash] = key.expires_at
+        return cls(
+            last_act_at=connection.scalar(last),
+            last_hold_at=connection.scalar(last.where(access_events.c.action == PLACE_HOLD)),
+            key_hashes={row.id: row.key_hash for row in connection.execute(select(clients))},
+            datasets={
+                dataset.id: SavedDataset(
+                    rules=load_policy(connection, dataset.policy_id).rules
+                    if dataset.policy_id
+                    else None,
+                    rows={each.id: each.rows for each in all_versions(connection, dataset)},
+                )
+                for dataset in all_datasets(connection)
+            },
+            collections={
+                row.id: SavedCollection(closed=row.closed, key_expiries=expiries[row.id])
+                for row in connection.execute(select(collections))
+            },
+            masking_keys=[
+                (row.owner_id, row.name, row.created_at)
+                for row in connection.execute(select(masking_keys))
+            ],
+        )

@@ -1,0 +1,4 @@
+from veilstat_server.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,151 @@
+"""A dataset's budgets and ledger, and the access log."""
+
+from datetime import datetime
+
+from sqlalchemy import Connection, select
+
+from veilstat.core.errors import Conflict, InvalidRequest, NotFound
+from veilstat.core.models import Name, ResponseBody
+from veilstat.privacy.budgets import Balance, Balances, BudgetBody
+from veilstat_server.auth.access import Caller, CallerDep, Role, closed_router
+from veilstat_server.auth.access_log import access_events, record
+from veilstat_server.auth.registry import find_client
+from veilstat_server.datasets.catalog import known_dataset, owned_dataset
+from veilstat_server.datasets.db import datasets
+from veilstat_server.datasets.policies import required_policy_id
+from veilstat_server.http.dependencies import DatabaseDep
+from veilstat_server.http.paging import PageDep
+from veilstat_server.http.problems import documented
+from veilstat_server.ledger import budgets
+from veilstat_server.ledger.accounts import all_accounts, client_accounts
+from veilstat_server.ledger.db import TOTAL, entries
+from veilstat_server.ledger.schemas import Entry, Ledger
+
+router = closed_router("budgets")
+
+
+class AccessEvent(ResponseBody):
+    id: int
+    at: datetime
+    actor: str
+    action: str
+    dataset: str | None
+    detail: str
+
+
+class AccessLog(ResponseBody):
+    events: list[AccessEvent]
+    """Newest first."""
+    next: int | None
+    """Pass as `before` for the next page."""
+
+
+@router.put("/datasets/{name}/budgets/{client}", responses=documented(Conflict))
+def set_budget(
+    name: Name, client: Name, body: BudgetBody, caller: CallerDep, database: DatabaseDep
+) -> Balance:
+    """Grant a client a budget, or change it. What it has spent stays spent."""
+    with database.write() as connection:
+        dataset = owned_dataset(connection, caller, name)
+        required_policy_id(dataset)
+        holder = find_client(connection, client)
+        if holder.role is Role.AUDITOR:
+            raise InvalidRequest("An auditor cannot hold a budget. Create an analyst for that.")
+        budgets.grant(connection, dataset.actor(caller), client, holder.id, body.exact())
+        detail = f"{client}: epsilon {body.epsilon:g}, delta {body.delta:g}"
+        record(connection, actor=caller.name, action="set_budget", dataset=name, detail=detail)
+        return _balance(connection, name, client)
+
+
+@router.get("/datasets/{name}/budgets/{client}")
+def get_budget(name: Name, client: Name, caller: CallerDep, database: DatabaseDep) -> Balance:
+    """A client's budget and spending. An analyst may read only its own."""
+    with database.read() as connection:
+        dataset, _ = known_dataset(connection, caller, name)
+        if client != caller.name and caller.role is not Role.AUDITOR:
+            owned_dataset(connection, caller, name)
+        return _balance(connection, dataset.name, client)
+
+
+@router.delete("/datasets/{name}/budgets/{client}")
+def withdraw_budget(name: Name, client: Name, caller: CallerDep, database: DatabaseDep) -> Balance:
+    """Take a client's access to the dataset away. What it has spent stays spent."""
+    with database.write() as connection:
+        dataset = owned_dataset(connection, caller, name)
+        balance = _balance(connection, name, client)
+        budgets.withdraw(connection, dataset.actor(caller), client)
+        record(connection, actor=caller.name, action="withdraw_budget", dataset=name, detail=client)
+    return balance
+
+
+@router.get("/datasets/{name}/budgets")
+def list_budgets(name: Name, caller: CallerDep, database: DatabaseDep) -> Balances:
+    """The total and every client's budget, for the owner and auditors."""
+    with database.read() as connection:
+        if not _oversees(caller):
+            owned_dataset(connection, caller, name)
+        accounts = all_accounts(connection, name)
+    if not accounts:
+        raise _no_ledger(name)
+    return Balances(
+        total=Balance.of(accounts[TOTAL]),
+        budgets=[Balance.of(account) for account in accounts.values() if account.holder_id],
+    )
+
+
+@router.get("/datasets/{name}/ledger")
+def get_ledger(
+    name: Name, caller: CallerDep, database: DatabaseDep, page: PageDep, client: Name | None = None
+) -> Ledger:
+    """Every charge and change of budget. The admin and auditors can read it after deletion too."""
+    history = select(entries).where(entries.c.dataset == name)
+    if client is not None:
+        history = history.where(entries.c.client == client)
+    with database.read() as connection:
+        own_id = None
+        if not _oversees(caller):
+            own_id = owned_dataset(connection, caller, name).id
+        elif not all_accounts(connection, name):
+            raise _no_ledger(name)
+        rows, following = page.fetch(connection, history, entries.c.id)
+    shown = [Entry(**row) for row in rows]
+    for entry, row in zip(shown, rows, strict=True):
+        if own_id not in (None, row["dataset_id"]):  # that dataset may have had another owner
+            entry.summary = "(on an earlier dataset of this name)"
+    return Ledger(entries=shown, next=following)
+
+
+@router.get("/access-log")
+def get_access_log(
+    caller: CallerDep, database: DatabaseDep, page: PageDep, dataset: Name | None = None
+) -> AccessLog:
+    """Uploads, changes and downloads of exact results. A curator sees those on its own datasets."""
+    caller.require(Role.AUDITOR, Role.CURATOR)
+    events = select(access_events)
+    if dataset is not None:
+        events = events.where(access_events.c.dataset == dataset)
+    if not _oversees(caller):
+        events = events.join(datasets, datasets.c.name == access_events.c.dataset).where(
+            datasets.c.owner_id == caller.id, access_events.c.at >= datasets.c.created_at
+        )
+    with database.read() as connection:
+        rows, following = page.fetch(connection, events, access_events.c.id)
+    return AccessLog(events=[AccessEvent(**row) for row in rows], next=following)
+
+
+def _oversees(caller: Caller) -> bool:
+    return caller.role in (Role.ADMIN, Role.AUDITOR)
+
+
+def _no_ledger(name: str) -> NotFound:
+    return NotFound(f"{name!r} has no ledger. A ledger starts when a dataset gets its policy.")
+
+
+def _balance(connection: Connection, dataset: str, client: str) -> Balance:
+    account = client_accounts(connection, dataset, client).own
+    if account is None:
+        raise NotFound(
+            f"{client!r} holds no budget on {dataset!r}. The owner needs none: its releases are "
+            f"charged to the total, at /v1/datasets/{dataset}/budgets."
+        )
+    return Balance.of(account)

@@ -1,0 +1,144 @@
+"""Finds datasets and their versions, for those who may know of them."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, Row, bindparam, select
+
+from veilstat.core.columns import Column
+from veilstat.core.errors import Forbidden, InvalidRequest, NotFound
+from veilstat.engines.spark.locations import Location
+from veilstat_server.auth.access import Caller, Role
+from veilstat_server.datasets.db import datasets, versions
+from veilstat_server.jobs.kinds import JobSource
+from veilstat_server.ledger.accounts import ClientAccounts, client_accounts
+from veilstat_server.ledger.entries import Actor
+
+
+@dataclass(frozen=True)
+class Version:
+    id: str
+    number: int
+    columns: tuple[Column, ...]
+    parts: tuple[str, ...]
+    """The ids of the files that hold its rows, in order."""
+    rows: int
+    """Of a registered table, as counted when this version began. Nothing may rest on it."""
+    location: Location | None = None
+    """Where the rows are on Spark, in which case there are no parts."""
+
+    def require_uploaded(self, advice: str) -> None:
+        if self.location is not None:
+            raise InvalidRequest(f"This cannot be done on a table that stays on Spark. {advice}")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    id: str
+    name: str
+    owner_id: str
+    policy_id: str | None
+    latest: Version
+
+    def source(self, version: Version | None = None) -> JobSource:
+        """What a job that reads this version, or the latest, must name."""
+        version = version or self.latest
+        return JobSource(self.name, self.id, version.id, on_spark=version.location is not None)
+
+    def actor(self, caller: Caller) -> Actor:
+        return Actor(caller.name, self.name, self.id)
+
+
+_COLUMNS = TypeAdapter(tuple[Column, ...])
+_WITH_LATEST = select(
+    versions, datasets.c.name, datasets.c.owner_id, datasets.c.policy_id
+).join_from(
+    datasets,
+    versions,
+    (versions.c.dataset_id == datasets.c.id) & (versions.c.number == datasets.c.latest_version),
+)
+_BY_NAME = _WITH_LATEST.where(datasets.c.name == bindparam("name"))
+
+
+def find_dataset(connection: Connection, name: str) -> Dataset | None:
+    """Whoever asks. Routes use `known_dataset` or `owned_dataset`."""
+    row = connection.execute(_BY_NAME, {"name": name}).first()
+    return None if row is None else _dataset(row)
+
+
+def all_datasets(connection: Connection) -> list[Dataset]:
+    return [_dataset(row) for row in connection.execute(_WITH_LATEST.order_by(datasets.c.name))]
+
+
+def known_dataset(
+    connection: Connection, caller: Caller, name: str
+) -> tuple[Dataset, ClientAccounts]:
+    """For its owner, auditors and those who hold a budget on it. To others it does not exist."""
+    dataset = find_dataset(connection, name)
+    held = client_accounts(connection, name, caller.name)
+    if dataset is None or not (
+        caller.owns(dataset.owner_id)
+        or caller.role is Role.AUDITOR
+        or (held.own is not None and held.own.holder_id == caller.id)
+    ):
+        raise NotFound(
+            f"There is no dataset {name!r} that you own or hold a budget on. "
+            "GET /v1/datasets lists those."
+        )
+    return dataset, held
+
+
+def owned_dataset(connection: Connection, caller: Caller, name: str) -> Dataset:
+    dataset, _ = known_dataset(connection, caller, name)
+    if not caller.owns(dataset.owner_id):
+        raise Forbidden(f"Only the owner of {name!r} may do this.")
+    return dataset
+
+
+def find_version(connection: Connection, dataset: Dataset, number: int | None) -> Version:
+    """The latest, unless `number` names another."""
+    if number is None or number == dataset.latest.number:
+        return dataset.latest
+    row = connection.execute(
+        select(versions).where(versions.c.dataset_id == dataset.id, versions.c.number == number)
+    ).first()
+    if row is None:
+        raise NotFound(
+            f"{dataset.name!r} has no version {number}. Its latest is {dataset.latest.number}.",
+            field="version",
+        )
+    return _version(row)
+
+
+def all_versions(connection: Connection, dataset: Dataset) -> list[Version]:
+    """Oldest first."""
+    of_dataset = select(versions).where(versions.c.dataset_id == dataset.id)
+    return [_version(row) for row in connection.execute(of_dataset.order_by(versions.c.number))]
+
+
+def version_by_id(connection: Connection, version_id: str) -> Version:
+    """For a job, which pins its version by id."""
+    row = connection.execute(select(versions).where(versions.c.id == version_id)).first()
+    if row is None:
+        raise NotFound("The data was deleted before it could be read.")
+    return _version(row)
+
+
+def encode_columns(columns: tuple[Column, ...]) -> str:
+    return _COLUMNS.dump_json(columns).decode()
+
+
+@lru_cache(maxsize=256)
+def decode_columns(text: str) -> tuple[Column, ...]:
+    return _COLUMNS.validate_json(text)
+
+
+def _version(row: Row[*tuple[Any, ...]]) -> Version:
+    columns, location = decode_columns(row.columns), row.location and Location(**row.location)
+    return Version(row.id, row.number, columns, tuple(row.parts), row.rows, location)
+
+
+def _dataset(row: Row[*tuple[Any, ...]]) -> Dataset:
+    return Dataset(row.dataset_id, row.name, row.owner_id, row.policy_id, _version(row))

@@ -1,0 +1,70 @@
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    ForeignKey,
+    Integer,
+    String,
+    Table,
+    UniqueConstraint,
+)
+
+from veilstat_server.db.schema import Instant, metadata
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("name", String, nullable=False, unique=True),
+    Column("owner_id", String, nullable=False, index=True),
+    Column("read_options", String, nullable=False),
+    Column("latest_version", Integer, nullable=False),
+    Column("policy_id", String),
+    Column("created_at", Instant, nullable=False),
+)
+
+versions = Table(
+    "dataset_versions",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("dataset_id", String, ForeignKey("datasets.id", ondelete="CASCADE"), nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("columns", String, nullable=False),
+    Column("parts", JSON, nullable=False),
+    Column("rows", BigInteger, nullable=False),
+    Column("created_at", Instant, nullable=False),
+    Column("location", JSON(none_as_null=True)),
+    UniqueConstraint("dataset_id", "number"),
+)
+
+# A row never changes, and stays for as long as its dataset, since a charge pins it.
+policies = Table(
+    "policies",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column(
+        "dataset_id",
+        String,
+        ForeignKey("datasets.id", ondelete="CASCADE"),
+        nullable=False,
+        index=True,
+    ),
+    Column("rules", String, nullable=False),
+    Column("columns", String, nullable=False),
+)
+
+upload_receipts = Table(
+    "upload_receipts",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column(
+        "dataset_id",
+        String,
+        ForeignKey("datasets.id", ondelete="CASCADE"),
+        nullable=False,
+        index=True,
+    ),
+    Column("request", String, nullable=False),
+    Column("reply", String, nullable=False),
+    Column("notes", JSON, nullable=False),
+)

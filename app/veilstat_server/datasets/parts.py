@@ -1,0 +1,77 @@
+"""Keeps the files in step with the versions that name them, even across a crash.
+
+A file is marked before a transaction adds or drops it, and unmarked once its fate is settled.
+Only marked files are ever swept, so a service that is started on the wrong database loses nothing.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sqlalchemy import Connection, select
+
+from veilstat.core.errors import Unavailable
+from veilstat_server.datasets.db import versions
+from veilstat_server.datasets.storage import adopt_part, new_part_id, part_path
+from veilstat_server.db.database import Database
+from veilstat_server.settings import Settings
+
+_MARK = ".unsettled"
+
+
+@dataclass
+class PartChanges:
+    settings: Settings
+    added: list[str] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+
+    def add(self, file: Path, *, successor_of: str | None = None) -> str:
+        part = new_part_id(successor_of)
+        _mark(self.settings, part).touch()
+        self.added.append(part)
+        return adopt_part(self.settings, file, part)
+
+    def drop(self, parts: Iterable[str]) -> None:
+        """Parts that no version will name once the transaction has committed."""
+        for part in parts:
+            _mark(self.settings, part).touch()
+            self.dropped.append(part)
+
+
+@contextmanager
+def changing_parts(
+    database: Database, settings: Settings
+) -> Iterator[tuple[Connection, PartChanges]]:
+    """A write transaction whose files come and go with it."""
+    changes = PartChanges(settings)
+    try:
+        with database.write() as connection:
+            yield connection, changes
+    except BaseException:
+        if changes.added or changes.dropped:
+            with suppress(Unavailable):  # whether it committed is then for the next start to find
+                sweep_parts(database, settings)
+        raise
+    for part in changes.dropped:
+        part_path(settings, part).unlink(missing_ok=True)
+    for part in (*changes.added, *changes.dropped):
+        _mark(settings, part).unlink(missing_ok=True)
+    if changes.dropped:
+        database.scrub()
+
+
+def sweep_parts(database: Database, settings: Settings) -> None:
+    """Settle what was interrupted. The write lock keeps out other processes' changes."""
+    with database.write() as connection:
+        marks = list(settings.rows_dir.glob(f"*{_MARK}"))
+        lists = connection.scalars(select(versions.c.parts)) if marks else ()
+        named = {part for parts in lists for part in parts}
+        for mark in marks:
+            if mark.stem not in named:
+                part_path(settings, mark.stem).unlink(missing_ok=True)
+            mark.unlink(missing_ok=True)
+
+
+def _mark(settings: Settings, part: str) -> Path:
+    return part_path(settings, part).with_suffix(_MARK)

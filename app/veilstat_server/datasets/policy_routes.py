@@ -1,0 +1,94 @@
+"""Setting and reading a dataset's policy."""
+
+from typing import Any
+
+from pydantic import ConfigDict
+
+from veilstat.core.errors import Conflict
+from veilstat.core.models import Name, ResponseBody
+from veilstat.privacy.budgets import TotalBudget
+from veilstat.privacy.policy import Censoring, ColumnRules, Rules, bind_policy
+from veilstat_server.auth.access import CallerDep, Role, closed_router
+from veilstat_server.auth.access_log import record
+from veilstat_server.datasets.catalog import known_dataset, owned_dataset
+from veilstat_server.datasets.policies import load_policy, required_policy_id, save_policy
+from veilstat_server.datasets.policy_fit import PolicyFit, policy_fit
+from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
+from veilstat_server.http.problems import documented
+from veilstat_server.ledger.budgets import set_total
+
+router = closed_router("policies")
+
+_EXAMPLE: dict[str, Any] = {
+    "privacy_unit": None,
+    "columns": {"age": {"bounds": [17, 90]}, "sex": {"values": ["Female", "Male"]}},
+    "budget": {"epsilon": 10, "delta": 1e-5},
+}
+
+
+class PolicyBody(Rules):
+    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
+
+    budget: TotalBudget
+    """The total over all clients."""
+
+
+class PolicyView(ResponseBody):
+    """The owner and auditors see all of it, in the form that PUT takes."""
+
+    privacy_unit: str | None
+    max_rows_per_unit: int | None
+    weight: str | None
+    columns: dict[str, ColumnRules]
+    """Analysts do not see hidden columns."""
+    censor: Censoring | None
+    budget: TotalBudget | None
+    """Null for analysts."""
+
+
+class PolicySet(PolicyView, PolicyFit):
+    pass
+
+
+@router.put("/datasets/{name}/policy", responses=documented(Conflict))
+def set_policy(
+    name: Name, body: PolicyBody, caller: CallerDep, database: DatabaseDep, settings: SettingsDep
+) -> PolicySet:
+    """Set the policy. This makes the names and types of columns public, and freezes them."""
+    rules = Rules.model_construct(**{field: getattr(body, field) for field in Rules.model_fields})
+    with database.read() as connection:
+        checked = owned_dataset(connection, caller, name)
+    policy = bind_policy(rules, checked.latest.columns)
+    fit = policy_fit(settings, checked.latest, policy)
+    with database.write() as connection:
+        dataset = owned_dataset(connection, caller, name)
+        if (dataset.id, dataset.latest.columns) != (checked.id, policy.columns):
+            raise Conflict("The dataset changed in the meantime. Send the policy again.")
+        set_total(
+            connection,
+            dataset.actor(caller),
+            body.budget.exact(),
+            accounting=body.budget.accounting,
+            privacy_unit=rules.privacy_unit,
+        )
+        save_policy(connection, dataset, policy)
+        record(connection, actor=caller.name, action="set_policy", dataset=name)
+    return PolicySet(**dict(body), **dict(fit))
+
+
+@router.get("/datasets/{name}/policy", responses=documented(Conflict))
+def get_policy(name: Name, caller: CallerDep, database: DatabaseDep) -> PolicyView:
+    """Read the policy."""
+    with database.read() as connection:
+        dataset, held = known_dataset(connection, caller, name)
+        rules = load_policy(connection, required_policy_id(dataset)).rules
+    if held.total and (caller.owns(dataset.owner_id) or caller.role is Role.AUDITOR):
+        limits = held.total.budget
+        budget = TotalBudget(
+            epsilon=float(limits.epsilon),
+            delta=float(limits.delta),
+            accounting=held.total.accounting,
+        )
+        return PolicyView(**dict(rules), budget=budget)
+    public = {column: declared for column, declared in rules.columns.items() if not declared.hidden}
+    return PolicyView(**dict(rules) | {"columns": public}, budget=None)

@@ -1,0 +1,142 @@
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from veilstat.core.columns import Column
+from veilstat.core.models import Name, RequestBody, ResponseBody
+from veilstat.core.values import JsonValue
+from veilstat.engines.spark.locations import Location
+from veilstat.ingest.options import Reading
+from veilstat.ingest.profile import ColumnProfile
+from veilstat_server.datasets.catalog import Version
+
+
+class DatasetSummary(ResponseBody):
+    name: str
+    version: int
+    """The number of the latest version."""
+    rows: int | None
+    """For the owner alone."""
+    has_policy: bool
+    engine: Literal["duckdb", "spark"]
+    """`spark` for a registered table, on which queries, heat maps and risk scores run."""
+
+
+class DatasetList(ResponseBody):
+    datasets: list[DatasetSummary]
+
+
+class DatasetDetail(DatasetSummary):
+    columns: list[Column]
+    """All of them for the owner. For others, those that the policy makes public."""
+
+
+class Upload(ResponseBody):
+    name: str
+    version: int
+    rows: int
+    """In the whole version."""
+    columns: list[Column]
+    reading: Reading
+
+    @classmethod
+    def of(cls, name: str, version: Version, reading: Reading) -> Self:
+        return cls(
+            name=name,
+            version=version.number,
+            rows=version.rows,
+            columns=list(version.columns),
+            reading=reading,
+        )
+
+
+class Registration(RequestBody):
+    name: Name
+    table: str | None = Field(default=None, max_length=1000)
+    """A table or view in Spark's catalogue, such as `census.persons`."""
+    folder: str | None = Field(default=None, max_length=4000)
+    """Or a folder of Parquet files, as the cluster sees it."""
+    owner: Name | None = None
+    """The curator who sets its policy and budgets. By default, you."""
+
+    @model_validator(mode="after")
+    def _names_one_place(self) -> Self:
+        if (self.table is None) == (self.folder is None):
+            raise ValueError("give either table or folder")
+        return self
+
+    @property
+    def location(self) -> Location:
+        if self.folder is None:
+            return Location("table", str(self.table))
+        return Location("folder", self.folder)
+
+
+class Registered(ResponseBody):
+    name: str
+    version: int
+    rows: int
+    """At this moment."""
+    columns: list[Column]
+    left_out: list[str]
+    """Columns that are nested, or that the table has gained since its policy was set."""
+
+    @classmethod
+    def of(cls, name: str, version: Version, left_out: list[str]) -> Self:
+        return cls(
+            name=name,
+            version=version.number,
+            rows=version.rows,
+            columns=list(version.columns),
+            left_out=left_out,
+        )
+
+
+class VersionSummary(ResponseBody):
+    version: int
+    created_at: datetime
+    rows: int | None
+    """For the owner alone."""
+
+
+class VersionList(ResponseBody):
+    versions: list[VersionSummary]
+
+
+class Deleted(ResponseBody):
+    name: str
+
+
+class DeletedVersions(ResponseBody):
+    name: str
+    versions: list[int]
+    """The versions that were deleted."""
+    jobs_deleted: int
+    """Jobs with exact results from them, which were stopped or deleted with their files."""
+
+
+class Profile(ResponseBody):
+    name: str
+    version: int
+    rows: int
+    columns: list[ColumnProfile]
+
+
+class ErasureRequest(RequestBody):
+    units: list[JsonValue] = Field(min_length=1, max_length=10_000)
+    """The ids of the people to erase."""
+    column: str | None = None
+    """The column that holds those ids. By default, the policy's privacy unit."""
+
+
+class Erasure(ResponseBody):
+    name: str
+    column: str
+    """The column in which the ids were sought."""
+    rows_erased: int
+    """From the latest version."""
+    versions: list[int]
+    """The versions that had any of the rows. Empty if nobody was found."""
+    jobs_deleted: int
+    """Jobs with exact results from them, which were stopped or deleted with their files."""

@@ -1,0 +1,135 @@
+"""Makes datasets and versions from files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from sqlalchemy import Connection, select, update
+
+from veilstat.core.columns import Column
+from veilstat.core.disk import sync
+from veilstat.core.errors import Conflict
+from veilstat.ingest.options import ReadOptions
+from veilstat.ingest.reader import LoadedTable, read_table
+from veilstat_server.auth.access import Caller
+from veilstat_server.auth.access_log import record
+from veilstat_server.datasets.catalog import Dataset, Version, owned_dataset
+from veilstat_server.datasets.compaction import join_latest
+from veilstat_server.datasets.creation import check_name_is_free, insert_dataset, insert_version
+from veilstat_server.datasets.db import datasets
+from veilstat_server.datasets.frozen_options import for_next_file, with_what_was_learnt
+from veilstat_server.datasets.parts import changing_parts
+from veilstat_server.datasets.receipts import Receipt
+from veilstat_server.datasets.schemas import Upload
+from veilstat_server.db.database import Database
+from veilstat_server.db.schema import new_id
+from veilstat_server.settings import Settings
+
+Mode = Literal["append", "replace"]
+
+
+def create_dataset(
+    database: Database,
+    settings: Settings,
+    owner: Caller,
+    name: str,
+    file: Path,
+    *,
+    filename: str,
+    options: ReadOptions,
+    idempotency_key: str | None = None,
+) -> Upload:
+    """`file` is alone in a scratch folder, which the caller removes."""
+    receipt = Receipt.of(idempotency_key, owner, name, "create", file, options)
+    with database.read() as connection:
+        if earlier := receipt.earlier_reply(connection):
+            return earlier
+        check_name_is_free(connection, name)
+    loaded, stored = _read(settings, file, filename, options)
+
+    with changing_parts(database, settings) as (connection, parts):
+        if earlier := receipt.earlier_reply(connection):
+            return earlier
+        version = Version(new_id(), 1, loaded.columns, (parts.add(stored),), loaded.rows)
+        dataset_id = insert_dataset(connection, name, owner, loaded.options, version)
+        record(connection, actor=owner.name, action="upload", dataset=name, detail="version 1")
+        return receipt.keep(connection, dataset_id, Upload.of(name, version, loaded.reading))
+
+
+def add_version(
+    database: Database,
+    settings: Settings,
+    caller: Caller,
+    name: str,
+    file: Path,
+    *,
+    filename: str,
+    mode: Mode,
+    options: ReadOptions | None,
+    idempotency_key: str | None = None,
+) -> Upload:
+    """An append stores the new rows alone, and shares the earlier ones with the last version."""
+    options = options or ReadOptions()
+    receipt = Receipt.of(idempotency_key, caller, name, mode, file, options)
+    with database.read() as connection:
+        before = owned_dataset(connection, caller, name)
+        before.latest.require_uploaded("Change it there, and have the admin refresh it.")
+        if earlier := receipt.earlier_reply(connection):
+            return earlier
+        kept = _kept_options(connection, before)
+    expected = _required_columns(before, mode)
+    if expected is not None:
+        options = for_next_file(kept, options, is_frozen=before.policy_id is not None)
+    loaded, stored = _read(settings, file, filename, options, expected)
+    joined = join_latest(before.latest.parts, file.parent, settings) if mode == "append" else None
+
+    with changing_parts(database, settings) as (connection, parts):
+        dataset = owned_dataset(connection, caller, name)
+        if earlier := receipt.earlier_reply(connection):
+            return earlier
+        if dataset.id != before.id or _required_columns(dataset, mode) != expected:
+            raise Conflict("The dataset changed during the upload. Send the file again.")
+        latest = dataset.latest
+        old_parts, old_rows = (latest.parts, latest.rows) if mode == "append" else ((), 0)
+        if joined:
+            old_parts = joined.replace_in(old_parts, parts)
+        all_parts = (*old_parts, parts.add(stored))
+        version = Version(
+            new_id(), latest.number + 1, loaded.columns, all_parts, old_rows + loaded.rows
+        )
+        insert_version(connection, dataset.id, version)
+        to_keep = loaded.options
+        if expected is not None:
+            to_keep = with_what_was_learnt(_kept_options(connection, dataset), loaded.options)
+        connection.execute(
+            update(datasets)
+            .where(datasets.c.id == dataset.id)
+            .values(latest_version=version.number, read_options=to_keep.model_dump_json())
+        )
+        detail = f"version {version.number} ({mode})"
+        record(connection, actor=caller.name, action="upload", dataset=name, detail=detail)
+        return receipt.keep(connection, dataset.id, Upload.of(name, version, loaded.reading))
+
+
+def _read(
+    settings: Settings,
+    file: Path,
+    filename: str,
+    options: ReadOptions,
+    expected: Sequence[Column] | None = None,
+) -> tuple[LoadedTable, Path]:
+    stored = file.with_name("table.duckdb")
+    loaded = read_table(
+        file, stored, filename=filename, options=options, settings=settings, expected=expected
+    )
+    sync(stored)  # now, and not while all other writers wait
+    return loaded, stored
+
+
+def _kept_options(connection: Connection, dataset: Dataset) -> ReadOptions:
+    kept = connection.scalar(select(datasets.c.read_options).where(datasets.c.id == dataset.id))
+    return ReadOptions.model_validate_json(kept or "{}")
+
+
+def _required_columns(dataset: Dataset, mode: Mode) -> tuple[Column, ...] | None:
+    return dataset.latest.columns if mode == "append" or dataset.policy_id else None

@@ -1,0 +1,1 @@
+"""Each feature's routes, job kinds and tables. Its algorithms are in `veilstat`."""

@@ -1,0 +1,1 @@
+"""Routes and jobs that anonymise, with saved recipes and keys."""

@@ -1,0 +1,1 @@
+"""Routes and jobs for heat maps, and for the owner's checks of them."""

@@ -1,0 +1,51 @@
+"""Heat maps. Planning needs Shapely and H3, so it is imported on first use."""
+
+from fastapi import APIRouter, Response
+
+from veilstat.core.errors import BudgetExhausted, Conflict, InvalidRequest
+from veilstat.core.models import Name
+from veilstat.dp.heatmaps.schemas import HeatmapRequest
+from veilstat.engines.spark.effort import check_effort
+from veilstat.privacy.policy import Policy
+from veilstat_server.auth.access import closed_router
+from veilstat_server.features.heatmaps import check_routes, location_routes
+from veilstat_server.features.heatmaps.jobs import HEATMAP
+from veilstat_server.features.trajectories import routes as synthetic_routes
+from veilstat_server.features.trajectories import upload_routes as track_routes
+from veilstat_server.http.dependencies import IdempotencyKey
+from veilstat_server.jobs.answers import JobsDep, job_route
+from veilstat_server.releases.charging import Question
+from veilstat_server.releases.paid_jobs import submit_paid
+
+_releases = closed_router("geo")
+
+
+@_releases.post("/datasets/{name}/heatmaps", **job_route(HEATMAP, BudgetExhausted, Conflict))
+def release_heatmap(
+    name: Name, body: HeatmapRequest, jobs: JobsDep, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Release a sequence of heat maps, for one charge. Asking again gives the same job, free."""
+    from veilstat.dp.heatmaps.plans import plan_map
+
+    def ask(policy: Policy) -> Question[None]:
+        plan = plan_map(body, policy)
+
+        def check_for_spark() -> None:
+            if body.grid is None:
+                raise InvalidRequest("H3 cells cannot be found on Spark. Use a grid.", field="h3")
+            check_effort(policy, filter(None, [plan.binning.filter]), plan.binning.areas)
+
+        return Question(None, body.canonical(), plan.summary, check_for_spark=check_for_spark)
+
+    return submit_paid(jobs, HEATMAP, name, body, idempotency_key, ask)
+
+
+router = APIRouter()
+for part in (
+    _releases,
+    check_routes.router,
+    synthetic_routes.router,
+    location_routes.router,
+    track_routes.router,
+):
+    router.include_router(part)

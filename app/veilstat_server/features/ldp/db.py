@@ -1,0 +1,61 @@
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    String,
+    Table,
+)
+
+from veilstat_server.db.schema import Instant, metadata
+
+collections = Table(
+    "collections",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("name", String, nullable=False, unique=True),
+    Column("owner_id", String, nullable=False),
+    Column("window_seconds", Integer, nullable=False),
+    Column("reports_per_minute", Integer, nullable=False),
+    Column("closed", Boolean, nullable=False),
+    Column("created_at", Instant, nullable=False),
+    Column("parameters", JSON, nullable=False),
+)
+
+report_keys = Table(
+    "report_keys",
+    metadata,
+    Column("key_hash", String, primary_key=True),
+    Column(
+        "collection_id",
+        ForeignKey(collections.c.id, ondelete="CASCADE"),
+        nullable=False,
+        index=True,
+    ),
+    Column("expires_at", Instant),  # null until the key is rotated
+    # The rate limit's state: the Unix time until which recent reports have used up the allowance.
+    Column("busy_until", Double, nullable=False),
+)
+
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("collection_id", ForeignKey(collections.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("window_start", BigInteger, primary_key=True),  # Unix time
+    Column("reports", BigInteger, nullable=False),
+    Column("excess_f", Double, nullable=False),
+    Column("counts", LargeBinary, nullable=False),  # little-endian 64-bit integers
+)
+
+# Nothing here depends on what was reported, not even a hash: a report is too short to hide in one.
+report_receipts = Table(
+    "report_receipts",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),  # of collection, sender and idempotency key
+    Column("accepted", BigInteger, nullable=False),
+    Column("expires", BigInteger, nullable=False, index=True),  # Unix time, in whole minutes
+)

@@ -1,0 +1,128 @@
+"""The two routes that a report key opens."""
+
+import asyncio
+import gc
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import cached_property
+
+from fastapi import APIRouter, FastAPI, Request, Security
+from fastapi.concurrency import run_in_threadpool
+from fastapi.middleware.cors import CORSMiddleware
+from starlette.types import Receive, Scope, Send
+
+from veilstat.core.errors import (
+    Conflict,
+    InvalidRequest,
+    NotFound,
+    RateLimited,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+from veilstat.core.models import Name
+from veilstat.dp.ldp.batches import check_batch
+from veilstat.dp.ldp.schemas import Accepted, CollectionConfig, ReportBatch
+from veilstat_server.auth.access import authenticate, bearer
+from veilstat_server.auth.keys import hash_key
+from veilstat_server.db.database import Database
+from veilstat_server.features.ldp import receipts, registry
+from veilstat_server.features.ldp.fast_path import KnownSenders
+from veilstat_server.features.ldp.group_commit import Inbox
+from veilstat_server.features.ldp.ingestion import Delivery, Sender
+from veilstat_server.http.dependencies import IdempotencyKey
+from veilstat_server.http.problems import documented
+from veilstat_server.http.routing import LimitedRoute
+
+_SWEEP_SECONDS = 60
+
+
+class DeviceRoute(LimitedRoute):
+    """Open to any site's pages: no cookie is involved, so a page needs the key like anyone else."""
+
+    @cached_property
+    def _cors(self) -> CORSMiddleware:
+        return CORSMiddleware(
+            super().handle,
+            allow_origins=["*"],
+            allow_methods=["GET", "POST"],
+            allow_headers=["Authorization", "Idempotency-Key"],
+            expose_headers=["Retry-After"],
+            max_age=86_400,
+        )
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._cors(scope, receive, send)
+
+    async def admit(self, request: Request) -> None:
+        key, name = presented_key(request), request.path_params["name"]
+        database = request.app.state.database
+        request.state.sender = await run_in_threadpool(_identify, database, key, name)
+
+
+def presented_key(request: Request) -> str:
+    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthorized("Send the report key in the header Authorization: Bearer KEY.")
+    return key.strip()
+
+
+def _identify(database: Database, key: str, name: str) -> Sender:
+    """The collection that a report key, or its owner's key, may report to."""
+    is_device = key.startswith(f"{registry.REPORT_KEY_PREFIX}_")
+    caller = None if is_device else authenticate(database, key)
+    with database.read() as connection:
+        if caller:
+            return Sender(registry.find_owned(connection, caller, name), hash_key(key), caller.id)
+        collection = registry.find_by_report_key(connection, hash_key(key), name)
+        return Sender(collection, hash_key(key), None)
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    async def sweep() -> None:
+        while True:
+            with suppress(Unavailable):
+                await asyncio.to_thread(receipts.forget_expired, app.state.database, time.time())
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+    app.state.inbox = Inbox(app.state.database)
+    app.state.known_senders = KnownSenders(app.state.settings.max_body_size)
+    # Requests that wait for a commit set off full collections; those need not walk every module.
+    gc.freeze()
+    sweeper = asyncio.create_task(sweep())
+    yield
+    sweeper.cancel()
+
+
+router = APIRouter(
+    prefix="/v1",
+    tags=["collections"],
+    route_class=DeviceRoute,
+    dependencies=[Security(bearer)],
+    lifespan=_lifespan,
+    responses=documented(Unauthorized, NotFound, InvalidRequest, Unavailable),
+)
+
+
+@router.post("/collections/{name}/reports", responses=documented(Conflict, TooLarge, RateLimited))
+async def add_reports(
+    name: Name, body: ReportBatch, request: Request, idempotency_key: IdempotencyKey = None
+) -> Accepted:
+    """Count a batch of reports, whole or not at all: 100 with the report key, 100,000 as owner.
+
+    With the report key, `Idempotency-Key` must be 128 random bits. It expires after 24 hours.
+    """
+    state, sender = request.app.state, request.state.sender
+    state.known_senders.remember(request.scope, sender)
+    batch = check_batch(sender.collection.randomizer, body, sender.largest_batch)
+    delivery = Delivery(sender, batch, sender.receipt("reports", idempotency_key))
+    return Accepted(accepted=await state.inbox.deliver(delivery))
+
+
+@router.get("/collections/{name}/config")
+async def get_collection_config(name: Name, request: Request) -> CollectionConfig:
+    """All that a device needs. The report key may read it."""
+    sender: Sender = request.state.sender
+    return sender.collection.config()

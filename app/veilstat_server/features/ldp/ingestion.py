@@ -1,0 +1,158 @@
+"""Counts many requests' reports in one transaction, which also decides whether each may count.
+
+Keys, closing, the rate limit and retries are all checked against the database, under the writer's
+lock, so they hold across server processes whatever any one of them remembers.
+"""
+
+import hashlib
+import math
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import BindParameter, Connection, Select, bindparam, select, update
+
+from veilstat.core.errors import Conflict, InvalidRequest, RateLimited, Unauthorized, VeilstatError
+from veilstat.dp.ldp.batches import CheckedBatch, sum_batches, too_many_reports
+from veilstat.dp.ldp.tally import Tally
+from veilstat_server.auth.db import clients
+from veilstat_server.db.database import Database
+from veilstat_server.features.ldp import receipts, windows
+from veilstat_server.features.ldp.db import collections, report_keys
+from veilstat_server.features.ldp.registry import Collection, not_found
+
+_SHORTEST_SHARED_KEY = 22  # 128 bits in Base64
+_LONGEST_KEY = 255
+
+_SOME: BindParameter[Any] = bindparam("some", expanding=True)
+_COLLECTIONS = select(
+    collections.c.id, collections.c.closed, collections.c.reports_per_minute
+).where(collections.c.id.in_(_SOME))
+_REPORT_KEYS = select(report_keys).where(report_keys.c.key_hash.in_(_SOME))
+_CLIENT_KEYS = select(clients.c.key_hash).where(clients.c.key_hash.in_(_SOME))
+_USE_ALLOWANCE = update(report_keys).where(report_keys.c.key_hash == bindparam("key"))
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    collection: Collection
+    key_hash: str
+    client_id: str | None
+    """None for a device, which has the report key."""
+
+    @property
+    def largest_batch(self) -> int:
+        return 100_000 if self.client_id else 100
+
+    def receipt(self, route: str, idempotency_key: str | None) -> bytes | None:
+        """What a retry is known by. It is the same for every report key of the collection."""
+        if idempotency_key is None:
+            return None
+        shortest = 1 if self.client_id else _SHORTEST_SHARED_KEY
+        if not shortest <= len(idempotency_key) <= _LONGEST_KEY:
+            raise InvalidRequest(
+                "Make Idempotency-Key 128 random bits, such as 32 hexadecimal digits. Devices "
+                "share the report key, so with less they would be taken for each other's retries.",
+                field="Idempotency-Key",
+            )
+        scoped = f"{self.collection.id} {self.client_id} {route} {idempotency_key}"
+        return hashlib.sha256(scoped.encode()).digest()[:16]
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    sender: Sender
+    content: CheckedBatch | Tally
+    receipt: bytes | None
+    at: float | None = None
+    """The Unix time at which an import counts. Other reports count when they arrive."""
+
+
+def ingest(database: Database, deliveries: Sequence[Delivery]) -> list[int | VeilstatError]:
+    """For each delivery, how many reports are now durable or why none is."""
+    with database.write() as connection:
+        intake = _Intake(connection, deliveries)
+        outcomes: list[int | VeilstatError] = []
+        for delivery in deliveries:
+            try:
+                outcomes.append(intake.admit(delivery))
+            except VeilstatError as refusal:
+                outcomes.append(refusal)
+        intake.store()
+    return outcomes
+
+
+class _Intake:
+    def __init__(self, connection: Connection, deliveries: Sequence[Delivery]) -> None:
+        def fetch(statement: Select[*tuple[Any, ...]], keys: set[Any]) -> dict[Any, Any]:
+            rows = connection.execute(statement, {"some": list(keys)}) if keys else ()
+            return {row[0]: row for row in rows}
+
+        senders = [delivery.sender for delivery in deliveries]
+        self._connection, self._now = connection, time.time()
+        self._collections = fetch(_COLLECTIONS, {sender.collection.id for sender in senders})
+        self._client_keys = fetch(_CLIENT_KEYS, {s.key_hash for s in senders if s.client_id})
+        keys = fetch(_REPORT_KEYS, {s.key_hash for s in senders if not s.client_id})
+        self._busy_until: dict[str, float] = {
+            key_hash: key.busy_until
+            for key_hash, key in keys.items()
+            if key.expires_at is None or key.expires_at.timestamp() > self._now
+        }
+        self._accepted = receipts.find(connection, [d.receipt for d in deliveries], self._now)
+        self._admitted: dict[tuple[str, int], list[Delivery]] = defaultdict(list)
+
+    def admit(self, delivery: Delivery) -> int:
+        sender, reports = delivery.sender, delivery.content.reports
+        collection = sender.collection
+        if sender.key_hash not in (self._client_keys if sender.client_id else self._busy_until):
+            raise Unauthorized("The key is not known. It may have been rotated or revoked.")
+        if collection.id not in self._collections:
+            raise not_found(collection.name)
+        if delivery.receipt in self._accepted:
+            return self._accepted[delivery.receipt]
+        _, closed, reports_per_minute = self._collections[collection.id]
+        if closed:
+            raise Conflict(f"The collection {collection.name!r} is closed and takes no reports.")
+        if not sender.client_id:
+            self._use_allowance(sender.key_hash, reports, reports_per_minute)
+        if delivery.receipt:
+            self._accepted[delivery.receipt] = reports
+        window = collection.window_of(self._now if delivery.at is None else delivery.at)
+        self._admitted[collection.id, window].append(delivery)
+        return reports
+
+    def _use_allowance(self, key_hash: str, reports: int, per_minute: int) -> None:
+        """Each report takes its share of a minute, and a key may be up to a minute ahead."""
+        if reports > per_minute:
+            raise too_many_reports(per_minute)
+        ahead = max(self._busy_until[key_hash] - self._now, 0) + 60 * reports / per_minute
+        if ahead > 60.001:
+            raise RateLimited(
+                f"The report key is over its limit of {per_minute:,} reports a minute. Try again.",
+                retry_after_seconds=math.ceil(ahead - 60),
+            )
+        self._busy_until[key_hash] = self._now + ahead
+
+    def store(self) -> None:
+        if not self._admitted:
+            return
+        for (_, window), deliveries in self._admitted.items():
+            collection = deliveries[0].sender.collection
+            contents = [delivery.content for delivery in deliveries]
+            tally = sum_batches(
+                collection.randomizer, [c for c in contents if type(c) is CheckedBatch]
+            )
+            tally = sum((content for content in contents if isinstance(content, Tally)), tally)
+            if tally.reports:
+                windows.add(self._connection, collection, window, tally)
+        for key_hash, busy_until in self._busy_until.items():
+            self._connection.execute(_USE_ALLOWANCE, {"key": key_hash, "busy_until": busy_until})
+        kept = {
+            delivery.receipt: delivery.content.reports
+            for deliveries in self._admitted.values()
+            for delivery in deliveries
+            if delivery.receipt
+        }
+        receipts.keep(self._connection, kept, self._now)

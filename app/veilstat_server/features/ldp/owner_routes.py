@@ -1,0 +1,146 @@
+"""Managing and decoding collections."""
+
+from datetime import timedelta
+from typing import Annotated
+
+from fastapi import Depends
+from sqlalchemy import Connection
+
+from veilstat.core.errors import Conflict
+from veilstat.core.models import Name
+from veilstat.dp.ldp import design
+from veilstat.dp.ldp.schemas import (
+    CollectionChange,
+    CollectionList,
+    CollectionPlan,
+    CollectionPlanRequest,
+    CollectionSummary,
+    CollectionWithKey,
+    EstimateRequest,
+    Estimates,
+    EstimateSeries,
+    NewCollection,
+    Rotation,
+    SeriesRequest,
+)
+from veilstat_server.auth.access import Caller, CallerDep, CuratorDep, closed_router
+from veilstat_server.auth.access_log import record
+from veilstat_server.features.ldp import registry
+from veilstat_server.features.ldp.registry import Collection
+from veilstat_server.http.dependencies import DatabaseDep
+from veilstat_server.http.problems import documented
+
+router = closed_router("collections")
+
+
+def _owned(name: Name, caller: CallerDep, database: DatabaseDep) -> Collection:
+    with database.read() as connection:
+        return registry.find_owned(connection, caller, name)
+
+
+CollectionDep = Annotated[Collection, Depends(_owned)]
+
+
+@router.post("/collections", status_code=201, responses=documented(Conflict))
+def create_collection(
+    body: NewCollection, owner: CuratorDep, database: DatabaseDep
+) -> CollectionWithKey:
+    """Create a collection and its report key."""
+    with database.write() as connection:
+        collection = registry.create(connection, owner, body)
+        record(connection, actor=owner.name, action="create_collection", detail=body.name)
+        return _with_new_key(connection, collection, overlap=timedelta())
+
+
+@router.get("/collections")
+def list_collections(caller: CallerDep, database: DatabaseDep) -> CollectionList:
+    """List your collections."""
+    with database.read() as connection:
+        owned = registry.list_owned(connection, caller)
+        return CollectionList(collections=[registry.summarize(connection, one) for one in owned])
+
+
+@router.post("/collections/plan")
+def plan_collection(body: CollectionPlanRequest) -> CollectionPlan:
+    """How many reports a design needs for a wanted precision."""
+    return design.plan(body)
+
+
+@router.get("/collections/{name}")
+def get_collection(collection: CollectionDep, database: DatabaseDep) -> CollectionSummary:
+    """A collection's parameters and its number of reports."""
+    with database.read() as connection:
+        return registry.summarize(connection, collection)
+
+
+@router.patch("/collections/{name}")
+def change_collection(
+    name: Name, body: CollectionChange, caller: CallerDep, database: DatabaseDep
+) -> CollectionSummary:
+    """Close or reopen a collection, or change its rate limit."""
+    with database.write() as connection:
+        change = body.model_dump_json(exclude_none=True)
+        collection = _find_for(connection, caller, name, "change_collection", change)
+        if body.closed is not None:
+            registry.set_closed(connection, collection, body.closed)
+        if body.reports_per_minute is not None:
+            registry.set_rate_limit(connection, collection, body.reports_per_minute)
+        return registry.summarize(connection, registry.find_owned(connection, caller, name))
+
+
+@router.delete("/collections/{name}")
+def delete_collection(name: Name, caller: CallerDep, database: DatabaseDep) -> CollectionSummary:
+    """Delete a collection with its tallies and report keys."""
+    with database.write() as connection:
+        collection = _find_for(connection, caller, name, "delete_collection")
+        summary = registry.summarize(connection, collection)
+        registry.remove(connection, collection)
+    return summary
+
+
+@router.post("/collections/{name}/key")
+def rotate_report_key(
+    name: Name, caller: CallerDep, database: DatabaseDep, body: Rotation | None = None
+) -> CollectionWithKey:
+    """Issue a new report key. The earlier ones keep working for the overlap."""
+    overlap = timedelta(days=(body or Rotation()).overlap_days)
+    with database.write() as connection:
+        collection = _find_for(connection, caller, name, "rotate_report_key")
+        return _with_new_key(connection, collection, overlap)
+
+
+@router.post("/collections/{name}/estimates")
+def estimate_shares(
+    collection: CollectionDep, database: DatabaseDep, body: EstimateRequest | None = None
+) -> Estimates:
+    """Population shares with intervals, over all windows or a range of them."""
+    from veilstat_server.features.ldp.estimation import Estimator
+
+    body = body or EstimateRequest()
+    return Estimator(collection, body.candidates).estimate(database, body)
+
+
+@router.post("/collections/{name}/series")
+def estimate_series(
+    collection: CollectionDep, database: DatabaseDep, body: SeriesRequest | None = None
+) -> EstimateSeries:
+    """Population shares with intervals for each window, or for each step of several."""
+    from veilstat_server.features.ldp.estimation import Estimator
+
+    body = body or SeriesRequest()
+    return Estimator(collection, body.candidates).series(database, body)
+
+
+def _find_for(
+    connection: Connection, caller: Caller, name: str, action: str, detail: str = ""
+) -> Collection:
+    collection = registry.find_owned(connection, caller, name)
+    record(connection, actor=caller.name, action=action, detail=f"{name} {detail}".strip())
+    return collection
+
+
+def _with_new_key(
+    connection: Connection, collection: Collection, overlap: timedelta
+) -> CollectionWithKey:
+    key = registry.issue_report_key(connection, collection, overlap)
+    return CollectionWithKey(**dict(registry.summarize(connection, collection)), report_key=key)

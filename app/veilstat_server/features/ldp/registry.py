@@ -1,0 +1,178 @@
+"""Collections and their report keys."""
+
+from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, or_, select, update
+
+from veilstat.core.errors import Conflict, InvalidRequest, NotFound, Unauthorized
+from veilstat.dp.ldp.design import design_collection, guarantee
+from veilstat.dp.ldp.schemas import (
+    CollectionConfig,
+    CollectionSummary,
+    GridParameters,
+    NewCollection,
+)
+from veilstat_client.cells import CellGrid
+from veilstat_client.randomizers import Dictionary, Randomizer, Rappor, Staircase, from_config
+from veilstat_server.auth.access import Caller
+from veilstat_server.auth.keys import hash_key, new_key
+from veilstat_server.db.schema import new_id, now
+from veilstat_server.features.ldp.db import collections, report_keys, tallies
+
+REPORT_KEY_PREFIX = "vsr"
+
+
+@dataclass(frozen=True)
+class Collection:
+    id: str
+    name: str
+    randomizer: Randomizer
+    stated_f: float | None
+    """RAPPOR's f as the owner gave it, before one of Google's clients rounded it."""
+    window_seconds: int
+    reports_per_minute: int
+    closed: bool
+    created_at: datetime
+    grid: CellGrid | None = None
+
+    def window_of(self, unix_time: float) -> int:
+        return int(unix_time // self.window_seconds) * self.window_seconds
+
+    def rappor(self) -> Rappor:
+        if not isinstance(self.randomizer, Rappor):
+            raise InvalidRequest(f"This is for RAPPOR only, and {self.name!r} is not.")
+        return self.randomizer
+
+    def config(self) -> CollectionConfig:
+        dictionary = self.randomizer if isinstance(self.randomizer, Dictionary) else None
+        return CollectionConfig(
+            **dict(guarantee(self.randomizer)),
+            name=self.name,
+            values=list(dictionary.values) if dictionary else None,
+            other=dictionary.other if dictionary else None,
+            grid=GridParameters(**asdict(self.grid)) if self.grid else None,
+            steps=list(self.randomizer.steps) if isinstance(self.randomizer, Staircase) else None,
+            window_seconds=self.window_seconds,
+            closed=self.closed,
+        )
+
+
+def create(connection: Connection, owner: Caller, request: NewCollection) -> Collection:
+    randomizer = design_collection(request)
+    if connection.scalar(select(collections.c.id).where(collections.c.name == request.name)):
+        raise Conflict(
+            f"There is a collection {request.name!r}. Choose another name.", field="name"
+        )
+    parameters = asdict(randomizer)
+    if isinstance(randomizer, Rappor):
+        stated_f = request.rappor.f if request.rappor else None
+        parameters = {"mechanism": "rappor", "rappor": parameters, "stated_f": stated_f}
+    elif isinstance(randomizer, Staircase):
+        parameters["mechanism"] = randomizer.mechanism
+    if request.grid:
+        parameters["grid"] = request.grid.model_dump()
+    connection.execute(
+        insert(collections).values(
+            **request.model_dump(include={"name", "window_seconds", "reports_per_minute"}),
+            id=new_id(),
+            owner_id=owner.id,
+            closed=False,
+            created_at=now(),
+            parameters=parameters,
+        )
+    )
+    return find_owned(connection, owner, request.name)
+
+
+def list_owned(connection: Connection, caller: Caller) -> list[Collection]:
+    rows = connection.execute(select(collections).order_by(collections.c.name))
+    return [_collection(row) for row in rows if caller.owns(row.owner_id)]
+
+
+def find_owned(connection: Connection, caller: Caller, name: str) -> Collection:
+    if "\0" in name:  # PostgreSQL cannot compare it, and devices' routes take any name
+        raise not_found(name)
+    row = connection.execute(select(collections).where(collections.c.name == name)).first()
+    if row is None or not caller.owns(row.owner_id):
+        raise not_found(name)
+    return _collection(row)
+
+
+def find_by_report_key(connection: Connection, key_hash: str, name: str) -> Collection:
+    unexpired = or_(report_keys.c.expires_at.is_(None), report_keys.c.expires_at > now())
+    row = connection.execute(
+        select(collections).join(report_keys).where(report_keys.c.key_hash == key_hash, unexpired)
+    ).first()
+    if row is None:
+        raise Unauthorized("The report key is not known. It may have been rotated.")
+    if row.name != name:
+        raise not_found(name)
+    return _collection(row)
+
+
+def not_found(name: str) -> NotFound:
+    return NotFound(f"There is no collection {name!r} that this key may use.")
+
+
+def issue_report_key(connection: Connection, collection: Collection, overlap: timedelta) -> str:
+    """A new key. The earlier ones expire after `overlap`, unless they were to expire sooner."""
+    own, expiry, deadline = _keys_of(collection), report_keys.c.expires_at, now() + overlap
+    lasting = or_(expiry.is_(None), expiry > deadline)
+    connection.execute(update(report_keys).where(own, lasting).values(expires_at=deadline))
+    connection.execute(delete(report_keys).where(own, expiry <= now()))
+    key = new_key(REPORT_KEY_PREFIX)
+    connection.execute(
+        insert(report_keys).values(
+            key_hash=hash_key(key), collection_id=collection.id, busy_until=0
+        )
+    )
+    return key
+
+
+def set_rate_limit(connection: Connection, collection: Collection, reports_per_minute: int) -> None:
+    """Takes effect at once: what was used of the old allowance is forgotten."""
+    change = update(collections).where(collections.c.id == collection.id)
+    connection.execute(change.values(reports_per_minute=reports_per_minute))
+    connection.execute(update(report_keys).where(_keys_of(collection)).values(busy_until=0))
+
+
+def set_closed(connection: Connection, collection: Collection, closed: bool) -> None:
+    change = update(collections).where(collections.c.id == collection.id)
+    connection.execute(change.values(closed=closed))
+
+
+def remove(connection: Connection, collection: Collection) -> None:
+    connection.execute(delete(collections).where(collections.c.id == collection.id))
+
+
+def summarize(connection: Connection, collection: Collection) -> CollectionSummary:
+    expiry = report_keys.c.expires_at
+    reports = select(func.sum(tallies.c.reports)).where(tallies.c.collection_id == collection.id)
+    old_keys = select(func.max(expiry)).where(_keys_of(collection), expiry > now())
+    return CollectionSummary(
+        **dict(collection.config()),
+        reports=int(connection.scalar(reports) or 0),
+        reports_per_minute=collection.reports_per_minute,
+        old_keys_expire_at=connection.scalar(old_keys),
+        created_at=collection.created_at,
+    )
+
+
+def _keys_of(collection: Collection) -> ColumnElement[bool]:
+    return report_keys.c.collection_id == collection.id
+
+
+def _collection(row: Row[*tuple[Any, ...]]) -> Collection:
+    return Collection(
+        id=row.id,
+        name=row.name,
+        randomizer=from_config(row.parameters),
+        stated_f=row.parameters.get("stated_f"),
+        window_seconds=row.window_seconds,
+        reports_per_minute=row.reports_per_minute,
+        closed=row.closed,
+        created_at=row.created_at,
+        grid=CellGrid.from_config(row.parameters),
+    )

@@ -1,0 +1,1 @@
+"""Routes for queries, their plans and their rehearsal."""

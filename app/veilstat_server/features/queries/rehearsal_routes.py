@@ -1,0 +1,99 @@
+from typing import Annotated
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import Query, Response
+
+from veilstat.core.errors import Conflict, InvalidRequest
+from veilstat.core.models import Name
+from veilstat.core.reports.safe_csv import csv_text
+from veilstat.dp.queries.measure import measure
+from veilstat.dp.queries.prepare import prepare
+from veilstat.dp.queries.results import answer_from, plain_values
+from veilstat.dp.rehearsal.rows import made_up_column
+from veilstat.dp.rehearsal.schemas import MadeUpRows, Rehearsal, RehearsalRequest
+from veilstat.dp.rehearsal.stage import made_up_session
+from veilstat.dp.release import Release
+from veilstat.privacy.budgets import Charged
+from veilstat.privacy.meter import Meter
+from veilstat.privacy.policy import Policy
+from veilstat_server.auth.access import CallerDep, closed_router
+from veilstat_server.db.schema import new_id
+from veilstat_server.features.queries.formats import WantsCsv
+from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
+from veilstat_server.http.problems import documented
+from veilstat_server.releases.source import find_source
+
+router = closed_router("rehearsal")
+
+_MOST_CELLS = 2_000_000
+_USUAL_ROWS = 10_000
+# Rehearsals are free, so they must not crowd out the queries that are paid for.
+_TURNS = CapacityLimiter(2)
+
+
+@router.get(
+    "/datasets/{name}/made-up-rows",
+    response_model=MadeUpRows,
+    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
+    | documented(Conflict),
+)
+def make_up_rows(
+    name: Name,
+    caller: CallerDep,
+    database: DatabaseDep,
+    wants_csv: WantsCsv,
+    rows: Annotated[int, Query(ge=1, le=10_000)] = 100,
+) -> Response | MadeUpRows:
+    """Rows in the dataset's public shape, drawn from its policy alone. Reads no data; free."""
+    with database.read() as connection:
+        policy = find_source(connection, caller, name, None).policy
+    _check_size(policy, rows, field="rows")
+    names = [column.name for column in policy.visible]
+    values = [plain_values(made_up_column(policy, column, rows)) for column in policy.visible]
+    records = zip(*values, strict=True)
+    if wants_csv:
+        return Response(csv_text(names, records), media_type="text/csv")
+    return MadeUpRows.model_construct(
+        columns=list(policy.visible), rows=[dict(zip(names, r, strict=True)) for r in records]
+    )
+
+
+@router.post("/queries/rehearsal", responses=documented(Conflict))
+async def rehearse_query(
+    body: RehearsalRequest, caller: CallerDep, database: DatabaseDep, settings: SettingsDep
+) -> Rehearsal:
+    """Run a query, noise and all, on made-up rows. Reads no data; free."""
+
+    def rehearse() -> Rehearsal:
+        dataset, design_for = prepare(body)
+        with database.read() as connection:
+            target = find_source(connection, caller, dataset, body.version)
+        policy, account = target.policy, target.account
+        design = design_for(policy)
+        cost = account.accountant.price(body.offer(), selects_keys=design.selects_keys)
+        rows = body.made_up_rows or min(_USUAL_ROWS, _most_rows(policy))
+        _check_size(policy, rows, field="made_up_rows")
+
+        meter, price = Meter(body.mechanism, cost), Charged.of(cost, account.accounting)
+        with made_up_session(settings, policy, rows) as session:
+            release = Release(new_id(), target.version.number, policy, meter, price, session)
+            answer = answer_from(design, measure(design, release), release)
+        return Rehearsal.model_construct(
+            made_up_rows=rows,
+            cost=price,
+            columns=answer.columns,
+            rows=answer.rows,
+            intervals=answer.intervals,
+            notes=answer.notes,
+        )
+
+    return await to_thread.run_sync(rehearse, limiter=_TURNS)
+
+
+def _most_rows(policy: Policy) -> int:
+    return _MOST_CELLS // max(1, len(policy.visible))
+
+
+def _check_size(policy: Policy, rows: int, *, field: str) -> None:
+    if rows > (most := _most_rows(policy)):
+        raise InvalidRequest(f"For a table this wide, ask for at most {most:,} rows.", field=field)

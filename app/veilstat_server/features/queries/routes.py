@@ -1,0 +1,126 @@
+import os
+from typing import Annotated, Any
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import Path, Response
+from sqlalchemy import select
+
+from veilstat.core.errors import BudgetExhausted, Conflict, NotFound, ReleaseFailed
+from veilstat.core.models import Name
+from veilstat.dp.queries.answers import Answer, PastQueries, PastQuery, QueryPlan
+from veilstat.dp.queries.design import MeasurementPlan
+from veilstat.dp.queries.forecast import forecast
+from veilstat.dp.queries.measure import measure
+from veilstat.dp.queries.prepare import prepare
+from veilstat.dp.queries.requests import PlanRequest, QueryRequest
+from veilstat.dp.queries.results import answer_from
+from veilstat.dp.release import Release
+from veilstat.engines.spark.effort import check_effort
+from veilstat.privacy.policy import Policy
+from veilstat_server.auth.access import CallerDep, closed_router
+from veilstat_server.datasets.catalog import known_dataset
+from veilstat_server.datasets.db import datasets
+from veilstat_server.features.queries.formats import WantsCsv, answer_response
+from veilstat_server.http.dependencies import DatabaseDep, IdempotencyKey, SettingsDep
+from veilstat_server.http.paging import PageDep
+from veilstat_server.http.problems import documented
+from veilstat_server.releases.charging import Question, ReleaseOrder
+from veilstat_server.releases.db import State, releases
+from veilstat_server.releases.immediate import release_now
+from veilstat_server.releases.source import find_source
+
+router = closed_router("queries")
+
+KIND = "query"
+
+# Further queries wait their turn without a thread, so that other routes stay quick.
+_TURNS = CapacityLimiter(max(4, os.cpu_count() or 1))
+
+_ALSO_AS_CSV: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"text/csv": {"schema": {"type": "string"}}}}
+}
+
+
+@router.post(
+    "/queries",
+    response_model=Answer,
+    responses=_ALSO_AS_CSV | documented(BudgetExhausted, Conflict, ReleaseFailed),
+)
+async def run_query(
+    body: QueryRequest,
+    caller: CallerDep,
+    database: DatabaseDep,
+    settings: SettingsDep,
+    wants_csv: WantsCsv,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Pay for a noisy answer. The same question gets the stored answer again, free."""
+
+    def respond() -> Response:
+        dataset, design = prepare(body)
+
+        def ask(policy: Policy) -> Question[MeasurementPlan]:
+            plan = design(policy)
+            summary = body.sql or body.model_dump_json(exclude_defaults=True, by_alias=True)
+            return Question(
+                plan,
+                plan.canonical(),
+                summary,
+                plan.selects_keys,
+                lambda: check_effort(policy, plan.query.row_expressions()),
+            )
+
+        order = ReleaseOrder(caller, KIND, dataset, body, idempotency_key)
+        answered = release_now(database, settings, order, ask, _answer)
+        return answer_response(answered.json, replayed=answered.replayed, wants_csv=wants_csv)
+
+    return await to_thread.run_sync(respond, limiter=_TURNS)
+
+
+@router.post("/queries/plan", responses=documented(Conflict))
+def plan_query(body: PlanRequest, caller: CallerDep, database: DatabaseDep) -> QueryPlan:
+    """The cost and expected error of a query, or the epsilon for a width. Reads no data; free."""
+    dataset, design = prepare(body)
+    with database.read() as connection:
+        target = find_source(connection, caller, dataset, body.version)
+    return forecast(design(target.policy), body, target.policy, target.account)
+
+
+@router.get("/queries/{id}", response_model=Answer, responses=_ALSO_AS_CSV)
+def get_answer(
+    answer_id: Annotated[str, Path(alias="id", pattern="^[0-9a-f]{32}$")],
+    caller: CallerDep,
+    database: DatabaseDep,
+    wants_csv: WantsCsv,
+) -> Response:
+    """An answer that you have paid for, while you hold a budget on its dataset."""
+    with database.read() as connection:
+        row = connection.execute(
+            select(releases.c.answer, datasets.c.name)
+            .join(datasets)
+            .where(releases.c.id == answer_id, releases.c.client_id == caller.id)
+        ).first()
+        if row is None or row.answer is None:
+            raise NotFound("You have no answer with that id.")
+        known_dataset(connection, caller, row.name)
+    return answer_response(row.answer, replayed=True, wants_csv=wants_csv)
+
+
+@router.get("/datasets/{name}/queries")
+def list_queries(
+    name: Name, caller: CallerDep, database: DatabaseDep, page: PageDep
+) -> PastQueries:
+    """Your own earlier queries on a dataset."""
+    shown = ("serial", "id", "created_at", "summary", "epsilon", "delta", "state")
+    with database.read() as connection:
+        dataset, _ = known_dataset(connection, caller, name)
+        own = select(*releases.c[shown]).filter_by(
+            dataset_id=dataset.id, client_id=caller.id, kind=KIND
+        )
+        rows, following = page.fetch(connection, own, releases.c.serial)
+    past = [PastQuery(**r, at=r["created_at"], has_answer=r["state"] == State.STORED) for r in rows]
+    return PastQueries(queries=past, next=following)
+
+
+def _answer(design: MeasurementPlan, release: Release) -> str:
+    return answer_from(design, measure(design, release), release).model_dump_json()

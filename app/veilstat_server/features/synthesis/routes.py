@@ -1,0 +1,109 @@
+"""Routes that make synthetic data."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+from fastapi import Response
+
+from veilstat.core.errors import BudgetExhausted, Conflict, InvalidRequest
+from veilstat.dp.synthesis.plan import plan_release
+from veilstat.dp.synthesis.schemas import (
+    PrivateSynthesisRequest,
+    PrivateSynthesisResult,
+    SynthesisAuditRequest,
+    SynthesisRequest,
+)
+from veilstat.privacy.policy import Policy
+from veilstat.sdc.synthesis.planning import complete, named_columns
+from veilstat.sdc.synthesis.results import SynthesisResult
+from veilstat_server.auth.access import closed_router
+from veilstat_server.datasets.catalog import find_version, owned_dataset
+from veilstat_server.datasets.policies import load_policy
+from veilstat_server.features.synthesis.jobs import (
+    AUDIT,
+    PRIVATE_SYNTHESIS,
+    SYNTHESIS,
+    AuditTask,
+    SynthesisTask,
+)
+from veilstat_server.http.dependencies import IdempotencyKey
+from veilstat_server.jobs.answers import JobsDep, job_route
+from veilstat_server.jobs.reading import read_job
+from veilstat_server.releases.charging import Question
+from veilstat_server.releases.paid_jobs import submit_paid
+
+router = closed_router("synthesis")
+
+_EITHER_KIND = replace(SYNTHESIS, result=cast(Any, SynthesisResult | PrivateSynthesisResult))
+
+
+@router.post("/datasets/{name}/synthesize", **job_route(_EITHER_KIND, BudgetExhausted, Conflict))
+def synthesize_dataset(
+    name: str, body: SynthesisRequest, jobs: JobsDep, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Make a synthetic population, as `data.csv`, with `report.html`.
+
+    The model-based methods are exact, and for the owner. The method `dp` is charged like a query,
+    and is open to analysts.
+    """
+    if body.method == "dp":
+        private = PrivateSynthesisRequest.of(body)
+        return submit_paid(
+            jobs, PRIVATE_SYNTHESIS, name, private, idempotency_key, partial(_question, private)
+        )
+    with jobs.database.read() as connection:
+        dataset = owned_dataset(connection, jobs.caller, name)
+        version = find_version(connection, dataset, body.version)
+        policy = load_policy(connection, dataset.policy_id) if dataset.policy_id else None
+    if policy and policy.columns == version.columns:
+        body = _with_defaults(body, policy)
+    request = complete(body, version.columns)
+    task = SynthesisTask(dataset=name, version_id=version.id, request=request)
+    return jobs.submit(SYNTHESIS, task, sources=[dataset.source(version)])
+
+
+@router.post("/datasets/{name}/synthesize/audit", **job_route(AUDIT))
+def audit_synthesis(name: str, body: SynthesisAuditRequest, jobs: JobsDep) -> Response:
+    """Measure the utility and disclosure of a `dp` job's file against the real rows.
+
+    For the owner. It is a job of its own so that a private release never holds anything exact.
+    """
+    with jobs.database.read() as connection:
+        dataset = owned_dataset(connection, jobs.caller, name)
+    made = read_job(jobs.database, jobs.caller, body.job)
+    if made.kind != PRIVATE_SYNTHESIS.name or made.datasets != [name] or made.result is None:
+        raise InvalidRequest(
+            f"Give the id of a finished job that synthesised {name!r} by the method `dp`.",
+            field="job",
+        )
+    result = PrivateSynthesisResult.model_validate(made.result)
+    with jobs.database.read() as connection:
+        version = find_version(connection, dataset, result.version)
+        weight = load_policy(connection, dataset.policy_id).weight if dataset.policy_id else None
+    task = AuditTask(
+        dataset=name,
+        version_id=version.id,
+        job_id=made.id,
+        columns=[domain.column for domain in result.domains],
+        weight=weight.name if weight else None,
+    )
+    return jobs.submit(AUDIT, task, sources=[dataset.source(version)])
+
+
+def _with_defaults(request: SynthesisRequest, policy: Policy) -> SynthesisRequest:
+    output = request.columns or [column.name for column in policy.visible]
+    roles = {
+        "household": request.household or (policy.unit and policy.unit.name),
+        "weight": request.weight or (policy.weight and policy.weight.name),
+    }
+    uncoded = {*named_columns(request)["totals"], *roles.values()}
+    coded = [c.name for c in policy.values if c.name in output and c.name not in uncoded]
+    defaults = {"columns": output, "categorical": request.categorical + coded}
+    return request.model_copy(update=roles | defaults)
+
+
+def _question(body: PrivateSynthesisRequest, policy: Policy) -> Question[None]:
+    plan = plan_release(body, policy)
+    summary = f"Synthetic rows of {', '.join(column.name for column in plan.columns)}"
+    return Question(None, body.canonical(), summary, selects_keys=bool(plan.selected))

@@ -1,0 +1,1 @@
+"""Routes and jobs that take tracks in and release synthetic ones."""

@@ -1,0 +1,68 @@
+"""The paid job. Past `measure_trips`, nothing here has seen an exact value."""
+
+import numpy as np
+
+from veilstat.core.reports.safe_csv import write_csv
+from veilstat.dp.trajectories import files
+from veilstat.dp.trajectories.generation import generate
+from veilstat.dp.trajectories.measurement import Model, measure_trips
+from veilstat.dp.trajectories.plans import plan_tracks
+from veilstat.dp.trajectories.reports import release_report
+from veilstat.dp.trajectories.schemas import TracksRequest, TracksResult
+from veilstat_server.jobs.kinds import JobContext
+from veilstat_server.releases.paid_jobs import paid_release
+
+_USUAL_MOST_TRACKS = 20_000
+
+
+def run(request: TracksRequest, job: JobContext) -> TracksResult:
+    with paid_release(job) as release:
+        plan = plan_tracks(request, release.policy)
+        model = measure_trips(plan.real_trips(release.session, release.policy), plan, release.meter)
+
+    estimated = max(round(model.people * model.cap), 0)
+    count = request.tracks or min(max(estimated, 1), _USUAL_MOST_TRACKS)
+    trips, sites = generate(model, count, plan.binning.frames, np.random.default_rng())
+    result = TracksResult(
+        generator=request.generator,
+        mechanism=request.mechanism,
+        tracks=len(trips),
+        points=len(sites),
+        estimated_trips=estimated,
+        max_trips=model.cap,
+        places=len(model.places),
+        zones=len(model.zones),
+        order=len(model.ngrams.levels),
+        flow_deviation=model.flows.deviation * model.cap,
+        notes=_notes(request, model, len(trips)),
+        version=release.version,
+        charged=release.charged,
+    )
+    # Anchors come back as they were given.
+    points = files.points_table(trips, plan.box, decimals=9 if request.anchors else 7)
+    write_csv(points, job.file("tracks.csv"))
+    files.write_geojson(points, trips, job.file("tracks.geojson"))
+    files.write_gpx(points, trips, job.file("tracks.gpx"))
+    files.write_flows(model, trips, sites, job.file("flows.csv"))
+    files.write_zones(model, plan.box, job.file("zones.csv"))
+    job.file("request.json").write_text(request.model_dump_json(), encoding="utf-8")
+    release_report(result, trips, plan).write(job.file("report.html"))
+    return result
+
+
+def _notes(request: TracksRequest, model: Model, tracks: int) -> list[str]:
+    notes = []
+    if model.is_mostly_noise:
+        notes.append(
+            "The number of trips is within the noise, so these tracks may show nobody. Check the "
+            "box, the period, the filter and max_gap_seconds, and that latitude and longitude are "
+            "not swapped; or spend more epsilon."
+        )
+    if not tracks:
+        notes.append("No way joins the origins to the destinations. Check anchors and edges.")
+    if not (request.time.start and request.time.end):
+        notes.append(
+            "The data's dates are not public, so all tracks start on one nominal day. Give "
+            "time.start and time.end to spread them over a period."
+        )
+    return notes

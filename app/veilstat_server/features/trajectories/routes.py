@@ -1,0 +1,51 @@
+"""Synthetic tracks. Planning needs Shapely and SciPy, so it is imported on first use."""
+
+from fastapi import Response
+
+from veilstat.core.errors import BudgetExhausted, Conflict, InvalidRequest
+from veilstat.core.models import Name
+from veilstat.dp.trajectories.schemas import TracksQualityJob, TracksQualityRequest, TracksRequest
+from veilstat.privacy.policy import Policy
+from veilstat_server.auth.access import closed_router
+from veilstat_server.datasets.catalog import owned_dataset
+from veilstat_server.features.heatmaps.jobs import TRACKS, TRACKS_QUALITY
+from veilstat_server.http.dependencies import IdempotencyKey
+from veilstat_server.jobs.answers import JobsDep, job_route
+from veilstat_server.jobs.reading import read_job
+from veilstat_server.releases.charging import Question
+from veilstat_server.releases.paid_jobs import submit_paid
+from veilstat_server.releases.source import find_source
+
+router = closed_router("geo")
+
+
+@router.post("/datasets/{name}/tracks", **job_route(TRACKS, BudgetExhausted, Conflict))
+def release_tracks(
+    name: Name, body: TracksRequest, jobs: JobsDep, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Release synthetic tracks, for one charge. Asking again gives the same job, free."""
+    from veilstat.dp.trajectories.plans import plan_tracks
+
+    def ask(policy: Policy) -> Question[None]:
+        return Question(None, body.canonical(), plan_tracks(body, policy).summary)
+
+    return submit_paid(jobs, TRACKS, name, body, idempotency_key, ask)
+
+
+@router.post("/datasets/{name}/tracks/quality", **job_route(TRACKS_QUALITY, Conflict))
+def score_tracks(name: Name, body: TracksQualityRequest, jobs: JobsDep) -> Response:
+    """For the owner: compare released tracks with the real trips. It is exact and costs nothing."""
+    with jobs.database.read() as connection:
+        owned_dataset(connection, jobs.caller, name)
+    made = read_job(jobs.database, jobs.caller, body.job)
+    if made.kind != TRACKS.name or made.datasets != [name] or made.result is None:
+        raise InvalidRequest(
+            f"Give the id of a finished job that released tracks of {name!r}.", field="job"
+        )
+    version = TRACKS.result.model_validate(made.result).version
+    with jobs.database.read() as connection:
+        target = find_source(connection, jobs.caller, name, version)
+    task = TracksQualityJob(
+        job_id=made.id, version_id=target.version.id, policy_id=target.policy_id
+    )
+    return jobs.submit(TRACKS_QUALITY, task, sources=[target.dataset.source(target.version)])

@@ -1,0 +1,1 @@
+"""The route and job that compare two datasets."""

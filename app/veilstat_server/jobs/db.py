@@ -1,0 +1,50 @@
+"""The queue, which is also the record of ended jobs."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    Table,
+    Text,
+)
+
+from veilstat_server.db.schema import Instant, metadata
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("serial", BigInteger, nullable=False, unique=True),
+    Column("kind", Text, nullable=False),
+    Column("paid", Boolean, nullable=False),
+    Column("client_id", Text, nullable=False),
+    Column("status", Text, nullable=False, index=True),
+    Column("request", Text),  # may hold keys or data values, so it is cleared when the job ends
+    Column("progress", Float, nullable=False),
+    Column("stage", Text),
+    Column("result", Text),
+    Column("files", JSON, nullable=False),
+    Column("error", Text),
+    Column("error_code", Text),
+    Column("crashes", Integer, nullable=False),
+    Column("lease", Text),
+    Column("lease_ends_at", Instant),
+    Column("created_at", Instant, nullable=False),
+    Column("started_at", Instant),
+    Column("expires_at", Instant, index=True),
+    Index(None, "client_id", "started_at"),
+)
+
+job_sources = Table(
+    "job_sources",
+    metadata,
+    Column("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    Column("version_id", Text, primary_key=True),
+    Column("dataset_id", Text, nullable=False, index=True),
+    Column("dataset_name", Text, nullable=False),
+)

@@ -1,0 +1,125 @@
+"""What a caller may see of jobs: its own, or all of them for the admin."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from sqlalchemy import ColumnElement, Connection, RowMapping, false, select
+
+from veilstat.core.errors import Conflict, NotFound
+from veilstat_server.auth import access_log as events
+from veilstat_server.auth.access import Caller, Role
+from veilstat_server.db.database import Database
+from veilstat_server.db.schema import now
+from veilstat_server.http.paging import Page
+from veilstat_server.jobs.db import job_sources, jobs
+from veilstat_server.jobs.folders import JobFolders
+from veilstat_server.jobs.schemas import AnyJob, JobList, JobStatus, JobSummary
+from veilstat_server.settings import Settings
+
+_SUMMARY = select(*(jobs.c[name] for name in JobSummary.model_fields if name in jobs.c))
+
+
+def find_job(connection: Connection, caller: Caller, job_id: str) -> JobSummary:
+    query = _SUMMARY.where(_has_id(job_id), _visible_to(caller))
+    rows = connection.execute(query).mappings().all()
+    if not rows:
+        raise _no_such_job()
+    return _summaries(connection, rows)[0]
+
+
+def list_jobs(
+    connection: Connection,
+    caller: Caller,
+    page: Page,
+    *,
+    status: JobStatus | None,
+    kind: str | None,
+    dataset: str | None,
+) -> JobList:
+    query = _SUMMARY.add_columns(jobs.c.serial).where(_visible_to(caller))
+    if status is not None:
+        query = query.where(jobs.c.status == status)
+    if kind is not None:
+        query = query.where(jobs.c.kind == kind)
+    if dataset is not None:
+        readers = select(job_sources.c.job_id).where(job_sources.c.dataset_name == dataset)
+        query = query.where(jobs.c.id.in_(readers))
+    rows, before = page.fetch(connection, query, jobs.c.serial)
+    return JobList(jobs=_summaries(connection, rows), next=before)
+
+
+def has_ended(database: Database, caller: Caller, job_id: str) -> bool:
+    """Cheap enough to ask many times a second."""
+    with database.read() as connection:
+        status = connection.scalar(
+            select(jobs.c.status).where(_has_id(job_id), _visible_to(caller))
+        )
+    return status is None or JobStatus(status).has_ended
+
+
+def read_job(database: Database, caller: Caller, job_id: str) -> AnyJob:
+    with database.read() as connection:
+        job = find_job(connection, caller, job_id)
+        if job.status is not JobStatus.DONE:
+            return AnyJob(**dict(job), result=None)
+        result_json = connection.scalar(select(jobs.c.result).where(jobs.c.id == job_id))
+    if result_json is None:
+        raise _no_such_job()
+    _log_access(database, caller, job, "read_result", f"{job.kind} job {job.id}")
+    return AnyJob(**dict(job), result=json.loads(result_json))
+
+
+def result_file(
+    database: Database, settings: Settings, caller: Caller, job_id: str, name: str
+) -> Path:
+    with database.read() as connection:
+        job = find_job(connection, caller, job_id)
+    if not job.status.has_ended:
+        raise Conflict(f"The job is still {job.status}. Its files appear when it is done.")
+    if name not in job.files:
+        raise NotFound(f"The job has no such file. Its files: {', '.join(job.files) or 'none'}.")
+    path = JobFolders(settings).results / job.id / name
+    if not path.is_file():
+        raise NotFound("The job's files have been deleted. Run the job again.")
+    _log_access(database, caller, job, "download_file", f"{name} of {job.kind} job {job.id}")
+    return path
+
+
+def _log_access(
+    database: Database, caller: Caller, job: JobSummary, action: str, detail: str
+) -> None:
+    if job.paid:  # the ledger is the record of noisy releases
+        return
+    datasets: Sequence[str | None] = job.datasets or [None]
+    with database.write() as connection:
+        for dataset in datasets:
+            events.record(
+                connection, actor=caller.name, action=action, dataset=dataset, detail=detail
+            )
+
+
+def _has_id(job_id: str) -> ColumnElement[bool]:
+    # PostgreSQL refuses to compare a NUL.
+    return false() if "\0" in job_id else jobs.c.id == job_id
+
+
+def _visible_to(caller: Caller) -> ColumnElement[bool]:
+    current = jobs.c.expires_at.is_(None) | (jobs.c.expires_at > now())
+    return current if caller.role is Role.ADMIN else current & (jobs.c.client_id == caller.id)
+
+
+def _summaries(connection: Connection, rows: Sequence[RowMapping]) -> list[JobSummary]:
+    datasets = defaultdict(set)
+    sources = select(job_sources).where(job_sources.c.job_id.in_([row["id"] for row in rows]))
+    for source in connection.execute(sources):
+        datasets[source.job_id].add(source.dataset_name)
+    return [JobSummary(**row, datasets=sorted(datasets[row["id"]])) for row in rows]
+
+
+def _no_such_job() -> NotFound:
+    return NotFound(
+        "You have no job with that id. Exact results are deleted when they expire and when "
+        "their data is erased or deleted; if that happened, run the job again."
+    )

@@ -1,0 +1,158 @@
+"""A worker takes jobs in turn, has its runner do them, and holds the runner to its limits."""
+
+import math
+import threading
+from contextlib import suppress
+from time import monotonic
+
+import structlog
+
+from veilstat.core.errors import Unavailable
+from veilstat_server.jobs import outcomes
+from veilstat_server.jobs.folders import JobFolders, remove
+from veilstat_server.jobs.kinds import Handlers
+from veilstat_server.jobs.leases import Lease, Leases
+from veilstat_server.jobs.outcomes import Failure, Outcome
+from veilstat_server.jobs.runner import Progress, Runner, RunnerDied
+from veilstat_server.settings import Settings
+
+log = structlog.get_logger()
+
+_IDLE_SECONDS = 0.02
+_WATCH_SECONDS = 0.05
+_PROGRESS_SECONDS = 0.25
+_RETRY_SECONDS = 1.0
+# A paid job cannot start again, so it may hold up a shutdown for this long.
+_PAID_GRACE_SECONDS = 8.0
+
+
+class _Abandoned(Exception):
+    """The job was cancelled, passed on or lost its database, or the service is stopping."""
+
+
+class _OverLimit(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+class Worker:
+    def __init__(
+        self,
+        leases: Leases,
+        settings: Settings,
+        handlers: Handlers,
+        stopping: threading.Event,
+    ) -> None:
+        self._leases = leases
+        self._settings = settings
+        self._handlers = handlers
+        self._stopping = stopping
+        self._runner = Runner(settings, handlers)
+        self.lease: Lease | None = None
+
+    def run(self) -> None:
+        pause = 0.0
+        while not self._stopping.wait(pause):
+            try:
+                pause = 0 if self._take_one_job() else _IDLE_SECONDS
+            except Exception:  # a full disk or a lost database: the lease will lapse
+                log.exception("job_worker_error")
+                pause = _RETRY_SECONDS
+        self._runner.kill()
+
+    def _take_one_job(self) -> bool:
+        if not self._runner.is_alive():
+            self._runner.kill()
+            self._runner = Runner(self._settings, self._handlers)
+        self.lease = lease = self._leases.claim()
+        if lease is None:
+            return False
+        try:
+            self._finish(lease, self._supervise(lease))
+        except RunnerDied:
+            log.error("job_runner_died", job=lease.job_id, kind=lease.kind)
+            self._leases.give_up(lease, crashed=True)
+        except _Abandoned:
+            self._leases.give_up(lease, crashed=False)
+        finally:
+            self.lease = None
+            remove(JobFolders(self._settings).work / lease.token)
+        if self._runner.memory_bytes() > self._settings.job_memory / 4:
+            self._runner.kill()  # what one job left allocated must not count against the next
+        return True
+
+    def _supervise(self, lease: Lease) -> Outcome:
+        """Returns or raises with the runner either idle or dead, never still at work."""
+        try:
+            self._runner.start(lease)
+            return self._watch(lease)
+        except _OverLimit as over:
+            self._runner.kill()
+            return over.failure
+        except BaseException:
+            self._runner.kill()
+            raise
+
+    def _watch(self, lease: Lease) -> Outcome:
+        heartbeat = _Heartbeat(self._leases, lease, self._settings.job_lease_seconds)
+        time_is_up = shutdown = math.inf
+        next_check = monotonic() + _WATCH_SECONDS
+        while True:
+            message = self._runner.receive(_WATCH_SECONDS)
+            if message == outcomes.DATABASE_LOST:
+                raise _Abandoned
+            if isinstance(message, Outcome):
+                return message
+            if message is not None:
+                time_is_up = min(time_is_up, monotonic() + self._settings.job_seconds)
+                heartbeat.note(message)
+            if monotonic() < next_check:
+                continue
+            next_check = monotonic() + _WATCH_SECONDS
+            if monotonic() > time_is_up:
+                raise _OverLimit(outcomes.out_of_time(self._settings.job_seconds))
+            if self._runner.memory_bytes() > self._settings.job_memory:
+                raise _OverLimit(outcomes.out_of_memory(self._settings.job_memory.human_readable()))
+            if self._stopping.is_set():
+                shutdown = min(shutdown, monotonic() + lease.paid * _PAID_GRACE_SECONDS)
+            if monotonic() >= shutdown or not heartbeat.beat():
+                raise _Abandoned
+
+    def _finish(self, lease: Lease, outcome: Outcome) -> None:
+        """A paid result cannot be made again, so it waits for a database that is down."""
+        ending = outcome.code if isinstance(outcome, Failure) else "done"
+        log.info("job_ended", job=lease.job_id, kind=lease.kind, outcome=ending)
+        while True:
+            try:
+                return self._leases.finish(lease, outcome)
+            except Unavailable:
+                if self._stopping.wait(_RETRY_SECONDS):
+                    raise
+
+
+class _Heartbeat:
+    """Keeps a lease and the stored progress fresh, with few writes."""
+
+    def __init__(self, leases: Leases, lease: Lease, lease_seconds: float) -> None:
+        self._leases = leases
+        self._lease = lease
+        self._renewal_seconds = lease_seconds / 5
+        self._stored = self._latest = Progress(0, None)
+        self._stored_at = monotonic()
+
+    def note(self, progress: Progress) -> None:
+        if not self._lease.paid:
+            self._latest = Progress(
+                max(progress.fraction, self._latest.fraction), progress.stage or self._latest.stage
+            )
+
+    def beat(self) -> bool:
+        """False once the lease is known to be lost."""
+        age = monotonic() - self._stored_at
+        has_news = self._latest != self._stored and age > _PROGRESS_SECONDS
+        with suppress(Unavailable):
+            if has_news or age > self._renewal_seconds:
+                self._leases.renew(self._lease, self._latest.fraction, self._latest.stage)
+                self._stored, self._stored_at = self._latest, monotonic()
+            return self._leases.is_held(self._lease)
+        return True

@@ -1,0 +1,97 @@
+"""Sets budgets. No change here ever lowers what was spent."""
+
+from sqlalchemy import Connection, insert, select, update
+
+from veilstat.core.errors import Conflict, InvalidRequest
+from veilstat.privacy.accounting import Account, Accounting, Budget, Cost
+from veilstat_server.ledger.accounts import all_accounts
+from veilstat_server.ledger.db import TOTAL, accounts, terms
+from veilstat_server.ledger.entries import Actor, append
+
+
+def set_total(
+    connection: Connection,
+    actor: Actor,
+    budget: Budget,
+    *,
+    accounting: Accounting,
+    privacy_unit: str | None,
+) -> None:
+    """The first charge fixes the privacy unit and the accounting: they give amounts a meaning."""
+    existing = all_accounts(connection, actor.dataset)
+    total = existing.get(TOTAL)
+    these_terms = terms.c.dataset == actor.dataset
+    wanted = {"accounting": accounting, "privacy_unit": privacy_unit}
+    if total is None:
+        connection.execute(insert(terms).values(dataset=actor.dataset, **wanted))
+    elif total.spent == Cost():
+        connection.execute(update(terms).where(these_terms).values(wanted))
+    else:
+        fixed = connection.execute(select(terms).where(these_terms)).mappings().one()
+        for name, value in wanted.items():
+            if fixed[name] != value:
+                raise Conflict(
+                    f"Charges to {actor.dataset!r} were made with {name} set to "
+                    f"{fixed[name] or 'null'}, so that cannot change.",
+                    field=name,
+                )
+    _save(connection, actor, TOTAL, None, budget, accounting, total)
+    without_delta = [a.client for a in existing.values() if a.holder_id and not a.budget.delta]
+    if accounting is Accounting.ZCDP and without_delta:
+        raise Conflict(f"Under zcdp every budget needs a delta. Give {without_delta[0]} one first.")
+
+
+def grant(
+    connection: Connection, actor: Actor, client: str, holder_id: str, budget: Budget
+) -> None:
+    """The dataset's total must have been set."""
+    existing = all_accounts(connection, actor.dataset)
+    accounting = existing[TOTAL].accounting
+    _save(connection, actor, client, holder_id, budget, accounting, existing.get(client))
+
+
+def withdraw(connection: Connection, actor: Actor, client: str | None = None) -> None:
+    """Takes one client's budget away, or every client's."""
+    held = [accounts.c.dataset == actor.dataset, accounts.c.holder_id.is_not(None)]
+    if client is not None:
+        held.append(accounts.c.client == client)
+    if connection.execute(update(accounts).where(*held).values(holder_id=None)).rowcount:
+        append(connection, actor, "budget", f"{client or 'every client'}: withdrawn", Cost())
+
+
+def _save(
+    connection: Connection,
+    actor: Actor,
+    client: str,
+    holder_id: str | None,
+    budget: Budget,
+    accounting: Accounting,
+    previous: Account | None,
+) -> None:
+    if accounting is Accounting.ZCDP:
+        _check_zcdp_delta(budget, previous)
+    limits = {
+        "holder_id": holder_id,
+        "budget_epsilon": budget.epsilon,
+        "budget_delta": budget.delta,
+    }
+    if previous is None:
+        opened = {"dataset": actor.dataset, "client": client} | vars(Cost())
+        connection.execute(insert(accounts).values(opened | limits))
+    elif (previous.holder_id, previous.budget) != (holder_id, budget):
+        this = (accounts.c.dataset == actor.dataset) & (accounts.c.client == client)
+        connection.execute(update(accounts).where(this).values(limits))
+    else:
+        return
+    amounts = f"epsilon {float(budget.epsilon):g}, delta {float(budget.delta):g}"
+    append(connection, actor, "budget", f"{client or 'all clients together'}: {amounts}", Cost())
+
+
+def _check_zcdp_delta(budget: Budget, previous: Account | None) -> None:
+    if previous is not None and previous.spent != Cost() and previous.budget.delta != budget.delta:
+        raise Conflict(
+            f"A charged zcdp budget keeps its delta of {float(previous.budget.delta):g}.",
+            field="delta",
+        )
+    if budget.delta == 0:
+        raise InvalidRequest("A zcdp budget needs a delta, such as 1e-6.", field="delta")

@@ -1,0 +1,74 @@
+"""Wires the features' routes into one application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from veilstat_server.auth import routes as clients
+from veilstat_server.backup import routes as operations
+from veilstat_server.console import routes as console
+from veilstat_server.datasets import budget_routes, policy_routes, spark_routes
+from veilstat_server.datasets import routes as datasets
+from veilstat_server.db.database import Database
+from veilstat_server.features.anonymize import routes as anonymize
+from veilstat_server.features.heatmaps import routes as geo
+from veilstat_server.features.ldp import routes as local
+from veilstat_server.features.ldp.fast_path import ExpressLane
+from veilstat_server.features.queries import rehearsal_routes as rehearsal
+from veilstat_server.features.queries import routes as queries
+from veilstat_server.features.risk import routes as risk
+from veilstat_server.features.synthesis import routes as synthesis
+from veilstat_server.features.utility import routes as utility
+from veilstat_server.http import health
+from veilstat_server.http.document import finished
+from veilstat_server.http.problems import install_problem_handlers
+from veilstat_server.http.request_log import RequestLog
+from veilstat_server.jobs import routes as jobs
+from veilstat_server.ledger import routes as ledger
+from veilstat_server.logs import configure_logs
+from veilstat_server.settings import Settings
+from veilstat_server.startup import keep_files_private
+from veilstat_server.worker import KINDS
+
+# Routes are tried in order, so the busiest come first.
+_FEATURES = (
+    local, queries, jobs, clients, datasets, spark_routes, policy_routes, budget_routes, ledger,
+    geo, risk, anonymize, synthesis, utility, rehearsal, operations, health, console,
+)  # fmt: skip
+
+
+def create_app() -> FastAPI:
+    """The database must have been migrated: see `veilstat_server.startup.prepare`."""
+    app = FastAPIOffline(
+        title="Veilstat",
+        summary="Privacy-preserving analytics",
+        version=version("veilstat"),
+        redoc_url=None,
+        lifespan=_lifespan,
+        generate_unique_id_function=lambda route: route.name,
+        # Telemetry can record exception messages, and those can quote a row.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    for feature in _FEATURES:
+        app.include_router(feature.router)
+    install_problem_handlers(app)
+    app.add_middleware(ExpressLane)
+    app.add_middleware(RequestLog)
+
+    draft, job_results = app.openapi, {kind.name: kind.result for kind in KINDS}
+    app.openapi = cache(lambda: finished(draft(), job_results))  # type: ignore[method-assign]
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    configure_logs()
+    app.state.settings = settings = Settings()
+    keep_files_private(settings)
+    app.state.database = database = Database.open(settings)
+    yield
+    database.close()

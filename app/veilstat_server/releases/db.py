@@ -1,0 +1,42 @@
+from enum import StrEnum, auto
+
+from sqlalchemy import BigInteger, Column, ForeignKey, Index, String, Table
+
+from veilstat_server.db.schema import Instant, metadata
+from veilstat_server.ledger.db import cost_columns
+
+
+class State(StrEnum):
+    CHARGED = auto()
+    MEASURING = auto()
+    STORED = auto()
+    FAILED = auto()
+
+
+releases = Table(
+    "releases",
+    metadata,
+    Column("id", String, primary_key=True),
+    # Microseconds on the clock: a plain count would tell a client of others' releases.
+    Column("serial", BigInteger, nullable=False),
+    Column("dataset_id", String, ForeignKey("datasets.id", ondelete="CASCADE"), nullable=False),
+    Column("client_id", String, nullable=False),
+    Column("kind", String, nullable=False),
+    Column("summary", String, nullable=False),
+    Column("fingerprint", String, nullable=False),
+    Column("request_hash", String, nullable=False),
+    Column("idempotency_key", String),  # hashed with the client and the kind
+    Column("version_id", String, nullable=False),
+    Column("policy_id", String, nullable=False),
+    Column("mechanism", String, nullable=False),
+    Column("accounting", String, nullable=False),
+    *cost_columns(),
+    Column("state", String, nullable=False),
+    Column("job_id", String, index=True),
+    Column("answer", String),
+    Column("created_at", Instant, nullable=False),
+    Column("lease_ends_at", Instant),
+    Index(None, "fingerprint", "serial"),
+    Index(None, "dataset_id", "client_id", "serial"),
+    Index(None, "idempotency_key", unique=True),
+)

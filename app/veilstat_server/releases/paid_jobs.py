@@ -1,0 +1,67 @@
+"""Releases that run as jobs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from fastapi import Response
+from sqlalchemy import Connection, update
+
+from veilstat.dp.release import Release
+from veilstat.dp.requests import ReleaseRequest
+from veilstat.privacy.accounting import Accounting
+from veilstat.privacy.budgets import Charged
+from veilstat.privacy.meter import Meter
+from veilstat.privacy.noise import Mechanism
+from veilstat.privacy.policy import Policy
+from veilstat_server.datasets.policies import load_policy
+from veilstat_server.jobs.answers import Jobs
+from veilstat_server.jobs.kinds import JobContext, JobKind
+from veilstat_server.jobs.queue import enqueue
+from veilstat_server.ledger.db import cost_in
+from veilstat_server.releases.charging import Question, ReleaseOrder, StoredRelease, purchase
+from veilstat_server.releases.db import State, releases
+from veilstat_server.releases.source import ReleaseSource
+
+BodyT = TypeVar("BodyT", bound=ReleaseRequest)
+
+
+def submit_paid(
+    jobs: Jobs,
+    kind: JobKind[BodyT, Any],
+    dataset: str,
+    body: BodyT,
+    idempotency_key: str | None,
+    ask: Callable[[Policy], Question[Any]],
+) -> Response:
+    """Charges and queues in one transaction, or answers with the job that was already paid for."""
+
+    def queue_job(connection: Connection, target: ReleaseSource) -> str:
+        sources = [target.dataset.source(target.version)]
+        return enqueue(
+            connection, jobs.settings, kind, body, client_id=jobs.caller.id, sources=sources
+        )
+
+    order = ReleaseOrder(jobs.caller, kind.name, dataset, body, idempotency_key)
+    with ExitStack() as opened:
+        outcome = purchase(jobs.database, jobs.settings, order, ask, opened, queue_job)
+    replayed = isinstance(outcome, StoredRelease) and not outcome.is_retry
+    return jobs.answer(str(outcome.job_id), replayed=replayed)
+
+
+@contextmanager
+def paid_release(job: JobContext) -> Iterator[Release]:
+    """For a paid job's handler. It opens once only, so that one charge cannot buy two draws."""
+    with job.database.write() as connection:
+        row = connection.execute(
+            update(releases)
+            .where(releases.c.job_id == job.id, releases.c.state == State.CHARGED)
+            .values(state=State.MEASURING)
+            .returning(releases)
+        ).one()
+        policy = load_policy(connection, row.policy_id)
+    cost = cost_in(row)
+    charged = Charged.of(cost, Accounting(row.accounting))
+    with job.table.open() as session:
+        meter = Meter(Mechanism(row.mechanism), cost)
+        yield Release(row.id, job.table.version, policy, meter, charged, session)

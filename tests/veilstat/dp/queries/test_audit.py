@@ -1,0 +1,145 @@
+"""The empirical audit of queries, on neighbouring tables that differ as much as they can.
+
+Each table is cloned into many groups, so that one query gives many independent draws. Choices that
+a query makes once for all groups (bounds, caps) are audited on whole queries.
+"""
+
+import dataclasses
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from tests.support.audit import EFFORT, epsilon_lower_bound
+from tests.support.local_release import meter_for, store
+from tests.veilstat.dp.queries.local import measurer
+from veilstat.engines.expressions import ExpressionCompiler
+from veilstat.privacy.limits import OCTAVES, Goal, estimate_bounds, measure_unit_sizes
+from veilstat.privacy.meter import Meter
+from veilstat.privacy.plan.terms import GRID
+
+GROUPS, EPSILON, CAP = 4000, 1, 4
+MECHANISMS = ["laplace", "gaussian"]
+
+
+class HalfTheNoise(Meter):
+    def calibrate(self, sensitivity, share):
+        noise = super().calibrate(sensitivity, share)
+        return dataclasses.replace(noise, scale=noise.scale / 2)
+
+
+class ThresholdOneTooLow(Meter):
+    def threshold(self, *shares):
+        return super().threshold(*shares) - 1
+
+
+@pytest.fixture(scope="module")
+def clones(local_settings):
+    """By level: groups of ordinary people, and the same with one extreme person in each."""
+
+    def version(values, users):
+        keys = np.repeat(np.arange(GROUPS), len(values))
+        units = keys * 1000 + np.tile(users, GROUPS)
+        table = {"k": keys, "u": units, "x": np.tile(values, GROUPS), "w": np.full(len(keys), 99.0)}
+        return store(local_settings, table)
+
+    values, users = [0.0] * 10 + [1.0] * 10, list(range(20))
+    return {
+        "rows": (version(values, users), version([*values, 5.0], [*users, 20])),
+        "users": (version(values, users), version(values + [5.0] * 9, users + [20] * 9)),
+    }
+
+
+def audit(settings, clones, aggregate, level, mechanism="laplace", meter=Meter, runs=1, **rules):
+    columns = {
+        "k": {"values": list(range(GROUPS))},
+        "x": {"bounds": [0, 1]},
+        "w": {"bounds": [0, 2]},
+    }
+    if level == "users":
+        rules |= {"privacy_unit": "u", "max_rows_per_unit": CAP}
+    sql = f"SELECT {aggregate} FROM t GROUP BY k"
+    scores = []
+    for version in clones[level]:
+        run = measurer(settings, version, sql, rules | {"columns": columns}, max_groups_per_unit=1)
+        meters = (meter_for(mechanism, EPSILON, kind=meter) for _ in range(runs * EFFORT))
+        draws = [run(one).estimates for one in meters]
+        scores.append(np.concatenate([sum(e.values for e in draw.values()) for draw in draws]))
+    return epsilon_lower_bound(*scores, delta=1e-6)
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("level", ["rows", "users"])
+@pytest.mark.parametrize(
+    "aggregate",
+    ["COUNT(*)", "COUNT(x)", "SUM(x)", "AVG(x)", "COUNT(*), SUM(x)", "VARIANCE(x)", "MEDIAN(x)"],
+)
+def test_an_aggregate_leaks_no_more_than_its_charge(
+    local_settings, clones, aggregate, level, mechanism
+):
+    assert audit(local_settings, clones, aggregate, level, mechanism) <= EPSILON
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+def test_distinct_and_weighted_totals_leak_no_more_than_their_charge(
+    local_settings, clones, mechanism
+):
+    assert audit(local_settings, clones, "COUNT(DISTINCT u)", "users", mechanism) <= EPSILON
+    assert audit(local_settings, clones, "SUM(x)", "users", mechanism, weight="w") <= EPSILON
+
+
+@pytest.mark.parametrize("level", ["rows", "users"])
+@pytest.mark.parametrize("aggregate", ["COUNT(*)", "SUM(x)"])
+def test_the_audit_catches_half_the_noise(local_settings, clones, aggregate, level):
+    assert audit(local_settings, clones, aggregate, level, meter=HalfTheNoise, runs=4) > EPSILON
+
+
+def test_the_audit_catches_a_missing_clamp(local_settings, clones, monkeypatch):
+    monkeypatch.setattr(ExpressionCompiler, "clamp", lambda _self, value, _low, _high: value)
+    assert audit(local_settings, clones, "SUM(x)", "rows") > EPSILON
+
+
+def audit_selection(settings, mechanism, unit, meter):
+    """Whether a key appears, with one person and with two. The delta is large, to be seen."""
+    keys, epsilon, delta = 20_000 * EFFORT, 3, 0.05
+    appears = []
+    for people in (1, 2):
+        table = {"k": np.repeat(np.arange(keys), people), "u": np.arange(keys * people)}
+        sql, scores = "SELECT COUNT(*) FROM t GROUP BY k", np.zeros(keys)
+        run = measurer(settings, store(settings, table), sql, {"privacy_unit": unit})
+        measured = run(meter_for(mechanism, epsilon, delta, selects_keys=True, kind=meter))
+        scores[measured.selected.keys.column(0).to_numpy()] = 1
+        appears.append(scores)
+    return epsilon_lower_bound(*appears, delta=delta) / epsilon
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("unit", [None, "u"])
+def test_selection_leaks_no_more_than_its_charge(local_settings, mechanism, unit):
+    assert audit_selection(local_settings, mechanism, unit, Meter) <= 1
+
+
+def test_the_audit_catches_a_threshold_one_too_low(local_settings):
+    assert audit_selection(local_settings, "laplace", None, ThresholdOneTooLow) > 1
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("choice", ["bounds", "cap"])
+def test_private_limits_leak_no_more_than_their_charge(mechanism, choice):
+    """One more person joins a far bin that is on the verge of being noticed."""
+    share = Fraction(9, 10)
+    verge = meter_for(mechanism).calibrate(1, share).tail_point(1e-6)
+
+    def draw(far):
+        meter = meter_for(mechanism, EPSILON)
+        if choice == "cap":
+            sizes = measure_unit_sizes(
+                meter, np.array([1, 500]), np.array([1000, far]), share, 1 - share
+            )
+            return sizes.cap(Goal.TOTAL, 1, 1.0)
+        exact = GRID * (1000 * np.equal(OCTAVES, 33) + far * np.equal(OCTAVES, 60))
+        return estimate_bounds(meter, exact, GRID, share, 1 - share, groups=1, noise=1.0).high
+
+    scores = [[draw(far) for _ in range(200 * EFFORT)] for far in (verge, verge + 1)]
+    assert len(set(scores[0])) > 1
+    assert epsilon_lower_bound(*scores, delta=1e-6) <= EPSILON

@@ -1,0 +1,98 @@
+"""Which files stay on the disk, whatever is interrupted or under way."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from veilstat.core.errors import Conflict
+from veilstat.ingest.options import Reading, ReadOptions
+from veilstat_server.auth.access import Caller, Role
+from veilstat_server.datasets import deletion, erasure, uploads
+from veilstat_server.datasets.catalog import find_dataset
+from veilstat_server.datasets.parts import PartChanges, changing_parts, sweep_parts
+from veilstat_server.datasets.schemas import ErasureRequest
+from veilstat_server.jobs.kinds import JobKind
+from veilstat_server.jobs.queue import enqueue
+from veilstat_server.scratch import claim_scratch
+from veilstat_server.settings import Settings
+
+OWNER = Caller("id", "owner", Role.CURATOR)
+
+
+@pytest.fixture
+def settings(tmp_path):
+    chosen = Settings(data_dir=tmp_path)
+    chosen.rows_dir.mkdir()
+    chosen.scratch_dir.mkdir()
+    return chosen
+
+
+def written(path, text="n\n1\n2\n"):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def stored(settings):
+    return {path.name for path in settings.rows_dir.iterdir()}
+
+
+def test_a_sweep_removes_only_the_files_of_interrupted_changes(database, settings, tmp_path):
+    where = database, settings, OWNER, "data"
+    file = written(tmp_path / "upload")
+    uploads.create_dataset(*where, file, filename="", options=ReadOptions(), idempotency_key="1")
+    uploads.add_version(*where, file, filename="", mode="replace", options=None)
+    erasure.erase(*where, ErasureRequest(units=[1], column="n"))
+    deletion.delete_versions(*where, range(2))
+    [kept] = stored(settings)
+    written(settings.rows_dir / "of-another-database.duckdb")
+
+    never_committed = PartChanges(settings)
+    never_committed.add(written(tmp_path / "new"))
+    never_committed.drop([Path(kept).stem])
+    sweep_parts(database, settings)
+
+    assert stored(settings) == {kept, "of-another-database.duckdb"}
+
+
+def test_a_version_stays_until_a_job_that_was_paid_for_has_read_it(database, settings, tmp_path):
+    where, file = (database, settings, OWNER, "data"), written(tmp_path / "upload")
+    uploads.create_dataset(*where, file, filename="", options=ReadOptions())
+    with database.write() as connection:
+        kind = JobKind("paid", ReadOptions, Reading, "", paid=True)
+        sources = [find_dataset(connection, "data").source()]
+        enqueue(connection, settings, kind, ReadOptions(), client_id="ana", sources=sources)
+    uploads.add_version(*where, file, filename="", mode="replace", options=None)
+    with pytest.raises(Conflict, match="paid for"):
+        deletion.delete_versions(*where, range(2))
+    assert len(stored(settings)) == 2
+
+
+def test_a_failed_transaction_takes_its_files_with_it(database, settings, tmp_path):
+    def fail():
+        with changing_parts(database, settings) as (_, parts):
+            parts.add(written(tmp_path / "new"))
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        fail()
+    assert not stored(settings)
+
+
+def test_a_start_clears_the_scratch_folder_but_spares_a_running_replica(settings):
+    left = written(settings.scratch_dir / "killed" / "upload")
+    claim_scratch(settings.scratch_dir)
+    assert not left.parent.exists()
+
+    in_flight = written(settings.scratch_dir / "running" / "upload")
+    os.utime(written(left), (0, 0))
+    start = (
+        "import sys, pathlib, veilstat_server.scratch as s\n"
+        "s.claim_scratch(pathlib.Path(sys.argv[1]))"
+    )
+    subprocess.run([sys.executable, "-c", start, settings.scratch_dir], check=True)
+    assert in_flight.exists()
+    assert not left.exists()
