@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from veilstat.core.columns import Column, find_column
+from veilstat.engines.abilities import EngineKind
 from veilstat.engines.exact import read_columns
 from veilstat.engines.session import Session
 
@@ -16,7 +17,7 @@ class StoredTable:
     name: str
     version: int
     columns: tuple[Column, ...]
-    on_cluster: bool
+    engine: EngineKind
     open: Callable[[], AbstractContextManager[Session]]
     """Opening reads no row."""
 

@@ -8,7 +8,8 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection, Row, bindparam, select
 
 from veilstat.core.columns import Column
-from veilstat.core.errors import Forbidden, InvalidRequest, NotFound
+from veilstat.core.errors import Forbidden, NotFound
+from veilstat.engines.abilities import EngineKind
 from veilstat.engines.spark.locations import Location
 from veilstat_server.auth.access import Caller, Role
 from veilstat_server.datasets.db import datasets, versions
@@ -29,9 +30,9 @@ class Version:
     location: Location | None = None
     """Where the rows are on Spark, in which case there are no parts."""
 
-    def require_uploaded(self, advice: str) -> None:
-        if self.location is not None:
-            raise InvalidRequest(f"This cannot be done on a table that stays on Spark. {advice}")
+    @property
+    def engine(self) -> EngineKind:
+        return EngineKind.DUCKDB if self.location is None else EngineKind.SPARK
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Dataset:
     def source(self, version: Version | None = None) -> JobSource:
         """What a job that reads this version, or the latest, must name."""
         version = version or self.latest
-        return JobSource(self.name, self.id, version.id, on_spark=version.location is not None)
+        return JobSource(self.name, self.id, version.id, version.engine)
 
     def actor(self, caller: Caller) -> Actor:
         return Actor(caller.name, self.name, self.id)

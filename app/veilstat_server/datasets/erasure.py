@@ -16,6 +16,7 @@ from veilstat.core.columns import Column, ColumnType, find_column
 from veilstat.core.disk import sync
 from veilstat.core.errors import Conflict, InvalidRequest
 from veilstat.core.values import JsonValue, Value, typed_value
+from veilstat.engines.abilities import Ability
 from veilstat.ingest.cells import tidy
 from veilstat.ingest.stored import copy_without, workspace
 from veilstat_server.auth.access import Caller
@@ -77,7 +78,8 @@ def erase(
 ) -> Erasure:
     with database.read() as connection:
         before = owned_dataset(connection, caller, name)
-        before.latest.require_uploaded("Delete the rows there, and have the admin refresh it.")
+        advice = "Delete the rows there, and have the admin refresh it."
+        before.latest.engine.require(Ability.CHANGE_ROWS, advice)
         column = _unit_column(connection, before, request.column)
         found = all_versions(connection, before)
     for unit in request.units:

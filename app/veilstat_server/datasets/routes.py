@@ -9,6 +9,7 @@ from sqlalchemy import select
 from veilstat.core.columns import find_column
 from veilstat.core.errors import Conflict
 from veilstat.core.models import Name
+from veilstat.engines.abilities import Ability
 from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.profile import profile_columns
 from veilstat_server.auth.access import Caller, CallerDep, CuratorDep, Role, closed_router
@@ -167,7 +168,7 @@ def get_profile(
     with database.write() as connection:
         dataset = catalog.owned_dataset(connection, caller, name)
         chosen = catalog.find_version(connection, dataset, version)
-        chosen.require_uploaded("Profile it there.")
+        chosen.engine.require(Ability.READ_ROWS, "Profile it there.")
         named = [find_column(chosen.columns, one, field="column") for one in column or ()]
         detail = f"version {chosen.number}"
         record(connection, actor=caller.name, action="profile", dataset=name, detail=detail)
@@ -221,5 +222,5 @@ def _summary(caller: Caller, dataset: catalog.Dataset) -> DatasetSummary:
         version=dataset.latest.number,
         rows=dataset.latest.rows if caller.owns(dataset.owner_id) else None,
         has_policy=dataset.policy_id is not None,
-        engine="duckdb" if dataset.latest.location is None else "spark",
+        engine=dataset.latest.engine.value,
     )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection, select
 
 from veilstat.core.disk import sync
+from veilstat.engines.abilities import Ability
 from veilstat.engines.duck import DuckSession, engine_for
 from veilstat.engines.session import Session
 from veilstat.engines.spark.locations import Location
@@ -63,7 +64,7 @@ def open_registered(
 
 def open_version(settings: Settings, version: Version) -> AbstractContextManager[DuckSession]:
     """For work that only the embedded engine does."""
-    version.require_uploaded("Upload an extract of it.")
+    version.engine.require(Ability.READ_ROWS, "Upload an extract of it.")
     return engine_for(settings).session([_current_path(settings, part) for part in version.parts])
 
 
@@ -81,7 +82,7 @@ def _lineage(part: str) -> str:
 
 def stored_table(settings: Settings, name: str, version: Version) -> StoredTable:
     opener = partial(open_rows, settings, version)
-    return StoredTable(name, version.number, version.columns, version.location is not None, opener)
+    return StoredTable(name, version.number, version.columns, version.engine, opener)
 
 
 def pinned_tables(

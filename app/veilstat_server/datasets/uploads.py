@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select, update
 from veilstat.core.columns import Column
 from veilstat.core.disk import sync
 from veilstat.core.errors import Conflict
+from veilstat.engines.abilities import Ability
 from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.reader import LoadedTable, read_table
 from veilstat_server.auth.access import Caller
@@ -73,7 +74,8 @@ def add_version(
     receipt = Receipt.of(idempotency_key, caller, name, mode, file, options)
     with database.read() as connection:
         before = owned_dataset(connection, caller, name)
-        before.latest.require_uploaded("Change it there, and have the admin refresh it.")
+        advice = "Change it there, and have the admin refresh it."
+        before.latest.engine.require(Ability.CHANGE_ROWS, advice)
         if earlier := receipt.earlier_reply(connection):
             return earlier
         kept = _kept_options(connection, before)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from sqlalchemy import Connection
 
 from veilstat.core.output import Output
+from veilstat.engines.abilities import Ability, EngineKind
 from veilstat.engines.tables import StoredTable
 from veilstat_server.db.database import Database
 from veilstat_server.settings import Settings
@@ -34,7 +35,7 @@ class JobKind(Generic[RequestT, ResultT]):
     handler: str
     """`package.module:function`, taking the request and a `JobContext`. Only workers import it."""
     paid: bool = False
-    runs_on_spark: bool = False
+    needs: Ability = Ability.READ_ROWS
 
 
 AnyKind = JobKind[Any, Any]
@@ -56,7 +57,7 @@ class JobSource:
     dataset_name: str
     dataset_id: str
     version_id: str
-    on_spark: bool = False
+    engine: EngineKind = EngineKind.DUCKDB
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
-from veilstat.core.errors import InvalidRequest, RateLimited
+from veilstat.core.errors import RateLimited
 from veilstat_server.db.database import after_commit
 from veilstat_server.db.schema import new_id, now
 from veilstat_server.jobs.db import job_sources, jobs
@@ -35,11 +35,8 @@ def enqueue(
     input_file: Path | None = None,
 ) -> str:
     """Queue a job and return its id. It takes `input_file` away, even if it is refused."""
-    if not kind.runs_on_spark and any(source.on_spark for source in sources):
-        raise InvalidRequest(
-            "This needs single rows, and those of a registered table stay on Spark. Queries, heat "
-            "maps on a grid and risk scores run there. For the rest, upload an extract."
-        )
+    for source in sources:
+        source.engine.require(kind.needs, "Upload an extract of it.")
     job_id = new_id()
     if input_file is not None:
         JobFolders(settings).adopt_input(job_id, input_file)

@@ -1,4 +1,4 @@
-"""Validates an order, finds a release that already answers it, or charges for a new one."""
+"""Validates a request, then finds its stored answer or charges for a new one."""
 
 import hashlib
 import json
@@ -14,6 +14,7 @@ from sqlalchemy import Connection, Row, bindparam, insert, select
 
 from veilstat.core.errors import Conflict, InvalidRequest
 from veilstat.dp.requests import ReleaseRequest
+from veilstat.engines.abilities import EngineKind
 from veilstat.engines.session import Session
 from veilstat.privacy.accounting import Cost
 from veilstat.privacy.plan.canonical import CANONICAL_VERSION
@@ -32,11 +33,11 @@ from veilstat_server.settings import Settings
 LEASE = timedelta(seconds=10)
 _LONGEST_SUMMARY = 2_000
 
-PlanT = TypeVar("PlanT")
-
 
 @dataclass(frozen=True)
-class ReleaseOrder:
+class ReleaseCall:
+    """One caller's request for a release."""
+
     caller: Caller
     kind: str
     dataset: str
@@ -45,17 +46,19 @@ class ReleaseOrder:
 
 
 @dataclass(frozen=True)
-class Question(Generic[PlanT]):
-    """An order that has been checked against the policy."""
+class ReleasePlan:
+    """A request that has been checked against the policy."""
 
-    plan: PlanT
     canonical: JsonValue
     """All that is asked, as plain values: equal ones share a stored answer."""
     summary: str
     """For the ledger."""
     selects_keys: bool = False
-    check_for_spark: Callable[[], None] = lambda: None
-    """Refuses what cannot run there."""
+    check_engine: Callable[[EngineKind], None] = lambda _engine: None
+    """Refuses what the table's engine cannot run."""
+
+
+PlanT = TypeVar("PlanT", bound=ReleasePlan)
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class NewCharge(Generic[PlanT]):
 
     release_id: str
     job_id: str | None
-    target: ReleaseSource
+    source: ReleaseSource
     plan: PlanT
     cost: Cost
     session: Session | None
@@ -78,7 +81,7 @@ class StoredRelease:
     release_id: str
     job_id: str | None
     is_retry: bool
-    """Whether it was this very request's first try, and not the same question asked again."""
+    """Whether it was matched by the Idempotency-Key, and not by an equal plan."""
 
 
 _RECORD = insert(releases)
@@ -100,21 +103,21 @@ _BY_FINGERPRINT = (
 )
 
 
-def purchase(
+def replay_or_charge(
     database: Database,
     settings: Settings,
-    order: ReleaseOrder,
-    ask: Callable[[Policy], Question[PlanT]],
+    call: ReleaseCall,
+    make_plan: Callable[[Policy], PlanT],
     opened: ExitStack,
     queue_job: Callable[[Connection, ReleaseSource], str] | None = None,
 ) -> NewCharge[PlanT] | StoredRelease:
-    """`ask` sees the policy and no rows, so whatever it refuses is free.
+    """`make_plan` sees the policy and no rows, so whatever it refuses is free.
 
     A table on Spark is left open in `opened`, so that the release need not find it again.
     """
-    caller, body = order.caller, order.body
-    key = order.idempotency_key and _digest(caller.id, order.kind, order.idempotency_key)
-    request_hash = _digest(order.dataset, body.model_dump(mode="json"))
+    caller, body = call.caller, call.body
+    key = call.idempotency_key and _digest(caller.id, call.kind, call.idempotency_key)
+    request_hash = _digest(call.dataset, body.model_dump(mode="json"))
 
     def first_try(connection: Connection) -> StoredRelease | None:
         row = connection.execute(_BY_KEY, {"key": key}).first() if key else None
@@ -123,73 +126,72 @@ def purchase(
                 "This Idempotency-Key was used with another body. Use a new key for a new request.",
                 field="Idempotency-Key",
             )
-        return _found(row, is_retry=True)
+        return _stored(row, is_retry=True)
 
     with database.read() as connection:
-        target = find_source(connection, caller, order.dataset, body.version)
+        source = find_source(connection, caller, call.dataset, body.version)
         if found := first_try(connection):  # even if today's policy would refuse it
             return found
-    question, offer = ask(target.policy), body.offer()
-    cost = target.account.accountant.price(offer, selects_keys=question.selects_keys)
+    plan, requested = make_plan(source.policy), body.offer()
+    cost = source.account.accountant.price(requested, selects_keys=plan.selects_keys)
     pinned = {
         "client_id": caller.id,
-        "version_id": target.version.id,
-        "policy_id": target.policy_id,
+        "version_id": source.version.id,
+        "policy_id": source.policy_id,
     }
-    offered = [offer.mechanism, *map(str, (offer.epsilon, offer.delta, offer.rho))]
-    fingerprint = _digest(CANONICAL_VERSION, order.kind, question.canonical, offered, pinned)
+    budget = [requested.mechanism, *map(str, (requested.epsilon, requested.delta, requested.rho))]
+    fingerprint = _digest(CANONICAL_VERSION, call.kind, plan.canonical, budget, pinned)
 
-    def same_question(connection: Connection) -> StoredRelease | None:
+    def same_plan(connection: Connection) -> StoredRelease | None:
         if body.fresh:
             return None
         same = connection.execute(_BY_FINGERPRINT, {"fingerprint": fingerprint, "now": now()})
-        return _found(same.first(), is_retry=False)
+        return _stored(same.first(), is_retry=False)
 
-    session = None
-    if target.version.location is not None:
+    if is_remote := source.version.location is not None:
         with database.read() as connection:
-            if found := same_question(connection):  # which needs no cluster
+            if found := same_plan(connection):  # which needs no cluster
                 return found
-        question.check_for_spark()
-        session = open_before_charge(target, cost, settings, opened)
+    plan.check_engine(source.version.engine)
+    session = open_before_charge(source, cost, settings, opened) if is_remote else None
 
     with database.write() as connection:
-        if found := first_try(connection) or same_question(connection):
+        if found := first_try(connection) or same_plan(connection):
             return found
-        if connection.scalar(_POLICY_ID, {"id": target.dataset.id}) != target.policy_id:
+        if connection.scalar(_POLICY_ID, {"id": source.dataset.id}) != source.policy_id:
             raise Conflict("The policy has just changed. Nothing was charged; ask again.")
-        release_id, summary = new_id(), _storable(question.summary)
+        release_id, summary = new_id(), _storable(plan.summary)
         charge(
             connection,
-            target.dataset.actor(caller),
+            source.dataset.actor(caller),
             cost,
-            is_owner=caller.owns(target.dataset.owner_id),
-            kind=order.kind,
+            is_owner=caller.owns(source.dataset.owner_id),
+            kind=call.kind,
             summary=summary,
             release_id=release_id,
         )
-        job_id = queue_job(connection, target) if queue_job else None
+        job_id = queue_job(connection, source) if queue_job else None
         release = {
             "id": release_id,
             "serial": time.time_ns() // 1000,
-            "dataset_id": target.dataset.id,
-            "kind": order.kind,
+            "dataset_id": source.dataset.id,
+            "kind": call.kind,
             "summary": summary,
             "fingerprint": fingerprint,
             "request_hash": request_hash,
             "idempotency_key": key,
-            "mechanism": offer.mechanism,
-            "accounting": target.account.accounting,
+            "mechanism": requested.mechanism,
+            "accounting": source.account.accounting,
             "state": State.CHARGED if job_id else State.MEASURING,
             "job_id": job_id,
             "created_at": now(),
             "lease_ends_at": None if job_id else now() + LEASE,
         }
         connection.execute(_RECORD, release | pinned | vars(cost))
-    return NewCharge(release_id, job_id, target, question.plan, cost, session)
+    return NewCharge(release_id, job_id, source, plan, cost, session)
 
 
-def _found(row: Row[*tuple[Any, ...]] | None, *, is_retry: bool) -> StoredRelease | None:
+def _stored(row: Row[*tuple[Any, ...]] | None, *, is_retry: bool) -> StoredRelease | None:
     return None if row is None else StoredRelease(row.id, row.job_id, is_retry)
 
 

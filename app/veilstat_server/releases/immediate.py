@@ -20,11 +20,10 @@ from veilstat_server.db.schema import now
 from veilstat_server.releases.charging import (
     LEASE,
     NewCharge,
-    PlanT,
-    Question,
-    ReleaseOrder,
+    ReleaseCall,
+    ReleasePlan,
     StoredRelease,
-    purchase,
+    replay_or_charge,
 )
 from veilstat_server.releases.db import State, releases
 from veilstat_server.settings import Settings
@@ -40,6 +39,12 @@ _FAILED = (
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class ImmediatePlan(ReleasePlan):
+    measure: Callable[[Release], str]
+    """Returns the answer as JSON."""
+
+
 @dataclass(frozen=True)
 class Answered:
     json: str
@@ -49,14 +54,13 @@ class Answered:
 def release_now(
     database: Database,
     settings: Settings,
-    order: ReleaseOrder,
-    ask: Callable[[Policy], Question[PlanT]],
-    measure: Callable[[PlanT, Release], str],
+    call: ReleaseCall,
+    make_plan: Callable[[Policy], ImmediatePlan],
 ) -> Answered:
     """The answer is stored before it is returned, so nobody gets one that could be lost."""
     with ExitStack() as opened:
         while isinstance(
-            outcome := purchase(database, settings, order, ask, opened), StoredRelease
+            outcome := replay_or_charge(database, settings, call, make_plan, opened), StoredRelease
         ):
             opened.close()
             if (answer := _stored_answer(database, outcome.release_id)) is not None:
@@ -65,7 +69,7 @@ def release_now(
                 raise ReleaseFailed(_FAILED)
 
         with _LEASES.held(outcome.release_id, database):
-            answer = _measured(settings, order, outcome, opened, measure)
+            answer = _measured(settings, call, outcome, opened)
             state = State.FAILED if answer is None else State.STORED
             ending = {"state": state, "answer": answer, "lease_ends_at": None}
             with database.write() as connection:
@@ -76,22 +80,18 @@ def release_now(
 
 
 def _measured(
-    settings: Settings,
-    order: ReleaseOrder,
-    bought: NewCharge[PlanT],
-    opened: ExitStack,
-    measure: Callable[[PlanT, Release], str],
+    settings: Settings, call: ReleaseCall, charge: NewCharge[ImmediatePlan], opened: ExitStack
 ) -> str | None:
-    target, meter = bought.target, Meter(order.body.mechanism, bought.cost)
-    charged = Charged.of(bought.cost, target.account.accounting)
+    source, meter = charge.source, Meter(call.body.mechanism, charge.cost)
+    charged = Charged.of(charge.cost, source.account.accounting)
     try:
         with opened:  # so that the engine learns of a failure
-            session = bought.session or opened.enter_context(open_rows(settings, target.version))
-            number = target.version.number
-            release = Release(bought.release_id, number, target.policy, meter, charged, session)
-            return measure(bought.plan, release)
+            session = charge.session or opened.enter_context(open_rows(settings, source.version))
+            number = source.version.number
+            release = Release(charge.release_id, number, source.policy, meter, charged, session)
+            return charge.plan.measure(release)
     except Exception:
-        log.exception("release_failed", release=bought.release_id)
+        log.exception("release_failed", release=charge.release_id)
         return None
 
 

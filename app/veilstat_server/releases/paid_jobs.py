@@ -19,7 +19,12 @@ from veilstat_server.jobs.answers import Jobs
 from veilstat_server.jobs.kinds import JobContext, JobKind
 from veilstat_server.jobs.queue import enqueue
 from veilstat_server.ledger.db import cost_in
-from veilstat_server.releases.charging import Question, ReleaseOrder, StoredRelease, purchase
+from veilstat_server.releases.charging import (
+    ReleaseCall,
+    ReleasePlan,
+    StoredRelease,
+    replay_or_charge,
+)
 from veilstat_server.releases.db import State, releases
 from veilstat_server.releases.source import ReleaseSource
 
@@ -32,19 +37,19 @@ def submit_paid(
     dataset: str,
     body: BodyT,
     idempotency_key: str | None,
-    ask: Callable[[Policy], Question[Any]],
+    make_plan: Callable[[Policy], ReleasePlan],
 ) -> Response:
     """Charges and queues in one transaction, or answers with the job that was already paid for."""
 
-    def queue_job(connection: Connection, target: ReleaseSource) -> str:
-        sources = [target.dataset.source(target.version)]
+    def queue_job(connection: Connection, source: ReleaseSource) -> str:
+        sources = [source.dataset.source(source.version)]
         return enqueue(
             connection, jobs.settings, kind, body, client_id=jobs.caller.id, sources=sources
         )
 
-    order = ReleaseOrder(jobs.caller, kind.name, dataset, body, idempotency_key)
+    call = ReleaseCall(jobs.caller, kind.name, dataset, body, idempotency_key)
     with ExitStack() as opened:
-        outcome = purchase(jobs.database, jobs.settings, order, ask, opened, queue_job)
+        outcome = replay_or_charge(jobs.database, jobs.settings, call, make_plan, opened, queue_job)
     replayed = isinstance(outcome, StoredRelease) and not outcome.is_retry
     return jobs.answer(str(outcome.job_id), replayed=replayed)
 

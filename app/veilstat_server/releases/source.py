@@ -7,6 +7,7 @@ import structlog
 from sqlalchemy import Connection
 
 from veilstat.core.errors import ClusterFailed, Conflict, Forbidden, VeilstatError
+from veilstat.engines.abilities import Ability
 from veilstat.engines.session import Session
 from veilstat.privacy.accounting import Account, Cost
 from veilstat.privacy.policy import Policy
@@ -45,22 +46,22 @@ def find_source(
 
 
 def open_before_charge(
-    target: ReleaseSource, cost: Cost, settings: Settings, opened: ExitStack
+    source: ReleaseSource, cost: Cost, settings: Settings, opened: ExitStack
 ) -> Session | None:
     """Opens a table on Spark, reading no row, so that nobody pays for what is sure to fail."""
-    version, latest = target.version, target.dataset.latest
-    if version != latest:
+    version, latest = source.version, source.dataset.latest
+    if version != latest and not version.engine.can(Ability.READ_OLD_VERSIONS):
         raise Conflict(
             f"A registered table keeps no earlier rows, so version {version.number} has only its "
             f"stored answers. Ask for version {latest.number}.",
             field="version",
         )
-    if not target.account.covers(cost):
+    if not source.account.covers(cost):
         return None  # the charge will refuse, with no work for the cluster
     try:
         return opened.enter_context(open_rows(settings, version))
     except VeilstatError as error:
-        log.warning("table_unreadable", dataset=target.dataset.name, cause=error.code)
+        log.warning("table_unreadable", dataset=source.dataset.name, cause=error.code)
         raise ClusterFailed(
             "Spark cannot read this table just now. Nothing was charged. Try again, or ask the "
             "admin to refresh the dataset, which shows the cause."

@@ -16,6 +16,7 @@ from veilstat.dp.trajectories.schemas import (
     TracksRequest,
     TracksResult,
 )
+from veilstat.engines.abilities import Ability
 from veilstat_server.jobs.kinds import JobKind
 
 HEATMAP = JobKind(
@@ -24,7 +25,7 @@ HEATMAP = JobKind(
     HeatmapResult,
     "veilstat_server.features.heatmaps.handler:run",
     paid=True,
-    runs_on_spark=True,
+    needs=Ability.AGGREGATE,
 )
 CHECK = JobKind(
     "heatmap_check", CheckJob, CheckResult, "veilstat_server.features.heatmaps.points:run"

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Response
 
-from veilstat.core.errors import BudgetExhausted, Conflict, InvalidRequest
+from veilstat.core.errors import BudgetExhausted, Conflict
 from veilstat.core.models import Name
 from veilstat.dp.heatmaps.schemas import HeatmapRequest
-from veilstat.engines.spark.effort import check_effort
+from veilstat.engines.abilities import Ability, EngineKind
 from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access import closed_router
 from veilstat_server.features.heatmaps import check_routes, location_routes
@@ -14,7 +14,7 @@ from veilstat_server.features.trajectories import routes as synthetic_routes
 from veilstat_server.features.trajectories import upload_routes as track_routes
 from veilstat_server.http.dependencies import IdempotencyKey
 from veilstat_server.jobs.answers import JobsDep, job_route
-from veilstat_server.releases.charging import Question
+from veilstat_server.releases.charging import ReleasePlan
 from veilstat_server.releases.paid_jobs import submit_paid
 
 _releases = closed_router("geo")
@@ -27,17 +27,17 @@ def release_heatmap(
     """Release a sequence of heat maps, for one charge. Asking again gives the same job, free."""
     from veilstat.dp.heatmaps.plans import plan_map
 
-    def ask(policy: Policy) -> Question[None]:
+    def make_plan(policy: Policy) -> ReleasePlan:
         plan = plan_map(body, policy)
 
-        def check_for_spark() -> None:
+        def check_engine(engine: EngineKind) -> None:
             if body.grid is None:
-                raise InvalidRequest("H3 cells cannot be found on Spark. Use a grid.", field="h3")
-            check_effort(policy, filter(None, [plan.binning.filter]), plan.binning.areas)
+                engine.require(Ability.FIND_H3_CELLS, "Use a grid.", field="h3")
+            engine.check_nesting(policy, filter(None, [plan.binning.filter]), plan.binning.areas)
 
-        return Question(None, body.canonical(), plan.summary, check_for_spark=check_for_spark)
+        return ReleasePlan(body.canonical(), plan.summary, check_engine=check_engine)
 
-    return submit_paid(jobs, HEATMAP, name, body, idempotency_key, ask)
+    return submit_paid(jobs, HEATMAP, name, body, idempotency_key, make_plan)
 
 
 router = APIRouter()

@@ -1,4 +1,5 @@
 import os
+from functools import partial
 from typing import Annotated, Any
 
 from anyio import CapacityLimiter, to_thread
@@ -15,7 +16,6 @@ from veilstat.dp.queries.prepare import prepare
 from veilstat.dp.queries.requests import PlanRequest, QueryRequest
 from veilstat.dp.queries.results import answer_from
 from veilstat.dp.release import Release
-from veilstat.engines.spark.effort import check_effort
 from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access import CallerDep, closed_router
 from veilstat_server.datasets.catalog import known_dataset
@@ -24,9 +24,9 @@ from veilstat_server.features.queries.formats import WantsCsv, answer_response
 from veilstat_server.http.dependencies import DatabaseDep, IdempotencyKey, SettingsDep
 from veilstat_server.http.paging import PageDep
 from veilstat_server.http.problems import documented
-from veilstat_server.releases.charging import Question, ReleaseOrder
+from veilstat_server.releases.charging import ReleaseCall
 from veilstat_server.releases.db import State, releases
-from veilstat_server.releases.immediate import release_now
+from veilstat_server.releases.immediate import ImmediatePlan, release_now
 from veilstat_server.releases.source import find_source
 
 router = closed_router("queries")
@@ -59,19 +59,19 @@ async def run_query(
     def respond() -> Response:
         dataset, design = prepare(body)
 
-        def ask(policy: Policy) -> Question[MeasurementPlan]:
+        def make_plan(policy: Policy) -> ImmediatePlan:
             plan = design(policy)
             summary = body.sql or body.model_dump_json(exclude_defaults=True, by_alias=True)
-            return Question(
-                plan,
+            return ImmediatePlan(
                 plan.canonical(),
                 summary,
                 plan.selects_keys,
-                lambda: check_effort(policy, plan.query.row_expressions()),
+                lambda engine: engine.check_nesting(policy, plan.query.row_expressions()),
+                measure=partial(_answer, plan),
             )
 
-        order = ReleaseOrder(caller, KIND, dataset, body, idempotency_key)
-        answered = release_now(database, settings, order, ask, _answer)
+        call = ReleaseCall(caller, KIND, dataset, body, idempotency_key)
+        answered = release_now(database, settings, call, make_plan)
         return answer_response(answered.json, replayed=answered.replayed, wants_csv=wants_csv)
 
     return await to_thread.run_sync(respond, limiter=_TURNS)

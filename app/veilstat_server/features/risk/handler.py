@@ -6,6 +6,7 @@ from itertools import count
 import pyarrow as pa
 
 from veilstat.core.reports.safe_csv import write_csv
+from veilstat.engines.abilities import Ability
 from veilstat.engines.duck import engine_for
 from veilstat.engines.exact import count_rows, in_batches, read_columns
 from veilstat.engines.session import Session
@@ -23,7 +24,7 @@ _READ, _ASSESSED = 0.2, 0.85
 
 
 def run(task: RiskJob, job: JobContext) -> RiskResult:
-    if not (job.tables and job.table.on_cluster):
+    if not job.tables or job.table.engine.can(Ability.READ_ROWS):
         return _from_rows(task, job)
     with job.table.open() as session:
         result = assess_from_counts(session, task.columns, task.request, job.progress)

@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from veilstat.core.columns import Column
+from veilstat.engines.abilities import Ability
 from veilstat.sdc.risk.request import RiskRequest
 from veilstat.sdc.risk.schemas import RiskResult
 from veilstat_server.jobs.kinds import JobKind
@@ -18,6 +19,10 @@ class RiskJob(BaseModel):
 
 
 RISK = JobKind(
-    "risk", RiskJob, RiskResult, "veilstat_server.features.risk.handler:run", runs_on_spark=True
+    "risk",
+    RiskJob,
+    RiskResult,
+    "veilstat_server.features.risk.handler:run",
+    needs=Ability.AGGREGATE,
 )
 KINDS = (RISK,)

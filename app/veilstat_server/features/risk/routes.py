@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Form, Query, Response, UploadFile
 
 from veilstat.core.models import Name
+from veilstat.engines.abilities import Ability
 from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.reader import read_table
 from veilstat.sdc.risk.request import RiskRequest
@@ -42,9 +43,10 @@ def assess_dataset_risk(
         body = body.model_copy(update={"privacy_unit": unit.name})
     body.check(chosen.columns, None if chosen.location else chosen.rows)
     if needs_rows := body.fields_that_need_rows():
-        chosen.require_uploaded(f"Leave out {', '.join(needs_rows)}, or upload an extract.")
+        advice = f"Leave out {', '.join(needs_rows)}, or upload an extract."
+        chosen.engine.require(Ability.READ_ROWS, advice)
     if chosen != dataset.latest:
-        chosen.require_uploaded("It keeps no earlier rows: leave out the version.")
+        chosen.engine.require(Ability.READ_OLD_VERSIONS, "Leave out the version.")
     job = RiskJob(request=body, columns=chosen.columns, version_id=chosen.id)
     return jobs.submit(RISK, job, sources=[dataset.source(chosen)])
 

@@ -30,7 +30,7 @@ from veilstat_server.features.synthesis.jobs import (
 from veilstat_server.http.dependencies import IdempotencyKey
 from veilstat_server.jobs.answers import JobsDep, job_route
 from veilstat_server.jobs.reading import read_job
-from veilstat_server.releases.charging import Question
+from veilstat_server.releases.charging import ReleasePlan
 from veilstat_server.releases.paid_jobs import submit_paid
 
 router = closed_router("synthesis")
@@ -50,7 +50,7 @@ def synthesize_dataset(
     if body.method == "dp":
         private = PrivateSynthesisRequest.of(body)
         return submit_paid(
-            jobs, PRIVATE_SYNTHESIS, name, private, idempotency_key, partial(_question, private)
+            jobs, PRIVATE_SYNTHESIS, name, private, idempotency_key, partial(_release_plan, private)
         )
     with jobs.database.read() as connection:
         dataset = owned_dataset(connection, jobs.caller, name)
@@ -103,7 +103,7 @@ def _with_defaults(request: SynthesisRequest, policy: Policy) -> SynthesisReques
     return request.model_copy(update=roles | defaults)
 
 
-def _question(body: PrivateSynthesisRequest, policy: Policy) -> Question[None]:
+def _release_plan(body: PrivateSynthesisRequest, policy: Policy) -> ReleasePlan:
     plan = plan_release(body, policy)
     summary = f"Synthetic rows of {', '.join(column.name for column in plan.columns)}"
-    return Question(None, body.canonical(), summary, selects_keys=bool(plan.selected))
+    return ReleasePlan(body.canonical(), summary, selects_keys=bool(plan.selected))

@@ -12,7 +12,7 @@ from veilstat_server.features.heatmaps.jobs import TRACKS, TRACKS_QUALITY
 from veilstat_server.http.dependencies import IdempotencyKey
 from veilstat_server.jobs.answers import JobsDep, job_route
 from veilstat_server.jobs.reading import read_job
-from veilstat_server.releases.charging import Question
+from veilstat_server.releases.charging import ReleasePlan
 from veilstat_server.releases.paid_jobs import submit_paid
 from veilstat_server.releases.source import find_source
 
@@ -26,10 +26,10 @@ def release_tracks(
     """Release synthetic tracks, for one charge. Asking again gives the same job, free."""
     from veilstat.dp.trajectories.plans import plan_tracks
 
-    def ask(policy: Policy) -> Question[None]:
-        return Question(None, body.canonical(), plan_tracks(body, policy).summary)
+    def make_plan(policy: Policy) -> ReleasePlan:
+        return ReleasePlan(body.canonical(), plan_tracks(body, policy).summary)
 
-    return submit_paid(jobs, TRACKS, name, body, idempotency_key, ask)
+    return submit_paid(jobs, TRACKS, name, body, idempotency_key, make_plan)
 
 
 @router.post("/datasets/{name}/tracks/quality", **job_route(TRACKS_QUALITY, Conflict))
