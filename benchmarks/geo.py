@@ -18,6 +18,7 @@ from veilstat.core.spatial.tilings import Grid
 from veilstat.dp.heatmaps.checks.scores import score
 from veilstat.dp.heatmaps.mechanism import release_maps
 from veilstat.dp.heatmaps.plans import MapMeasurement
+from veilstat.privacy.contributions import ContributionBound
 from veilstat.privacy.meter import ALL
 from veilstat.privacy.plan.terms import GRID
 
@@ -177,7 +178,9 @@ def speed():
     exact[cells["frame"], cells["y"], cells["x"]] = cells["value"]
     alone(exact, recorder := meter_for(kind=RecordingMeter))
     measured = np.concatenate([vector for vector, *_ in recorder.records])
-    sampling = seconds(lambda: meter_for().noise(measured, GRID, ALL), warm_up=False)
+    sampling = seconds(
+        lambda: meter_for().noise(ContributionBound(1).totals(measured), ALL), warm_up=False
+    )
 
     day = {"column": "at", "start": "2020-01-01", "end": "2020-01-02", "step": "PT1H"}
     with running_service() as service:

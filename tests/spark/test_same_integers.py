@@ -185,8 +185,10 @@ def test_the_same_keys_are_candidates_with_the_same_counts(both_engines, lake, s
     def votes(version, names, **rules):
         policy = policy_for(version, **rules)
         with open_rows(both_engines, version) as session:
-            keys, counts = Scan(session, policy, Rows()).votes(list(map(policy.column, names)), 1)
-        return dict(zip(map(repr, keys.to_pylist()), counts.tolist(), strict=True))
+            keys, counts = Scan(session, policy, Rows()).candidate_keys(
+                list(map(policy.column, names)), 1
+            )
+        return dict(zip(map(repr, keys.to_pylist()), counts.values.tolist(), strict=True))
 
     for names, rules in [
         (["name", "x"], {}),
@@ -226,8 +228,8 @@ def test_heat_maps_measure_the_same_integers(both_engines, lake, rules, seed):
             plan = plan_map(HeatmapRequest(**MAP | fields), policy)
             embedded, clustered = (PointScan(s, policy, plan.binning) for s in (duck, far))
             cap = plan.recipe.caps[len(plan.recipe.caps) // 4]
-            assert embedded.masses(cap).any()
-            assert np.array_equal(clustered.masses(cap), embedded.masses(cap)), fields
+            assert embedded.masses(cap).values.any()
+            assert np.array_equal(clustered.masses(cap).values, embedded.masses(cap).values), fields
             assert sorted(zip(*clustered.loads(), strict=True)) == sorted(
                 zip(*embedded.loads(), strict=True)
             )

@@ -64,9 +64,9 @@ class RecordingMeter(Meter):
         super().__init__(mechanism, cost)
         self.records = []
 
-    def noise(self, exact, sensitivity, share):
-        noisy = super().noise(exact, sensitivity, share)
+    def noise(self, exact, share):
+        noisy = super().noise(exact, share)
         if self.script is not None:
             noisy = Noisy(self.script[len(self.records)][2].values, noisy.noise)
-        self.records.append((exact.copy(), sensitivity, noisy))
+        self.records.append((exact.values.copy(), exact.l1, noisy))
         return noisy

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from veilstat.engines.scan import Scan
+from veilstat.privacy.contributions import RowWeight
 from veilstat.privacy.limits import (
     OCTAVES,
     EstimatedBounds,
@@ -19,7 +20,7 @@ from veilstat.privacy.limits import (
 from veilstat.privacy.meter import ALL, FEWEST_UNITS, Meter, Noisy
 from veilstat.privacy.plan.expressions import Expression
 from veilstat.privacy.plan.operations import is_not_null
-from veilstat.privacy.plan.terms import GRID, Octave, Sum, UnitWeight
+from veilstat.privacy.plan.terms import Octave, Sum
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,9 @@ def private_keys(
     delta_share: Fraction = ALL,
 ) -> SelectedKeys:
     """The combinations of `keys` that enough units have: at most `most`, by noisy count."""
-    candidates, votes = scan.votes(keys, FEWEST_UNITS)
-    selection = meter.select_keys(votes, share, delta_share)
-    passed = np.zeros(len(votes), dtype=bool)
+    candidates, counts = scan.candidate_keys(keys, FEWEST_UNITS)
+    selection = meter.select_keys(counts, share, delta_share)
+    passed = np.zeros(len(candidates), dtype=bool)
     passed[selection.indices] = True
     selected = candidates.filter(passed)  # `take` would first join all keys into one array
     # The engine's order depends on the rows, so it must be gone before ties are broken.
@@ -52,8 +53,8 @@ def private_keys(
     by_key = order.to_numpy().astype(np.int64)
     largest = np.sort(np.argsort(-selection.counts.values[by_key], kind="stable")[:most])
     kept = by_key[largest]
-    counts = Noisy(selection.counts.values[kept], selection.counts.noise)
-    return SelectedKeys(selected.take(kept), counts, selection.threshold, len(by_key) > most)
+    noisy = Noisy(selection.counts.values[kept], selection.counts.noise)
+    return SelectedKeys(selected.take(kept), noisy, selection.threshold, len(by_key) > most)
 
 
 def private_bounds(
@@ -67,10 +68,11 @@ def private_bounds(
     noise: float,
 ) -> EstimatedBounds:
     """`noise` is the deviation that the later measurement has for a sensitivity of 1."""
-    mass, unit_mass = (1, 1) if scan.policy.unit is None else (UnitWeight(1), GRID)
+    weight = RowWeight.of(1, None, is_user_level=scan.policy.unit is not None)
     bins = pa.table({"octave": OCTAVES})
-    exact = scan.sums([Octave(value)], bins, [Sum(mass, is_not_null(value))])[:, 0]
-    return estimate_bounds(meter, exact, unit_mass, share, second_try, groups=groups, noise=noise)
+    sums = scan.sums([Octave(value)], bins, [Sum(weight.term, is_not_null(value))])
+    exact = weight.bound.totals(sums[:, 0])
+    return estimate_bounds(meter, exact, share, second_try, groups=groups, noise=noise)
 
 
 def private_unit_sizes(

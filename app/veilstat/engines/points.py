@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-from sqlglot import exp
+from sqlglot import exp, parse_one
 
 from veilstat.core.arrays import Floats, Integers
 from veilstat.core.columns import Column
@@ -23,8 +23,10 @@ from veilstat.engines.expressions import Sql, integer
 from veilstat.engines.scan import Scan
 from veilstat.engines.session import Session
 from veilstat.engines.statements import StatementBuilder
+from veilstat.engines.terms import unit_weight
+from veilstat.privacy.contributions import Bounded, ContributionBound
 from veilstat.privacy.plan.expressions import Expression
-from veilstat.privacy.plan.terms import GRID, Rows
+from veilstat.privacy.plan.terms import Rows
 from veilstat.privacy.policy import Policy
 
 Measure = Literal["presence", "people", "time"]
@@ -73,12 +75,12 @@ class PointScan:
         loads, units = self._run(builder, select).columns
         return loads.to_numpy(), units.to_numpy()
 
-    def masses(self, cap: int) -> Integers:
+    def masses(self, cap: int) -> Bounded:
         """Frames by rows by columns. A unit whose total load reaches `cap` adds up to GRID."""
-        builder = self._scan.builder()
+        builder, bound = self._scan.builder(), ContributionBound(int(cap))
 
         def mass(total_load: str) -> str:
-            return f"CAST({GRID} AS BIGINT) * {self._load} // GREATEST({total_load}, {int(cap)})"
+            return unit_weight(bound, parse_one(self._load), parse_one(total_load)).sql("duckdb")
 
         points = self._loaded(builder)
         if self._unit is None:
@@ -105,7 +107,7 @@ class PointScan:
 
         masses = np.zeros((len(self._binning.frames), self._slots_per_frame), np.int64)
         masses.reshape(-1)[slots.astype(np.int64)] = sums
-        return masses[:, :-1].reshape(-1, *self._binning.tiling.present.shape)
+        return bound.totals(masses[:, :-1].reshape(-1, *self._binning.tiling.present.shape))
 
     def in_order(self) -> tuple[Integers, Integers, Floats, Floats]:
         """Each point's unit, second, wrapped longitude and latitude, by unit and then by time.

@@ -10,6 +10,7 @@ from veilstat.engines.expressions import Sql
 from veilstat.engines.groups import locate, one_spelling
 from veilstat.engines.session import Session, Statement
 from veilstat.engines.statements import DISTINCT_TABLE, GROUPS_TABLE, UNITS_TABLE, StatementBuilder
+from veilstat.privacy.contributions import Bounded, unit_counts
 from veilstat.privacy.plan.expressions import Expression
 from veilstat.privacy.plan.terms import Cell, Key, Rows, Sum, Term
 from veilstat.privacy.policy import Policy
@@ -50,7 +51,7 @@ class Scan:
         keys: Sequence[Expression],
         groups: pa.Table,
         cell: Cell,
-        mass: Sum,
+        weight: Sum,
         *,
         starts: Integers,
         widths: Integers,
@@ -60,17 +61,18 @@ class Scan:
         for window in range(cell.windows):
             windows[f"start_{window}"] = starts[:, window]
             windows[f"width_{window}"] = widths[:, window]
-        statement = self.builder().cell_sums(*self._given(keys, groups, **windows), cell, mass)
-        cells, masses = self.run(statement).drop_null().columns
+        statement = self.builder().cell_sums(*self._given(keys, groups, **windows), cell, weight)
+        cells, weights = self.run(statement).drop_null().columns
         histogram = np.zeros(len(starts) * cell.cells, dtype=np.int64)
-        histogram[cells.to_numpy()] = masses.to_numpy()
+        histogram[cells.to_numpy()] = weights.to_numpy()
         return histogram.reshape(len(starts), cell.cells)
 
-    def votes(self, keys: Sequence[Expression], fewest: int) -> tuple[pa.Table, Integers]:
+    def candidate_keys(self, keys: Sequence[Expression], fewest: int) -> tuple[pa.Table, Bounded]:
         """The keys with at least `fewest` units, and those numbers. A unit counts once in all."""
-        *columns, counts = self.run(self.builder().votes(keys, fewest)).columns
+        *columns, counts = self.run(self.builder().candidate_keys(keys, fewest)).columns
         names = [f"key_{i}" for i in range(len(keys))]
-        return pa.table(list(map(one_spelling, columns)), names=names), counts.to_numpy()
+        candidates = pa.table(list(map(one_spelling, columns)), names=names)
+        return candidates, unit_counts(counts.to_numpy())
 
     def unit_sizes(self) -> tuple[Integers, Integers]:
         """Numbers of matching rows that units have, and how many units have each."""

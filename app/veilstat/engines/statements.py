@@ -22,7 +22,7 @@ GROUPS_TABLE = "given_groups"
 class StatementBuilder:
     """Builds one statement on the policy's view of the rows.
 
-    An inner SELECT reads the view and computes each value once. The outer one weighs and sums.
+    An inner SELECT reads the view and computes each value once. The outer one weights and sums.
     """
 
     def __init__(self, session: Session, policy: Policy, rows: Rows) -> None:
@@ -79,14 +79,16 @@ class StatementBuilder:
         select = exp.select("totals.*").from_(found, copy=False)
         return self.finish(select.join(groups, on=self._in_group(keys), copy=False))
 
-    def cell_sums(self, keys: Mapping[Key, bool], groups: Sql, cell: Cell, mass: Sum) -> Statement:
-        """Each cell that occurs, and its mass. `keys` says which may be missing in a group."""
+    def cell_sums(
+        self, keys: Mapping[Key, bool], groups: Sql, cell: Cell, weight: Sum
+    ) -> Statement:
+        """Each cell that occurs, and its weight. `keys` says which may be missing in a group."""
         index = self._terms.cell(cell, GROUPS_TABLE)
         in_group = self._in_group(keys)
-        select = self._grouped([index], [self._terms.total(mass)])
+        select = self._grouped([index], [self._terms.total(weight)])
         return self.finish(select.join(groups, on=in_group, copy=False))
 
-    def votes(self, keys: Sequence[Expression], fewest: int) -> Statement:
+    def candidate_keys(self, keys: Sequence[Expression], fewest: int) -> Statement:
         """The keys, and how many units count towards them. Each unit counts towards one."""
         values: list[Sql] = [self._terms.value(key) for key in keys]
         units = exp.Count(this=exp.Star())
@@ -97,15 +99,17 @@ class StatementBuilder:
             # over. The keys break a tie, which must not be left to the order of other units' rows.
             draw = exp.func("HASH", exp.func("HASH", exp.column("unit"), *values))
             fields = {"draw": draw} | {value.name: value for value in values}
-            ballot = exp.Struct(
+            candidate = exp.Struct(
                 expressions=[
                     exp.PropertyEQ(this=exp.to_identifier(n), expression=v)
                     for n, v in fields.items()
                 ]
             )
-            ballots = self._from_rows(exp.select(exp.Min(this=ballot).as_("pick"))).group_by("unit")
+            picked = self._from_rows(exp.select(exp.Min(this=candidate).as_("pick"))).group_by(
+                "unit"
+            )
             picks = [exp.column(value.name, "pick") for value in values]
-            tally = exp.select(*picks, units).from_(ballots.subquery("ballots")).group_by(*picks)
+            tally = exp.select(*picks, units).from_(picked.subquery("picked")).group_by(*picks)
         return self.finish(tally.having(binary(exp.GTE, units.copy(), integer(fewest)), copy=False))
 
     def each_row(self, keys: Sequence[Key], terms: Sequence[Term]) -> Statement:
@@ -159,10 +163,10 @@ class StatementBuilder:
         sized = exp.select(exp.Star(), "COUNT(*) OVER (PARTITION BY unit) AS size").from_(
             rows, copy=False
         )
-        weighed = exp.select(exp.Star(), *weights).from_(
+        weighted = exp.select(exp.Star(), *weights).from_(
             sized.subquery("sized", copy=False), copy=False
         )
-        return select.from_(weighed.subquery("weighed", copy=False), copy=False)
+        return select.from_(weighted.subquery("weighted", copy=False), copy=False)
 
 
 def _part_of_units(select: exp.Select, part: int, parts: int) -> exp.Select:

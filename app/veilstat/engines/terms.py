@@ -13,6 +13,7 @@ from veilstat.engines.expressions import (
     integer,
     nearest_integer,
 )
+from veilstat.privacy.contributions import ContributionBound
 from veilstat.privacy.plan.expressions import Call, Operation
 from veilstat.privacy.plan.terms import (
     GRID,
@@ -111,10 +112,16 @@ class TermCompiler:
 
 
 def _unit_weight(cap: int) -> Sql:
-    size = exp.column("size")
-    shared = binary(exp.IntDiv, integer(cap * GRID), size.copy())
-    weight = case([(binary(exp.GT, size, integer(cap)), shared)], integer(GRID))
-    return cast(weight, ColumnType.INTEGER).as_(f"weight_{cap}")
+    bound = ContributionBound(cap, cap * GRID)
+    return unit_weight(bound, integer(1), exp.column("size")).as_(f"weight_{cap}")
+
+
+def unit_weight(bound: ContributionBound, amount: Sql, unit_size: Sql) -> Sql:
+    def greatest(size: Sql, cap: int) -> Sql:
+        return exp.Greatest(this=size, expressions=[integer(cap)], ignore_nulls=True)
+
+    weight = bound.weight(cast(amount, ColumnType.INTEGER), unit_size, greatest)
+    return cast(weight, ColumnType.INTEGER)
 
 
 def _edges_passed(position: Sql, start: Sql, width: Sql, bins: int) -> Sql:

@@ -4,6 +4,7 @@ Each choice costs at most `share`, and `second_try` more if it sees nothing at f
 post-processing, so a poor guess here can cost accuracy but never privacy.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from fractions import Fraction
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilstat.core.arrays import Floats, Integers
+from veilstat.privacy.contributions import Bounded, units_by_size
 from veilstat.privacy.meter import Meter
 from veilstat.privacy.noise import margin
 from veilstat.privacy.plan.terms import HIGHEST_OCTAVE, LOWEST_OCTAVE
@@ -103,23 +105,16 @@ class UnitSizes:
 def measure_unit_sizes(
     meter: Meter, sizes: Integers, units: Integers, share: Fraction, second_try: Fraction
 ) -> UnitSizes:
-    """`units[i]` units have `sizes[i]` rows each. A unit is in one bin, so the sensitivity is 1."""
-
-    def units_up_to(edges: Integers) -> Integers:
-        exact = np.zeros(len(edges) + 1, dtype=np.int64)
-        np.add.at(exact, np.searchsorted(edges, sizes), units)
-        return exact
-
+    """`units[i]` units have `sizes[i]` rows each."""
     edges, first_share = _SIZE_EDGES, share * (1 - _REFINING)
-    noisy = _Histogram.measure(
-        meter, units_up_to(edges[:-1]), 1, (first_share, second_try), plausible=edges <= 32
-    )
+    exact = units_by_size(sizes, units, edges[:-1])
+    noisy = _Histogram.measure(meter, exact, (first_share, second_try), plausible=edges <= 32)
     counts = noisy.cleaned()
     last = int(np.flatnonzero(counts)[-1])
     finer = np.unique(np.linspace(edges[max(last - 1, 0)], edges[last], 6).round().astype(np.int64))
     if len(finer) > 2 and counts[last] > 50 * noisy.deviation:
         # The sizes stop short, as under a quota. It pays to know just where.
-        parts = meter.noise(units_up_to(finer)[1:-1], 1, share * _REFINING)
+        parts = meter.noise(units_by_size(sizes, units, finer)[1:-1], share * _REFINING)
         within = np.where(parts.values > 3 * parts.deviation, parts.values, 0)
         if within.any():
             edges = np.concatenate([edges[:last], finer[1:], edges[last + 1 :]])
@@ -127,23 +122,30 @@ def measure_unit_sizes(
     return UnitSizes(Tail(edges.astype(float), counts), noisy.is_reliable)
 
 
+def units_by_cap(
+    meter: Meter, sizes: Integers, units: Integers, caps: Sequence[int], share: Fraction
+) -> Floats:
+    """How many units each cap is the first to cover, without the counts that may be mere noise."""
+    noisy = meter.noise(units_by_size(sizes, units, caps[:-1]), share)
+    return np.where(noisy.values > 2.5 * noisy.deviation, noisy.values, 0)
+
+
 def estimate_bounds(
     meter: Meter,
-    exact: Integers,
-    unit_mass: int,
+    exact: Bounded,
     share: Fraction,
     second_try: Fraction,
     *,
     groups: int,
     noise: float,
 ) -> EstimatedBounds:
-    """`exact` holds the mass in each of OCTAVES, to which a unit adds at most `unit_mass` in all.
+    """`exact` holds the weight in each of OCTAVES.
 
     `noise` is the deviation that a total would have if values lay within [0, 1].
     """
     magnitudes = _MAGNITUDES[np.abs(OCTAVES)]
     plausible = (OCTAVES > 0) & (magnitudes >= 1) & (magnitudes <= 2**20)
-    noisy = _Histogram.measure(meter, exact, unit_mass, (share, second_try), plausible=plausible)
+    noisy = _Histogram.measure(meter, exact, (share, second_try), plausible=plausible)
     zero = len(OCTAVES) // 2
     limits, clamped, total = [], 0.0, 0.0
     for side in (slice(zero, None, -1), slice(zero, None)):
@@ -168,21 +170,21 @@ class _Histogram:
     def measure(
         cls,
         meter: Meter,
-        exact: Integers,
-        unit_mass: int,
+        exact: Bounded,
         shares: tuple[Fraction, Fraction],
         *,
         plausible: NDArray[np.bool_],
     ) -> "_Histogram":
         """If no bin stands out from the noise, the fullest `plausible` one serves as a guess."""
+        unit_mass, bins = exact.l1, len(exact.values)
         for share in shares:
-            noisy = meter.noise(exact, unit_mass, share)
-            occupied = noisy.values > margin(noisy.noise, 2 * _FALSE_ALARM / len(exact))
+            noisy = meter.noise(exact, share)
+            occupied = noisy.values > margin(noisy.noise, 2 * _FALSE_ALARM / bins)
             if occupied.any():
                 return cls(noisy.values / unit_mass, noisy.deviation / unit_mass, occupied, True)
         fullest = np.flatnonzero(plausible)[np.argmax(noisy.values[plausible])]
         counts = np.maximum(noisy.values / unit_mass, 1)
-        return cls(counts, noisy.deviation / unit_mass, np.arange(len(exact)) == fullest, False)
+        return cls(counts, noisy.deviation / unit_mass, np.arange(bins) == fullest, False)
 
     def cleaned(self, side: slice = slice(None)) -> Floats:
         """The bins that are surely occupied and the slopes beside them, with no stray noise."""

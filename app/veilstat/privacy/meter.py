@@ -7,6 +7,7 @@ import numpy as np
 
 from veilstat.core.arrays import Integers
 from veilstat.privacy.accounting import Cost
+from veilstat.privacy.contributions import Bounded
 from veilstat.privacy.noise import Gaussian, Laplace, Mechanism, Noise, add_noise, noisy_max
 
 ALL = Fraction(1)
@@ -42,8 +43,8 @@ class Selection:
 class Meter:
     """Shares are of epsilon under Laplace noise and of rho under Gaussian noise.
 
-    Either way they add up, even when a share or a measurement depends on earlier noisy results
-    (Rogers and others 2016; Whitehouse and others 2023).
+    It is a privacy filter: sequential composition holds even when a share or a measurement depends
+    on earlier noisy results (Rogers and others 2016; Whitehouse and others 2023).
     """
 
     def __init__(self, mechanism: Mechanism, cost: Cost) -> None:
@@ -59,16 +60,15 @@ class Meter:
         family = Laplace if self.mechanism is Mechanism.LAPLACE else Gaussian
         return family.calibrated(int(sensitivity), self._amount(share))
 
-    def noise(self, exact: Integers, sensitivity: int, share: Fraction) -> Noisy:
-        """One unit must move `exact` by at most `sensitivity` in L1, and so also in L2."""
+    def noise(self, exact: Bounded, share: Fraction) -> Noisy:
         self._spend(share)
-        noise = self.calibrate(sensitivity, share)
-        return Noisy(add_noise(noise, exact), noise)
+        noise = self.calibrate(exact.l1 if self.mechanism is Mechanism.LAPLACE else exact.l2, share)
+        return Noisy(self._add(noise, exact.values), noise)
 
-    def choose(self, scores: Integers, sensitivity: int, share: Fraction) -> int:
-        """The index of a high score. One unit must move each score by at most `sensitivity`."""
+    def choose(self, scores: Bounded, share: Fraction) -> int:
+        """The index of a high score. Here the bound need only hold for each score alone."""
         self._spend(share)
-        return noisy_max(scores, sensitivity, self.mechanism, self._amount(share))
+        return noisy_max(scores.values, scores.l1, self.mechanism, self._amount(share))
 
     def threshold(self, share: Fraction, delta_share: Fraction = ALL) -> int:
         """The noisy count that a key must reach. Spends nothing."""
@@ -76,7 +76,7 @@ class Meter:
         return FEWEST_UNITS + self.calibrate(1, share).tail_point(delta)
 
     def select_keys(
-        self, unit_counts: Integers, share: Fraction, delta_share: Fraction = ALL
+        self, unit_counts: Bounded, share: Fraction, delta_share: Fraction = ALL
     ) -> Selection:
         """Which keys may be named. Each unit must count once, towards one key at most.
 
@@ -86,11 +86,14 @@ class Meter:
         if not 0 < delta_share <= self._remaining_delta or self.cost.selection_delta == 0:
             raise Overdrawn
         self._remaining_delta -= delta_share
-        candidates = np.flatnonzero(unit_counts >= FEWEST_UNITS)
-        noisy = self.noise(unit_counts[candidates], 1, share)
+        candidates = np.flatnonzero(unit_counts.values >= FEWEST_UNITS)
+        noisy = self.noise(unit_counts[candidates], share)
         threshold = self.threshold(share, delta_share)
         passed = noisy.values >= threshold
         return Selection(candidates[passed], Noisy(noisy.values[passed], noisy.noise), threshold)
+
+    def _add(self, noise: Noise, exact: Integers) -> Integers:
+        return add_noise(noise, exact)
 
     def _amount(self, share: Fraction) -> Fraction:
         return share * (self.cost.epsilon if self.mechanism is Mechanism.LAPLACE else self.cost.rho)

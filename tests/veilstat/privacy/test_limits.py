@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.distributions import typical
 from tests.support.local_release import meter_for
+from veilstat.privacy.contributions import unit_counts
 from veilstat.privacy.limits import OCTAVES, Goal, estimate_bounds, measure_unit_sizes
 from veilstat.privacy.plan.terms import LOWEST_OCTAVE
 
@@ -21,7 +22,9 @@ def bounds_of(values, epsilon=1):
     octaves = np.ceil(np.log2(np.maximum(np.abs(values), 2.0**LOWEST_OCTAVE))) - LOWEST_OCTAVE
     places = (np.sign(values) * np.minimum(octaves, OCTAVES[-1]) - OCTAVES[0]).astype(int)
     exact = np.bincount(places, minlength=len(OCTAVES))
-    return estimate_bounds(meter_for(epsilon=epsilon), exact, 1, TENTH, TENTH, groups=1, noise=1.6)
+    return estimate_bounds(
+        meter_for(epsilon=epsilon), unit_counts(exact), TENTH, TENTH, groups=1, noise=1.6
+    )
 
 
 @pytest.mark.parametrize("skew", SKEWS)

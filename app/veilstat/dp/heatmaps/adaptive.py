@@ -11,9 +11,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from veilstat.core.arrays import Flags, Floats, Integers
+from veilstat.core.arrays import Flags, Floats
 from veilstat.dp.heatmaps.denoising import NoisyLeaves, Posterior, anchored, denoise, reconciled
 from veilstat.dp.heatmaps.quadtree import Partition, refined, top_level
+from veilstat.privacy.contributions import Bounded
 from veilstat.privacy.meter import ALL, Meter
 from veilstat.privacy.plan.terms import GRID
 
@@ -28,14 +29,14 @@ _CROWD = 5
 _FEWEST_BLOCKS = 16
 
 
-def measure_adaptively(exact: Integers, open_cells: Flags, meter: Meter) -> tuple[Floats, float]:
-    """Spends what is left on the meter. One unit must add at most GRID to `exact`.
+def measure_adaptively(exact: Bounded, open_cells: Flags, meter: Meter) -> tuple[Floats, float]:
+    """Spends what is left on the meter.
 
     Returns the estimate, frames by rows by columns like `exact` but in multiples of GRID, and the
     deviation of the noise on the first total.
     """
-    frames = len(exact)
-    whole_period = exact.sum(axis=0, keepdims=True)
+    frames = len(exact.values)
+    whole_period = exact.merged(lambda cells: cells.sum(axis=0, keepdims=True))
     survey = _Survey(open_cells, meter)
     least_deviation = survey.deviation(ALL)
 
@@ -74,13 +75,13 @@ class _Survey:
     def deviation(self, share: Fraction) -> float:
         return float(self.meter.calibrate(GRID, share).deviation / GRID)
 
-    def read(self, exact: Integers, partition: Partition, share: Fraction) -> NoisyLeaves:
-        noisy = self.meter.noise(partition.sums(exact), GRID, share)
+    def read(self, exact: Bounded, partition: Partition, share: Fraction) -> NoisyLeaves:
+        noisy = self.meter.noise(exact.merged(partition.sums), share)
         return NoisyLeaves(
             partition, noisy.values / GRID, noisy.deviation / GRID, self.meter.mechanism
         )
 
-    def outline(self, exact: Integers, known: Floats) -> Floats:
+    def outline(self, exact: Bounded, known: Floats) -> Floats:
         """A rough map, from blocks that hold on average about as much as their noise."""
         blocks = known.sum() / self.deviation(_COARSE_SHARE)
         level = round(math.log2(self.open_cells.sum() / blocks) / 2)
@@ -91,25 +92,25 @@ class _Survey:
         self.blocks = replace(reading, values=partition.sums(known))
         return known
 
-    def detail(self, exact: Integers, known: Floats, share: Fraction) -> Posterior:
+    def detail(self, exact: Bounded, known: Floats, share: Fraction) -> Posterior:
         """Reads single cells wherever a crowd could be, and pools those that must be faint."""
         deviation = self.deviation(share)
-        expected = known / len(exact)
+        expected = known / len(exact.values)
         if self.blocks:
             partition = self.blocks.partition
             crowded = self.blocks.values >= _CROWD * deviation
             expected[partition.on_cells(crowded | (partition.size <= _FEWEST_BLOCKS))] = math.inf
         return self._refine(exact, known, expected, deviation, share)
 
-    def changes(self, exact: Integers, lasting: Floats) -> Posterior:
+    def changes(self, exact: Bounded, lasting: Floats) -> Posterior:
         """Reads each frame in blocks, whose inner detail `lasting` supplies."""
-        enough = min(_PLENTY * len(exact), _CROWD**2) * self.deviation(self.meter.remaining)
+        enough = min(_PLENTY * len(exact.values), _CROWD**2) * self.deviation(self.meter.remaining)
         return self._refine(exact, lasting, lasting, enough, self.meter.remaining)
 
     def _refine(
-        self, exact: Integers, known: Floats, expected: Floats, enough: float, share: Fraction
+        self, exact: Bounded, known: Floats, expected: Floats, enough: float, share: Fraction
     ) -> Posterior:
-        partition = refined(self.open_cells, np.broadcast_to(expected, exact.shape), enough)
+        partition = refined(self.open_cells, np.broadcast_to(expected, exact.values.shape), enough)
         reading = self.read(exact, partition, share)
         belief = denoise(reading, known)
         return anchored(belief, reading, self.blocks) if self.blocks else belief

@@ -9,6 +9,8 @@ import numpy as np
 from veilstat.core.arrays import Floats, Integers
 from veilstat.dp.heatmaps.adaptive import measure_adaptively
 from veilstat.dp.heatmaps.plans import MapMeasurement
+from veilstat.privacy.contributions import Bounded
+from veilstat.privacy.limits import units_by_cap
 from veilstat.privacy.meter import ALL, Meter
 from veilstat.privacy.plan.terms import GRID
 
@@ -21,7 +23,7 @@ class Masses(Protocol):
 
     def loads(self) -> tuple[Integers, Integers]: ...
 
-    def masses(self, cap: int) -> Integers: ...
+    def masses(self, cap: int) -> Bounded: ...
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ def release_maps(source: Masses, recipe: MapMeasurement, meter: Meter) -> NoisyM
     cell_deviation = None
     if recipe.method == "plain":
         # Negative values stay, so that sums of cells are unbiased.
-        noisy = meter.noise(exact[:, recipe.open_cells], GRID, meter.remaining)
-        values = np.zeros(exact.shape)
+        noisy = meter.noise(exact[:, recipe.open_cells], meter.remaining)
+        values = np.zeros(exact.values.shape)
         values[:, recipe.open_cells] = noisy.values / GRID
         cell_deviation = noisy.deviation / GRID * scale
         total_deviation = noisy.deviation / GRID * noisy.values.size**0.5
@@ -60,11 +62,7 @@ def _private_cap(loads: Integers, units: Integers, recipe: MapMeasurement, meter
     A higher cap adds noise to every cell and restores some load to every unit above it, so the
     more cells there are, the more units it pays to cap.
     """
-    exact = np.zeros(len(recipe.caps), dtype=np.int64)
-    np.add.at(exact, np.searchsorted(recipe.caps[:-1], loads), units)
-    noisy = meter.noise(exact, 1, _CAP_SHARE)
-    # One bin of mere noise far up would set a cap that drowns the map.
-    counts = np.where(noisy.values > 2.5 * noisy.deviation, noisy.values, 0)
+    counts = units_by_cap(meter, loads, units, recipe.caps, _CAP_SHARE)
     if not counts.any():
         return recipe.caps[len(recipe.caps) // 4]
     cells = recipe.frames * recipe.open_cells.sum()

@@ -10,6 +10,7 @@ from veilstat.core.columns import Column
 from veilstat.core.errors import InvalidRequest
 from veilstat.dp.queries.requests import QueryRequest
 from veilstat.dp.queries.statistics import Kind, Statistic, gather
+from veilstat.privacy.contributions import ONE_ROW_A_UNIT, RowWeight
 from veilstat.privacy.limits import Goal
 from veilstat.privacy.meter import ALL
 from veilstat.privacy.plan.canonical import canonical_query
@@ -100,6 +101,14 @@ class MeasurementPlan:
 
     def cap(self, statistic: Statistic) -> int | None:
         return self.groups_cap if statistic.kind is Kind.UNITS else self.rows_cap
+
+    def row_weight(self, statistic: Statistic, cap: int) -> RowWeight:
+        survey_weight = None if statistic.kind is Kind.UNITS else self.survey_weight
+        counts_rows = statistic.kind in (Kind.COUNT, Kind.QUANTILES) and not self.is_user_level
+        counts_units = statistic.kind is Kind.UNITS and not self.query.keys
+        if survey_weight is None and (counts_rows or counts_units):
+            return ONE_ROW_A_UNIT
+        return RowWeight.of(cap, survey_weight, is_user_level=self.is_user_level)
 
     def portion(self, statistic: Statistic) -> Fraction:
         """Its part of the measuring share. Totals get more, as their noise grows with the cap."""

@@ -16,7 +16,6 @@ from veilstat.dp.queries.positions import Positions
 from veilstat.dp.queries.requests import PlanRequest
 from veilstat.dp.queries.results import output_intervals
 from veilstat.dp.queries.statistics import Kind, Statistic
-from veilstat.dp.queries.weighing import weighing_for
 from veilstat.privacy.accounting import MAX_REQUEST_EPSILON, Account, Cost, exact
 from veilstat.privacy.budgets import MIN_EPSILON, Balance, Charged
 from veilstat.privacy.estimate import Estimate
@@ -112,13 +111,13 @@ def _typical(
     bounds = design.bounds[statistic.value] if statistic.value else (0.0, 1.0)
     if cap is None:
         return {}
-    weighing = weighing_for(design, statistic, cap)
+    row_weight = design.row_weight(statistic, cap)
     share = design.measuring_share * design.portion(statistic) or design.selection_share
     if statistic.kind is not Kind.QUANTILES or statistic.value is None:
-        moments = Moments(statistic, weighing, *bounds or (0.0, 1.0))
-        noise = meter.calibrate(weighing.sensitivity, share)
+        moments = Moments(statistic, row_weight, *bounds or (0.0, 1.0))
+        noise = meter.calibrate(row_weight.bound.limit, share)
         # A total's width is that of a group large enough for its interval not to be cut at zero.
-        ample = min(math.ceil(100 * noise.deviation / weighing.full_row) + 1, 4 * 10**9)
+        ample = min(math.ceil(100 * noise.deviation / row_weight.of_whole_row) + 1, 4 * 10**9)
         return {
             item: moments.estimate(
                 item, Noisy(moments.typical(ample if item.is_total else rows), noise)
@@ -132,8 +131,10 @@ def _typical(
 
     def histogram(windows: Windows, part: Fraction) -> Noisy:
         edges = np.minimum(windows.edges(), positions.size) / positions.size
-        masses = np.diff(edges, prepend=0, append=1) * rows * weighing.full_row
-        return Noisy(masses.astype(np.int64), meter.calibrate(weighing.sensitivity, share * part))
+        weights = np.diff(edges, prepend=0, append=1) * rows * row_weight.of_whole_row
+        return Noisy(
+            weights.astype(np.int64), meter.calibrate(row_weight.bound.limit, share * part)
+        )
 
     found = positions.quantiles(histogram, statistic.quantiles, groups=1)
     return dict(zip(statistic.aggregates, found, strict=True))

@@ -11,10 +11,10 @@ from veilstat.dp.queries.measured import Measured
 from veilstat.dp.queries.moments import Moments
 from veilstat.dp.queries.positions import Positions
 from veilstat.dp.queries.statistics import Kind, Statistic
-from veilstat.dp.queries.weighing import Weighing, weighing_for
 from veilstat.dp.release import Release
 from veilstat.engines.groups import all_combinations
 from veilstat.engines.scan import Scan
+from veilstat.privacy.contributions import RowWeight
 from veilstat.privacy.estimate import ALPHA, selected_counts
 from veilstat.privacy.meter import Noisy
 from veilstat.privacy.plan.expressions import Expression
@@ -67,12 +67,12 @@ class _Measurement:
         left = self._meter.remaining
         batches: dict[Scan, list[Moments]] = {}
         for statistic, scan in scans.items():
-            weighing = weighing_for(design, statistic, caps[statistic])
+            row_weight = design.row_weight(statistic, caps[statistic])
             if statistic.value is not None and statistic.kind is Kind.QUANTILES:
                 positions = Positions.of(statistic.value, *bounds[statistic])
-                self._quantiles(statistic, positions, weighing, left * design.portion(statistic))
+                self._quantiles(statistic, positions, row_weight, left * design.portion(statistic))
             else:
-                moments = Moments(statistic, weighing, *bounds[statistic])
+                moments = Moments(statistic, row_weight, *bounds[statistic])
                 batches.setdefault(scan, []).append(moments)
         for scan, batch in batches.items():
             self._moments(scan, batch, left)
@@ -89,16 +89,16 @@ class _Measurement:
         for moments, part in zip(batch, wanted, strict=True):
             own, sums = sums[:, : len(part)], sums[:, len(part) :]
             share = left * self._design.portion(moments.statistic)
-            noisy = self._meter.noise(moments.components(own), moments.weighing.sensitivity, share)
+            noisy = self._meter.noise(moments.components(own), share)
             for aggregate in moments.statistic.aggregates:
                 measured.estimates[aggregate] = moments.estimate(aggregate, noisy)
             measured.account(self._meter, self._design.purpose(moments.statistic))
 
     def _quantiles(
-        self, statistic: Statistic, positions: Positions, weighing: Weighing, share: Fraction
+        self, statistic: Statistic, positions: Positions, row_weight: RowWeight, share: Fraction
     ) -> None:
         measured, grid = self._measured, positions.grid
-        mass = Sum(weighing.mass, all_of(statistic.filter, is_not_null(grid.value)))
+        weight = Sum(row_weight.term, all_of(statistic.filter, is_not_null(grid.value)))
 
         def histogram(windows: Windows, part: Fraction) -> Noisy:
             cell = Cell(grid, windows.starts.shape[1], windows.bins)
@@ -106,11 +106,11 @@ class _Measurement:
                 self._keys,
                 measured.groups,
                 cell,
-                mass,
+                weight,
                 starts=windows.starts,
                 widths=windows.widths,
             )
-            return self._meter.noise(exact, weighing.sensitivity, share * part)
+            return self._meter.noise(row_weight.bound.totals(exact), share * part)
 
         found = positions.quantiles(histogram, statistic.quantiles, measured.group_count)
         measured.estimates.update(zip(statistic.aggregates, found, strict=True))

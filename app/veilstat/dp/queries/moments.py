@@ -1,6 +1,6 @@
-"""Counts, sums, means and variances, from components that split each row's mass.
+"""Counts, sums, means and variances, from components that split each row's weight.
 
-A row of mass m with its value at t within [0, 1] adds m t and m (1 - t) for a mean; or m t^2,
+A row of weight m with its value at t within [0, 1] adds m t and m (1 - t) for a mean; or m t^2,
 2 m t (1 - t) and m (1 - t)^2 for a variance. The parts are never negative and add up to m, so the
 whole vector has the sensitivity of one count.
 """
@@ -13,7 +13,7 @@ import numpy as np
 from veilstat.core.arrays import Floats, Integers
 from veilstat.core.columns import ColumnType
 from veilstat.dp.queries.statistics import Kind, Statistic
-from veilstat.dp.queries.weighing import Weighing
+from veilstat.privacy.contributions import Bounded, RowWeight
 from veilstat.privacy.estimate import Estimate, fraction, variance, weighted_sum
 from veilstat.privacy.meter import Noisy
 from veilstat.privacy.plan.operations import all_of, is_not_null
@@ -30,48 +30,48 @@ _POWERS: dict[Kind, list[list[float]]] = {
 @dataclass(frozen=True)
 class Moments:
     statistic: Statistic
-    weighing: Weighing
+    row_weight: RowWeight
     low: float = 0
     high: float = 1
 
     def sums(self) -> list[Sum]:
         """What the engine must add up."""
-        statistic, mass = self.statistic, self.weighing.mass
+        statistic, weight = self.statistic, self.row_weight.term
         value, where = statistic.value, statistic.filter
         if value is None:  # a distinct count's filter is already in its scan
-            return [Sum(mass, None if statistic.kind is Kind.UNITS else where)]
+            return [Sum(weight, None if statistic.kind is Kind.UNITS else where)]
         if statistic.kind is Kind.SUM:
-            return [Sum(portion(mass, OnGrid.from_zero(value, self.low, self.high)), where)]
+            return [Sum(portion(weight, OnGrid.from_zero(value, self.low, self.high)), where)]
         position = OnGrid.from_low(value, self.low, self.high)
-        upper = portion(mass, position)
+        upper = portion(weight, position)
         parts = [upper]
         if statistic.kind is Kind.VARIANCE:
-            lower = Difference(mass, upper)
+            lower = Difference(weight, upper)
             parts = [portion(upper, position), portion(lower, Difference(GRID, position))]
         sums = [Sum(part, where) for part in parts]
-        sums.append(Sum(mass, all_of(where, is_not_null(value))))
-        return [*sums, Sum(mass, where)] if statistic.counts_missing else sums
+        sums.append(Sum(weight, all_of(where, is_not_null(value))))
+        return [*sums, Sum(weight, where)] if statistic.counts_missing else sums
 
-    def components(self, sums: Integers) -> Integers:
+    def components(self, sums: Integers) -> Bounded:
         """Turns the last sums, of present and of all rows, into what the earlier ones leave."""
         components = sums.copy()
         ends = {Kind.MEAN: 1, Kind.VARIANCE: 2}.get(self.statistic.kind)
         if ends is not None:
             components[:, ends] -= sums[:, :ends].sum(axis=1)
             components[:, ends + 1 :] -= sums[:, ends : ends + 1]
-        return components
+        return self.row_weight.bound.totals(components)
 
     def typical(self, rows: int) -> Integers:
         """The components of `rows` rows whose values are spread evenly between the bounds."""
         parts = {Kind.MEAN: [1 / 2] * 2, Kind.VARIANCE: [1 / 3] * 3}.get(self.statistic.kind, [1.0])
         if self.statistic.kind is Kind.SUM:
             parts = [(self.low + self.high) / 2 / max(-self.low, self.high)]
-        mass = rows * self.weighing.full_row
-        components = [round(part * mass) for part in parts] + [0] * self.statistic.counts_missing
+        weight = rows * self.row_weight.of_whole_row
+        components = [round(part * weight) for part in parts] + [0] * self.statistic.counts_missing
         return np.array([components], dtype=np.int64)
 
     def estimate(self, aggregate: Aggregate, noisy: Noisy) -> Estimate:
-        worth, extent = self.weighing.worth, self.high - self.low
+        worth, extent = self.row_weight.worth, self.high - self.low
         match aggregate.function:
             case Function.COUNT | Function.COUNT_DISTINCT:
                 counts_all = aggregate.value is None or self.statistic.value is None
@@ -86,7 +86,7 @@ class Moments:
         factor: Floats | float = extent**2
         if (
             aggregate.function in (Function.VARIANCE, Function.STDDEV)
-            and not self.weighing.is_survey
+            and not self.row_weight.is_survey
         ):
             rows = np.maximum(noisy.values @ self._weights(0) * worth, 2)
             factor = extent**2 * rows / (rows - 1)
@@ -99,7 +99,7 @@ class Moments:
             weights = np.array([max(-self.low, self.high)])
         else:
             weights = self.low * self._weights(0) + (self.high - self.low) * self._weights(1)
-        total = weighted_sum(noisy, weights * self.weighing.worth)
+        total = weighted_sum(noisy, weights * self.row_weight.worth)
         least, most = (0 if self.low >= 0 else -math.inf), (0 if self.high <= 0 else math.inf)
         total = total.mapped(lambda value: np.clip(value, least, most))
         is_whole = self.statistic.value and self.statistic.value.type is ColumnType.INTEGER

@@ -9,11 +9,12 @@ from itertools import combinations
 
 import numpy as np
 
-from veilstat.core.arrays import Floats, Integers
+from veilstat.core.arrays import Floats
 from veilstat.core.coding import Coded
 from veilstat.dp.synthesis.estimation import FittedMarginals, Measurement, estimate
 from veilstat.dp.synthesis.junction import Clique, cell_count, triangulate
 from veilstat.dp.synthesis.measuring import Measurer
+from veilstat.privacy.contributions import Bounded
 
 _CHOICE = Fraction(1, 10)
 _MODEL_CELLS = (40_000, 150_000)
@@ -39,7 +40,7 @@ def fit_marginals(
     sizes = [column.size for column in columns]
     measured = {measurement.clique: measurement for measurement in singles}
     model = estimate(singles, total, None, _FINAL_ITERATIONS)
-    exact: dict[Clique, Integers] = {}
+    exact: dict[Clique, Bounded] = {}
     rounds = round_count(len(sizes))
     share = measurer.meter.remaining / rounds
     for _ in range(rounds):

@@ -9,11 +9,12 @@ from veilstat.core.values import Value
 from veilstat.dp.estimates import private_keys, private_unit_sizes
 from veilstat.dp.release import Release
 from veilstat.dp.synthesis.domains import DomainFinder
-from veilstat.dp.synthesis.measuring import Measurer, WeightedRows
+from veilstat.dp.synthesis.measuring import Measurer
 from veilstat.dp.synthesis.plan import PrivatePlan
 from veilstat.dp.synthesis.synthesiser import PrivateModel
+from veilstat.privacy.contributions import RowWeight, WeightedRows
 from veilstat.privacy.limits import Goal
-from veilstat.privacy.plan.terms import GRID, OnGrid, row_mass
+from veilstat.privacy.plan.terms import OnGrid
 
 _CAP = Fraction(3, 100)
 _COUNT = Fraction(1, 200)
@@ -33,10 +34,10 @@ def measure(release: Release, plan: PrivatePlan) -> PrivateModel:
     weight = (
         OnGrid.from_zero(policy.weight, *policy.bounds[policy.weight]) if policy.weight else None
     )
-    mass = row_mass(cap, weight, is_user_level=policy.unit is not None)
-    *cells, masses = scan.each_row(plan.columns, [mass])
-    of_row = masses.fill_null(0).to_numpy().astype(np.int64)
-    measurer = Measurer(meter, WeightedRows(of_row, weight.scale if weight else GRID, cap * GRID))
+    row = RowWeight.of(cap, weight, is_user_level=policy.unit is not None)
+    *cells, weights = scan.each_row(plan.columns, [row.term])
+    rows = WeightedRows(weights.fill_null(0).to_numpy().astype(np.int64), row.bound)
+    measurer = Measurer(meter, rows, 1 / row.worth)
 
     def select_values(column: Column, share: Fraction) -> list[Value | None]:
         delta_share = Fraction(1, len(plan.selected))

@@ -1,9 +1,4 @@
-"""The one door from real trips to the model: noisy histograms in which a person weighs at most 1.
-
-A trip's mass is floor(GRID / max(cap, its unit's trips)). An item's mass is floor(its trip's mass
-/ the trip's items in that histogram). Both depend on the unit's own rows alone, and a unit's items
-sum to at most GRID, in L1 and so in L2. Every cell gets noise, whether or not anything is in it.
-"""
+"""The only way from real trips to the model: noisy histograms in which a unit weighs 1 at most."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,6 +7,8 @@ import numpy as np
 
 from veilstat.core.arrays import Floats, Integers
 from veilstat.dp.trajectories.trips import Trips, changes
+from veilstat.privacy.contributions import ContributionBound, WeightedRows
+from veilstat.privacy.limits import units_by_cap
 from veilstat.privacy.meter import Meter
 from veilstat.privacy.plan.terms import GRID
 
@@ -35,9 +32,8 @@ class Tallies:
     def __init__(self, trips: Trips, meter: Meter, cap: int | None, cap_share: Fraction) -> None:
         self._meter = meter
         owners = np.cumsum(changes(trips.units[trips.first])) - 1
-        trips_of_unit = np.bincount(owners)
-        self.cap = cap or self._private_cap(trips_of_unit, cap_share)
-        self._masses = GRID // np.maximum(trips_of_unit, self.cap)[owners]
+        self.cap = cap or self._private_cap(np.bincount(owners), cap_share)
+        self._trips = WeightedRows.of_units(owners, ContributionBound(self.cap))
 
     def deviation(self, share: Fraction) -> float:
         return float(self._meter.calibrate(GRID, share).deviation / GRID)
@@ -46,12 +42,8 @@ class Tallies:
         self, cells: Integers, size: int, share: Fraction, trips: Integers | None = None
     ) -> TripHistogram:
         """`trips` says which trip each item is of. By default there is one item for each."""
-        masses = self._masses
-        if trips is not None:
-            masses = masses[trips] // np.bincount(trips)[trips]
-        exact = np.zeros(size, np.int64)
-        np.add.at(exact, cells, masses)
-        noisy = self._meter.noise(exact, GRID, share)
+        items = self._trips if trips is None else self._trips.split(trips)
+        noisy = self._meter.noise(items.histogram(cells, size), share)
         return TripHistogram(noisy.values / GRID, noisy.deviation / GRID)
 
     def _private_cap(self, trips_of_unit: Integers, share: Fraction) -> int:
@@ -59,9 +51,8 @@ class Tallies:
 
         A higher cap is truer to busy people's trips, and leaves less mass to stand out from noise.
         """
-        bins = np.searchsorted(_CAPS[:-1], trips_of_unit)
-        noisy = self._meter.noise(np.bincount(bins, minlength=len(_CAPS)), 1, share)
-        people = np.where(noisy.values > 2.5 * noisy.deviation, noisy.values, 0)
+        sizes, units = np.unique(trips_of_unit, return_counts=True)
+        people = units_by_cap(self._meter, sizes, units, _CAPS.tolist(), share)
         masses = np.minimum(_CAPS / _CAPS[:, None], 1) @ people
         enough = min(0.7 * people.sum(), _PLENTY * self.deviation(Fraction(1)))
         covers_most = np.searchsorted(np.cumsum(people), 0.95 * people.sum())

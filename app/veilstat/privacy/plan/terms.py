@@ -105,9 +105,3 @@ class Rows:
 
 
 Key = Expression | Octave
-
-
-def row_mass(cap: int, survey_weight: OnGrid | None, *, is_user_level: bool) -> Term:
-    """A row's mass: between 0 and GRID, and at most cap * GRID over all of a unit's rows."""
-    mass: Term = UnitWeight(cap) if is_user_level else GRID
-    return mass if survey_weight is None else portion(mass, survey_weight)

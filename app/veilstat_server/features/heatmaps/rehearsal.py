@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from typing import cast
 
 import numpy as np
@@ -16,8 +15,9 @@ from veilstat.dp.heatmaps.plans import MapMeasurement, MapPlan
 from veilstat.engines.duck import DuckSession
 from veilstat.engines.points import PointScan
 from veilstat.privacy.accounting import Cost
-from veilstat.privacy.meter import Meter, Noisy
-from veilstat.privacy.noise import Laplace, Mechanism
+from veilstat.privacy.contributions import Bounded
+from veilstat.privacy.meter import Meter
+from veilstat.privacy.noise import Laplace, Mechanism, Noise
 from veilstat.privacy.plan.terms import GRID
 from veilstat.privacy.policy import Policy
 from veilstat_server.datasets.policies import load_policy
@@ -30,11 +30,10 @@ class SimulatedMeter(Meter):
     It protects no one. Only the owner's exact jobs use it, and they output scores, never its maps.
     """
 
-    def noise(self, exact: Integers, sensitivity: int, share: Fraction) -> Noisy:
-        self._spend(share)
-        noise, random = self.calibrate(sensitivity, share), np.random.default_rng()
+    def _add(self, noise: Noise, exact: Integers) -> Integers:
+        random = np.random.default_rng()
         draw = random.laplace if isinstance(noise, Laplace) else random.normal
-        return Noisy(exact + draw(0, noise.scale, exact.shape).round().astype(np.int64), noise)
+        return exact + draw(0, noise.scale, exact.shape).round().astype(np.int64)
 
 
 class Remembered:
@@ -43,7 +42,7 @@ class Remembered:
     def __init__(self, *sources: Masses) -> None:
         self._sources = sources
         self._loads: tuple[Integers, Integers] | None = None
-        self._masses: dict[int, Integers] = {}
+        self._masses: dict[int, Bounded] = {}
 
     def loads(self) -> tuple[Integers, Integers]:
         if self._loads is None:
@@ -51,9 +50,10 @@ class Remembered:
             self._loads = loads, units
         return self._loads
 
-    def masses(self, cap: int) -> Integers:
+    def masses(self, cap: int) -> Bounded:
         if cap not in self._masses:
-            self._masses[cap] = np.sum([source.masses(cap) for source in self._sources], axis=0)
+            first, *others = (source.masses(cap) for source in self._sources)
+            self._masses[cap] = sum(others, first)
         return self._masses[cap]
 
 
@@ -90,7 +90,7 @@ def staged(pinned: PinnedJob, job: JobContext) -> Iterator[Stage]:
 def exact_maps(points: Masses, plan: MapPlan) -> Floats:
     """With no noise, no cell withheld and nobody capped, so that a cap's cost shows."""
     cap = 1 if plan.binning.measure == "presence" else int(points.loads()[0].max(initial=1))
-    return np.asarray(points.masses(cap) * (cap / GRID / plan.recipe.load_per_value))
+    return np.asarray(points.masses(cap).values * (cap / GRID / plan.recipe.load_per_value))
 
 
 def rehearse(points: Masses, recipe: MapMeasurement, mechanism: Mechanism, cost: Cost) -> Floats:

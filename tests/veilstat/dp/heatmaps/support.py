@@ -72,7 +72,7 @@ def before_noise(settings, table, rules=None, **fields):
     """In the map's own unit."""
     with planned(settings, table, rules, **fields) as (points, plan):
         cap = plan.recipe.caps[-1]
-        return points.masses(cap) * (cap / GRID / plan.recipe.load_per_value)
+        return points.masses(cap).values * (cap / GRID / plan.recipe.load_per_value)
 
 
 TRACKS = {

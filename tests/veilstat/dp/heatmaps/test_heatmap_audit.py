@@ -17,8 +17,8 @@ TARGET = [(99, f"2020-01-10T{hour:02}:00", 50.1, 10.1) for hour in range(24)]
 
 
 class TooLittleNoise(Meter):
-    def noise(self, exact, sensitivity, share):
-        return super().noise(exact, sensitivity // 24, share)
+    def calibrate(self, sensitivity, share):
+        return super().calibrate(sensitivity // 24, share)
 
 
 def audited_epsilon(settings, draws, mechanism="laplace", kind=Meter, **fields):

@@ -14,9 +14,9 @@ from tests.support.audit import EFFORT, epsilon_lower_bound
 from tests.support.local_release import meter_for, store
 from tests.veilstat.dp.queries.local import measurer
 from veilstat.engines.expressions import ExpressionCompiler
+from veilstat.privacy.contributions import unit_counts
 from veilstat.privacy.limits import OCTAVES, Goal, estimate_bounds, measure_unit_sizes
 from veilstat.privacy.meter import Meter
-from veilstat.privacy.plan.terms import GRID
 
 GROUPS, EPSILON, CAP = 4000, 1, 4
 MECHANISMS = ["laplace", "gaussian"]
@@ -137,8 +137,8 @@ def test_private_limits_leak_no_more_than_their_charge(mechanism, choice):
                 meter, np.array([1, 500]), np.array([1000, far]), share, 1 - share
             )
             return sizes.cap(Goal.TOTAL, 1, 1.0)
-        exact = GRID * (1000 * np.equal(OCTAVES, 33) + far * np.equal(OCTAVES, 60))
-        return estimate_bounds(meter, exact, GRID, share, 1 - share, groups=1, noise=1.0).high
+        exact = unit_counts(1000 * np.equal(OCTAVES, 33) + far * np.equal(OCTAVES, 60))
+        return estimate_bounds(meter, exact, share, 1 - share, groups=1, noise=1.0).high
 
     scores = [[draw(far) for _ in range(200 * EFFORT)] for far in (verge, verge + 1)]
     assert len(set(scores[0])) > 1

@@ -117,8 +117,10 @@ def test_a_unit_casts_one_vote_for_one_of_its_own_keys(local_settings, others, n
         version = store(local_settings, table_of(rows))
         policy = policy_for(version, privacy_unit="u")
         with open_version(local_settings, version) as session:
-            keys, counts = Scan(session, policy, Rows()).votes(policy.columns[1:3], 1)
-        return dict(zip((tuple(key.values()) for key in keys.to_pylist()), counts, strict=True))
+            keys, counts = Scan(session, policy, Rows()).candidate_keys(policy.columns[1:3], 1)
+        return dict(
+            zip((tuple(key.values()) for key in keys.to_pylist()), counts.values, strict=True)
+        )
 
     before, after = votes(others), votes([(0, row) for row in newcomer] + others)
     [(key, gain)] = [
@@ -137,7 +139,7 @@ def test_keys_with_equal_hashes_get_the_same_vote_in_any_order(local_settings):
         version = store(local_settings, {"u": [1, 1], "k": keys})
         policy = policy_for(version, privacy_unit="u")
         with open_version(local_settings, version) as session:
-            winners.append(Scan(session, policy, Rows()).votes(policy.columns[1:], 1)[0])
+            winners.append(Scan(session, policy, Rows()).candidate_keys(policy.columns[1:], 1)[0])
     assert winners[0] == winners[1]
 
 

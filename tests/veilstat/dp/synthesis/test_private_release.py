@@ -14,9 +14,10 @@ from tests.veilstat.sdc.synthesis.people import condition, survey
 from veilstat.core.coding import Coded
 from veilstat.dp.synthesis import aim
 from veilstat.dp.synthesis import release as private
-from veilstat.dp.synthesis.measuring import Measurer, WeightedRows
+from veilstat.dp.synthesis.measuring import Measurer
 from veilstat.dp.synthesis.plan import plan_release
 from veilstat.dp.synthesis.schemas import PrivateSynthesisRequest, SynthesisRequest
+from veilstat.privacy.contributions import ContributionBound, WeightedRows
 from veilstat.privacy.plan.terms import GRID
 from veilstat.sdc.synthesis.rules import bind_rules
 
@@ -34,11 +35,11 @@ COLUMNS = ["age", "sex", "status", "income"]
 class Recorder(RecordingMeter):
     """Records and replays choices too."""
 
-    def choose(self, scores, sensitivity, share):
-        choice = super().choose(scores, sensitivity, share)
+    def choose(self, scores, share):
+        choice = super().choose(scores, share)
         if self.script is not None:
             choice = self.script[len(self.records)][2]
-        self.records.append((scores.copy(), sensitivity, choice))
+        self.records.append((scores.values.copy(), scores.l1, choice))
         return choice
 
 
@@ -190,10 +191,12 @@ def test_measured_privacy_loss_is_within_the_charge(honest):
     """A unit of four rows, whose sensitivity the planted bug takes for that of one light row."""
 
     def draws(rows):
-        masses = WeightedRows(np.full(rows, GRID), GRID, 4 * GRID if honest else GRID // 4)
-        measurer = Measurer(meter_for("gaussian", 1), masses)
+        bound = ContributionBound(4, 4 * GRID if honest else GRID // 4)
+        masses = WeightedRows(np.full(rows, GRID), bound)
+        measurer = Measurer(meter_for("gaussian", 1), masses, GRID)
         # Each cell gets its own draw, so copies of the one cell are repeats of the release.
-        exact = measurer.exact([Coded(np.zeros(rows, dtype=int), 1)]).repeat(4_000 * EFFORT)
+        exact = measurer.exact([Coded(np.zeros(rows, dtype=int), 1)])
+        exact = bound.totals(exact.values.repeat(4_000 * EFFORT))
         return measurer.measure(exact, Fraction(1)).counts
 
     assert (epsilon_lower_bound(draws(10), draws(14), 1e-6) <= 1) == honest

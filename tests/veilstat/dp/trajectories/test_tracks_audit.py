@@ -91,8 +91,8 @@ def test_no_table_makes_a_release_fail(local_settings, kind, points):
 
 
 class NoiseForOneTrip(Meter):
-    def noise(self, exact, sensitivity, share):
-        return super().noise(exact, max(sensitivity // DAYS, 1), share)
+    def calibrate(self, sensitivity, share):
+        return super().calibrate(max(sensitivity // DAYS, 1), share)
 
 
 def audited_epsilon(settings, kind, score, mechanism, fields):
