@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 
 from veilstat.core.reports import formats, plots
-from veilstat.core.reports.axes import Axis, share
-from veilstat.core.reports.page import Block, KeyFigure, Note, Report, Section, Table, Verdict
+from veilstat.core.reports.plots import Axis, share
+from veilstat.core.reports.report import Block, KeyFigure, Note, Report, Section, Table, Verdict
 from veilstat.dp.ldp.schemas import Estimates, EstimateSeries
 
 _PLOTTED_VALUES = 25

@@ -4,8 +4,8 @@ import numpy as np
 
 from veilstat.core.arrays import Floats
 from veilstat.core.reports.formats import count, number, percent
-from veilstat.core.reports.page import Block, KeyFigure, Report, Section, Table, Verdict
-from veilstat.core.reports.plots import Plot, bar_chart
+from veilstat.core.reports.plots import bar_chart
+from veilstat.core.reports.report import Block, KeyFigure, Plot, Report, Section, Table, Verdict
 from veilstat.dp.synthesis.columns import NoisyColumn
 from veilstat.dp.synthesis.schemas import PrivateSynthesisResult
 from veilstat.dp.synthesis.synthesiser import PrivateModel

@@ -7,9 +7,8 @@ from matplotlib.figure import Figure
 
 from veilstat.core.arrays import Floats
 from veilstat.core.reports import formats
-from veilstat.core.reports.axes import Axis, share
-from veilstat.core.reports.page import KeyFigure, Note, Report, Section, Table, Verdict
-from veilstat.core.reports.plots import Plot, Series, bar_chart, picture, xy_chart
+from veilstat.core.reports.plots import Axis, Series, bar_chart, picture, share, xy_chart
+from veilstat.core.reports.report import KeyFigure, Note, Plot, Report, Section, Table, Verdict
 from veilstat.core.spatial.boxes import Box
 from veilstat.dp.trajectories.bands import Bands, hour_of_day
 from veilstat.dp.trajectories.plans import TracksPlan

@@ -12,7 +12,7 @@ from veilstat.core.coding import Coded, code_column
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.anonymize.cells import ArrowColumn, replace
 from veilstat.sdc.anonymize.methods.randomization import Transitions
-from veilstat.sdc.utility.labels import Hierarchy
+from veilstat.sdc.utility.released import Hierarchy
 
 
 @dataclass(frozen=True)

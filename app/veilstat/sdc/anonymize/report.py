@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from veilstat.core.reports.axes import Axis, share
 from veilstat.core.reports.formats import count, percent
-from veilstat.core.reports.page import (
+from veilstat.core.reports.plots import Axis, Series, share, xy_chart
+from veilstat.core.reports.report import (
     Block,
     Bullets,
     Code,
@@ -17,7 +17,6 @@ from veilstat.core.reports.page import (
     Tone,
     Verdict,
 )
-from veilstat.core.reports.plots import Series, xy_chart
 from veilstat.sdc.anonymize.recipe import Recipe
 from veilstat.sdc.anonymize.release import AnonymizedRelease
 from veilstat.sdc.anonymize.schemas import AnonymizeResult, ClassRisk

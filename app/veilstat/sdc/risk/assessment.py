@@ -14,8 +14,12 @@ from veilstat.sdc.risk.diversity import ValueCounts, value_counts
 from veilstat.sdc.risk.individual import household_risk, individual_risk
 from veilstat.sdc.risk.microdata import CodedVariable, Microdata
 from veilstat.sdc.risk.population.determined import Dependency
-from veilstat.sdc.risk.population.estimate import PopulationModel, SamplingDesign, Uniqueness
-from veilstat.sdc.risk.population.probabilities import Chances
+from veilstat.sdc.risk.population.estimate import (
+    Chances,
+    PopulationModel,
+    SamplingDesign,
+    Uniqueness,
+)
 from veilstat.sdc.risk.request import RiskRequest
 from veilstat.sdc.risk.suda import SudaScores, suda_scores
 from veilstat.sdc.risk.uniques import Uniques, find_uniques, members

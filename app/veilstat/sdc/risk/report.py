@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from veilstat.core.reports.axes import Axis, share
 from veilstat.core.reports.formats import count, number, percent
-from veilstat.core.reports.page import (
+from veilstat.core.reports.plots import Axis, Series, bar_chart, share, xy_chart
+from veilstat.core.reports.report import (
     Block,
     Bullets,
     KeyFigure,
@@ -15,7 +15,6 @@ from veilstat.core.reports.page import (
     Tone,
     Verdict,
 )
-from veilstat.core.reports.plots import Series, bar_chart, xy_chart
 from veilstat.sdc.risk.assessment import Assessment
 from veilstat.sdc.risk.request import RiskRequest
 from veilstat.sdc.risk.schemas import ClassSizes, Interval, PopulationUniqueness, RiskResult, Suda

@@ -4,9 +4,9 @@ from typing import get_args
 
 import numpy as np
 
+from veilstat.sdc.synthesis.chain import Progress
 from veilstat.sdc.synthesis.disclosure import Audit
 from veilstat.sdc.synthesis.draws import BATCH_ROWS
-from veilstat.sdc.synthesis.model import Progress
 from veilstat.sdc.synthesis.population import Population
 from veilstat.sdc.synthesis.results import ModelScore
 from veilstat.sdc.synthesis.schemas import Model, ModelRequest

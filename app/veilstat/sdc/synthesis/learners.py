@@ -1,4 +1,4 @@
-"""The three kinds of model. Each predicts a class, or a score, from the levels of other columns."""
+"""Models that predict a column from others: boosted trees, forests and logistic regression."""
 
 import os
 import warnings
@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 import xgboost
 from scipy.sparse import csr_array
+from scipy.special import ndtri
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -26,6 +27,7 @@ Design = Callable[[list[Integers]], Any]
 
 _MAX_THREADS = 4
 _LIBRARIES = ThreadpoolController()
+_RESIDUAL_QUANTILES = np.linspace(0, 1, 201)
 
 
 @dataclass(frozen=True)
@@ -202,3 +204,41 @@ def _indicator_design(examples: Examples) -> Design:
         return csr_array((ones, indices, starts), shape=(len(levels[0]), offsets[-1]))
 
     return design
+
+
+def fit_regression(
+    learner: Learner, examples: Examples, variable: Variable, levels: Integers
+) -> Callable[[list[Integers]], Chances]:
+    """Predicts the chance of each level of an amount.
+
+    The regression is on normal scores, which tame skew and allow negative amounts. Adding a real
+    residual at random lands in each level with a chance that can be read off their distribution,
+    and in that form rules and structural zeros apply as they do to any column.
+    """
+    apart = np.isnan(variable.lows) | ((variable.lows == 0) & (variable.highs == 0))
+    kinds = np.where(apart, np.cumsum(apart), 0)
+    kind_chances = fit_chances(learner, examples, kinds[levels], int(kinds.max()) + 1)
+
+    rows = ~apart[levels]
+    if not rows.any():
+        return lambda predictors: kind_chances(predictors)[:, kinds] * apart
+    masses = np.bincount(levels[rows], examples.weights[rows], variable.size)[~apart]
+    upto = np.cumsum(masses) / masses.sum()
+    scores = np.zeros(variable.size)
+    scores[~apart] = ndtri(np.clip(upto - masses / masses.sum() / 2, 1e-9, 1 - 1e-9))
+    edges = ndtri(np.clip(upto[:-1], 0, 1))
+    having = replace(
+        examples,
+        levels=[column[rows] for column in examples.levels],
+        weights=examples.weights[rows],
+    )
+    mean = learner.regress(having, scores[levels[rows]])
+    residuals = np.quantile(scores[levels[rows]] - mean(having.levels), _RESIDUAL_QUANTILES)
+
+    def chances(predictors: list[Integers]) -> Chances:
+        below = np.interp(edges - mean(predictors)[:, None], residuals, _RESIDUAL_QUANTILES)
+        result = kind_chances(predictors)[:, kinds]
+        result[:, ~apart] *= np.diff(below, axis=1, prepend=0, append=1)
+        return result
+
+    return chances

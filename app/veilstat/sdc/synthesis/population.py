@@ -11,9 +11,9 @@ from scipy.sparse import csr_array
 from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.synthesis.calibration import Margins, exchange
+from veilstat.sdc.synthesis.chain import Chain, Progress, fit_chain
 from veilstat.sdc.synthesis.draws import BATCH_ROWS, round_together
 from veilstat.sdc.synthesis.households import Layout, Structure
-from veilstat.sdc.synthesis.model import Chain, Progress, fit_chain
 from veilstat.sdc.synthesis.rarity import RareHouseholds
 from veilstat.sdc.synthesis.rules import BoundRule, bind_rules, check_labels
 from veilstat.sdc.synthesis.schemas import Model, ModelRequest

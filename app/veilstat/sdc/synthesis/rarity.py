@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from veilstat.core.arrays import Flags, Integers
+from veilstat.sdc.synthesis.chain import Chain
 from veilstat.sdc.synthesis.households import Layout
-from veilstat.sdc.synthesis.model import Chain
 from veilstat.sdc.synthesis.survey import Survey
 from veilstat.sdc.synthesis.variables import Frame
 

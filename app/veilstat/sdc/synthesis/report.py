@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from veilstat.core.reports.axes import Axis, share
 from veilstat.core.reports.formats import count, percent
-from veilstat.core.reports.page import (
+from veilstat.core.reports.plots import Axis, Series, share, xy_chart
+from veilstat.core.reports.report import (
     Block,
     Bullets,
     KeyFigure,
@@ -14,7 +14,6 @@ from veilstat.core.reports.page import (
     Tone,
     Verdict,
 )
-from veilstat.core.reports.plots import Series, xy_chart
 from veilstat.sdc.synthesis.disclosure import Audit
 from veilstat.sdc.synthesis.results import Copies, Disclosure, SynthesisResult
 from veilstat.sdc.utility import report as utility_report

@@ -6,8 +6,8 @@ import numpy as np
 
 from veilstat.core.arrays import Floats
 from veilstat.core.reports import formats
-from veilstat.core.reports.axes import Axis, plain, share
-from veilstat.core.reports.plots import Plot, Series, bar_chart, mosaic, xy_chart
+from veilstat.core.reports.plots import Axis, Series, bar_chart, mosaic, plain, share, xy_chart
+from veilstat.core.reports.report import Plot
 from veilstat.sdc.utility.comparison import Comparison
 from veilstat.sdc.utility.correspondence import correspondence_maps
 from veilstat.sdc.utility.variables import Level

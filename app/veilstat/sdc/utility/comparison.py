@@ -14,8 +14,7 @@ from veilstat.core.errors import InvalidRequest
 from veilstat.core.weights import checked_weights
 from veilstat.sdc.utility.classifier import discriminate
 from veilstat.sdc.utility.distances import Records, choose_tables, distances, summarise
-from veilstat.sdc.utility.labels import Hierarchy
-from veilstat.sdc.utility.reading import ReleasedColumn, entropy, read
+from veilstat.sdc.utility.released import Hierarchy, ReleasedColumn, entropy, read
 from veilstat.sdc.utility.schemas import (
     ColumnUtility,
     TableDistances,

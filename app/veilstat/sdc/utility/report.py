@@ -1,7 +1,7 @@
 """The utility report, whole or as sections for another report."""
 
 from veilstat.core.reports.formats import count, percent
-from veilstat.core.reports.page import (
+from veilstat.core.reports.report import (
     Block,
     Bullets,
     KeyFigure,

@@ -6,7 +6,7 @@ import numpy as np
 
 from veilstat.core.arrays import Floats
 from veilstat.core.reports.formats import count, number
-from veilstat.core.reports.page import Bullets, Report, Section, Verdict
+from veilstat.core.reports.report import Bullets, Report, Section, Verdict
 from veilstat.core.spatial.boxes import Box
 from veilstat.core.spatial.frames import Frames
 from veilstat.core.spatial.rasters import ratio

@@ -8,7 +8,7 @@ import pytest
 from veilstat.core.coding import code_column
 from veilstat.core.equivalence import equivalence_classes
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.risk import search, wildcard
+from veilstat.sdc.risk import wildcard
 from veilstat.sdc.risk.suda import suda_scores
 from veilstat.sdc.risk.uniques import find_uniques, members
 
@@ -43,7 +43,7 @@ def unique_sets(cells, people, row, max_size, skip_missing):
 
 @pytest.mark.parametrize("seed", range(90))
 def test_the_search_equals_brute_force(seed, monkeypatch):
-    monkeypatch.setattr(search, "_BATCH_ENTRIES", [1, 60, 2**15][seed // 30])
+    monkeypatch.setattr("veilstat.sdc.risk.uniques._BATCH_ENTRIES", [1, 60, 2**15][seed // 30])
     cells, people, units = random_table(seed)
     width, skip_missing, limit = cells.shape[1], seed % 2 == 1, 2 if seed % 5 == 0 else None
     keys = coded(cells)

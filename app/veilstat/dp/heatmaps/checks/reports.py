@@ -1,9 +1,8 @@
 """The pages of the owner's checks."""
 
-from veilstat.core.reports.axes import Axis, share
 from veilstat.core.reports.formats import count, number, percent
-from veilstat.core.reports.page import KeyFigure, Note, Report, Section, Table, Tone, Verdict
-from veilstat.core.reports.plots import Series, xy_chart
+from veilstat.core.reports.plots import Axis, Series, share, xy_chart
+from veilstat.core.reports.report import KeyFigure, Note, Report, Section, Table, Tone, Verdict
 from veilstat.dp.heatmaps.checks.schemas import (
     AuditFindings,
     CensoringAuditResult,

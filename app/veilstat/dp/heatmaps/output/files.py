@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from veilstat.core.output import Output
-from veilstat.core.reports.page import Report
+from veilstat.core.reports.report import Report
 from veilstat.dp.heatmaps.output import tables
 from veilstat.dp.heatmaps.output.atlas import Atlas
 from veilstat.dp.heatmaps.output.canvas import Canvas

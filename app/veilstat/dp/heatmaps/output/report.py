@@ -1,9 +1,8 @@
 """The page of a release."""
 
-from veilstat.core.reports.axes import Axis
 from veilstat.core.reports.formats import count, number
-from veilstat.core.reports.page import Bullets, Report, Section, Verdict
-from veilstat.core.reports.plots import Series, bar_chart, xy_chart
+from veilstat.core.reports.plots import Axis, Series, bar_chart, xy_chart
+from veilstat.core.reports.report import Bullets, Report, Section, Verdict
 from veilstat.dp.heatmaps.output.canvas import Canvas
 from veilstat.dp.heatmaps.output.viewer import viewer
 from veilstat.dp.heatmaps.schemas import HeatmapResult

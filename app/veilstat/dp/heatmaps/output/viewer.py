@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from numpy.typing import NDArray
 
-from veilstat.core.reports.page import Widget
+from veilstat.core.reports.report import Widget
 from veilstat.dp.heatmaps.output.canvas import FIRST_SHADE, HATCH, WITHHELD, Canvas
 
 _templates = Environment(

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from veilstat.core.reports import formats
-from veilstat.core.reports.axes import Axis, Scale, share
-from veilstat.core.reports.page import (
+from veilstat.core.reports.plots import Axis, Scale, Series, bar_chart, mosaic, share, xy_chart
+from veilstat.core.reports.report import (
     Bullets,
     Code,
     KeyFigure,
@@ -16,7 +16,6 @@ from veilstat.core.reports.page import (
     Table,
     Verdict,
 )
-from veilstat.core.reports.plots import Series, bar_chart, mosaic, xy_chart
 
 
 def report_quoting(text):

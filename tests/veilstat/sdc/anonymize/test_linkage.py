@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from veilstat.core.coding import Coded, combine, densify
-from veilstat.sdc.anonymize import closest_record as nearest
+from veilstat.sdc.anonymize import linkage
 
 ROWS = 6000
 
@@ -16,17 +16,17 @@ def test_the_tree_finds_what_comparing_every_pair_does(monkeypatch, noise, has_u
     town, sex = random.integers(9, size=ROWS), random.integers(2, size=ROWS)
     reported = np.where(random.random(ROWS) < 0.1, 1 - sex, sex)
     costs = np.array([[-0.001, 0.002], [0.002, -0.001]])
-    space = nearest.Space(
+    space = linkage.Space(
         np.vstack([truth, released]), [(np.tile(town, 2), 2.0), (np.append(sex, reported), costs)]
     )
     places = np.unique(released, axis=0, return_inverse=True)[1]
     distinct = combine([Coded(places, ROWS), Coded(town, 9), Coded(reported, 2)])
     units = densify(np.arange(ROWS) // 2, ROWS) if has_units else None
     targets = np.arange(0, ROWS, 5)
-    file = nearest.File.of(distinct, units, targets, random)
+    file = linkage.File.of(distinct, units, targets, random)
 
-    monkeypatch.setattr(nearest, "_TREE_PAIR_COST", 0)
-    by_tree = nearest.success(space, targets, file)
-    monkeypatch.setattr(nearest, "_FIRST_LOOK", ROWS)
-    assert by_tree == pytest.approx(nearest.success(space, targets, file), abs=1e-12)
+    monkeypatch.setattr(linkage, "_TREE_PAIR_COST", 0)
+    by_tree = linkage.success(space, targets, file)
+    monkeypatch.setattr(linkage, "_FIRST_LOOK", ROWS)
+    assert by_tree == pytest.approx(linkage.success(space, targets, file), abs=1e-12)
     assert 0.1 < by_tree < 1

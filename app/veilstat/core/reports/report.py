@@ -7,15 +7,26 @@ from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
+from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from veilstat.core.reports import formats
-from veilstat.core.reports.plots import Plot
-from veilstat.core.reports.rendering import render
 
+_templates = Environment(
+    loader=PackageLoader("veilstat.core.reports"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
 Tone = Literal["good", "caution", "danger", "neutral"]
 
 _NUMERIC = re.compile(rf"[<>+-]?\d[\d.,e+-]*%?( to \S+)?|{formats.NO_VALUE}|")
+
+
+def render(template: str, /, **values: object) -> Markup:
+    return Markup(_templates.get_template(template).render(values))  # noqa: S704 - autoescaped
 
 
 @dataclass(frozen=True)
@@ -64,6 +75,15 @@ class Note:
 @dataclass(frozen=True)
 class Code:
     text: str
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    html: Markup
+    caption: str = ""
+    wide: bool = False
+    """Takes the page's full width."""
 
 
 @dataclass(frozen=True)

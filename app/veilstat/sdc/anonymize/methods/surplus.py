@@ -1,4 +1,4 @@
-"""Rows that are safe among their equals, so that the search for groups can leave them out."""
+"""Rows of large equivalence classes that are safe already, so grouping can leave them out."""
 
 import numpy as np
 
