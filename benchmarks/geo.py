@@ -15,9 +15,9 @@ from benchmarks.harness import REFERENCE, main, peak_memory, report, running_ser
 from tests.support.local_release import RecordingMeter, meter_for
 from veilstat.core.spatial.boxes import Box
 from veilstat.core.spatial.tilings import Grid
-from veilstat.dp.heatmaps.checks.scores import score
+from veilstat.dp.heatmaps.checks.quality import score
 from veilstat.dp.heatmaps.mechanism import release_maps
-from veilstat.dp.heatmaps.plans import MapMeasurement
+from veilstat.dp.heatmaps.plans import MapDesign
 from veilstat.privacy.contributions import ContributionBound
 from veilstat.privacy.meter import ALL
 from veilstat.privacy.plan.terms import GRID
@@ -76,7 +76,7 @@ def l1_error(exact, maps):
 
 
 def alone(people, meter):
-    recipe = MapMeasurement(np.ones(people.shape[1:], bool), len(people), "adaptive", (1,), 1)
+    recipe = MapDesign(np.ones(people.shape[1:], bool), len(people), "adaptive", (1,), 1)
     return release_maps(Masses(people), recipe, meter).values
 
 

@@ -12,15 +12,15 @@ from benchmarks.harness import main, peak_memory, report, running_service, secon
 from veilstat.core.spatial.boxes import Box
 from veilstat.core.spatial.tilings import Grid
 from veilstat.dp.heatmaps.checks.transport import earth_movers_distance
+from veilstat.dp.heatmaps.locations import cell_shares
 from veilstat.dp.ldp.simulation import Crowd
 from veilstat.dp.ldp.staircase import usual_steps
 from veilstat.dp.ldp.tally import Tally
 from veilstat.dp.trajectories import scores
+from veilstat.dp.trajectories.quality import read_tracks
 from veilstat.dp.trajectories.trips import cut_into_trips, to_plane
 from veilstat_client.cells import CellGrid
 from veilstat_client.randomizers import Dictionary, Staircase
-from veilstat_server.features.heatmaps.location_handler import cell_shares
-from veilstat_server.features.trajectories.quality import read_tracks
 
 RUNS = int(os.environ.get("RUNS", 3))
 PEOPLE = int(os.environ.get("PEOPLE", 100_000))

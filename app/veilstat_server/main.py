@@ -15,13 +15,16 @@ from veilstat_server.datasets import budget_routes, policy_routes, spark_routes
 from veilstat_server.datasets import routes as datasets
 from veilstat_server.db.database import Database
 from veilstat_server.features.anonymize import routes as anonymize
-from veilstat_server.features.heatmaps import routes as geo
+from veilstat_server.features.heatmaps import check_routes, location_routes
+from veilstat_server.features.heatmaps import routes as heatmaps
 from veilstat_server.features.ldp import routes as local
 from veilstat_server.features.ldp.fast_path import ExpressLane
 from veilstat_server.features.queries import rehearsal_routes as rehearsal
 from veilstat_server.features.queries import routes as queries
 from veilstat_server.features.risk import routes as risk
 from veilstat_server.features.synthesis import routes as synthesis
+from veilstat_server.features.trajectories import routes as tracks
+from veilstat_server.features.trajectories import upload_routes
 from veilstat_server.features.utility import routes as utility
 from veilstat_server.http import health
 from veilstat_server.http.document import finished
@@ -37,7 +40,8 @@ from veilstat_server.worker import KINDS
 # Routes are tried in order, so the busiest come first.
 _FEATURES = (
     local, queries, jobs, clients, datasets, spark_routes, policy_routes, budget_routes, ledger,
-    geo, risk, anonymize, synthesis, utility, rehearsal, operations, health, console,
+    heatmaps, check_routes, tracks, location_routes, upload_routes,
+    risk, anonymize, synthesis, utility, rehearsal, operations, health, console,
 )  # fmt: skip
 
 

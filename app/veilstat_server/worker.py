@@ -8,9 +8,10 @@ from contextlib import contextmanager, suppress
 
 from veilstat_server.datasets.storage import pinned_tables
 from veilstat_server.features.anonymize import jobs as anonymize
-from veilstat_server.features.heatmaps import jobs as geo
+from veilstat_server.features.heatmaps import jobs as heatmaps
 from veilstat_server.features.risk import jobs as risk
 from veilstat_server.features.synthesis import jobs as synthesis
+from veilstat_server.features.trajectories import jobs as trajectories
 from veilstat_server.features.utility import jobs as utility
 from veilstat_server.jobs.kinds import AnyKind, Handlers
 from veilstat_server.jobs.pool import worker_pool
@@ -19,7 +20,8 @@ from veilstat_server.settings import Settings
 # An idle worker imports the handlers in this order.
 KINDS: tuple[AnyKind, ...] = (
     *risk.KINDS,
-    *geo.KINDS,
+    *heatmaps.KINDS,
+    *trajectories.KINDS,
     *utility.KINDS,
     *anonymize.KINDS,
     *synthesis.KINDS,

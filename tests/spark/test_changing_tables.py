@@ -51,9 +51,9 @@ def test_a_query_weighs_the_very_rows_that_it_sums(restless):
 def test_a_map_weighs_the_very_points_that_it_sums(restless):
     session, policy = restless
     points = PointScan(session, policy, plan_map(HeatmapRequest(**MAP), policy).binning)
-    points.loads()
+    points.unit_sizes()
     for _ in range(2):
-        assert 0 <= PEOPLE * GRID - points.masses(1).values.sum() < 4000
+        assert 0 <= PEOPLE * GRID - points.weights(1).values.sum() < 4000
 
 
 def test_columns_that_swap_places_while_a_table_is_opened_keep_their_names(spark, both_engines):

@@ -227,9 +227,11 @@ def test_heat_maps_measure_the_same_integers(both_engines, lake, rules, seed):
         for fields in MAPS:
             plan = plan_map(HeatmapRequest(**MAP | fields), policy)
             embedded, clustered = (PointScan(s, policy, plan.binning) for s in (duck, far))
-            cap = plan.recipe.caps[len(plan.recipe.caps) // 4]
-            assert embedded.masses(cap).values.any()
-            assert np.array_equal(clustered.masses(cap).values, embedded.masses(cap).values), fields
-            assert sorted(zip(*clustered.loads(), strict=True)) == sorted(
-                zip(*embedded.loads(), strict=True)
+            cap = plan.design.caps[len(plan.design.caps) // 4]
+            assert embedded.weights(cap).values.any()
+            assert np.array_equal(clustered.weights(cap).values, embedded.weights(cap).values), (
+                fields
+            )
+            assert sorted(zip(*clustered.unit_sizes(), strict=True)) == sorted(
+                zip(*embedded.unit_sizes(), strict=True)
             )

@@ -1,8 +1,7 @@
-"""Exact masses of track points by frame and cell. They must not leave without noise.
+"""Exact weights of track points by frame and cell. They must not leave without noise.
 
-Each point has a load: 1, or the milliseconds spent there. Its mass is floor(GRID * load /
-max(cap, its unit's total load)). That depends on the unit's own rows alone, and sums to at most
-GRID over them. Censored points are gone before any load or total is computed.
+Each point has an amount: 1, or the milliseconds spent there. A unit's size is the sum of its
+amounts. Censored points are dropped before either is computed.
 """
 
 from dataclasses import dataclass
@@ -57,46 +56,45 @@ class PointScan:
         self._scan = Scan(session, policy, Rows())
         self._unit = policy.unit
         self._binning = binning
-        self._load = "load" if binning.measure == "time" else "1"
+        self._amount = "amount" if binning.measure == "time" else "1"
         self._places: exp.Table | None = None
         # A frame has a slot for each cell, and a last one for points that lie in none.
         self._slots_per_frame = binning.tiling.present.size + 1
 
-    def loads(self) -> tuple[Integers, Integers]:
-        """Total loads that units have, and how many have each. Time is rounded up to whole gaps."""
+    def unit_sizes(self) -> tuple[Integers, Integers]:
+        """The sizes that units have, and how many have each. Time is rounded up to whole gaps."""
         builder, binning = self._scan.builder(), self._binning
         step = int(binning.max_gap_seconds) * 1000 if binning.measure == "time" else 1
-        total = self._load if self._unit is None else f"SUM({self._load})"
+        total = self._amount if self._unit is None else f"SUM({self._amount})"
         rounded = f"CAST(({total} + {step - 1}) // {step} * {step} AS BIGINT) AS total"
-        totals = _on(exp.select(rounded, dialect="duckdb"), self._loaded(builder))
+        totals = _on(exp.select(rounded, dialect="duckdb"), self._binned(builder))
         if self._unit is not None:
             totals = totals.group_by("unit", copy=False)
         select = _on(exp.select("total", "COUNT(*)").group_by("total"), totals)
-        loads, units = self._run(builder, select).columns
-        return loads.to_numpy(), units.to_numpy()
+        sizes, units = self._run(builder, select).columns
+        return sizes.to_numpy(), units.to_numpy()
 
-    def masses(self, cap: int) -> Bounded:
-        """Frames by rows by columns. A unit whose total load reaches `cap` adds up to GRID."""
+    def weights(self, cap: int) -> Bounded:
+        """Frames by rows by columns. A unit whose size reaches `cap` adds up to GRID."""
         builder, bound = self._scan.builder(), ContributionBound(int(cap))
 
-        def mass(total_load: str) -> str:
-            return unit_weight(bound, parse_one(self._load), parse_one(total_load)).sql("duckdb")
+        def weight(unit_size: str) -> str:
+            return unit_weight(bound, parse_one(self._amount), parse_one(unit_size)).sql("duckdb")
 
-        points = self._loaded(builder)
+        points = self._binned(builder)
         if self._unit is None:
-            each, of_unit = mass(self._load), None
+            each, of_unit = weight(self._amount), None
         elif not self._session.is_frozen:
-            each, of_unit = mass("total"), None
+            each, of_unit = weight("total"), None
             points = _on(
-                exp.select("*", f"SUM({self._load}) OVER (PARTITION BY unit) AS total"), points
+                exp.select("*", f"SUM({self._amount}) OVER (PARTITION BY unit) AS total"), points
             )
         elif self._binning.measure == "time":
-            each, of_unit = mass("total"), "CAST(SUM(load) AS BIGINT) AS total"
+            each, of_unit = weight("total"), "CAST(SUM(amount) AS BIGINT) AS total"
         else:  # a unit's points all weigh the same, so one division serves them
-            each, of_unit = "mass", f"{mass('COUNT(*)')} AS mass"
-        select = exp.select("slot", f"CAST(SUM({each}) AS BIGINT)", dialect="duckdb").group_by(
-            "slot"
-        )
+            each, of_unit = "weight", f"{weight('COUNT(*)')} AS weight"
+        select = exp.select("slot", f"CAST(SUM({each}) AS BIGINT)", dialect="duckdb")
+        select = select.group_by("slot")
         if of_unit:
             units = exp.select("unit", of_unit, dialect="duckdb").from_("points").group_by("unit")
             select = select.from_("points").join(units.subquery("units"), using=["unit"])
@@ -105,9 +103,9 @@ class PointScan:
             select = _on(select, points)
         slots, sums = (column.to_numpy() for column in self._run(builder, select).columns)
 
-        masses = np.zeros((len(self._binning.frames), self._slots_per_frame), np.int64)
-        masses.reshape(-1)[slots.astype(np.int64)] = sums
-        return bound.totals(masses[:, :-1].reshape(-1, *self._binning.tiling.present.shape))
+        weights = np.zeros((len(self._binning.frames), self._slots_per_frame), np.int64)
+        weights.reshape(-1)[slots.astype(np.int64)] = sums
+        return bound.totals(weights[:, :-1].reshape(-1, *self._binning.tiling.present.shape))
 
     def in_order(self) -> tuple[Integers, Integers, Floats, Floats]:
         """Each point's unit, second, wrapped longitude and latitude, by unit and then by time.
@@ -128,18 +126,12 @@ class PointScan:
             .order_by("number", "moment", "latitude", "meridian")
             .with_("points", as_=points, materialized=True, copy=False)
         )
-        numbers, seconds, longitudes, latitudes = map(
-            np.asarray, self._run(builder, select).columns
-        )
-        return (
-            numbers,
-            seconds,
-            longitudes.astype(float, copy=False),
-            latitudes.astype(float, copy=False),
-        )
+        numbers, seconds, longitudes, latitudes = self._run(builder, select).columns
+        degrees = np.asarray(longitudes, float), np.asarray(latitudes, float)
+        return np.asarray(numbers), np.asarray(seconds), *degrees
 
-    def _loaded(self, builder: StatementBuilder) -> exp.Select:
-        """The unit and slot of each point that counts, and its load unless that is 1."""
+    def _binned(self, builder: StatementBuilder) -> exp.Select:
+        """The unit and slot of each point that counts, and its amount unless that is 1."""
         binning, tiling = self._binning, self._binning.tiling
         if isinstance(tiling, Grid):
             cell = track_sql.grid_cell(
@@ -150,8 +142,8 @@ class PointScan:
         if binning.time is not None:
             frame = track_sql.frame_index(_MOMENT, binning.frames, binning.time.type)
             cell = exp.paren(frame) * integer(self._slots_per_frame) + cell
-        load = ["load"] if binning.measure == "time" else []
-        select = self._counted(builder, exp.select("unit", cell.as_("slot"), *load, copy=False))
+        amount = ["amount"] if binning.measure == "time" else []
+        select = self._counted(builder, exp.select("unit", cell.as_("slot"), *amount, copy=False))
         if not isinstance(tiling, Grid):
             select = select.join(
                 self._located_places(), using=["latitude", "longitude"], copy=False
@@ -198,8 +190,8 @@ class PointScan:
         # Ties are ordered by all that is read of a point, so that the rows' order cannot matter.
         order = "PARTITION BY unit ORDER BY moment, latitude, longitude, matches"
         gap = f"LEAD(moment // 1000) OVER ({order}) - moment // 1000"
-        load = longest if self._unit is None else f"LEAST(COALESCE({gap}, {longest}), {longest})"
-        select = exp.select("*", f"{load} AS load", dialect="duckdb")
+        amount = longest if self._unit is None else f"LEAST(COALESCE({gap}, {longest}), {longest})"
+        select = exp.select("*", f"{amount} AS amount", dialect="duckdb")
         return _on(select, track).where("moment IS NOT NULL", copy=False)
 
     def _located_places(self) -> exp.Table:

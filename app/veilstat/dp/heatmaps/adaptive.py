@@ -1,8 +1,8 @@
-"""The default method: rounds of measurement, each as fine as the last one says is worthwhile.
+"""The default method: rounds of measurement, each with a resolution chosen from the last.
 
 Privacy. A round adds noise to sums over a partition of the open cells, so one unit moves it by at
-most its whole mass. Partitions and shares depend on earlier noisy values alone, and the meter
-adds the shares up. Only `_Survey.read` looks at exact values; the rest is post-processing.
+most its whole weight. Partitions and shares depend on earlier noisy values alone, and the meter
+adds the shares up. Only `_Rounds.read` looks at exact values; the rest is post-processing.
 """
 
 import math
@@ -21,8 +21,8 @@ from veilstat.privacy.plan.terms import GRID
 _TOTAL_SHARE = Fraction(1, 50)
 _COARSE_SHARE = Fraction(2, 25)
 
-# In deviations of the noise: a cell this full needs no help, and a crowd this large would stand
-# out if it were all in one cell.
+# In standard deviations of the noise: a cell this full needs no help, and a crowd this large
+# would stand out if it were all in one cell.
 _PLENTY = 4
 _CROWD = 5
 
@@ -37,26 +37,26 @@ def measure_adaptively(exact: Bounded, open_cells: Flags, meter: Meter) -> tuple
     """
     frames = len(exact.values)
     whole_period = exact.merged(lambda cells: cells.sum(axis=0, keepdims=True))
-    survey = _Survey(open_cells, meter)
-    least_deviation = survey.deviation(ALL)
+    rounds = _Rounds(open_cells, meter)
+    least_deviation = rounds.deviation(ALL)
 
     known = open_cells[None] / open_cells.sum()
-    total = survey.read(whole_period, refined(open_cells, known, math.inf), _TOTAL_SHARE)
+    total = rounds.read(whole_period, refined(open_cells, known, math.inf), _TOTAL_SHARE)
     known = known * max(total.values[0], total.deviation)
     if known.max() / frames < _PLENTY * least_deviation:
-        known = survey.outline(whole_period, known)
+        known = rounds.outline(whole_period, known)
 
     lasting_share = meter.remaining * _lasting_part(known / frames / least_deviation)
     if frames > 1 and lasting_share:
-        lasting = survey.detail(whole_period, known, lasting_share)
-        return reconciled(survey.changes(exact, lasting.mean), lasting), total.deviation
-    return survey.detail(exact, known, meter.remaining).mean, total.deviation
+        lasting = rounds.detail(whole_period, known, lasting_share)
+        return reconciled(rounds.changes(exact, lasting.mean), lasting), total.deviation
+    return rounds.detail(exact, known, meter.remaining).mean, total.deviation
 
 
 def _lasting_part(signal: Floats) -> Fraction:
     """Frames too faint to be read one by one borrow their detail from the whole period.
 
-    `signal` is what each cell is expected to hold in a frame, in deviations of the noise.
+    `signal` is what each cell is expected to hold in a frame, in standard deviations of the noise.
     """
     signal = signal[signal > 0]
     typical = math.exp(np.average(np.log(signal), weights=signal))
@@ -64,9 +64,7 @@ def _lasting_part(signal: Floats) -> Fraction:
 
 
 @dataclass
-class _Survey:
-    """The rounds of one release."""
-
+class _Rounds:
     open_cells: Flags
     meter: Meter
     blocks: NoisyLeaves | None = None

@@ -11,10 +11,10 @@ from veilstat.dp.heatmaps.quadtree import Partition
 from veilstat.dp.heatmaps.shrinkage import shrink
 from veilstat.privacy.noise import Mechanism
 
-_REACHES_IN_LEAVES = (0.7, 2.2)
-_REACHES_IN_FRAMES = (0.7, 2.5)
+_BANDWIDTHS_IN_LEAVES = (0.7, 2.2)
+_BANDWIDTHS_IN_FRAMES = (0.7, 2.5)
 
-# No open cell is ever given zero, or a later round could not put mass there.
+# No open cell is ever given zero, or a later round could not raise it.
 _TRACE = 1e-9
 
 
@@ -45,15 +45,15 @@ def denoise(reading: NoisyLeaves, earlier: Floats) -> Posterior:
     partition, deviation = reading.partition, reading.deviation
     open_cells = (earlier > 0).astype(float)
     areas = partition.sums(open_cells)
-    if_even = ratio(areas, partition.around(open_cells, _REACHES_IN_LEAVES))
-    if_as_earlier = ratio(partition.sums(earlier), partition.around(earlier, _REACHES_IN_LEAVES))
+    if_even = ratio(areas, partition.around(open_cells, _BANDWIDTHS_IN_LEAVES))
+    if_as_earlier = ratio(partition.sums(earlier), partition.around(earlier, _BANDWIDTHS_IN_LEAVES))
 
     frame_totals = partition.spread(reading.values, earlier).sum(axis=(1, 2))
     frame_shares = np.maximum(frame_totals, 0) + deviation
     frame_shares /= frame_shares.sum()
     # Not the neighbours' denoised values: those would hand a leaf its own noise back.
     cells = partition.spread(np.maximum(reading.values, 0), earlier)
-    nearby = partition.around(cells, _REACHES_IN_LEAVES)
+    nearby = partition.around(cells, _BANDWIDTHS_IN_LEAVES)
     guesses = [
         partition.sums(earlier * frame_shares[:, None, None]),
         *(nearby * if_even),
@@ -66,22 +66,22 @@ def denoise(reading: NoisyLeaves, earlier: Floats) -> Posterior:
 
 
 def anchored(belief: Posterior, reading: NoisyLeaves, blocks: NoisyLeaves) -> Posterior:
-    """Corrects the mass of faint cells, whose many small errors add up, by coarser `blocks`."""
+    """Corrects the count of faint cells, whose many small errors add up, by coarser `blocks`."""
 
     def by_block(cells: Floats) -> Floats:
         return blocks.partition.sums(cells.sum(axis=0))
 
     faint = belief.mean / (1 + (belief.mean / reading.deviation) ** 2)
-    faint_mass = by_block(faint)
+    faint_count = by_block(faint)
     leaves = by_block(reading.partition.spread(np.ones(reading.partition.size), belief.mean))
-    variance = np.minimum(leaves * reading.deviation**2, faint_mass**2)
+    variance = np.minimum(leaves * reading.deviation**2, faint_count**2)
     trust = variance / (variance + blocks.deviation**2)
-    wanted = np.maximum(faint_mass + trust * (blocks.values - by_block(belief.mean)), 0)
+    wanted = np.maximum(faint_count + trust * (blocks.values - by_block(belief.mean)), 0)
 
     # If all of it together could be noise, most likely it is: people are at a few sites.
     doubt = np.sum(1 / (1 / (leaves * reading.deviation**2) + 1 / blocks.deviation**2))
     wanted *= max(1 - 1.5 * doubt / max(wanted.sum() ** 2, _TRACE), 0)
-    kept = np.maximum(ratio(wanted, faint_mass), _TRACE)
+    kept = np.maximum(ratio(wanted, faint_count), _TRACE)
     return Posterior(belief.mean + faint * blocks.partition.on_cells(kept - 1), belief.variance)
 
 
@@ -96,20 +96,20 @@ def _from_other_frames(cells: Floats, frame_shares: Floats) -> list[Floats]:
     """Each frame as its neighbours in time predict it."""
     frames = np.arange(len(cells))
     predictions = []
-    for reach in _REACHES_IN_FRAMES if len(frames) > 1 else ():
+    for bandwidth in _BANDWIDTHS_IN_FRAMES if len(frames) > 1 else ():
         apart = np.abs(frames[:, None] - frames)
-        weights = np.where(apart, np.exp(-0.5 * np.minimum(apart / reach, 8) ** 2), 0)
+        weights = np.where(apart, np.exp(-0.5 * np.minimum(apart / bandwidth, 8) ** 2), 0)
         weights *= (frame_shares / (weights @ frame_shares))[:, None]
         predictions.append(np.tensordot(weights, cells, 1))
     return predictions
 
 
-def _blended(partition: Partition, masses: Floats, earlier: Floats) -> Floats:
-    """Leans each leaf's mass towards its heavier neighbours, so that blocks do not show."""
-    cells = partition.spread(masses, earlier)
+def _blended(partition: Partition, counts: Floats, earlier: Floats) -> Floats:
+    """Leans each leaf's count towards its heavier neighbours, so that blocks do not show."""
+    cells = partition.spread(counts, earlier)
     for level, leaves in reversed(list(enumerate(partition.leaves_by_level))):
         if level and leaves.any():
             window = (1, 2**level + 1, 2**level + 1)
             growth = ratio(*(ndimage.uniform_filter(r, window).clip(0) for r in (cells, earlier)))
-            cells = partition.spread(masses, earlier * (growth + _TRACE))
+            cells = partition.spread(counts, earlier * (growth + _TRACE))
     return cells

@@ -1,4 +1,4 @@
-"""One charge in, one noisy sequence of maps out. Nothing exact is returned."""
+"""Spends one charge on a noisy sequence of maps. Nothing exact is returned."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -8,7 +8,7 @@ import numpy as np
 
 from veilstat.core.arrays import Floats, Integers
 from veilstat.dp.heatmaps.adaptive import measure_adaptively
-from veilstat.dp.heatmaps.plans import MapMeasurement
+from veilstat.dp.heatmaps.plans import MapDesign
 from veilstat.privacy.contributions import Bounded
 from veilstat.privacy.limits import units_by_cap
 from veilstat.privacy.meter import ALL, Meter
@@ -18,12 +18,12 @@ _CAP_SHARE = Fraction(1, 10)
 _NEGLIGIBLE = 0.002
 
 
-class Masses(Protocol):
+class PointWeights(Protocol):
     """The exact side, as `veilstat.engines.points.PointScan` gives it."""
 
-    def loads(self) -> tuple[Integers, Integers]: ...
+    def unit_sizes(self) -> tuple[Integers, Integers]: ...
 
-    def masses(self, cap: int) -> Bounded: ...
+    def weights(self, cap: int) -> Bounded: ...
 
 
 @dataclass(frozen=True)
@@ -37,38 +37,42 @@ class NoisyMaps:
     """The most that one unit adds to all values together."""
 
 
-def release_maps(source: Masses, recipe: MapMeasurement, meter: Meter) -> NoisyMaps:
-    cap = _private_cap(*source.loads(), recipe, meter) if len(recipe.caps) > 1 else recipe.caps[0]
-    exact, scale = source.masses(cap), cap / recipe.load_per_value
+def release_maps(source: PointWeights, design: MapDesign, meter: Meter) -> NoisyMaps:
+    cap = (
+        _private_cap(*source.unit_sizes(), design, meter)
+        if len(design.caps) > 1
+        else design.caps[0]
+    )
+    exact, scale = source.weights(cap), cap / design.amount_per_value
     cell_deviation = None
-    if recipe.method == "plain":
+    if design.method == "plain":
         # Negative values stay, so that sums of cells are unbiased.
-        noisy = meter.noise(exact[:, recipe.open_cells], meter.remaining)
+        noisy = meter.noise(exact[:, design.open_cells], meter.remaining)
         values = np.zeros(exact.values.shape)
-        values[:, recipe.open_cells] = noisy.values / GRID
+        values[:, design.open_cells] = noisy.values / GRID
         cell_deviation = noisy.deviation / GRID * scale
         total_deviation = noisy.deviation / GRID * noisy.values.size**0.5
     else:
-        values, total_deviation = measure_adaptively(exact, recipe.open_cells, meter)
+        values, total_deviation = measure_adaptively(exact, design.open_cells, meter)
         values = _without_traces(values, _least_deviation(meter))
     return NoisyMaps(
         values * scale, bool(values.sum() < 2 * total_deviation), cell_deviation, scale
     )
 
 
-def _private_cap(loads: Integers, units: Integers, recipe: MapMeasurement, meter: Meter) -> int:
-    """From a noisy histogram of the units' loads, in which each unit counts once.
+def _private_cap(sizes: Integers, units: Integers, design: MapDesign, meter: Meter) -> int:
+    """From a noisy histogram of the units' sizes, in which each unit counts once.
 
-    A higher cap adds noise to every cell and restores some load to every unit above it, so the
+    A higher cap adds noise to every cell and restores some weight to every unit above it, so the
     more cells there are, the more units it pays to cap.
     """
-    counts = units_by_cap(meter, loads, units, recipe.caps, _CAP_SHARE)
+    counts = units_by_cap(meter, sizes, units, design.caps, _CAP_SHARE)
     if not counts.any():
-        return recipe.caps[len(recipe.caps) // 4]
-    cells = recipe.frames * recipe.open_cells.sum()
+        return design.caps[len(design.caps) // 4]
+    cells = design.frames * design.open_cells.sum()
     worth_capping = 0.1 * cells * _least_deviation(meter)
     capped = np.clip(worth_capping, 0.02 * counts.sum(), 0.25 * counts.sum())
-    return recipe.caps[int(np.searchsorted(np.cumsum(counts), counts.sum() - capped))]
+    return design.caps[int(np.searchsorted(np.cumsum(counts), counts.sum() - capped))]
 
 
 def _least_deviation(meter: Meter) -> float:

@@ -31,22 +31,22 @@ _CAPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 4096
 
 
 @dataclass(frozen=True)
-class MapMeasurement:
-    """How masses are to be measured."""
+class MapDesign:
+    """How weights are to be measured."""
 
     open_cells: Flags
     frames: int
     method: Method
     caps: tuple[int, ...]
-    """The load at which a unit is capped or, ascending, several to choose from privately."""
-    load_per_value: int
-    """How much load makes a value of 1."""
+    """The size at which a unit is capped or, ascending, several to choose from privately."""
+    amount_per_value: int
+    """The cells, or milliseconds, that a value of 1 stands for."""
 
 
 @dataclass(frozen=True)
 class MapPlan:
     binning: Binning
-    recipe: MapMeasurement
+    design: MapDesign
     areas: tuple[Area, ...]
     """The request's and the policy's."""
     withheld: Flags
@@ -96,10 +96,10 @@ def plan_map(request: HeatmapRequest, policy: Policy) -> MapPlan:
         measure=request.measure,
         max_gap_seconds=request.max_gap_seconds,
     )
-    load_per_value = HOUR * 1000 if request.measure == "time" else 1
-    caps = _caps(request, policy, load_per_value, int(open_cells.sum()) * len(frames))
-    recipe = MapMeasurement(open_cells, len(frames), request.method, caps, load_per_value)
-    return MapPlan(binning, recipe, areas, withheld, _LEGENDS[request.measure])
+    amount_per_value = HOUR * 1000 if request.measure == "time" else 1
+    caps = _caps(request, policy, amount_per_value, int(open_cells.sum()) * len(frames))
+    design = MapDesign(open_cells, len(frames), request.method, caps, amount_per_value)
+    return MapPlan(binning, design, areas, withheld, _LEGENDS[request.measure])
 
 
 def _coordinate(policy: Policy, name: str, field: str) -> Column:
@@ -158,10 +158,10 @@ def _check_size(cells: int, frames: int, field: str) -> None:
 
 
 def _caps(
-    request: HeatmapRequest, policy: Policy, load_per_value: int, slots: int
+    request: HeatmapRequest, policy: Policy, amount_per_value: int, slots: int
 ) -> tuple[int, ...]:
     if request.max_per_unit is not None:
-        return (round(request.max_per_unit * load_per_value),)
+        return (round(request.max_per_unit * amount_per_value),)
     point = request.max_gap_seconds * 1000 if request.measure == "time" else 1
     if request.measure == "presence" or policy.unit is None:
         return (point,)

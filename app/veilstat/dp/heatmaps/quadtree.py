@@ -36,36 +36,36 @@ class Partition:
         """Shares each leaf's total among its cells, in proportion to `weights`."""
         return np.asarray(self.on_cells(ratio(totals, self.sums(weights))) * weights)
 
-    def around(self, raster: Floats, reaches: tuple[float, ...]) -> Floats:
+    def around(self, raster: Floats, bandwidths: tuple[float, ...]) -> Floats:
         """Gaussian-weighted sums over each leaf's surroundings, without the leaf itself.
 
-        There is a row for each reach, which is in sides of the leaf.
+        There is a row for each bandwidth, which is in sides of the leaf.
         """
         sums = []
         for level, leaves in enumerate(self.leaves_by_level):
             raster = pooled(raster, 2) if level else raster
             if leaves.any():
-                rings = [np.broadcast_to(_ring(raster, reach), leaves.shape) for reach in reaches]
+                rings = [np.broadcast_to(_ring(raster, each), leaves.shape) for each in bandwidths]
                 sums.append(np.stack([ring[leaves] for ring in rings]))
         return np.maximum(np.concatenate(sums, axis=1), 0)
 
 
 def refined(open_cells: Flags, expected: Floats, enough: float, finest: int = 0) -> Partition:
     """Splits every block in which `expected` sums to `enough`, down to the level `finest`."""
-    masses, occupied = [expected], [open_cells]
+    counts, occupied = [expected], [open_cells]
     for _ in range(top_level(open_cells)):
-        masses.append(pooled(masses[-1], 2))
+        counts.append(pooled(counts[-1], 2))
         occupied.append(pooled(occupied[-1], 2) > 0)
 
     leaves_by_level: list[Flags] = []
-    reached = np.ones(masses[-1].shape, bool)
-    for level in reversed(range(len(masses))):
-        split = reached & (masses[level] >= enough) & (level > finest)
+    reached = np.ones(counts[-1].shape, bool)
+    for level in reversed(range(len(counts))):
+        split = reached & (counts[level] >= enough) & (level > finest)
         leaves_by_level.insert(0, reached & ~split & occupied[level])
-        reached = enlarged(split, 2, masses[level - 1].shape)
+        reached = enlarged(split, 2, counts[level - 1].shape)
 
     size = end = sum(int(leaves.sum()) for leaves in leaves_by_level)
-    labels = np.zeros(masses[-1].shape, np.int64)
+    labels = np.zeros(counts[-1].shape, np.int64)
     for leaves in reversed(leaves_by_level):
         labels = enlarged(labels, 2, leaves.shape)
         start = end - int(leaves.sum())
@@ -78,8 +78,8 @@ def top_level(open_cells: Flags) -> int:
     return int(max(open_cells.shape) - 1).bit_length()
 
 
-def _ring(raster: Floats, reach: float) -> Floats:
-    radius = int(2 * reach + 0.5)
-    kernel = np.exp(-0.5 * (np.arange(-radius, radius + 1) / reach) ** 2)
+def _ring(raster: Floats, bandwidth: float) -> Floats:
+    radius = int(2 * bandwidth + 0.5)
+    kernel = np.exp(-0.5 * (np.arange(-radius, radius + 1) / bandwidth) ** 2)
     blurred = ndimage.correlate1d(raster, kernel, axis=-1, mode="constant")
     return np.asarray(ndimage.correlate1d(blurred, kernel, axis=-2, mode="constant") - raster)

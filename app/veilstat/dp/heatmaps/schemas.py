@@ -87,7 +87,22 @@ class Timeline(MapPeriod):
         return replace(whole, cuts=calendar_cuts(whole.start, whole.end, self.step, whole.zone))
 
 
-class HeatmapRequest(ReleaseRequest):
+class PointsRequest(ReleaseRequest):
+    """Which points a release reads."""
+
+    latitude: str
+    """The column of latitudes, in degrees."""
+    longitude: str
+    """The column of longitudes, in degrees."""
+    bbox: Bbox
+    """`[west, south, east, north]`. With west > east it crosses the antimeridian."""
+    censor: Area | None = None
+    """Areas to leave out, on top of the policy's."""
+    where: Conditions = Field(default_factory=list)
+    """Conditions that a row must all meet, as in a query."""
+
+
+class HeatmapRequest(PointsRequest):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -102,22 +117,12 @@ class HeatmapRequest(ReleaseRequest):
         }
     )
 
-    latitude: str
-    """The column of latitudes, in degrees."""
-    longitude: str
-    """The column of longitudes, in degrees."""
-    bbox: Bbox
-    """`[west, south, east, north]`. With west > east it crosses the antimeridian."""
     grid: Annotated[list[Side], Field(min_length=2, max_length=2)] | None = None
     """`[columns, rows]`. Required, unless `h3` is given."""
     h3: Annotated[int, Field(ge=2, le=15, strict=True)] | None = None
     """In place of `grid`, the resolution of H3 cells."""
     time: Timeline | None = None
     """By default there is one frame, of all rows."""
-    censor: Area | None = None
-    """Areas to leave out, on top of the policy's."""
-    where: Conditions = Field(default_factory=list)
-    """Conditions that a row must all meet, as in a query."""
     measure: Measure = "presence"
     """Each person's weight of 1 spread over their points, distinct people, or hours spent."""
     method: Method = "adaptive"

@@ -1,6 +1,6 @@
-"""Empirical Bayes: learns from noisy values how a true mass depends on its surroundings.
+"""Empirical Bayes: learns from noisy values how a true count depends on its surroundings.
 
-The prior is a log-linear model over a fixed set of masses (Efron's g-modelling, with
+The prior is a log-linear model over a fixed support (Efron's g-modelling, with
 covariates), fitted by marginal likelihood. It sees noisy values only, so it costs no privacy.
 """
 
@@ -13,10 +13,10 @@ from scipy import optimize
 from veilstat.core.arrays import Floats, Singles, on_one_thread
 from veilstat.privacy.noise import Mechanism
 
-# All masses here are in standard deviations of the noise. A value past `_CLEAR` needs no help.
+# All values here are in standard deviations of the noise. A value past `_CLEAR` needs no help.
 _CLEAR = 9.0
 _FAINT = 0.02
-_MASSES = np.concatenate(
+_SUPPORT = np.concatenate(
     [[0], np.geomspace(0.02, 0.7, 8), np.arange(1.05, 4, 0.4), np.arange(4.4, 11.5, 0.7)]
 )
 _FIT_SAMPLE = 6000
@@ -25,8 +25,8 @@ _RIDGE = 0.8
 
 
 def _prior_terms() -> tuple[Singles, Singles]:
-    size = np.log(_MASSES + _FAINT) / 2
-    basis = np.stack([size, size**2, _MASSES == 0, _MASSES > _CLEAR - 0.5], axis=1)
+    size = np.log(_SUPPORT + _FAINT) / 2
+    basis = np.stack([size, size**2, _SUPPORT == 0, _SUPPORT > _CLEAR - 0.5], axis=1)
     return basis.astype(np.float32), np.log(np.gradient(size)).astype(np.float32)[:, None]
 
 
@@ -43,9 +43,9 @@ class CellPosterior:
 def shrink(
     values: Floats, deviation: float, noise: Mechanism, guesses: list[Floats], trait: Floats
 ) -> CellPosterior:
-    """The posterior of each true mass, given its noisy value.
+    """The posterior of each true count, given its noisy value.
 
-    `guesses` are rough predictions of the mass and `trait` is one more covariate. Neither
+    `guesses` are rough predictions of the count and `trait` is one more covariate. Neither
     should rest on the value's own noise.
     """
     columns = [np.log(np.minimum(guess / deviation, 4 * _CLEAR) + _FAINT) / 2 for guess in guesses]
@@ -59,7 +59,7 @@ def shrink(
     weights = _fit(_log_likelihood(capped[sample], noise), covariates[:, sample])
 
     moments = np.empty((2, values.size))
-    powers = np.stack([_MASSES, _MASSES**2], dtype=np.float32)
+    powers = np.stack([_SUPPORT, _SUPPORT**2], dtype=np.float32)
     for start in range(0, values.size, _CHUNK):
         part = slice(start, start + _CHUNK)
         logits = _logits(weights, covariates[:, part]) + _log_likelihood(capped[part], noise)
@@ -72,7 +72,7 @@ def shrink(
 
 
 def _log_likelihood(values: Singles, noise: Mechanism) -> Singles:
-    errors = np.abs(values - _MASSES.astype(np.float32)[:, None])
+    errors = np.abs(values - _SUPPORT.astype(np.float32)[:, None])
     return np.asarray(
         errors * np.float32(-(2**0.5)) if noise is Mechanism.LAPLACE else -0.5 * errors**2
     )

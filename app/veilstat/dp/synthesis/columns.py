@@ -11,7 +11,7 @@ from veilstat.dp.synthesis.measuring import NoisyCounts
 from veilstat.sdc.synthesis.variables import CodedCells, Variable
 
 _MAX_CLASSES = 40
-# Each is in deviations of the noise.
+# Each is in standard deviations of the noise.
 _LEAST_UNDECLARED = 4
 _LEAST_CATEGORY = 3
 _LEAST_RUN = 20
@@ -27,7 +27,7 @@ class NoisyColumn:
     classes: Integers
     """For each code, the class that stands for it in wider tables."""
     within: Floats
-    """For each class, the chance of each level. A value with no level becomes any other."""
+    """For each class, the probability of each level. A value with no level becomes any other."""
 
     @classmethod
     def read(cls, domain: Domain, noisy: NoisyCounts, total: float, later_deviation: float) -> Self:
@@ -72,8 +72,8 @@ def _classes(variable: Variable, counts: Floats, deviation: float) -> Integers:
     classes = np.zeros(len(counts), dtype=np.intp)
     classes[alone] = np.arange(alone.sum())
     if ranked.any():
-        mass = counts[ranked].sum()
-        least_run = np.clip(_LEAST_RUN * deviation, mass / (2 * _MAX_CLASSES), mass / 8)
+        rows = counts[ranked].sum()
+        least_run = np.clip(_LEAST_RUN * deviation, rows / (2 * _MAX_CLASSES), rows / 8)
         classes[ranked] = alone.sum() + _runs(counts[ranked], least_run)
     if (taken := ranked | alone).any():
         # With next to nothing in it, the pool of small categories is not worth a class.

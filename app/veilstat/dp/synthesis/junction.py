@@ -111,9 +111,9 @@ class JunctionTree:
                 given = [other for other in node if other in drawn]
                 kept = [node.index(other) for other in (*given, column)]
                 in_front = np.moveaxis(table, kept, range(len(kept)))
-                chances = in_front.sum(axis=tuple(range(len(kept), len(node)))) + 1e-300
-                chances = (chances / chances.sum(axis=-1, keepdims=True)).astype(np.float32)
-                by_row = chances[tuple(drawn[other] for other in given)]
+                joint = in_front.sum(axis=tuple(range(len(kept), len(node)))) + 1e-300
+                probabilities = (joint / joint.sum(axis=-1, keepdims=True)).astype(np.float32)
+                by_row = probabilities[tuple(drawn[other] for other in given)]
                 keys = [drawn[other] for other in dict.fromkeys([*given, *drawn])]
                 shares = even_shares(keys, rows, rng)
                 drawn[column] = draw_outcomes(

@@ -14,7 +14,7 @@ _OCTAVE_EDGES = np.concatenate([-_POWERS[::-1], [0], _POWERS])
 _ZOOMS = 3
 _ZOOM_BINS = 32
 _FAR = 4
-# Each is in deviations of the noise.
+# Each is in standard deviations of the noise.
 _SURE, _LIKELY = 5.0, 2.0
 
 

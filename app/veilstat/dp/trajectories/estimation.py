@@ -17,7 +17,7 @@ from veilstat.dp.trajectories.tallies import TripHistogram
 _SEARCH = {"maxiter": 35, "maxcor": 5, "ftol": 1e-4}
 # A large count is fitted only to this share of itself, so that the search has time for small ones.
 _SLACK = 0.03
-_CERTAIN = 7  # deviations of the noise
+_CERTAIN = 7  # standard deviations of the noise
 _LEAST = 1e-12
 
 

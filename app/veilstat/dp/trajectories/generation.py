@@ -54,8 +54,8 @@ def _times(
 
     start, end = _days(period)
     quarters = np.arange(start, end, _QUARTER_HOUR)
-    chances = (model.hours.above(1) + 1e-9)[hour_of_day(quarters, period.zone)]
-    departures = random.choice(quarters, len(trips), p=chances / chances.sum())
+    probabilities = (model.hours.above(1) + 1e-9)[hour_of_day(quarters, period.zone)]
+    departures = random.choice(quarters, len(trips), p=probabilities / probabilities.sum())
     departures += random.integers(0, np.minimum(_QUARTER_HOUR, end - departures))
     if period.end:
         durations = np.minimum(durations, end - start - 1)

@@ -111,8 +111,8 @@ def _pairs(places: Places, trips: Itineraries) -> Integers:
 
 def _flows(model: Model, expected: Floats) -> Floats:
     metres = np.abs(model.zones.centres[:, None] - model.zones.centres)
-    reach = np.sort(metres)[:, : _NEIGHBOURS + 1].max(axis=1) + 1
-    near = np.exp(-(metres**2) / np.outer(reach, reach))
+    bandwidth = np.sort(metres)[:, : _NEIGHBOURS + 1].max(axis=1) + 1
+    near = np.exp(-(metres**2) / np.outer(bandwidth, bandwidth))
     norms = (near**2).sum(axis=1) ** 0.25
     near /= np.outer(norms, norms)
 

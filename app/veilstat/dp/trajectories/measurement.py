@@ -1,4 +1,4 @@
-"""One charge in, one noisy model of the trips out. Nothing exact is returned.
+"""Spends one charge on a noisy model of the trips. Nothing exact is returned.
 
 Every measurement is a histogram of `Tallies`. Its cells (places, zones, bands, contexts) follow
 from the request and earlier noisy values alone, and the meter adds the shares up.
@@ -37,12 +37,12 @@ _CAP, _LENGTHS, _SHAPES, _HOURS, _DURATIONS, _ENDS = (
 )
 # For the ways between the ends. Few people's ways would be noise, so they get the lesser share.
 _WAYS = (Fraction(10, 100), Fraction(20, 100))
-_MANY_PEOPLE = 5000  # in deviations of the noise for the whole charge
+_MANY_PEOPLE = 5000  # in standard deviations of the noise for the whole charge
 _MOST_PLACES = {"ngram": 256, "graph": 1024}
 _MOST_ZONES = 64
 _MOST_BLOCKS = 4096
 _ROUNDS = (Fraction(15, 100), Fraction(25, 100), Fraction(60, 100))
-# The mean count that a cell should have, in deviations of its noise.
+# The mean count that a cell should have, in standard deviations of its noise.
 _PER_BLOCK, _PER_FLOW = 4.5, 1.25
 _FLATTER = 0.7  # ways are spread more widely than their ends
 

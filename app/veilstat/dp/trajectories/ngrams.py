@@ -14,7 +14,7 @@ from veilstat.dp.trajectories.places import Choices, Network, Places, find_sorte
 from veilstat.dp.trajectories.tallies import Tallies, TripHistogram
 
 _MOST_CELLS = 2**15
-# In deviations of the noise.
+# In standard deviations of the noise.
 _STANDS_OUT = 3
 _WORTH_EXTENDING = 10
 _WEIGHT_OF_PRIOR = 3

@@ -75,7 +75,7 @@ def plan_tracks(request: TracksRequest, policy: Policy) -> TracksPlan:
         raise InvalidRequest(
             "The cells are under a metre wide. Use a larger box or fewer cells.", field="grid"
         )
-    return TracksPlan(request, as_map.binning, CellSites(grid, as_map.recipe.open_cells), None)
+    return TracksPlan(request, as_map.binning, CellSites(grid, as_map.design.open_cells), None)
 
 
 def _network(

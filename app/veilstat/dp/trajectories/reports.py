@@ -31,7 +31,7 @@ def release_report(result: TracksResult, trips: Trips, plan: TracksPlan) -> Repo
     )
     figures = [
         KeyFigure(formats.number(result.estimated_trips), "real trips, by a noisy count"),
-        KeyFigure(formats.number(result.max_trips), "trips at most count of one person"),
+        KeyFigure(formats.number(result.max_trips), "trips of one person, at most"),
         KeyFigure(formats.number(result.places), "places"),
     ]
     plots = [_lines(trips, plan.box), *_distributions(trips, plan)] if len(trips) else []

@@ -5,15 +5,10 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from veilstat.core.models import RequestBody, ResponseBody
-from veilstat.core.spatial.areas import Area
-from veilstat.core.spatial.boxes import Bbox
 from veilstat.core.spatial.frames import DAY, HOUR
-from veilstat.dp.heatmaps.checks.schemas import PinnedJob
-from veilstat.dp.heatmaps.schemas import MapPeriod
-from veilstat.dp.requests import ReleaseRequest
+from veilstat.dp.heatmaps.schemas import MapPeriod, PointsRequest
 from veilstat.privacy.budgets import Charged, ChargedRho
 from veilstat.privacy.noise import Mechanism
-from veilstat.privacy.plan.json_filters import Conditions
 
 MAX_TRACKS = 100_000
 MAX_ANCHORS = 4000
@@ -32,7 +27,7 @@ class Anchor(RequestBody):
     longitude: Annotated[float, Field(ge=-360, le=360, strict=True)]
 
 
-class TracksRequest(ReleaseRequest):
+class TracksRequest(PointsRequest):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -47,18 +42,8 @@ class TracksRequest(ReleaseRequest):
         }
     )
 
-    latitude: str
-    """The column of latitudes, in degrees."""
-    longitude: str
-    """The column of longitudes, in degrees."""
     time: MapPeriod
     """The column of timestamps and, if wanted, the period."""
-    bbox: Bbox
-    """`[west, south, east, north]`. With west > east it crosses the antimeridian."""
-    censor: Area | None = None
-    """Areas to leave out, on top of the policy's."""
-    where: Conditions = Field(default_factory=list)
-    """Conditions that a row must all meet, as in a query."""
     generator: Generator = "ngram"
     """A variable-order n-gram model, or a walk between neighbouring places with stay times."""
     order: Annotated[int, Field(ge=1, le=MAX_ORDER, strict=True)] = 3
@@ -117,10 +102,6 @@ class TracksResult(ResponseBody):
 class TracksQualityRequest(RequestBody):
     job: Annotated[str, Field(max_length=100)]
     """The id of a finished job of yours that released tracks of this dataset."""
-
-
-class TracksQualityJob(PinnedJob):
-    job_id: str
 
 
 class Divergences(ResponseBody):

@@ -44,9 +44,9 @@ class Sites(ABC):
 
     def inside(self, sites: Integers, positions: Positions) -> Positions:
         """The nearest positions that `scatter` could give."""
-        offsets, reach = positions - self.centres[sites], self.size * _SPREAD
-        east = offsets.real.clip(-reach.real, reach.real)
-        north = offsets.imag.clip(-reach.imag, reach.imag)
+        offsets, half_width = positions - self.centres[sites], self.size * _SPREAD
+        east = offsets.real.clip(-half_width.real, half_width.real)
+        north = offsets.imag.clip(-half_width.imag, half_width.imag)
         return np.asarray(self.centres[sites] + east + north * 1j)
 
 

@@ -13,7 +13,7 @@ from veilstat.privacy.meter import Meter
 from veilstat.privacy.plan.terms import GRID
 
 _CAPS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 512])
-# In deviations of the noise: so much mass that losing more of it to a higher cap does no harm.
+# In standard deviations of the noise: so much weight that a higher cap does no harm.
 _PLENTY = 20_000
 
 
@@ -49,11 +49,11 @@ class Tallies:
     def _private_cap(self, trips_of_unit: Integers, share: Fraction) -> int:
         """From a histogram in which each unit counts once.
 
-        A higher cap is truer to busy people's trips, and leaves less mass to stand out from noise.
+        A higher cap is truer to busy people's trips, and leaves less weight beside the noise.
         """
         sizes, units = np.unique(trips_of_unit, return_counts=True)
         people = units_by_cap(self._meter, sizes, units, _CAPS.tolist(), share)
-        masses = np.minimum(_CAPS / _CAPS[:, None], 1) @ people
+        weights = np.minimum(_CAPS / _CAPS[:, None], 1) @ people
         enough = min(0.7 * people.sum(), _PLENTY * self.deviation(Fraction(1)))
         covers_most = np.searchsorted(np.cumsum(people), 0.95 * people.sum())
-        return int(_CAPS[min(np.flatnonzero(masses >= enough)[-1], covers_most)])
+        return int(_CAPS[min(np.flatnonzero(weights >= enough)[-1], covers_most)])

@@ -75,7 +75,5 @@ def _price(target: ReleaseSource, offer: RequestedBudget) -> Cost:
 def _submit(
     jobs: Jobs, kind: AnyKind, target: ReleaseSource, body: HeatmapRequest, **more: Any
 ) -> Response:
-    pinned = kind.request(
-        request=body, version_id=target.version.id, policy_id=target.policy_id, **more
-    )
-    return jobs.submit(kind, pinned, sources=[target.dataset.source(target.version)])
+    task = kind.request(request=body, policy_id=target.policy_id, **more)
+    return jobs.submit(kind, task, sources=[target.dataset.source(target.version)])

@@ -1,6 +1,6 @@
 """Heat maps. Planning needs Shapely and H3, so it is imported on first use."""
 
-from fastapi import APIRouter, Response
+from fastapi import Response
 
 from veilstat.core.errors import BudgetExhausted, Conflict
 from veilstat.core.models import Name
@@ -8,19 +8,16 @@ from veilstat.dp.heatmaps.schemas import HeatmapRequest
 from veilstat.engines.abilities import Ability, EngineKind
 from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access import closed_router
-from veilstat_server.features.heatmaps import check_routes, location_routes
 from veilstat_server.features.heatmaps.jobs import HEATMAP
-from veilstat_server.features.trajectories import routes as synthetic_routes
-from veilstat_server.features.trajectories import upload_routes as track_routes
 from veilstat_server.http.dependencies import IdempotencyKey
 from veilstat_server.jobs.answers import JobsDep, job_route
 from veilstat_server.releases.charging import ReleasePlan
 from veilstat_server.releases.paid_jobs import submit_paid
 
-_releases = closed_router("geo")
+router = closed_router("geo")
 
 
-@_releases.post("/datasets/{name}/heatmaps", **job_route(HEATMAP, BudgetExhausted, Conflict))
+@router.post("/datasets/{name}/heatmaps", **job_route(HEATMAP, BudgetExhausted, Conflict))
 def release_heatmap(
     name: Name, body: HeatmapRequest, jobs: JobsDep, idempotency_key: IdempotencyKey = None
 ) -> Response:
@@ -38,14 +35,3 @@ def release_heatmap(
         return ReleasePlan(body.canonical(), plan.summary, check_engine=check_engine)
 
     return submit_paid(jobs, HEATMAP, name, body, idempotency_key, make_plan)
-
-
-router = APIRouter()
-for part in (
-    _releases,
-    check_routes.router,
-    synthetic_routes.router,
-    location_routes.router,
-    track_routes.router,
-):
-    router.include_router(part)

@@ -4,11 +4,11 @@ from fastapi import Response
 
 from veilstat.core.errors import BudgetExhausted, Conflict, InvalidRequest
 from veilstat.core.models import Name
-from veilstat.dp.trajectories.schemas import TracksQualityJob, TracksQualityRequest, TracksRequest
+from veilstat.dp.trajectories.schemas import TracksQualityRequest, TracksRequest
 from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access import closed_router
 from veilstat_server.datasets.catalog import owned_dataset
-from veilstat_server.features.heatmaps.jobs import TRACKS, TRACKS_QUALITY
+from veilstat_server.features.trajectories.jobs import QUALITY, TRACKS, TracksQualityTask
 from veilstat_server.http.dependencies import IdempotencyKey
 from veilstat_server.jobs.answers import JobsDep, job_route
 from veilstat_server.jobs.reading import read_job
@@ -32,7 +32,7 @@ def release_tracks(
     return submit_paid(jobs, TRACKS, name, body, idempotency_key, make_plan)
 
 
-@router.post("/datasets/{name}/tracks/quality", **job_route(TRACKS_QUALITY, Conflict))
+@router.post("/datasets/{name}/tracks/quality", **job_route(QUALITY, Conflict))
 def score_tracks(name: Name, body: TracksQualityRequest, jobs: JobsDep) -> Response:
     """For the owner: compare released tracks with the real trips. It is exact and costs nothing."""
     with jobs.database.read() as connection:
@@ -45,7 +45,5 @@ def score_tracks(name: Name, body: TracksQualityRequest, jobs: JobsDep) -> Respo
     version = TRACKS.result.model_validate(made.result).version
     with jobs.database.read() as connection:
         target = find_source(connection, jobs.caller, name, version)
-    task = TracksQualityJob(
-        job_id=made.id, version_id=target.version.id, policy_id=target.policy_id
-    )
-    return jobs.submit(TRACKS_QUALITY, task, sources=[target.dataset.source(target.version)])
+    task = TracksQualityTask(job_id=made.id, policy_id=target.policy_id)
+    return jobs.submit(QUALITY, task, sources=[target.dataset.source(target.version)])

@@ -71,8 +71,8 @@ def planned(settings, table, rules=None, **fields):
 def before_noise(settings, table, rules=None, **fields):
     """In the map's own unit."""
     with planned(settings, table, rules, **fields) as (points, plan):
-        cap = plan.recipe.caps[-1]
-        return points.masses(cap).values * (cap / GRID / plan.recipe.load_per_value)
+        cap = plan.design.caps[-1]
+        return points.weights(cap).values * (cap / GRID / plan.design.amount_per_value)
 
 
 TRACKS = {

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import ndimage, optimize
 
-from veilstat.dp.heatmaps.checks.decisions import DecisionRule, rates
+from veilstat.dp.heatmaps.checks.comparison import DecisionRule, rates
+from veilstat.dp.heatmaps.checks.quality import score
 from veilstat.dp.heatmaps.checks.reconstruction import Surroundings, World, attack
-from veilstat.dp.heatmaps.checks.scores import score
 from veilstat.dp.heatmaps.checks.transport import earth_movers_distance
 
 

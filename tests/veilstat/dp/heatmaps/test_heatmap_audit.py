@@ -6,9 +6,9 @@ import pytest
 from tests.support.audit import EFFORT, epsilon_lower_bound
 from tests.support.local_release import meter_for
 from tests.veilstat.dp.heatmaps.support import MONTHS, planned, rows
+from veilstat.dp.heatmaps.checks.simulation import CachedPoints
 from veilstat.dp.heatmaps.mechanism import release_maps
 from veilstat.privacy.meter import Meter
-from veilstat_server.features.heatmaps.rehearsal import Remembered
 
 EPSILON = 1
 CROWD = [(user, "2020-01-10", 50.1, 10.1) for user in range(40)]
@@ -24,9 +24,9 @@ class TooLittleNoise(Meter):
 def audited_epsilon(settings, draws, mechanism="laplace", kind=Meter, **fields):
     def scores(points_of_people):
         with planned(settings, rows(*points_of_people), grid=[2, 1], **fields) as (points, plan):
-            points = Remembered(points)
+            points = CachedPoints(points)
             meters = (meter_for(mechanism, EPSILON, kind=kind) for _ in range(draws * EFFORT))
-            return np.array([release_maps(points, plan.recipe, m).values[0, 0, 0] for m in meters])
+            return np.array([release_maps(points, plan.design, m).values[0, 0, 0] for m in meters])
 
     delta = 1e-6 if mechanism == "gaussian" else 0
     return epsilon_lower_bound(scores(CROWD), scores(CROWD + TARGET), delta)

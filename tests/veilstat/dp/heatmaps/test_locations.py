@@ -10,6 +10,7 @@ from scipy.stats import chisquare
 from tests.support.service import unique_name
 from tests.veilstat.dp.heatmaps.test_routes import cells
 from veilstat.dp.heatmaps.checks.transport import earth_movers_distance
+from veilstat.dp.heatmaps.locations import cell_shares
 from veilstat.dp.ldp.simulation import Crowd
 from veilstat.dp.ldp.staircase import probability_table, usual_steps
 from veilstat.dp.ldp.tally import Tally
@@ -17,7 +18,6 @@ from veilstat_client import randomizers
 from veilstat_client.cells import CellGrid
 from veilstat_client.errors import InvalidRequest
 from veilstat_client.randomizers import Dictionary, Staircase, from_config
-from veilstat_server.features.heatmaps.location_handler import cell_shares
 
 BBOX = (10, 50, 11, 51)
 GRID = {"bbox": BBOX, "columns": 6, "rows": 4}

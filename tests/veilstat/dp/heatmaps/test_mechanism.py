@@ -6,18 +6,18 @@ import pytest
 
 from tests.support.distributions import typical
 from tests.support.local_release import RecordingMeter, meter_for
-from veilstat.dp.heatmaps.checks.scores import score
+from veilstat.dp.heatmaps.checks.quality import score
+from veilstat.dp.heatmaps.checks.simulation import SimulatedMeter
 from veilstat.dp.heatmaps.mechanism import release_maps
-from veilstat.dp.heatmaps.plans import MapMeasurement
+from veilstat.dp.heatmaps.plans import MapDesign
 from veilstat.privacy.plan.terms import GRID
-from veilstat_server.features.heatmaps.rehearsal import SimulatedMeter
 
 
 def release(people, meter=None, *, open_cells=None, method="adaptive"):
-    source = SimpleNamespace(masses=lambda cap: (people * GRID).astype(np.int64))
+    source = SimpleNamespace(weights=lambda cap: (people * GRID).astype(np.int64))
     open_cells = np.ones(people.shape[1:], bool) if open_cells is None else open_cells
-    recipe = MapMeasurement(open_cells, len(people), method, (1,), 1)
-    return release_maps(source, recipe, meter or meter_for(kind=SimulatedMeter))
+    design = MapDesign(open_cells, len(people), method, (1,), 1)
+    return release_maps(source, design, meter or meter_for(kind=SimulatedMeter))
 
 
 def error(people, values):
@@ -105,14 +105,14 @@ def test_a_village_survives_beside_a_metropolis():
 def test_the_private_cap_follows_the_many_and_not_one_outlier(outlier):
     loads = np.append(np.random.default_rng(0).integers(1, 9, 20_000), outlier)
     source = SimpleNamespace(
-        loads=lambda: np.unique(loads, return_counts=True),
-        masses=lambda cap: np.zeros((1, 4, 4), np.int64),
+        unit_sizes=lambda: np.unique(loads, return_counts=True),
+        weights=lambda cap: np.zeros((1, 4, 4), np.int64),
     )
-    recipe = MapMeasurement(np.ones((4, 4), bool), 1, "plain", (1, 2, 4, 8, 64, 4096), 1)
+    design = MapDesign(np.ones((4, 4), bool), 1, "plain", (1, 2, 4, 8, 64, 4096), 1)
     meter = meter_for(kind=RecordingMeter)
-    assert release_maps(source, recipe, meter).cap == 8
+    assert release_maps(source, design, meter).cap == 8
     assert [(exact.sum(), sensitivity) for exact, sensitivity, _ in meter.records] == [
         (20_001, 1),
         (0, GRID),
     ]
-    assert release_maps(source, replace(recipe, caps=(2,)), meter_for()).cap == 2
+    assert release_maps(source, replace(design, caps=(2,)), meter_for()).cap == 2

@@ -121,7 +121,7 @@ def test_one_person_adds_at_most_one_unit_of_mass_whatever_the_order(
 ):
     def masses(table):
         with planned(local_settings, table, time=MONTHS, **measure, **cells) as (points, plan):
-            return points.masses(plan.recipe.caps[0]).values
+            return points.weights(plan.design.caps[0]).values
 
     others, person = tracks(50), tracks(1, 700, seed=5, first_unit=-1)
     person["at"][:300] = person["at"][0]
@@ -144,7 +144,7 @@ def test_without_a_privacy_unit_each_row_is_a_person(exact, measure):
 def test_h3_cells_hold_their_own_points(local_settings):
     table = tracks(40, 1, spread=0.1)
     with planned(local_settings, table, grid=None, h3=6) as (points, plan):
-        people = points.masses(1).values.ravel() // GRID
+        people = points.weights(1).values.ravel() // GRID
     named = plan.binning.tiling.names(np.repeat(np.arange(len(people)), people))["cell"]
     assert sorted(named) == sorted(map(h3.latlng_to_cell, table["lat"], table["lon"], [6] * 40))
 

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import Field, model_validator
 
 from veilstat.core.models import RequestBody, ResponseBody
 from veilstat.dp.heatmaps.schemas import HeatmapRequest, Moment
-from veilstat.privacy.accounting import MAX_REQUEST_EPSILON, Cost
+from veilstat.privacy.accounting import MAX_REQUEST_EPSILON
 from veilstat.privacy.budgets import MIN_EPSILON
 from veilstat.privacy.plan.json_filters import Conditions
 
@@ -78,32 +78,6 @@ class CensoringAuditRequest(HeatmapRequest):
     """How many people to plant in the censored areas, beside those who were there."""
     trials: int = Field(50, ge=40, le=500, strict=True)
     """How many releases to simulate with the areas occupied, and as many with them empty."""
-
-
-class PinnedJob(BaseModel):
-    """What the route has settled, so that the job reads what the request was checked against."""
-
-    version_id: str
-    policy_id: str
-
-
-class CheckJob(PinnedJob):
-    request: CheckRequest
-
-
-class QualityJob(PinnedJob):
-    request: QualityRequest
-    cost: Cost
-
-
-class ComparisonJob(PinnedJob):
-    request: ComparisonRequest
-    costs: list[Cost]
-
-
-class AuditJob(PinnedJob):
-    request: CensoringAuditRequest
-    cost: Cost
 
 
 class CheckResult(ResponseBody):

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from veilstat.core.arrays import Floats, Integers
+from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.reports import formats
-from veilstat.dp.heatmaps.output.atlas import Atlas
+from veilstat.core.spatial.frames import Frames
+from veilstat.core.spatial.tilings import Tiling
 
 _LONGER_SIDE = 768
 _SHORTEST_SIDE = 48
@@ -19,6 +20,26 @@ _RAMP = ("f6efcf", "f7d277", "f39b45", "dd5240", "a21d5b", "55156b", "1c0f3d")
 # Shades below FIRST_SHADE are not values. The greys from PAPER to INK smooth the lettering.
 EMPTY, WITHHELD, HATCH, PAPER, INK, FIRST_SHADE = 0, 1, 2, 3, 18, 19
 _COLOURS = {EMPTY: "f7f7f4", WITHHELD: "c3c8cf", HATCH: "7d8591", PAPER: "ffffff", INK: "1b2430"}
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """A released sequence of maps, with all that is needed to draw it."""
+
+    values: Floats
+    """Frames by rows by columns. Withheld cells hold 0."""
+    tiling: Tiling
+    frames: Frames
+    withheld: Flags
+    legend: str
+
+    @property
+    def by_cell(self) -> Floats:
+        """Frames by cells."""
+        return self.values.reshape(len(self.values), -1)
+
+    def frame_name(self, index: int) -> str:
+        return f"frame_{index:03}"
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from veilstat.core.output import Output
 from veilstat.core.reports.report import Report
 from veilstat.dp.heatmaps.output import tables
-from veilstat.dp.heatmaps.output.atlas import Atlas
-from veilstat.dp.heatmaps.output.canvas import Canvas
+from veilstat.dp.heatmaps.output.canvas import Atlas, Canvas
 from veilstat.dp.heatmaps.output.pictures import pictures
 
 

@@ -11,7 +11,7 @@ from veilstat.core.arrays import Floats, Integers
 from veilstat.core.reports.safe_csv import write_csv
 from veilstat.core.spatial.boxes import turns
 from veilstat.core.spatial.tilings import Tiling
-from veilstat.dp.heatmaps.output.atlas import Atlas
+from veilstat.dp.heatmaps.output.canvas import Atlas
 
 _DEGREE_DECIMALS = 9
 _VALUES_PER_BATCH = 2**18

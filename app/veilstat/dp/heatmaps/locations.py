@@ -5,14 +5,14 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from veilstat.core.arrays import Floats
+from veilstat.core.output import Output
 from veilstat.core.reports.formats import count, number
 from veilstat.core.reports.report import Bullets, Report, Section, Verdict
 from veilstat.core.spatial.boxes import Box
 from veilstat.core.spatial.frames import Frames
 from veilstat.core.spatial.rasters import ratio
 from veilstat.core.spatial.tilings import Grid
-from veilstat.dp.heatmaps.output.atlas import Atlas
-from veilstat.dp.heatmaps.output.canvas import Canvas
+from veilstat.dp.heatmaps.output.canvas import Atlas, Canvas
 from veilstat.dp.heatmaps.output.files import write_files
 from veilstat.dp.heatmaps.output.viewer import viewer
 from veilstat.dp.ldp.candidates import hash_candidates
@@ -22,28 +22,28 @@ from veilstat.dp.ldp.staircase import probability_table, unmix
 from veilstat.dp.ldp.tally import Tally
 from veilstat_client.cells import CellGrid
 from veilstat_client.randomizers import Dictionary, Randomizer, Staircase, from_config
-from veilstat_server.jobs.kinds import JobContext
 
 _LEGEND = "Estimated reports from each cell"
 # In standard deviations of a chi-squared statistic.
 _STANDS_OUT = 4
 
 
-def run(task: LocationsJob, job: JobContext) -> LocationMap:
+def map_locations(task: LocationsJob, output: Output) -> LocationMap:
     config = task.config.model_dump()
     grid, tally = CellGrid(**config["grid"]), Tally(np.array(task.counts, np.int64))
-    reports = cell_shares(from_config(config), grid, tally, task.repeats) * tally.reports
+    randomizer = from_config(config)
+    reports = cell_shares(randomizer, grid, tally, task.repeats) * tally.reports
     result = LocationMap(
         mechanism=task.config.mechanism,
         epsilon=task.config.epsilon,
         reports=tally.reports,
         outside=reports[-1].round(3),
-        notes=_notes(from_config(config), tally, task.repeats),
+        notes=_notes(randomizer, tally, task.repeats),
     )
     tiling = Grid(Box.from_bbox(*grid.bbox), grid.columns, grid.rows)
     values = reports[:-1].round(3).reshape(1, grid.rows, grid.columns)
     atlas = Atlas(values, tiling, Frames(ZoneInfo("UTC")), ~tiling.present, _LEGEND)
-    write_files(atlas, lambda canvas: _page(canvas, task.config.name, result), job)
+    write_files(atlas, lambda canvas: _page(canvas, task.config.name, result), output)
     return result
 
 

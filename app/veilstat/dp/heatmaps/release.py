@@ -1,23 +1,22 @@
-"""The paid job. Past `release_maps`, nothing here has seen an exact value."""
+"""A release of heat maps. Only `release_maps` sees exact values."""
 
 import math
 
+from veilstat.core.output import Output
 from veilstat.dp.heatmaps.mechanism import NoisyMaps, release_maps
-from veilstat.dp.heatmaps.output.atlas import Atlas
+from veilstat.dp.heatmaps.output.canvas import Atlas
 from veilstat.dp.heatmaps.output.files import write_files
 from veilstat.dp.heatmaps.output.report import report
 from veilstat.dp.heatmaps.plans import plan_map
 from veilstat.dp.heatmaps.schemas import FrameSummary, HeatmapRequest, HeatmapResult
+from veilstat.dp.release import Release
 from veilstat.engines.points import PointScan
-from veilstat_server.jobs.kinds import JobContext
-from veilstat_server.releases.paid_jobs import paid_release
 
 
-def run(request: HeatmapRequest, job: JobContext) -> HeatmapResult:
-    with paid_release(job) as release:
-        plan = plan_map(request, release.policy)
-        points = PointScan(release.session, release.policy, plan.binning)
-        maps = release_maps(points, plan.recipe, release.meter)
+def release_heatmap(release: Release, request: HeatmapRequest, output: Output) -> HeatmapResult:
+    plan = plan_map(request, release.policy)
+    points = PointScan(release.session, release.policy, plan.binning)
+    maps = release_maps(points, plan.design, release.meter)
 
     frames = plan.binning.frames
     decimals = 5 - min(math.floor(math.log10(maps.cap)), 0)
@@ -43,7 +42,7 @@ def run(request: HeatmapRequest, job: JobContext) -> HeatmapResult:
         charged=release.charged,
     )
     atlas = Atlas(values, plan.binning.tiling, frames, plan.withheld, plan.legend)
-    write_files(atlas, lambda canvas: report(canvas, result), job)
+    write_files(atlas, lambda canvas: report(canvas, result), output)
     return result
 
 

@@ -1,24 +1,23 @@
-"""The paid job. Past `measure_trips`, nothing here has seen an exact value."""
+"""A release of synthetic tracks. Only `measure_trips` sees exact values."""
 
 import numpy as np
 
+from veilstat.core.output import Output
 from veilstat.core.reports.safe_csv import write_csv
+from veilstat.dp.release import Release
 from veilstat.dp.trajectories import files
 from veilstat.dp.trajectories.generation import generate
 from veilstat.dp.trajectories.measurement import Model, measure_trips
 from veilstat.dp.trajectories.plans import plan_tracks
 from veilstat.dp.trajectories.reports import release_report
 from veilstat.dp.trajectories.schemas import TracksRequest, TracksResult
-from veilstat_server.jobs.kinds import JobContext
-from veilstat_server.releases.paid_jobs import paid_release
 
 _USUAL_MOST_TRACKS = 20_000
 
 
-def run(request: TracksRequest, job: JobContext) -> TracksResult:
-    with paid_release(job) as release:
-        plan = plan_tracks(request, release.policy)
-        model = measure_trips(plan.real_trips(release.session, release.policy), plan, release.meter)
+def release_tracks(release: Release, request: TracksRequest, output: Output) -> TracksResult:
+    plan = plan_tracks(request, release.policy)
+    model = measure_trips(plan.real_trips(release.session, release.policy), plan, release.meter)
 
     estimated = max(round(model.people * model.cap), 0)
     count = request.tracks or min(max(estimated, 1), _USUAL_MOST_TRACKS)
@@ -40,13 +39,13 @@ def run(request: TracksRequest, job: JobContext) -> TracksResult:
     )
     # Anchors come back as they were given.
     points = files.points_table(trips, plan.box, decimals=9 if request.anchors else 7)
-    write_csv(points, job.file("tracks.csv"))
-    files.write_geojson(points, trips, job.file("tracks.geojson"))
-    files.write_gpx(points, trips, job.file("tracks.gpx"))
-    files.write_flows(model, trips, sites, job.file("flows.csv"))
-    files.write_zones(model, plan.box, job.file("zones.csv"))
-    job.file("request.json").write_text(request.model_dump_json(), encoding="utf-8")
-    release_report(result, trips, plan).write(job.file("report.html"))
+    write_csv(points, output.file("tracks.csv"))
+    files.write_geojson(points, trips, output.file("tracks.geojson"))
+    files.write_gpx(points, trips, output.file("tracks.gpx"))
+    files.write_flows(model, trips, sites, output.file("flows.csv"))
+    files.write_zones(model, plan.box, output.file("zones.csv"))
+    output.file("request.json").write_text(request.model_dump_json(), encoding="utf-8")
+    release_report(result, trips, plan).write(output.file("report.html"))
     return result
 
 

@@ -11,8 +11,36 @@ from dataclasses import dataclass
 import numpy as np
 
 from veilstat.core.arrays import Flags, Floats, Integers
+from veilstat.core.output import Output
 from veilstat.core.spatial.rasters import pooled, ratio
-from veilstat.dp.heatmaps.checks.schemas import DecisionRates
+from veilstat.dp.heatmaps.checks import reports
+from veilstat.dp.heatmaps.checks.schemas import ComparisonRequest, ComparisonResult, DecisionRates
+from veilstat.dp.heatmaps.checks.simulation import OwnerView, exact_maps, simulate
+from veilstat.dp.heatmaps.plans import plan_map
+from veilstat.privacy.accounting import Cost
+
+
+def compare_groups(
+    view: OwnerView, request: ComparisonRequest, costs: list[Cost], output: Output
+) -> ComparisonResult:
+    plans = [plan_map(request.request_for(g), view.policy) for g in (request.a, request.b)]
+    groups = [view.points(plan) for plan in plans]
+    design = plans[0].design
+    rule = DecisionRule(design.open_cells, request.zones, request.threshold)
+    exact = rule.decide(*map(exact_maps, groups, plans))
+    by_epsilon = []
+    for done, cost in enumerate(costs):
+        output.progress(done / len(costs), "Simulating releases")
+        trials = [
+            rule.decide(*(simulate(group, design, request.mechanism, cost) for group in groups))
+            for _ in range(request.trials)
+        ]
+        by_epsilon.append(rates(float(cost.epsilon), exact, trials))
+    result = ComparisonResult(
+        zones=len(exact), zones_that_differ=int(np.count_nonzero(exact)), by_epsilon=by_epsilon
+    )
+    reports.comparison(result, request.threshold).write(output.file("report.html"))
+    return result
 
 
 @dataclass(frozen=True)
@@ -24,9 +52,7 @@ class DecisionRule:
     def decide(self, a: Floats, b: Floats) -> Integers:
         """For each zone with an open cell: 1 where B is higher, -1 where lower, else 0."""
         difference = self._shares(b) - self._shares(a)
-        return np.where(np.abs(difference) > self.threshold, np.sign(difference), 0).astype(
-            np.int64
-        )
+        return np.sign(difference).astype(np.int64) * (np.abs(difference) > self.threshold)
 
     def _shares(self, maps: Floats) -> Floats:
         """Negative values are cut after pooling, as a careful reader of a plain map would."""

@@ -7,33 +7,34 @@ import pyarrow as pa
 import pyarrow.csv
 
 from veilstat.core.errors import InvalidRequest
+from veilstat.core.output import Output
 from veilstat.core.spatial.boxes import Box
 from veilstat.dp.trajectories import scores
 from veilstat.dp.trajectories.plans import plan_tracks
 from veilstat.dp.trajectories.reports import quality_report
-from veilstat.dp.trajectories.schemas import TracksQualityJob, TracksQualityResult, TracksRequest
+from veilstat.dp.trajectories.schemas import TracksQualityResult, TracksRequest
 from veilstat.dp.trajectories.trips import Trips, changes, to_plane
-from veilstat_server.features.heatmaps.rehearsal import staged
-from veilstat_server.jobs.folders import JobFolders
-from veilstat_server.jobs.kinds import JobContext
+from veilstat.engines.session import Session
+from veilstat.privacy.policy import Policy
 
 
-def run(task: TracksQualityJob, job: JobContext) -> TracksQualityResult:
-    folder = JobFolders(job.settings).results / task.job_id
+def score_tracks(
+    session: Session, policy: Policy, folder: Path, output: Output
+) -> TracksQualityResult:
+    """Compares the release whose files are in `folder` with the real trips."""
     if not (folder / "request.json").is_file():
         raise InvalidRequest("That job's files have been deleted.", field="job")
     request = TracksRequest.model_validate_json((folder / "request.json").read_bytes())
-    job.progress(0.1, "Cutting the real tracks into trips")
-    with staged(task, job) as stage:
-        plan = plan_tracks(request, stage.policy)
-        real = plan.real_trips(stage.session, stage.policy)
+    output.progress(0.1, "Cutting the real tracks into trips")
+    plan = plan_tracks(request, policy)
+    real = plan.real_trips(session, policy)
     if not len(real):
         raise InvalidRequest(
             "There are no real trips: nobody has two points in the box and the period within "
             "max_gap_seconds. The check of a heat map says why rows are left out."
         )
 
-    job.progress(0.7, "Comparing")
+    output.progress(0.7, "Comparing")
     synthetic, bands = read_tracks(folder / "tracks.csv", plan.box), scores.bands_for(real)
     profiles = scores.profile(real, plan.box, bands), scores.profile(synthetic, plan.box, bands)
     result = TracksQualityResult(
@@ -42,7 +43,7 @@ def run(task: TracksQualityJob, job: JobContext) -> TracksQualityResult:
         divergences=scores.divergences(*profiles),
         frequent_paths_kept=scores.paths_kept(*profiles),
     )
-    quality_report(result, *profiles, bands, plan.box).write(job.file("report.html"))
+    quality_report(result, *profiles, bands, plan.box).write(output.file("report.html"))
     return result
 
 

@@ -3,22 +3,18 @@
 from dataclasses import replace
 
 from veilstat.core.reports.formats import count
-from veilstat.dp.heatmaps.checks.schemas import CheckJob, CheckResult
-from veilstat.dp.heatmaps.plans import MapPlan, plan_map
+from veilstat.dp.heatmaps.checks.schemas import CheckResult
+from veilstat.dp.heatmaps.checks.simulation import OwnerView
+from veilstat.dp.heatmaps.plans import plan_map
+from veilstat.dp.heatmaps.schemas import HeatmapRequest
 from veilstat.engines.point_counts import PointCounts, count_points
-from veilstat_server.features.heatmaps.rehearsal import Stage, staged
-from veilstat_server.jobs.kinds import JobContext
 
 
-def run(pinned: CheckJob, job: JobContext) -> CheckResult:
-    with staged(pinned, job) as stage:
-        return check_points(stage, plan_map(pinned.request, stage.policy))
-
-
-def check_points(stage: Stage, plan: MapPlan) -> CheckResult:
-    counts = count_points(stage.session, stage.policy, plan.binning)
-    if stage.policy.rules.censor:
-        everything = count_points(stage.session, stage.uncensored, plan.binning)
+def check_points(view: OwnerView, request: HeatmapRequest) -> CheckResult:
+    plan = plan_map(request, view.policy)
+    counts = count_points(view.session, view.policy, plan.binning)
+    if view.policy.rules.censor:
+        everything = count_points(view.session, view.uncensored, plan.binning)
         censored = everything.censored + everything.used - counts.used
         counts = replace(everything, censored=censored, used=counts.used)
     return CheckResult(**vars(counts), warnings=_warnings(counts))
