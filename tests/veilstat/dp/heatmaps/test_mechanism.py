@@ -10,11 +10,14 @@ from veilstat.dp.heatmaps.checks.quality import score
 from veilstat.dp.heatmaps.checks.simulation import SimulatedMeter
 from veilstat.dp.heatmaps.mechanism import release_maps
 from veilstat.dp.heatmaps.plans import MapDesign
+from veilstat.privacy.contributions import ContributionBound
 from veilstat.privacy.plan.terms import GRID
 
 
 def release(people, meter=None, *, open_cells=None, method="adaptive"):
-    source = SimpleNamespace(weights=lambda cap: (people * GRID).astype(np.int64))
+    source = SimpleNamespace(
+        weights=lambda cap: ContributionBound(cap).totals((people * GRID).astype(np.int64))
+    )
     open_cells = np.ones(people.shape[1:], bool) if open_cells is None else open_cells
     design = MapDesign(open_cells, len(people), method, (1,), 1)
     return release_maps(source, design, meter or meter_for(kind=SimulatedMeter))
@@ -106,7 +109,7 @@ def test_the_private_cap_follows_the_many_and_not_one_outlier(outlier):
     loads = np.append(np.random.default_rng(0).integers(1, 9, 20_000), outlier)
     source = SimpleNamespace(
         unit_sizes=lambda: np.unique(loads, return_counts=True),
-        weights=lambda cap: np.zeros((1, 4, 4), np.int64),
+        weights=lambda cap: ContributionBound(cap).totals(np.zeros((1, 4, 4), np.int64)),
     )
     design = MapDesign(np.ones((4, 4), bool), 1, "plain", (1, 2, 4, 8, 64, 4096), 1)
     meter = meter_for(kind=RecordingMeter)
