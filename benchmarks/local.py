@@ -19,7 +19,7 @@ from tests.veilstat.dp.ldp.populations import (
     sparse_shares,
     trials,
 )
-from veilstat.dp.ldp.simulation import Crowd, zipf_shares
+from veilstat.dp.ldp.simulation import SimulatedDevices, zipf_shares
 from veilstat_client.randomizers import Dictionary
 
 PEER_SCRIPTS = ROOT / "benchmarks" / "peers"
@@ -31,7 +31,7 @@ def ingestion():
         for label, randomizer in (("Randomized response", RR), ("RAPPOR", PAPER)):
             created = _create(service, randomizer)
             url = f"{service.url}/v1/collections/{created['name']}/reports"
-            crowd = Crowd(randomizer, RR.values, seed=0)
+            crowd = SimulatedDevices(randomizer, RR.values, seed=0)
             one, many = (json.dumps(next(crowd.batches(size))) for size in (1, 100_000))
             rates = [
                 [

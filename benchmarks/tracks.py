@@ -13,7 +13,7 @@ from veilstat.core.spatial.boxes import Box
 from veilstat.core.spatial.tilings import Grid
 from veilstat.dp.heatmaps.checks.transport import earth_movers_distance
 from veilstat.dp.heatmaps.locations import cell_shares
-from veilstat.dp.ldp.simulation import Crowd
+from veilstat.dp.ldp.simulation import SimulatedDevices
 from veilstat.dp.ldp.staircase import usual_steps
 from veilstat.dp.ldp.tally import Tally
 from veilstat.dp.trajectories import scores
@@ -132,7 +132,7 @@ def locations():
             staircase = Staircase(epsilon, grid, usual_steps(grid.size, epsilon))
             distances = []
             for randomizer in (staircase, Dictionary("rr", epsilon, grid.values)) * RUNS:
-                crowd = Crowd(randomizer, grid.values, random.integers(2**32))
+                crowd = SimulatedDevices(randomizer, grid.values, random.integers(2**32))
                 crowd.shares = [*exact.ravel(), 0]
                 reports = np.concatenate([batch["values"] for batch in crowd.batches(devices)])
                 found = cell_shares(randomizer, grid, Tally.of_positions(randomizer, reports), 1)

@@ -9,16 +9,17 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from veilstat_server.auth import routes as clients
-from veilstat_server.backup import routes as operations
+from veilstat_server.backup import routes as backup
 from veilstat_server.console import routes as console
-from veilstat_server.datasets import budget_routes, policy_routes, spark_routes
+from veilstat_server.datasets import budget_routes, policy_routes, registration
 from veilstat_server.datasets import routes as datasets
 from veilstat_server.db.database import Database
 from veilstat_server.features.anonymize import routes as anonymize
 from veilstat_server.features.heatmaps import check_routes, location_routes
 from veilstat_server.features.heatmaps import routes as heatmaps
-from veilstat_server.features.ldp import routes as local
-from veilstat_server.features.ldp.fast_path import ExpressLane
+from veilstat_server.features.ldp import device_routes, file_routes, owner_routes
+from veilstat_server.features.ldp.fast_path import ReportFastPath
+from veilstat_server.features.metrics import routes as metrics
 from veilstat_server.features.queries import rehearsal_routes as rehearsal
 from veilstat_server.features.queries import routes as queries
 from veilstat_server.features.risk import routes as risk
@@ -39,9 +40,9 @@ from veilstat_server.worker import KINDS
 
 # Routes are tried in order, so the busiest come first.
 _FEATURES = (
-    local, queries, jobs, clients, datasets, spark_routes, policy_routes, budget_routes, ledger,
-    heatmaps, check_routes, tracks, location_routes, upload_routes,
-    risk, anonymize, synthesis, utility, rehearsal, operations, health, console,
+    device_routes, owner_routes, file_routes, queries, jobs, clients, datasets, registration,
+    policy_routes, budget_routes, ledger, heatmaps, check_routes, tracks, location_routes,
+    upload_routes, risk, anonymize, synthesis, utility, rehearsal, metrics, backup, health, console,
 )  # fmt: skip
 
 
@@ -60,7 +61,7 @@ def create_app() -> FastAPI:
     for feature in _FEATURES:
         app.include_router(feature.router)
     install_problem_handlers(app)
-    app.add_middleware(ExpressLane)
+    app.add_middleware(ReportFastPath)
     app.add_middleware(RequestLog)
 
     draft, job_results = app.openapi, {kind.name: kind.result for kind in KINDS}

@@ -66,7 +66,7 @@ def authenticate(database: Database, key: str) -> Caller:
 
 
 def confirm_key(connection: Connection, caller: Caller) -> None:
-    """For a request that has waited, or that must not outrun a revocation by even a moment."""
+    """Raises if the key has been revoked or rotated since the request was admitted."""
     _holder(connection, caller.key_hash)
 
 
@@ -104,7 +104,7 @@ def closed_router(tag: str) -> APIRouter:
 
 
 async def _caller(request: Request) -> Caller:
-    """Runs once the body is in, which its sender can put off for as long as it likes."""
+    """Checks the key again after a slow body, which its sender can delay at will."""
     caller = cast(Caller, request.state.caller)
 
     def confirm() -> None:

@@ -38,7 +38,7 @@ def set_key(connection: Connection, name: str, key: str | None) -> None:
 
 
 def ensure_admin(connection: Connection, configured_key: str | None) -> str | None:
-    """Makes sure of a way in. Returns a key if one had to be made, to be shown this once."""
+    """Makes sure that the first admin has a key. Returns it if it had to be made."""
     if not _exists(connection, FIRST_ADMIN):
         create_client(connection, FIRST_ADMIN, Role.ADMIN)
     elif configured_key is None and connection.scalar(_FIRST_ADMINS_KEY):  # a restore revokes it

@@ -96,7 +96,7 @@ def delete_client(name: Name, admin: AdminDep, database: DatabaseDep) -> Identit
 
 @contextmanager
 def _changing_clients(database: Database, caller: Caller) -> Iterator[Connection]:
-    """Or a stolen key that keeps rotating itself would outrun its revocation."""
+    """Checks the key again, so that a stolen one cannot escape revocation by rotating itself."""
     with database.write() as connection:
         confirm_key(connection, caller)
         yield connection

@@ -1,1 +1,1 @@
-"""Running the service: metrics, backups, and the hold that follows a restore."""
+"""Backups, restores, and the hold that follows a restore."""

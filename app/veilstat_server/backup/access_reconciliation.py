@@ -1,4 +1,4 @@
-"""Opens a restored service to those who were let in at the end, and deletes what was deleted.
+"""Applies a later access snapshot to a restored service: its keys, budgets and deletions.
 
 What was made or decided here since the restore is newer than the file, and stays as it is.
 """
@@ -43,10 +43,10 @@ class _Restore:
         return {row.id: row.name for row in connection.execute(older)}
 
 
-def adopt_standing(
+def reconcile_access(
     connection: Connection, parts: PartChanges, admin: Caller, header: LedgerHeader
 ) -> None:
-    later = header.standing
+    later = header.access
     restore = _find_restore(connection, later)
     _adopt_clients(connection, restore, later)
     _adopt_collections(connection, restore, later)

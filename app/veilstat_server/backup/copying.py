@@ -12,7 +12,7 @@ _BATCH_ROWS = 500
 
 
 def prepare_target(target: Database) -> None:
-    """Checks before it migrates, which a service that is running there would not survive."""
+    """Refuses a database that is in use before migrating it, which would break its service."""
     require_durability(target)
     with target.read() as connection:
         _require_unused(connection)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Annotated, BinaryIO, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, ValidationError
+from pydantic import AliasChoices, AwareDatetime, BaseModel, BeforeValidator, Field, ValidationError
 from sqlalchemy import Connection, func, select
 
 from veilstat.core.errors import InvalidRequest
@@ -16,7 +16,8 @@ from veilstat.privacy.accounting import Accounting, Budget, Cost
 from veilstat_server.backup.access_snapshot import AccessSnapshot
 from veilstat_server.db.pairing import lineage
 from veilstat_server.db.schema import now
-from veilstat_server.ledger.db import accounts, entries, terms
+from veilstat_server.ledger.accounts import WITH_TERMS
+from veilstat_server.ledger.db import entries
 from veilstat_server.ledger.holds import held_since
 
 
@@ -75,22 +76,19 @@ class LedgerHeader(BaseModel):
     """Whether a service had the database open, and so could charge more."""
     charges: int
     accounts: list[SavedAccount]
-    standing: AccessSnapshot
+    access: AccessSnapshot = Field(validation_alias=AliasChoices("access", "standing"))
+    """Files from version 0.1.0 have it under the second name."""
 
 
 def write_ledger(snapshot: Connection, file: BinaryIO, *, in_use: bool = False) -> LedgerHeader:
-    exported_at = now()
-    with_terms = select(accounts, terms.c.accounting, terms.c.privacy_unit).join(
-        terms, terms.c.dataset == accounts.c.dataset
-    )
     header = LedgerHeader(
         lineage=lineage(snapshot),
-        exported_at=exported_at,
+        exported_at=now(),
         on_hold=held_since(snapshot) is not None,
         in_use=in_use,
         charges=snapshot.execute(select(func.count()).where(IS_CHARGE)).scalar_one(),
-        accounts=[SavedAccount(**row) for row in snapshot.execute(with_terms).mappings()],
-        standing=AccessSnapshot.read(snapshot),
+        accounts=[SavedAccount(**row) for row in snapshot.execute(WITH_TERMS).mappings()],
+        access=AccessSnapshot.read(snapshot),
     )
     file.write(header.model_dump_json(exclude_defaults=True).encode() + b"\n")
     history = select(entries).where(IS_CHARGE).order_by(entries.c.id)

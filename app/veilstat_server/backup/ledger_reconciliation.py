@@ -19,7 +19,7 @@ from veilstat_server.backup.ledger_file import (
 from veilstat_server.datasets.catalog import find_dataset
 from veilstat_server.db.pairing import lineage
 from veilstat_server.ledger.accounts import all_accounts
-from veilstat_server.ledger.corrections import raise_spending
+from veilstat_server.ledger.budgets import raise_spending
 from veilstat_server.ledger.db import TOTAL, accounts, entries, terms
 
 _APPEND = insert(entries)
@@ -40,7 +40,7 @@ def merge_ledger(
         if saved.client == TOTAL:
             _adopt_terms(connection, saved)
     added, unlisted = _merge_history(connection, charges)
-    if must_be_last and (doubt := _doubt(header, unlisted, held_since)):
+    if must_be_last and (doubt := _why_not_last(header, unlisted, held_since)):
         raise doubtful(doubt)
     only_here: dict[tuple[str, str], Cost] = defaultdict(Cost)
     for charge in unlisted:
@@ -53,7 +53,9 @@ def merge_ledger(
     return added
 
 
-def _doubt(header: LedgerHeader, unlisted: list[SavedCharge], held_since: datetime) -> str | None:
+def _why_not_last(
+    header: LedgerHeader, unlisted: list[SavedCharge], held_since: datetime
+) -> str | None:
     # An old copy of the database can be exported at any time. What it lacks gives it away.
     if header.exported_at < held_since or any(charge.at <= held_since for charge in unlisted):
         return "is older than the state that was restored"
@@ -80,7 +82,7 @@ def _merge_history(
 
 
 def _adopt_terms(connection: Connection, saved: SavedAccount) -> None:
-    """Amounts only add up under one privacy unit and one kind of accounting."""
+    """Amounts only compose under one privacy unit and one kind of accounting."""
     wanted = {"accounting": saved.accounting, "privacy_unit": saved.privacy_unit}
     these = terms.c.dataset == saved.dataset
     own = connection.execute(select(terms.c.accounting, terms.c.privacy_unit).where(these)).first()
@@ -100,7 +102,7 @@ def _adopt_terms(connection: Connection, saved: SavedAccount) -> None:
 
 
 def _adopt_zcdp_delta(connection: Connection, saved: SavedAccount) -> None:
-    """The first charge fixed it."""
+    """A zCDP budget's delta is fixed by its first charge, which may be in the file alone."""
     if saved.accounting is Accounting.ZCDP and saved.cost != Cost():
         this = (accounts.c.dataset == saved.dataset) & (accounts.c.client == saved.client)
         connection.execute(update(accounts).where(this).values(budget_delta=saved.budget_delta))

@@ -1,10 +1,9 @@
-"""Metrics, and the ways out of the hold that follows a restore."""
+"""The ways out of the hold that follows a restore."""
 
 from datetime import datetime
 from typing import Annotated
 
 from fastapi import Form, UploadFile
-from fastapi.responses import PlainTextResponse
 from sqlalchemy import Connection, select
 
 from veilstat.core.errors import Conflict
@@ -12,10 +11,9 @@ from veilstat.core.models import Name
 from veilstat.privacy.budgets import Balance
 from veilstat_server.auth.access import AdminDep, CallerDep, Role, closed_router
 from veilstat_server.auth.access_log import record
-from veilstat_server.backup.access_reconciliation import adopt_standing
+from veilstat_server.backup.access_reconciliation import reconcile_access
 from veilstat_server.backup.ledger_file import read_ledger
 from veilstat_server.backup.ledger_reconciliation import merge_ledger
-from veilstat_server.backup.metrics import exposition
 from veilstat_server.backup.schemas import HeldDataset, Hold, MergedLedger, StatedSpending
 from veilstat_server.backup.stated_spending import state_spending
 from veilstat_server.datasets.db import datasets
@@ -26,14 +24,6 @@ from veilstat_server.ledger import holds
 from veilstat_server.ledger.accounts import all_totals
 
 router = closed_router("operations")
-
-
-@router.get("/metrics", response_class=PlainTextResponse)
-def get_metrics(caller: CallerDep, database: DatabaseDep) -> PlainTextResponse:
-    """Metrics in Prometheus's text format, for the admin and auditors."""
-    caller.require(Role.AUDITOR)
-    with database.read() as connection:
-        return PlainTextResponse(exposition(connection), media_type="text/plain; version=0.0.4")
 
 
 @router.get("/hold")
@@ -62,7 +52,7 @@ def supply_ledger(
         added = merge_ledger(connection, header, charges, since, must_be_last=not keep_hold)
         record(connection, actor=admin.name, action="supply_ledger", detail=f"{added} charges")
         if not keep_hold:
-            adopt_standing(connection, parts, admin, header)
+            reconcile_access(connection, parts, admin, header)
             _lift(connection, admin.name)
         merged = MergedLedger(**dict(_hold(connection)), charges_added=added)
     database.scrub()  # of masking keys that were deleted

@@ -1,4 +1,4 @@
-"""The admin's word on what was spent, for when the later ledger is lost."""
+"""The spending that the admin states, for when the later ledger is lost."""
 
 from dataclasses import replace
 from fractions import Fraction
@@ -12,37 +12,37 @@ from veilstat_server.backup.schemas import Spending, StatedSpending
 from veilstat_server.datasets.catalog import find_dataset
 from veilstat_server.db.schema import new_id
 from veilstat_server.ledger.accounts import all_accounts
-from veilstat_server.ledger.corrections import raise_spending
+from veilstat_server.ledger.budgets import raise_spending
 from veilstat_server.ledger.db import TOTAL
 from veilstat_server.ledger.entries import Actor, append
 
 
 def state_spending(
-    connection: Connection, admin: Caller, name: str, statement: StatedSpending
+    connection: Connection, admin: Caller, name: str, spending: StatedSpending
 ) -> None:
     known = all_accounts(connection, name)
     if TOTAL not in known:
-        if not _is_zero(statement):
+        if not _is_zero(spending):
             raise Conflict(
                 f"{name!r} has no ledger here. Upload it and set its policy, with the privacy unit "
                 "and accounting that it had, then state its spending. It stays on hold meanwhile."
             )
         return
     total = known.pop(TOTAL)
-    added = raise_spending(connection, name, TOTAL, _stated(total, statement, ""), total.budget)
-    for client in known.keys() | statement.clients.keys():
+    added = raise_spending(connection, name, TOTAL, _stated(total, spending, ""), total.budget)
+    for client in known.keys() | spending.clients.keys():
         account = known.get(client) or replace(total, spent=Cost())
         spent = account.spent + added
-        if client in statement.clients:
-            spent = _stated(account, statement.clients[client], f"clients.{client}.")
+        if client in spending.clients:
+            spent = _stated(account, spending.clients[client], f"clients.{client}.")
         raise_spending(connection, name, client, spent, total.budget)
     dataset = find_dataset(connection, name)
     actor = Actor(admin.name, name, dataset.id if dataset else "")
     append(connection, actor, "correction", "spending stated after a restore", added, new_id())
 
 
-def _is_zero(statement: StatedSpending) -> bool:
-    everyone = (statement, *statement.clients.values())
+def _is_zero(spending: StatedSpending) -> bool:
+    everyone = (spending, *spending.clients.values())
     return not any(stated.epsilon or stated.rho or stated.delta for stated in everyone)
 
 

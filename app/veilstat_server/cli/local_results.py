@@ -144,14 +144,14 @@ def simulate(
     as_json: AsJson = False,
 ) -> None:
     """Send reports from made-up devices, with shares that fall off by Zipf's law."""
-    from veilstat.dp.ldp.simulation import Crowd
+    from veilstat.dp.ldp.simulation import SimulatedDevices
 
     collections = connect(context).collections
     collection = collections.get(name)
     randomizer = from_config(collection)
     values = None if isinstance(randomizer, Rappor) else randomizer.values
     grid = CellGrid.from_config(collection)
-    crowd = Crowd(
+    crowd = SimulatedDevices(
         randomizer, values or (grid and grid.values) or _required_values(candidates), seed
     )
     if save:

@@ -19,9 +19,31 @@ from veilstat_server.http.problems import documented
 from veilstat_server.ledger import budgets
 from veilstat_server.ledger.accounts import all_accounts, client_accounts
 from veilstat_server.ledger.db import TOTAL, entries
-from veilstat_server.ledger.schemas import Entry, Ledger
 
 router = closed_router("budgets")
+
+
+class Entry(ResponseBody):
+    id: int
+    at: datetime
+    client: str
+    """Who was charged, or who changed a budget."""
+    kind: str
+    """`budget` for a change of budget, which costs nothing. Otherwise the kind of release, or
+    `correction` for spending that the admin stated after a restore."""
+    summary: str
+    """What was asked or changed."""
+    release_id: str | None
+    epsilon: float
+    delta: float
+    rho: float
+
+
+class Ledger(ResponseBody):
+    entries: list[Entry]
+    """Newest first."""
+    next: int | None
+    """Pass as `before` for the next page."""
 
 
 class AccessEvent(ResponseBody):

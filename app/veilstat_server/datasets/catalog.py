@@ -64,7 +64,7 @@ _BY_NAME = _WITH_LATEST.where(datasets.c.name == bindparam("name"))
 
 
 def find_dataset(connection: Connection, name: str) -> Dataset | None:
-    """Whoever asks. Routes use `known_dataset` or `owned_dataset`."""
+    """Checks no permission. Routes use `known_dataset` or `owned_dataset`."""
     row = connection.execute(_BY_NAME, {"name": name}).first()
     return None if row is None else _dataset(row)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from sqlalchemy import Connection, insert
+from sqlalchemy import Connection, insert, update
 
 from veilstat.core.errors import Conflict, TooLarge
 from veilstat.engines.session import MAX_ROWS
@@ -40,8 +40,12 @@ def insert_dataset(
 
 
 def insert_version(connection: Connection, dataset_id: str, version: Version) -> None:
+    """It becomes the latest."""
     if version.rows > MAX_ROWS:
         raise TooLarge(f"A version may have {MAX_ROWS:,} rows.")
     columns = encode_columns(version.columns)
     row = asdict(version) | {"dataset_id": dataset_id, "columns": columns, "created_at": now()}
     connection.execute(insert(versions).values(row))
+    connection.execute(
+        update(datasets).filter_by(id=dataset_id).values(latest_version=version.number)
+    )

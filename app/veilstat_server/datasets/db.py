@@ -1,15 +1,6 @@
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Column,
-    ForeignKey,
-    Integer,
-    String,
-    Table,
-    UniqueConstraint,
-)
+from sqlalchemy import JSON, BigInteger, Column, Integer, String, Table, UniqueConstraint
 
-from veilstat_server.db.schema import Instant, metadata
+from veilstat_server.db.schema import Instant, metadata, parent_id
 
 datasets = Table(
     "datasets",
@@ -27,7 +18,7 @@ versions = Table(
     "dataset_versions",
     metadata,
     Column("id", String, primary_key=True),
-    Column("dataset_id", String, ForeignKey("datasets.id", ondelete="CASCADE"), nullable=False),
+    parent_id("dataset_id", datasets),
     Column("number", Integer, nullable=False),
     Column("columns", String, nullable=False),
     Column("parts", JSON, nullable=False),
@@ -42,13 +33,7 @@ policies = Table(
     "policies",
     metadata,
     Column("id", String, primary_key=True),
-    Column(
-        "dataset_id",
-        String,
-        ForeignKey("datasets.id", ondelete="CASCADE"),
-        nullable=False,
-        index=True,
-    ),
+    parent_id("dataset_id", datasets, index=True),
     Column("rules", String, nullable=False),
     Column("columns", String, nullable=False),
 )
@@ -57,13 +42,7 @@ upload_receipts = Table(
     "upload_receipts",
     metadata,
     Column("key", String, primary_key=True),
-    Column(
-        "dataset_id",
-        String,
-        ForeignKey("datasets.id", ondelete="CASCADE"),
-        nullable=False,
-        index=True,
-    ),
+    parent_id("dataset_id", datasets, index=True),
     Column("request", String, nullable=False),
     Column("reply", String, nullable=False),
     Column("notes", JSON, nullable=False),

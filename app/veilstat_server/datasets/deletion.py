@@ -20,11 +20,6 @@ from veilstat_server.ledger.budgets import withdraw
 from veilstat_server.settings import Settings
 
 
-def delete_dataset(database: Database, settings: Settings, caller: Caller, name: str) -> None:
-    with changing_parts(database, settings) as (connection, parts):
-        drop_dataset(connection, parts, caller, owned_dataset(connection, caller, name))
-
-
 def delete_versions(
     database: Database, settings: Settings, caller: Caller, name: str, numbers: range
 ) -> DeletedVersions:

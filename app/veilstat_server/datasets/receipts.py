@@ -21,7 +21,7 @@ _SAMPLE_BYTES = 2**22
 class Receipt:
     key: str | None
     request: str
-    """Tells a key that is used again by mistake. Of a large file it covers the size and ends."""
+    """A hash that detects a reused key. It covers a large file's size, start and end."""
 
     @classmethod
     def of(

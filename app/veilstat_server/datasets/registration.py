@@ -1,49 +1,57 @@
-"""Makes datasets and versions from tables that stay on Spark."""
+"""Routes that make datasets and versions from tables that stay on Spark."""
 
 from collections.abc import Sequence
 
-from sqlalchemy import update
-
 from veilstat.core.columns import MAX_COLUMNS, Column
-from veilstat.core.errors import Conflict, InvalidRequest
+from veilstat.core.errors import ClusterFailed, Conflict, InvalidRequest, Unavailable
+from veilstat.core.models import Name
 from veilstat.engines.exact import count_rows
 from veilstat.engines.spark.locations import Location
 from veilstat.ingest.options import ReadOptions
 from veilstat.privacy.plan.operations import is_null
-from veilstat_server.auth.access import Caller, Role
+from veilstat_server.auth.access import AdminDep, Role, closed_router
 from veilstat_server.auth.access_log import record
 from veilstat_server.auth.registry import find_client
 from veilstat_server.datasets.catalog import Version, owned_dataset
 from veilstat_server.datasets.creation import check_name_is_free, insert_dataset, insert_version
-from veilstat_server.datasets.db import datasets
 from veilstat_server.datasets.schemas import Registered, Registration
 from veilstat_server.datasets.storage import open_registered
-from veilstat_server.db.database import Database
 from veilstat_server.db.schema import new_id
+from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
+from veilstat_server.http.problems import documented
 from veilstat_server.settings import Settings
 
+router = closed_router("datasets")
 
-def register(
-    database: Database, settings: Settings, admin: Caller, request: Registration
+_REFUSALS = documented(Conflict, Unavailable, ClusterFailed)
+
+
+@router.post("/registrations", status_code=201, responses=_REFUSALS)
+def register_table(
+    body: Registration, admin: AdminDep, database: DatabaseDep, settings: SettingsDep
 ) -> Registered:
-    name = request.name
+    """Make a dataset of a Spark table or Parquet folder. Its rows stay where they are."""
+    name = body.name
     with database.read() as connection:
         check_name_is_free(connection, name)
-        owner = find_client(connection, request.owner) if request.owner else admin
+        owner = find_client(connection, body.owner) if body.owner else admin
     if owner.role not in (Role.CURATOR, Role.ADMIN):
         raise InvalidRequest(
             f"Only a curator can own a dataset; {owner.name!r} is not one.", field="owner"
         )
-    version, left_out = _as_it_is_now(settings, request.location, 1, None)
+    version, left_out = _as_it_is_now(settings, body.location, 1, None)
     with database.write() as connection:
         insert_dataset(connection, name, owner, ReadOptions(), version)
         detail = f"version 1, for {owner.name}"
         record(connection, actor=admin.name, action="register", dataset=name, detail=detail)
-    return Registered.of(name, version, left_out)
+    return Registered.of(name, version, left_out=left_out)
 
 
-def refresh(database: Database, settings: Settings, admin: Caller, name: str) -> Registered:
-    """A new version, so that questions are no longer given the answers stored so far."""
+@router.post("/datasets/{name}/refresh", status_code=201, responses=_REFUSALS)
+def refresh_table(
+    name: Name, admin: AdminDep, database: DatabaseDep, settings: SettingsDep
+) -> Registered:
+    """Start a new version of a registered table, so that questions get new answers."""
     with database.read() as connection:
         before = owned_dataset(connection, admin, name)
     latest = before.latest
@@ -55,12 +63,9 @@ def refresh(database: Database, settings: Settings, admin: Caller, name: str) ->
         if owned_dataset(connection, admin, name) != before:
             raise Conflict("The dataset changed in the meantime. Refresh it again.")
         insert_version(connection, before.id, version)
-        connection.execute(
-            update(datasets).where(datasets.c.id == before.id).values(latest_version=version.number)
-        )
         detail = f"version {version.number}"
         record(connection, actor=admin.name, action="refresh", dataset=name, detail=detail)
-    return Registered.of(name, version, left_out)
+    return Registered.of(name, version, left_out=left_out)
 
 
 def _as_it_is_now(

@@ -16,6 +16,7 @@ from veilstat_server.auth.access import Caller, CallerDep, CuratorDep, Role, clo
 from veilstat_server.auth.access_log import record
 from veilstat_server.datasets import catalog, deletion, erasure, uploads
 from veilstat_server.datasets.db import versions
+from veilstat_server.datasets.parts import changing_parts
 from veilstat_server.datasets.policies import load_policy
 from veilstat_server.datasets.schemas import (
     DatasetDetail,
@@ -151,7 +152,9 @@ def delete_dataset(
     name: Name, caller: CallerDep, database: DatabaseDep, settings: SettingsDep
 ) -> Deleted:
     """Delete the rows, the policy, the budgets and the stored answers. The ledger stays."""
-    deletion.delete_dataset(database, settings, caller, name)
+    with changing_parts(database, settings) as (connection, parts):
+        dataset = catalog.owned_dataset(connection, caller, name)
+        deletion.drop_dataset(connection, parts, caller, dataset)
     return Deleted(name=name)
 
 

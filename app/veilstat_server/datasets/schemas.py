@@ -32,23 +32,21 @@ class DatasetDetail(DatasetSummary):
     """All of them for the owner. For others, those that the policy makes public."""
 
 
-class Upload(ResponseBody):
+class NewVersion(ResponseBody):
     name: str
     version: int
     rows: int
-    """In the whole version."""
+    """In the whole version, at this moment."""
     columns: list[Column]
-    reading: Reading
 
     @classmethod
-    def of(cls, name: str, version: Version, reading: Reading) -> Self:
-        return cls(
-            name=name,
-            version=version.number,
-            rows=version.rows,
-            columns=list(version.columns),
-            reading=reading,
-        )
+    def of(cls, name: str, version: Version, **details: object) -> Self:
+        columns = list(version.columns)
+        return cls(name=name, version=version.number, rows=version.rows, columns=columns, **details)
+
+
+class Upload(NewVersion):
+    reading: Reading
 
 
 class Registration(RequestBody):
@@ -73,24 +71,9 @@ class Registration(RequestBody):
         return Location("folder", self.folder)
 
 
-class Registered(ResponseBody):
-    name: str
-    version: int
-    rows: int
-    """At this moment."""
-    columns: list[Column]
+class Registered(NewVersion):
     left_out: list[str]
     """Columns that are nested, or that the table has gained since its policy was set."""
-
-    @classmethod
-    def of(cls, name: str, version: Version, left_out: list[str]) -> Self:
-        return cls(
-            name=name,
-            version=version.number,
-            rows=version.rows,
-            columns=list(version.columns),
-            left_out=left_out,
-        )
 
 
 class VersionSummary(ResponseBody):

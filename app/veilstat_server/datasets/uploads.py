@@ -54,7 +54,9 @@ def create_dataset(
         version = Version(new_id(), 1, loaded.columns, (parts.add(stored),), loaded.rows)
         dataset_id = insert_dataset(connection, name, owner, loaded.options, version)
         record(connection, actor=owner.name, action="upload", dataset=name, detail="version 1")
-        return receipt.keep(connection, dataset_id, Upload.of(name, version, loaded.reading))
+        return receipt.keep(
+            connection, dataset_id, Upload.of(name, version, reading=loaded.reading)
+        )
 
 
 def add_version(
@@ -104,13 +106,13 @@ def add_version(
         if expected is not None:
             to_keep = with_what_was_learnt(_kept_options(connection, dataset), loaded.options)
         connection.execute(
-            update(datasets)
-            .where(datasets.c.id == dataset.id)
-            .values(latest_version=version.number, read_options=to_keep.model_dump_json())
+            update(datasets).filter_by(id=dataset.id).values(read_options=to_keep.model_dump_json())
         )
         detail = f"version {version.number} ({mode})"
         record(connection, actor=caller.name, action="upload", dataset=name, detail=detail)
-        return receipt.keep(connection, dataset.id, Upload.of(name, version, loaded.reading))
+        return receipt.keep(
+            connection, dataset.id, Upload.of(name, version, reading=loaded.reading)
+        )
 
 
 def _read(

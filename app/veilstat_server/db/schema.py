@@ -2,8 +2,19 @@
 
 import uuid
 from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import BigInteger, DateTime, Dialect, Integer, MetaData, TypeDecorator
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Integer,
+    MetaData,
+    Table,
+    TypeDecorator,
+)
 
 metadata = MetaData(
     naming_convention={
@@ -29,6 +40,11 @@ class Instant(TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and value.replace(tzinfo=UTC)
+
+
+def parent_id(name: str, parent: Table, **options: Any) -> Column[str]:
+    """A column that names its row's parent. The row is deleted with that parent."""
+    return Column(name, ForeignKey(parent.c.id, ondelete="CASCADE"), nullable=False, **options)
 
 
 def new_id() -> str:

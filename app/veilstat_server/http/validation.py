@@ -1,4 +1,4 @@
-"""Pydantic's findings in words that name the fix."""
+"""Pydantic's errors, in words that name the fix."""
 
 import re
 from collections import defaultdict

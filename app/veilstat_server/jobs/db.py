@@ -1,19 +1,8 @@
 """The queue, which is also the record of ended jobs."""
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Boolean,
-    Column,
-    Float,
-    ForeignKey,
-    Index,
-    Integer,
-    Table,
-    Text,
-)
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Float, Index, Integer, Table, Text
 
-from veilstat_server.db.schema import Instant, metadata
+from veilstat_server.db.schema import Instant, metadata, parent_id
 
 jobs = Table(
     "jobs",
@@ -43,7 +32,7 @@ jobs = Table(
 job_sources = Table(
     "job_sources",
     metadata,
-    Column("job_id", Text, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    parent_id("job_id", jobs, primary_key=True),
     Column("version_id", Text, primary_key=True),
     Column("dataset_id", Text, nullable=False, index=True),
     Column("dataset_name", Text, nullable=False),

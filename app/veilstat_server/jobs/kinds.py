@@ -43,7 +43,7 @@ AnyKind = JobKind[Any, Any]
 
 @dataclass(frozen=True)
 class Handlers:
-    """What the workers are wired to."""
+    """The kinds of job that workers run, and how they find a job's tables."""
 
     kinds: Mapping[str, AnyKind]
     pinned_tables: Callable[[Connection, Settings, str], Mapping[str, StoredTable]]

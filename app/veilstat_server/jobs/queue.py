@@ -40,7 +40,10 @@ def enqueue(
     job_id = new_id()
     if input_file is not None:
         JobFolders(settings).adopt_input(job_id, input_file)
-    if _waiting_jobs(connection, client_id) >= settings.max_waiting_jobs:
+    waiting = select(func.count()).where(
+        jobs.c.client_id == client_id, jobs.c.status == JobStatus.QUEUED
+    )
+    if connection.execute(waiting).scalar_one() >= settings.max_waiting_jobs:
         remove(JobFolders(settings).inputs / job_id)
         raise RateLimited(
             f"You already have {settings.max_waiting_jobs} jobs waiting, which is the limit. "
@@ -78,11 +81,6 @@ def _next_serial(connection: Connection) -> int:
     """Rises with the clock: a plain count would tell a caller of other clients' jobs."""
     last: int = connection.scalar(select(func.max(jobs.c.serial))) or 0
     return max(last + 1, time.time_ns() // 1000)
-
-
-def _waiting_jobs(connection: Connection, client_id: str) -> int:
-    waiting = (jobs.c.client_id == client_id) & (jobs.c.status == JobStatus.QUEUED)
-    return connection.execute(select(func.count()).where(waiting)).scalar_one()
 
 
 def end(connection: Connection, settings: Settings, job_id: str, outcome: Outcome) -> None:

@@ -1,15 +1,11 @@
-"""Reads accounts. Only `budgets`, `charges` and `corrections` write them."""
+"""Reads accounts. Only `budgets` and `charges` write them."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, select
 
-from veilstat.privacy.accounting import (
-    Account,
-    Accounting,
-    Budget,
-)
+from veilstat.privacy.accounting import Account, Accounting, Budget
 from veilstat_server.ledger.db import TOTAL, accounts, cost_in, terms
 
 
@@ -21,10 +17,10 @@ class ClientAccounts:
     own: Account | None
 
 
-_WITH_TERMS = select(accounts, terms.c.accounting).join(
+WITH_TERMS = select(accounts, terms.c.accounting, terms.c.privacy_unit).join(
     terms, terms.c.dataset == accounts.c.dataset
 )
-_ACCOUNTS = _WITH_TERMS.where(accounts.c.dataset == bindparam("dataset"))
+_ACCOUNTS = WITH_TERMS.where(accounts.c.dataset == bindparam("dataset"))
 _TOTAL_AND_ONE = _ACCOUNTS.where(
     (accounts.c.client == TOTAL) | (accounts.c.client == bindparam("client"))
 )
@@ -45,7 +41,7 @@ def all_accounts(connection: Connection, dataset: str) -> dict[str, Account]:
 
 def all_totals(connection: Connection) -> dict[str, Account]:
     """By the dataset's name, deleted datasets included."""
-    rows = connection.execute(_WITH_TERMS.where(accounts.c.client == TOTAL))
+    rows = connection.execute(WITH_TERMS.where(accounts.c.client == TOTAL))
     return {row.dataset: _account(row) for row in rows}
 
 

@@ -1,4 +1,6 @@
-"""Sets budgets. No change here ever lowers what was spent."""
+"""Sets budgets, and puts back spending that a restore has lost. Nothing here lowers spending."""
+
+from dataclasses import astuple
 
 from sqlalchemy import Connection, insert, select, update
 
@@ -59,6 +61,28 @@ def withdraw(connection: Connection, actor: Actor, client: str | None = None) ->
         append(connection, actor, "budget", f"{client or 'every client'}: withdrawn", Cost())
 
 
+def raise_spending(
+    connection: Connection, dataset: str, client: str, spent: Cost, budget_if_new: Budget
+) -> Cost:
+    """Returns what was added. A new account has no holder, so it gives nobody access."""
+    account = all_accounts(connection, dataset).get(client)
+    if account is None:
+        _open_account(connection, dataset, client, budget_if_new)
+    before = account.spent if account else Cost()
+    amounts = zip(astuple(spent), astuple(before), strict=True)
+    added = Cost(*(max(new, old) - old for new, old in amounts))
+    this = update(accounts).filter_by(dataset=dataset, client=client)
+    connection.execute(this.values(vars(before + added)))
+    return added
+
+
+def _open_account(connection: Connection, dataset: str, client: str, budget: Budget) -> None:
+    limits = {"budget_epsilon": budget.epsilon, "budget_delta": budget.delta}
+    connection.execute(
+        insert(accounts).values(dataset=dataset, client=client, **limits, **vars(Cost()))
+    )
+
+
 def _save(
     connection: Connection,
     actor: Actor,
@@ -70,19 +94,13 @@ def _save(
 ) -> None:
     if accounting is Accounting.ZCDP:
         _check_zcdp_delta(budget, previous)
-    limits = {
-        "holder_id": holder_id,
-        "budget_epsilon": budget.epsilon,
-        "budget_delta": budget.delta,
-    }
-    if previous is None:
-        opened = {"dataset": actor.dataset, "client": client} | vars(Cost())
-        connection.execute(insert(accounts).values(opened | limits))
-    elif (previous.holder_id, previous.budget) != (holder_id, budget):
-        this = (accounts.c.dataset == actor.dataset) & (accounts.c.client == client)
-        connection.execute(update(accounts).where(this).values(limits))
-    else:
+    if previous and (previous.holder_id, previous.budget) == (holder_id, budget):
         return
+    if previous is None:
+        _open_account(connection, actor.dataset, client, budget)
+    limits = {"budget_epsilon": budget.epsilon, "budget_delta": budget.delta}
+    this = update(accounts).filter_by(dataset=actor.dataset, client=client)
+    connection.execute(this.values(holder_id=holder_id, **limits))
     amounts = f"epsilon {float(budget.epsilon):g}, delta {float(budget.delta):g}"
     append(connection, actor, "budget", f"{client or 'all clients together'}: {amounts}", Cost())
 

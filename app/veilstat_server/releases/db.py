@@ -1,8 +1,9 @@
 from enum import StrEnum, auto
 
-from sqlalchemy import BigInteger, Column, ForeignKey, Index, String, Table
+from sqlalchemy import BigInteger, Column, Index, String, Table
 
-from veilstat_server.db.schema import Instant, metadata
+from veilstat_server.datasets.db import datasets
+from veilstat_server.db.schema import Instant, metadata, parent_id
 from veilstat_server.ledger.db import cost_columns
 
 
@@ -19,7 +20,7 @@ releases = Table(
     Column("id", String, primary_key=True),
     # Microseconds on the clock: a plain count would tell a client of others' releases.
     Column("serial", BigInteger, nullable=False),
-    Column("dataset_id", String, ForeignKey("datasets.id", ondelete="CASCADE"), nullable=False),
+    parent_id("dataset_id", datasets),
     Column("client_id", String, nullable=False),
     Column("kind", String, nullable=False),
     Column("summary", String, nullable=False),

@@ -1,4 +1,4 @@
-"""What a caller may release from. Finding it reads no rows."""
+"""The dataset, version, policy and account of a release. Finding it reads no rows."""
 
 from contextlib import ExitStack
 from dataclasses import dataclass

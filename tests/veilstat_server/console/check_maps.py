@@ -13,7 +13,7 @@ from shapely.geometry import shape
 
 from tests.support.service import unique_name
 from tests.veilstat_server.console.browser import PHONE
-from veilstat.dp.ldp.simulation import Crowd
+from veilstat.dp.ldp.simulation import SimulatedDevices
 from veilstat_client.cells import CellGrid
 from veilstat_client.randomizers import from_config
 from veilstat_server.cli.demo import tables
@@ -147,7 +147,7 @@ def test_a_curator_collects_locations_and_sees_where_they_are(visit, curator, la
     collection = curator.collections.get(name)
     assert collection["mechanism"] == mechanism
     grid = CellGrid.from_config(collection)
-    crowd = Crowd(from_config(collection), grid.values, seed=0)
+    crowd = SimulatedDevices(from_config(collection), grid.values, seed=0)
     crowd.shares = [float(cell == grid.value_at(53.57, 10.05)) for cell in grid.values]
     curator.collections.add_reports(name, next(crowd.batches(5000)))
     expect(person.page.get_by_alt_text("Heat map: 5,000 reports")).to_be_visible()

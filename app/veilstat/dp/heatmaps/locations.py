@@ -17,7 +17,7 @@ from veilstat.dp.heatmaps.output.files import write_files
 from veilstat.dp.heatmaps.output.viewer import viewer
 from veilstat.dp.ldp.candidates import hash_candidates
 from veilstat.dp.ldp.decoding import RapporDecoder, decode_dictionary
-from veilstat.dp.ldp.map_schemas import LocationMap, LocationsJob
+from veilstat.dp.ldp.schemas import LocationMap, LocationsJob
 from veilstat.dp.ldp.staircase import probability_table, unmix
 from veilstat.dp.ldp.tally import Tally
 from veilstat_client.cells import CellGrid

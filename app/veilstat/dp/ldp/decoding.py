@@ -10,16 +10,10 @@ from scipy import sparse
 from veilstat.core.arrays import Floats
 from veilstat.dp.ldp import regression
 from veilstat.dp.ldp.inference import detections, intervals
+from veilstat.dp.ldp.schemas import ValueShare
 from veilstat.dp.ldp.shrinkage import shrink
 from veilstat.dp.ldp.tally import Counts, Tally
 from veilstat_client.randomizers import Dictionary, Rappor
-
-
-@dataclass(frozen=True)
-class Remainder:
-    share: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True)
@@ -28,12 +22,12 @@ class Decoded:
     low: Floats
     high: Floats
     detected: NDArray[np.bool_]
-    unexplained: Remainder | None = None
+    unexplained: ValueShare | None = None
     indistinguishable: list[list[int]] = field(default_factory=list)
 
 
 def most_repeats(window_sizes: Sequence[int]) -> float:
-    """The most reports that the sender of an average report can have made, at one a window.
+    """An upper bound on the reports per device, weighted by reports, if each sends one a window.
 
     Two windows share at most as many devices as the smaller has reports.
     """
@@ -62,16 +56,18 @@ class RapporDecoder:
 
     def decode(self, tally: Tally, repeats: float = 1) -> Decoded:
         if not tally.reports:
-            return replace(_unknown(self._filters.shape[1], 0), unexplained=Remainder(0, 0, 1))
+            return replace(
+                _unknown(self._filters.shape[1], 0), unexplained=ValueShare(share=0, low=0, high=1)
+            )
         solution = self._solve(tally, repeats)
-        # The chance of who was sampled does not average out over a value's h bits, or over repeats.
+        # Sampling error does not average out over a value's h bits, or over repeats.
         shared = (repeats - 1 / self._rappor.h) / tally.reports
         estimates, total = solution.estimates, solution.estimates.sum(keepdims=True)
         errors = np.sqrt(solution.errors**2 + shared * _bernoulli_variance(estimates))
         total_error = np.sqrt(solution.total_error**2 + shared * _bernoulli_variance(total))
         unexplained = _remainder(1 - total, total_error)
         if not solution.notices_others:
-            unexplained = replace(unexplained, high=1)
+            unexplained.high = 1
         return _apportion(replace(solution, errors=errors), unexplained)
 
     def _solve(self, tally: Tally, repeats: float) -> regression.Solution:
@@ -105,10 +101,10 @@ def bloom_matrix(rappor: Rappor, candidate_map: Counts) -> sparse.csr_array:
 
 
 def _background(rappor: Rappor) -> Floats:
-    """The chance that an unknown value sets each bit. It is uneven unless k divides the hash."""
+    """The probability that an unknown value sets each bit: uneven unless k divides the hash."""
     words = 256 if rappor.hash == "python" else 256**2
-    chance = np.bincount(np.arange(words) % rappor.k, minlength=rappor.k) / words
-    return np.asarray(1 - (1 - chance) ** rappor.h)
+    probability = np.bincount(np.arange(words) % rappor.k, minlength=rappor.k) / words
+    return np.asarray(1 - (1 - probability) ** rappor.h)
 
 
 def _lasting_part(rappor: Rappor, expected: Floats) -> float:
@@ -119,16 +115,16 @@ def _lasting_part(rappor: Rappor, expected: Floats) -> float:
     return float((lasting / whole).max())
 
 
-def _remainder(estimate: Floats, error: Floats) -> Remainder:
+def _remainder(estimate: Floats, error: Floats) -> ValueShare:
     """Zero until the estimate stands out from its noise, and ever closer to it from there."""
     if not error[0]:
-        return Remainder(1, 0, 1)
+        return ValueShare(share=1, low=0, high=1)
     low, high = (float(end[0]) for end in intervals(estimate, error))
     share = float((estimate - (1.645 * error) ** 2 / estimate)[0]) if low else 0.0
-    return Remainder(min(max(share, low), high), low, high)
+    return ValueShare(share=min(max(share, low), high), low=low, high=high)
 
 
-def _apportion(solution: regression.Solution, unexplained: Remainder) -> Decoded:
+def _apportion(solution: regression.Solution, unexplained: ValueShare) -> Decoded:
     """Treats candidates that cannot be told apart as one, then splits its share evenly."""
     groups = solution.groups
     sizes = np.bincount(groups)
@@ -164,5 +160,5 @@ def _rate_variance(rates: Floats, trials: float) -> Floats:
     return _bernoulli_variance((rates * trials + 2) / (trials + 4)) / trials
 
 
-def _bernoulli_variance(chances: Floats) -> Floats:
-    return np.asarray(chances.clip(0, 1) * (1 - chances.clip(0, 1)))
+def _bernoulli_variance(probabilities: Floats) -> Floats:
+    return np.asarray(probabilities.clip(0, 1) * (1 - probabilities.clip(0, 1)))

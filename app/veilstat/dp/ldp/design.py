@@ -99,7 +99,9 @@ def _rappor(design: CollectionDesign) -> Rappor:
         )
     if options.k * options.m > MAX_COUNTERS:
         raise InvalidRequest(f"k times m must be at most {MAX_COUNTERS:,}.", field="rappor")
-    p, q = (chance_as_used(chance, options.client) for chance in (options.p, options.q))
+    p, q = (
+        probability_as_used(probability, options.client) for probability in (options.p, options.q)
+    )
     rappor = Rappor(options.k, options.h, options.m, p, q, 0.5, options.hash)
     if options.f is not None and design.epsilon is None:
         return replace(rappor, f=f_as_used(options.f, options.client))
@@ -134,9 +136,9 @@ def _least_f(rappor: Rappor, epsilon: float) -> float:
     return enough
 
 
-def chance_as_used(chance: float, client: RapporClient) -> float:
+def probability_as_used(probability: float, client: RapporClient) -> float:
     """Google's C++ client compares p and q with a random byte."""
-    return math.floor(chance * 256) / 256 if client == "google_cpp" else chance
+    return math.floor(probability * 256) / 256 if client == "google_cpp" else probability
 
 
 def f_as_used(f: float, client: RapporClient) -> float:

@@ -30,17 +30,19 @@ def intervals(estimates: Floats, errors: Floats) -> tuple[Floats, Floats]:
 
 @cache
 def _acceptance_belt() -> tuple[Floats, Floats, Floats]:
-    """For each mean of a unit normal, the least and the most that it is taken to produce."""
+    """Neyman's belt: for each mean of a unit normal, the ends of its acceptance interval."""
     means = np.concatenate([np.geomspace(0.001, 0.1, 50), np.linspace(0.11, _Z + 0.1, 200)])
     short, long = np.zeros_like(means), np.full_like(means, 3.0)
     for _ in range(40):
-        reach = (short + long) / 2
-        # The point below the mean whose likelihood ratio equals that of mean + reach.
-        least = np.where(reach < means, means - reach, (means**2 - reach**2) / (2 * means))
-        enough = ndtr(reach) - ndtr(least - means) >= CONFIDENCE
-        short, long = np.where(enough, short, reach), np.where(enough, reach, long)
+        half_width = (short + long) / 2
+        # The point below the mean whose likelihood ratio equals that of mean + half_width.
+        least = np.where(
+            half_width < means, means - half_width, (means**2 - half_width**2) / (2 * means)
+        )
+        enough = ndtr(half_width) - ndtr(least - means) >= CONFIDENCE
+        short, long = np.where(enough, short, half_width), np.where(enough, half_width, long)
     means[0] = 0
-    return means, least, means + reach
+    return means, least, means + half_width
 
 
 def detections(estimates: Floats, errors: Floats, skewness: float = 0) -> NDArray[np.bool_]:

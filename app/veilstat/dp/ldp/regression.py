@@ -126,8 +126,8 @@ class _Fit:
         measurable = self.freedom >= _ENOUGH_TO_MEASURE_SCATTER
         self.scatter = max(seen, 1 if measurable else equations.worst_inflation)
         # Spikes inflate the scatter and so would hide each other; the median ignores them.
-        deviations = np.abs(self.residuals - np.median(self.residuals))
-        self.spike_height = _CLEAR_SPIKE * max(1.4826 * np.median(deviations), 1)
+        distances = np.abs(self.residuals - np.median(self.residuals))
+        self.spike_height = _CLEAR_SPIKE * max(1.4826 * np.median(distances), 1)
         if len(spikes):
             # Rows near the cut drop out as they rise, which costs precision (Huber's sandwich).
             near = np.mean(self.residuals > 0.6 * self.spike_height)
@@ -147,7 +147,7 @@ class _Fit:
         ] * self._leverage
         self.variances = np.empty(len(lengths))
         self.variances[self._others] = np.where(self._is_hidden, np.inf, self._leverage)
-        # A term may be standing in for a look-alike, so it bears the doubt of its closest rival.
+        # A term may be a proxy for a similar candidate, so the closest one adds to its variance.
         rivalry = (self._imitation**2 * self._leverage).max(axis=1, initial=0)
         self.variances[self.terms] = self._inverse.diagonal() + rivalry
         self.variances *= self.scatter
@@ -167,22 +167,22 @@ class _Fit:
         links = (self.terms[term], self._others[self._is_hidden][hidden])
         graph = sparse.coo_array((np.ones(len(term)), links), shape=(size, size))
 
-        # The sum of the estimates is linear in the observations; these give its coefficients.
-        recipe = np.zeros(size)
-        recipe[self._others] = self._leverage
-        recipe[self.terms] = self._inverse.sum(axis=1) - self._imitation @ self._leverage
-        noise = np.sqrt(self.scatter) * np.linalg.norm(self._predict(recipe))
+        # The sum of the estimates is linear in the observations; these are its coefficients.
+        coefficients = np.zeros(size)
+        coefficients[self._others] = self._leverage
+        coefficients[self.terms] = self._inverse.sum(axis=1) - self._imitation @ self._leverage
+        noise = np.sqrt(self.scatter) * np.linalg.norm(self._predict(coefficients))
         # Terms that were picked for standing out took some of the others' weight. This allowance
-        # is empirical: the loss grows with the terms' errors and with the crowd they came from.
+        # is empirical: the loss grows with the terms' errors and with the number of candidates.
         crowding = len(self._others) / len(self.residuals)
         selection = crowding * np.sqrt(self.variances[self.terms]).sum()
-        lopsidedness = np.mean(self.residuals**3) / self.scatter**1.5
+        third_moment = np.mean(self.residuals**3) / self.scatter**1.5
         filters, background = self._equations.filters, self._equations.background
         return Solution(
             estimates=self.estimates,
             errors=np.sqrt(self.variances),
             total_error=float(np.hypot(noise, selection)),
-            skewness=float(max(lopsidedness, 0) / np.sqrt(filters.nnz / size)),
+            skewness=float(max(third_moment, 0) / np.sqrt(filters.nnz / size)),
             notices_others=bool(background.any()),
             groups=connected_components(graph, directed=False)[1],
             fitted=filters @ self._shares + background * (1 - self._shares.sum()),

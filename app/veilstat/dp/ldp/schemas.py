@@ -12,7 +12,7 @@ Mechanism = Literal["rr", "oue", "rappor", "staircase"]
 RapporClient = Literal["veilstat", "google_python", "google_cpp", "google_java"]
 Value = Annotated[str, StringConstraints(max_length=2048)]
 Candidates = Annotated[list[Value], Field(min_length=1, fail_fast=True)]
-Chance = Annotated[float, Field(ge=0, le=1)]
+Probability = Annotated[float, Field(ge=0, le=1)]
 RateLimit = Annotated[int, Field(ge=1, le=10**9)]
 Time = Annotated[datetime, AfterValidator(lambda at: at if at.tzinfo else at.replace(tzinfo=UTC))]
 
@@ -26,12 +26,12 @@ class RapporOptions(RequestBody):
     """Hash functions: up to 16 in the `python` dialect, and 8 in `java`."""
     m: int = Field(default=64, ge=1, le=MAX_COHORTS)
     """Cohorts, each with hash functions of its own."""
-    p: Chance = 0
-    """The chance of sending 1 where the permanent response has 0."""
-    q: Chance = 1
-    """The chance of sending 1 where the permanent response has 1."""
-    f: Chance | None = None
-    """The chance that the permanent response replaces a bit by a fair coin."""
+    p: Probability = 0
+    """The probability of sending 1 where the permanent response has 0."""
+    q: Probability = 1
+    """The probability of sending 1 where the permanent response has 1."""
+    f: Probability | None = None
+    """The probability that the permanent response replaces a bit by a fair coin."""
     hash: HashDialect = "python"
     """Which of Google's clients the hashing follows. Its C++ client is `python` up to k = 256."""
     client: RapporClient = "veilstat"
@@ -248,10 +248,29 @@ class CollectionPlanRequest(CollectionDesign):
     """The wanted half-width of a 95% interval: 0.01 is one percentage point."""
     size: int | None = Field(default=None, ge=2, le=MAX_VALUES)
     """The number of values, in place of listing them, or of RAPPOR's candidates."""
-    share: Chance | None = None
+    share: Probability | None = None
     """The size of the share of interest. By default, the one that is hardest to measure."""
 
 
 class CollectionPlan(LocalGuarantee):
     reports: int
     """The reports needed, each from a different device."""
+
+
+class LocationsJob(RequestBody):
+    config: CollectionConfig
+    counts: list[list[int]]
+    """The tally of the range."""
+    repeats: float
+    """How many of the reports one device may have sent."""
+
+
+class LocationMap(ResponseBody):
+    mechanism: Mechanism
+    epsilon: float
+    """The privacy loss of one report."""
+    reports: int
+    """Reports in the range. The map's values and `outside` sum to it."""
+    outside: float
+    """The estimated number of them that came from outside the box."""
+    notes: list[str]

@@ -13,7 +13,7 @@ from veilstat.core.arrays import Floats, on_one_thread
 _EM_ROUNDS = 200
 _SMOOTHING = (0.03, 0.94, 0.03)
 _POSTERIOR_CELLS = 64
-_POSTERIOR_REACH = 6  # standard errors
+_POSTERIOR_HALF_WIDTH = 6  # standard errors
 _TINY = 1e-300
 
 
@@ -23,7 +23,7 @@ def shrink(estimates: Floats, errors: Floats, *, least: float, most: float) -> F
 
     They are the posteriors' medians or, where those break a bound, another common quantile.
     """
-    estimates = estimates.clip(-_POSTERIOR_REACH * errors, 1)
+    estimates = estimates.clip(-_POSTERIOR_HALF_WIDTH * errors, 1)
     edges, cumulative = _posteriors(estimates, errors, *_prior(estimates, errors))
     rows = np.arange(len(estimates))
 
@@ -52,7 +52,7 @@ def _prior(estimates: Floats, errors: Floats) -> tuple[Floats, Floats]:
     smoothing = convolve1d(np.eye(len(ends)), _SMOOTHING, mode="nearest")
     for _ in range(_EM_ROUNDS):
         members = weights * ((1 / (likelihood @ weights)) @ likelihood)
-        # Against overfitting: one imagined value spread over all scales, and a little smoothing.
+        # Against overfitting: one pseudo-count spread over all scales, and a little smoothing.
         weights = smoothing @ (members + 1 / len(ends)) / (len(estimates) + 1)
     knots = np.union1d(starts, ends)
     masses = ((knots[:, None] - starts) / widths).clip(0, 1)
@@ -63,8 +63,8 @@ def _posteriors(
     estimates: Floats, errors: Floats, knots: Floats, prior: Floats
 ) -> tuple[Floats, Floats]:
     """For each share, a grid and its posterior distribution function on that grid."""
-    first = np.maximum(estimates - _POSTERIOR_REACH * errors, 0)[:, None]
-    last = np.minimum(np.maximum(estimates, 0) + _POSTERIOR_REACH * errors, 1)[:, None]
+    first = np.maximum(estimates - _POSTERIOR_HALF_WIDTH * errors, 0)[:, None]
+    last = np.minimum(np.maximum(estimates, 0) + _POSTERIOR_HALF_WIDTH * errors, 1)[:, None]
     steps = np.linspace(0, 1, _POSTERIOR_CELLS + 1)
     # Most of the prior's detail is next to zero, so a grid that starts there is finer there.
     edges = first + (last - first) * np.where(first > 0, steps, steps**3)

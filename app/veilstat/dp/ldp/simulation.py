@@ -19,8 +19,8 @@ def zipf_shares(size: int, exponent: float = 1.1) -> Floats:
     return np.asarray(weights / weights.sum())
 
 
-class Crowd:
-    """Holds `values`, which for a dictionary are its own, in shares that fall off by Zipf's law."""
+class SimulatedDevices:
+    """Devices that hold `values` in shares that follow Zipf's law."""
 
     def __init__(self, randomizer: Randomizer, values: Sequence[str], seed: int | None) -> None:
         self.values = values

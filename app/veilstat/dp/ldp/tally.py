@@ -23,7 +23,7 @@ class Tally:
     counts: Counts
     """A row for each cohort: its reports, then how many of them set each position."""
     excess_f: float = 0.0
-    """Over all reports, the f that the sender used less the collection's. Google's round it."""
+    """The sum over reports of the sender's f less the collection's: Google's clients round f."""
 
     @classmethod
     def empty(cls, randomizer: Randomizer) -> Self:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from veilstat.dp.ldp.simulation import Crowd
+from veilstat.dp.ldp.simulation import SimulatedDevices
 from veilstat_client import Client
 from veilstat_client.cells import CellGrid
 from veilstat_client.randomizers import from_config
@@ -92,7 +92,7 @@ def add_results(curator: Client, analyst: Client) -> None:
 
 def _add_browsers(curator: Client) -> None:
     collection = curator.collections.create("browser", epsilon=2, values=_BROWSERS, other="Other")
-    for batch in Crowd(from_config(collection), _BROWSERS, seed=3).batches(20_000):
+    for batch in SimulatedDevices(from_config(collection), _BROWSERS, seed=3).batches(20_000):
         curator.collections.add_reports("browser", batch)
 
 
@@ -101,7 +101,7 @@ def _add_places(curator: Client) -> None:
     collection = curator.collections.create("places", epsilon=3, grid=asdict(grid))
     points = tables.checkins(2000, np.random.default_rng(4)).to_pydict()
     visits = Counter(map(grid.value_at, points["latitude"], points["longitude"]))
-    crowd = Crowd(from_config(collection), grid.values, seed=4)
+    crowd = SimulatedDevices(from_config(collection), grid.values, seed=4)
     crowd.shares = [visits[cell] / visits.total() for cell in grid.values]
     for batch in crowd.batches(100_000):
         curator.collections.add_reports("places", batch)

@@ -2,7 +2,7 @@ from pydantic import BaseModel
 
 from veilstat.dp.heatmaps.checks import schemas as checks
 from veilstat.dp.heatmaps.schemas import HeatmapRequest, HeatmapResult
-from veilstat.dp.ldp.map_schemas import LocationMap, LocationsJob
+from veilstat.dp.ldp.schemas import LocationMap, LocationsJob
 from veilstat.engines.abilities import Ability
 from veilstat.privacy.accounting import Cost
 from veilstat_server.jobs.kinds import JobKind

@@ -1,8 +1,7 @@
 from fastapi import Response
 
 from veilstat.core.errors import InvalidRequest
-from veilstat.dp.ldp.map_schemas import LocationsJob
-from veilstat.dp.ldp.schemas import EstimateOptions
+from veilstat.dp.ldp.schemas import EstimateOptions, LocationsJob
 from veilstat.dp.ldp.tally import Tally
 from veilstat_server.auth.access import closed_router
 from veilstat_server.features.heatmaps.jobs import LOCATIONS

@@ -4,14 +4,13 @@ from sqlalchemy import (
     Boolean,
     Column,
     Double,
-    ForeignKey,
     Integer,
     LargeBinary,
     String,
     Table,
 )
 
-from veilstat_server.db.schema import Instant, metadata
+from veilstat_server.db.schema import Instant, metadata, parent_id
 
 collections = Table(
     "collections",
@@ -30,12 +29,7 @@ report_keys = Table(
     "report_keys",
     metadata,
     Column("key_hash", String, primary_key=True),
-    Column(
-        "collection_id",
-        ForeignKey(collections.c.id, ondelete="CASCADE"),
-        nullable=False,
-        index=True,
-    ),
+    parent_id("collection_id", collections, index=True),
     Column("expires_at", Instant),  # null until the key is rotated
     # The rate limit's state: the Unix time until which recent reports have used up the allowance.
     Column("busy_until", Double, nullable=False),
@@ -44,7 +38,7 @@ report_keys = Table(
 tallies = Table(
     "tallies",
     metadata,
-    Column("collection_id", ForeignKey(collections.c.id, ondelete="CASCADE"), primary_key=True),
+    parent_id("collection_id", collections, primary_key=True),
     Column("window_start", BigInteger, primary_key=True),  # Unix time
     Column("reports", BigInteger, nullable=False),
     Column("excess_f", Double, nullable=False),

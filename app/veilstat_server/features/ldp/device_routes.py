@@ -29,7 +29,7 @@ from veilstat_server.auth.keys import hash_key
 from veilstat_server.db.database import Database
 from veilstat_server.features.ldp import receipts, registry
 from veilstat_server.features.ldp.fast_path import KnownSenders
-from veilstat_server.features.ldp.group_commit import Inbox
+from veilstat_server.features.ldp.group_commit import GroupCommit
 from veilstat_server.features.ldp.ingestion import Delivery, Sender
 from veilstat_server.http.dependencies import IdempotencyKey
 from veilstat_server.http.problems import documented
@@ -56,16 +56,11 @@ class DeviceRoute(LimitedRoute):
         await self._cors(scope, receive, send)
 
     async def admit(self, request: Request) -> None:
-        key, name = presented_key(request), request.path_params["name"]
+        if (credentials := await bearer(request)) is None:
+            raise Unauthorized("Send the report key in the header Authorization: Bearer KEY.")
+        key, name = credentials.credentials.strip(), request.path_params["name"]
         database = request.app.state.database
         request.state.sender = await run_in_threadpool(_identify, database, key, name)
-
-
-def presented_key(request: Request) -> str:
-    scheme, _, key = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer":
-        raise Unauthorized("Send the report key in the header Authorization: Bearer KEY.")
-    return key.strip()
 
 
 def _identify(database: Database, key: str, name: str) -> Sender:
@@ -87,7 +82,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
                 await asyncio.to_thread(receipts.forget_expired, app.state.database, time.time())
             await asyncio.sleep(_SWEEP_SECONDS)
 
-    app.state.inbox = Inbox(app.state.database)
+    app.state.group_commit = GroupCommit(app.state.database)
     app.state.known_senders = KnownSenders(app.state.settings.max_body_size)
     # Requests that wait for a commit set off full collections; those need not walk every module.
     gc.freeze()
@@ -118,7 +113,7 @@ async def add_reports(
     state.known_senders.remember(request.scope, sender)
     batch = check_batch(sender.collection.randomizer, body, sender.largest_batch)
     delivery = Delivery(sender, batch, sender.receipt("reports", idempotency_key))
-    return Accepted(accepted=await state.inbox.deliver(delivery))
+    return Accepted(accepted=await state.group_commit.deliver(delivery))
 
 
 @router.get("/collections/{name}/config")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
 from itertools import groupby
@@ -16,7 +15,6 @@ from veilstat.dp.ldp.schemas import (
     EstimateSeries,
     SeriesRequest,
     ShareEstimate,
-    ValueShare,
 )
 from veilstat.dp.ldp.tally import Counts, Tally, shape
 from veilstat_client.randomizers import Dictionary, Staircase
@@ -101,7 +99,7 @@ class Estimator:
                 ShareEstimate(value=value, share=share, low=low, high=high, detected=detected)
                 for value, share, low, high, detected in rows
             ],
-            unexplained=ValueShare(**asdict(decoded.unexplained)) if decoded.unexplained else None,
+            unexplained=decoded.unexplained,
             indistinguishable=[
                 [self._values[index] for index in group] for group in decoded.indistinguishable
             ],

@@ -1,4 +1,4 @@
-"""A short way past the framework for reports from a sender that the route has already admitted.
+"""The fast path: reports from a sender that the route has already admitted bypass the framework.
 
 Routing and dependencies cost more than counting a report and making it durable. Nothing rests on
 what is remembered here: the commit checks the key again, and a request that is refused, which has
@@ -14,7 +14,7 @@ from veilstat.core.errors import RateLimited, Unavailable, VeilstatError
 from veilstat.dp.ldp.batches import check_batch
 from veilstat.dp.ldp.schemas import ReportBatch
 from veilstat.dp.ldp.tally import shape
-from veilstat_server.features.ldp.group_commit import Inbox
+from veilstat_server.features.ldp.group_commit import GroupCommit
 from veilstat_server.features.ldp.ingestion import Delivery, Sender
 from veilstat_server.http.problems import problem_response
 
@@ -50,7 +50,7 @@ class KnownSenders:
         return sender if 0 < int(headers.get(b"content-length", 0)) <= largest_body else None
 
 
-class ExpressLane:
+class ReportFastPath:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -68,7 +68,7 @@ class ExpressLane:
         while messages[-1].get("more_body"):
             messages.append(await receive())
         try:
-            accepted = await _deliver(state.inbox, sender, headers, messages)
+            accepted = await _deliver(state.group_commit, sender, headers, messages)
         except (RateLimited, Unavailable) as refusal:  # a second try would only add to the load
             response = problem_response(refusal)
             response.raw_headers += _CROSS_ORIGIN
@@ -93,10 +93,10 @@ def _unrepeated_headers(scope: Scope) -> dict[bytes, bytes] | None:
 
 
 def _deliver(
-    inbox: Inbox, sender: Sender, headers: dict[bytes, bytes], messages: list[Message]
+    group_commit: GroupCommit, sender: Sender, headers: dict[bytes, bytes], messages: list[Message]
 ) -> Awaitable[int]:
     body = ReportBatch.model_validate_json(b"".join([part.get("body", b"") for part in messages]))
     batch = check_batch(sender.collection.randomizer, body, sender.largest_batch)
     key = headers.get(b"idempotency-key")
     receipt = sender.receipt("reports", None if key is None else key.decode("latin-1"))
-    return inbox.deliver(Delivery(sender, batch, receipt))
+    return group_commit.deliver(Delivery(sender, batch, receipt))

@@ -5,14 +5,14 @@ from dataclasses import astuple, replace
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from fastapi import Form, Query, Request, Response, UploadFile
+from fastapi import Form, Query, Response, UploadFile
 from pydantic import ValidationError
 
 from veilstat.core.errors import Conflict, InvalidRequest
 from veilstat.core.models import Name
 from veilstat.core.reports.safe_csv import csv_text
 from veilstat.dp.ldp.candidates import hash_candidates
-from veilstat.dp.ldp.design import chance_as_used, f_as_used
+from veilstat.dp.ldp.design import f_as_used, probability_as_used
 from veilstat.dp.ldp.schemas import (
     Accepted,
     CollectionWithKey,
@@ -26,10 +26,8 @@ from veilstat.dp.ldp.schemas import (
 )
 from veilstat_client.randomizers import HashDialect
 from veilstat_server.auth.access import CallerDep, CuratorDep, closed_router
-from veilstat_server.auth.keys import hash_key
 from veilstat_server.db.schema import now
 from veilstat_server.features.ldp import windows
-from veilstat_server.features.ldp.device_routes import presented_key
 from veilstat_server.features.ldp.ingestion import Delivery, Sender, ingest
 from veilstat_server.features.ldp.owner_routes import CollectionDep, create_collection
 from veilstat_server.features.ldp.registry import Collection
@@ -82,7 +80,6 @@ def import_reports(
     kind: Annotated[Literal["reports", "counts"], Form()],
     file: UploadFile,
     collection: CollectionDep,
-    request: Request,
     caller: CallerDep,
     database: DatabaseDep,
     settings: SettingsDep,
@@ -99,7 +96,7 @@ def import_reports(
     with saved(file, settings) as path:
         upload = GoogleFile(path, settings)
         tally = upload.reports(rappor) if kind == "reports" else upload.counts(rappor)
-    sender = Sender(collection, hash_key(presented_key(request)), caller.id)
+    sender = Sender(collection, caller.key_hash, caller.id)
     delivery = Delivery(
         sender,
         replace(tally, excess_f=excess_f * tally.reports),
@@ -160,7 +157,7 @@ def _excess_f(collection: Collection, client: RapporClient | None) -> float:
     _require_client(rappor.f, client)
     if client in (None, "veilstat"):
         return 0
-    if any(chance_as_used(chance, client) != chance for chance in (rappor.p, rappor.q)):
+    if any(probability_as_used(stated, client) != stated for stated in (rappor.p, rappor.q)):
         raise InvalidRequest(
             "That client rounds p and q down to 1/256, and this collection does not. Import into "
             "one that was created for that client.",

@@ -8,7 +8,7 @@ from veilstat_server.features.ldp.ingestion import Delivery, ingest
 _LARGEST_GROUP = 2000
 
 
-class Inbox:
+class GroupCommit:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._waiting: list[tuple[Delivery, asyncio.Future[int]]] = []

@@ -47,7 +47,7 @@ class Sender:
         return 100_000 if self.client_id else 100
 
     def receipt(self, route: str, idempotency_key: str | None) -> bytes | None:
-        """What a retry is known by. It is the same for every report key of the collection."""
+        """The digest that identifies a retry, with any report key of the collection."""
         if idempotency_key is None:
             return None
         shortest = 1 if self.client_id else _SHORTEST_SHARED_KEY

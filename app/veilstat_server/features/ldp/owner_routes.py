@@ -81,10 +81,7 @@ def change_collection(
     with database.write() as connection:
         change = body.model_dump_json(exclude_none=True)
         collection = _find_for(connection, caller, name, "change_collection", change)
-        if body.closed is not None:
-            registry.set_closed(connection, collection, body.closed)
-        if body.reports_per_minute is not None:
-            registry.set_rate_limit(connection, collection, body.reports_per_minute)
+        registry.change(connection, collection, body)
         return registry.summarize(connection, registry.find_owned(connection, caller, name))
 
 

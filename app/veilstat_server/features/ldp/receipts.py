@@ -1,4 +1,4 @@
-"""What is kept of an idempotency key for a day, so that a retry counts once.
+"""Digests of idempotency keys, kept for a day so that a retry counts once.
 
 There is a row for each request, so the statements go straight to the driver: binding their
 values through SQLAlchemy costs more than the database's own work.

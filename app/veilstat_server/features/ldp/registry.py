@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, or_
 from veilstat.core.errors import Conflict, InvalidRequest, NotFound, Unauthorized
 from veilstat.dp.ldp.design import design_collection, guarantee
 from veilstat.dp.ldp.schemas import (
+    CollectionChange,
     CollectionConfig,
     CollectionSummary,
     GridParameters,
@@ -131,16 +132,12 @@ def issue_report_key(connection: Connection, collection: Collection, overlap: ti
     return key
 
 
-def set_rate_limit(connection: Connection, collection: Collection, reports_per_minute: int) -> None:
-    """Takes effect at once: what was used of the old allowance is forgotten."""
-    change = update(collections).where(collections.c.id == collection.id)
-    connection.execute(change.values(reports_per_minute=reports_per_minute))
-    connection.execute(update(report_keys).where(_keys_of(collection)).values(busy_until=0))
-
-
-def set_closed(connection: Connection, collection: Collection, closed: bool) -> None:
-    change = update(collections).where(collections.c.id == collection.id)
-    connection.execute(change.values(closed=closed))
+def change(connection: Connection, collection: Collection, wanted: CollectionChange) -> None:
+    """A new rate limit takes effect at once: what was used of the old allowance is forgotten."""
+    if changes := wanted.model_dump(exclude_none=True):
+        connection.execute(update(collections).filter_by(id=collection.id).values(changes))
+    if wanted.reports_per_minute is not None:
+        connection.execute(update(report_keys).where(_keys_of(collection)).values(busy_until=0))
 
 
 def remove(connection: Connection, collection: Collection) -> None:

@@ -11,7 +11,7 @@ from tests.support.service import unique_name
 from tests.veilstat.dp.heatmaps.test_routes import cells
 from veilstat.dp.heatmaps.checks.transport import earth_movers_distance
 from veilstat.dp.heatmaps.locations import cell_shares
-from veilstat.dp.ldp.simulation import Crowd
+from veilstat.dp.ldp.simulation import SimulatedDevices
 from veilstat.dp.ldp.staircase import probability_table, usual_steps
 from veilstat.dp.ldp.tally import Tally
 from veilstat_client import randomizers
@@ -69,7 +69,7 @@ def test_the_staircase_maps_a_town_better_than_randomized_response():
     town /= town.sum()
 
     def error(randomizer):
-        crowd = Crowd(randomizer, grid.values, seed=0)
+        crowd = SimulatedDevices(randomizer, grid.values, seed=0)
         crowd.shares = [*town.ravel() * 0.8, 0.2]
         tally = Tally.of_positions(randomizer, np.array(next(crowd.batches(50_000))["values"]))
         shares = cell_shares(randomizer, grid, tally, 1)
@@ -85,7 +85,7 @@ def test_the_staircase_maps_a_town_better_than_randomized_response():
 def test_every_mechanism_gives_a_map_of_where_devices_are(curator, mechanism):
     name, grid = unique_name("places"), CellGrid(**GRID)
     config = curator.collections.create(name, mechanism=mechanism, epsilon=3, grid=GRID)
-    crowd = Crowd(from_config(config), grid.values, seed=0)
+    crowd = SimulatedDevices(from_config(config), grid.values, seed=0)
     home = grid.value_at(50.3, 10.9)
     crowd.shares = [{home: 0.7, "outside": 0.3}.get(value, 0) for value in grid.values]
     curator.collections.add_reports(name, next(crowd.batches(10_000)))

@@ -9,7 +9,7 @@ from scipy.stats import binom
 from tests.veilstat.dp.ldp.populations import PAPER, names
 from veilstat.dp.ldp.batches import check_batch, sum_batches
 from veilstat.dp.ldp.schemas import ReportBatch
-from veilstat.dp.ldp.simulation import Crowd
+from veilstat.dp.ldp.simulation import SimulatedDevices
 from veilstat_client.randomizers import Dictionary, Rappor, privacy_loss, randomize
 
 DEVICES = 3000
@@ -79,7 +79,7 @@ def test_an_unlisted_value_counts_as_other_or_else_as_a_random_value():
 
 @pytest.mark.parametrize("randomizer", MECHANISMS)
 def test_simulated_devices_have_the_rates_of_real_ones(randomizer):
-    crowd = Crowd(randomizer, getattr(randomizer, "values", names(4)), seed=1)
+    crowd = SimulatedDevices(randomizer, getattr(randomizer, "values", names(4)), seed=1)
     held = np.array(crowd.shares) @ [true_bits(randomizer, value) for value in crowd.values]
     absent, present = randomizer.rates
     assert fits(tally_of(randomizer, crowd.batches(50_000)), absent + (present - absent) * held)

@@ -1,27 +1,36 @@
-"""What Prometheus scrapes. The state's figures are read at the scrape, and only then."""
+"""The metrics route. The state's figures are read at each scrape, and only then."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from sqlalchemy import Connection, func, select
 
+from veilstat_server.auth.access import CallerDep, Role, closed_router
 from veilstat_server.datasets.db import datasets
 from veilstat_server.db.schema import now
+from veilstat_server.http.dependencies import DatabaseDep
 from veilstat_server.http.request_metrics import request_collector
 from veilstat_server.jobs.db import jobs
 from veilstat_server.jobs.schemas import JobStatus
 from veilstat_server.ledger.accounts import all_totals
 from veilstat_server.ledger.holds import held_since
 
+router = closed_router("operations")
 
-def exposition(connection: Connection) -> bytes:
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def get_metrics(caller: CallerDep, database: DatabaseDep) -> PlainTextResponse:
+    """Metrics in Prometheus's text format, for the admin and auditors."""
+    caller.require(Role.AUDITOR)
     registry = CollectorRegistry()
     registry.register(request_collector())
-    registry.register(_State(connection))
-    return generate_latest(registry)
+    with database.read() as connection:
+        registry.register(_State(connection))
+        return PlainTextResponse(generate_latest(registry), media_type="text/plain; version=0.0.4")
 
 
 @dataclass(eq=False)
