@@ -32,9 +32,9 @@ YEAR = {"column": "at", "start": "2009-11-01", "end": "2010-11-01", "step": "P1M
 THRESHOLDS = np.arange(0.5, 12, 0.5)
 
 
-class Masses:
+class Weights:
     def __init__(self, people):
-        self.masses = lambda cap: (people * GRID).astype(np.int64)
+        self.weights = lambda cap: ContributionBound(cap).totals((people * GRID).astype(np.int64))
 
 
 def truth(bbox, side, monthly=False):
@@ -76,8 +76,8 @@ def l1_error(exact, maps):
 
 
 def alone(people, meter):
-    recipe = MapDesign(np.ones(people.shape[1:], bool), len(people), "adaptive", (1,), 1)
-    return release_maps(Masses(people), recipe, meter).values
+    design = MapDesign(np.ones(people.shape[1:], bool), len(people), "adaptive", (1,), 1)
+    return release_maps(Weights(people), design, meter).values
 
 
 def maps():

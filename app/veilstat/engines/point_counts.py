@@ -1,6 +1,6 @@
 """Exact counts of why rows are or are not on a map, for the dataset's owner alone."""
 
-from dataclasses import dataclass, fields
+from collections import Counter
 
 from sqlglot import exp
 
@@ -14,22 +14,8 @@ from veilstat.privacy.plan.terms import Rows
 from veilstat.privacy.policy import Policy
 
 
-@dataclass(frozen=True)
-class PointCounts:
-    """Of the rows in the policy's view that match the filter, each under its first reason."""
-
-    no_coordinates: int
-    no_fix: int
-    inside_if_swapped: int
-    off_the_globe: int
-    outside_box: int
-    no_time: int
-    outside_period: int
-    censored: int
-    used: int
-
-
-def count_points(session: Session, policy: Policy, binning: Binning) -> PointCounts:
+def count_points(session: Session, policy: Policy, binning: Binning) -> Counter[str]:
+    """The rows that match the filter, by the first reason to leave them out, or else as `used`."""
     scan = Scan(session, policy, Rows(binning.filter))
     builder = scan.builder()
     compiler, box = builder.expressions, binning.tiling.box
@@ -50,11 +36,9 @@ def count_points(session: Session, policy: Policy, binning: Binning) -> PointCou
         )
     reasons["censored"] = exp.not_(outside(latitude, longitude, binning.areas))
 
-    names = [field.name for field in fields(PointCounts)]
+    names = [*reasons, "used"]
     branches = [(condition, integer(names.index(name))) for name, condition in reasons.items()]
     reason = case(branches, integer(names.index("used")))
     select = builder.view(reason, exp.Count(this=exp.Star())).group_by(integer(1), copy=False)
-    found = dict(
-        zip(*(c.to_pylist() for c in scan.run(builder.finish(select)).columns), strict=True)
-    )
-    return PointCounts(*(found.get(index, 0) for index in range(len(names))))
+    found, rows = (column.to_pylist() for column in scan.run(builder.finish(select)).columns)
+    return Counter({names[index]: count for index, count in zip(found, rows, strict=True)})

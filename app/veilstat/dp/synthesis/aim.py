@@ -11,9 +11,9 @@ import numpy as np
 
 from veilstat.core.arrays import Floats
 from veilstat.core.coding import Coded
+from veilstat.dp.histograms import Measurer
 from veilstat.dp.synthesis.estimation import FittedMarginals, Measurement, estimate
 from veilstat.dp.synthesis.junction import Clique, cell_count, triangulate
-from veilstat.dp.synthesis.measuring import Measurer
 from veilstat.privacy.contributions import Bounded
 
 _CHOICE = Fraction(1, 10)

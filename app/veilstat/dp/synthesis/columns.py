@@ -6,8 +6,8 @@ from typing import Literal, Self
 import numpy as np
 
 from veilstat.core.arrays import Floats, Integers
+from veilstat.dp.histograms import NoisyCounts
 from veilstat.dp.synthesis.domains import Domain
-from veilstat.dp.synthesis.measuring import NoisyCounts
 from veilstat.sdc.synthesis.variables import CodedCells, Variable
 
 _MAX_CLASSES = 40

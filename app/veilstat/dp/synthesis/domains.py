@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from veilstat.core.coding import Coded
 from veilstat.core.columns import Column, ColumnType
 from veilstat.core.values import Value
+from veilstat.dp.histograms import Measurer
 from veilstat.dp.synthesis.bins import locate, make_bins
-from veilstat.dp.synthesis.measuring import Measurer
 from veilstat.dp.synthesis.ranges import Span, find_span
 from veilstat.engines.groups import ARROW_TYPES
 from veilstat.privacy.policy import Policy

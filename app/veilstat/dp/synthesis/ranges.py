@@ -7,7 +7,7 @@ import numpy as np
 
 from veilstat.core.arrays import Floats
 from veilstat.core.coding import Coded
-from veilstat.dp.synthesis.measuring import Measurer
+from veilstat.dp.histograms import Measurer
 
 _POWERS = 2.0 ** np.arange(-20, 63)
 _OCTAVE_EDGES = np.concatenate([-_POWERS[::-1], [0], _POWERS])

@@ -10,9 +10,9 @@ from veilstat.core.reports.formats import count, percent
 from veilstat.core.reports.safe_csv import write_csv
 from veilstat.core.values import Value
 from veilstat.dp.estimates import private_keys, private_unit_sizes
+from veilstat.dp.histograms import Measurer
 from veilstat.dp.release import Release
 from veilstat.dp.synthesis.domains import DomainFinder
-from veilstat.dp.synthesis.measuring import Measurer
 from veilstat.dp.synthesis.plan import PrivatePlan, plan_release
 from veilstat.dp.synthesis.report import private_report
 from veilstat.dp.synthesis.schemas import (

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from veilstat.core.arrays import Flags
 from veilstat.core.coding import Coded
+from veilstat.dp.histograms import Measurer
 from veilstat.dp.synthesis.aim import fit_marginals, round_count
 from veilstat.dp.synthesis.columns import NoisyColumn
 from veilstat.dp.synthesis.domains import Domain
 from veilstat.dp.synthesis.estimation import FittedMarginals, Measurement
-from veilstat.dp.synthesis.measuring import Measurer
 from veilstat.sdc.synthesis.draws import BATCH_ROWS, even_shares
 from veilstat.sdc.synthesis.rules import BoundRule
 from veilstat.sdc.synthesis.variables import Frame, Variable

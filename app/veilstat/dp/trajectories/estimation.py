@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from veilstat.core.arrays import Floats, Integers, on_one_thread
-from veilstat.dp.trajectories.tallies import TripHistogram
+from veilstat.dp.histograms import NoisyCounts
 
 # The search settles broad features first. Run to its end, it starts to fit the noise.
 _SEARCH = {"maxiter": 35, "maxcor": 5, "ftol": 1e-4}
@@ -25,7 +25,7 @@ _LEAST = 1e-12
 class NoisyHistogram:
     cells: Integers
     """The cell of the histogram that each share counts in."""
-    tally: TripHistogram
+    tally: NoisyCounts
 
 
 @on_one_thread
@@ -40,7 +40,7 @@ def likeliest(
     `vary` is a symmetric linear map from white noise to the logarithms' departure from `expected`.
     """
     logs = np.log(expected + _LEAST)
-    scales = [np.hypot(r.tally.deviation / 2**0.5, _SLACK * r.tally.values) for r in readings]
+    scales = [np.hypot(r.tally.deviation / 2**0.5, _SLACK * r.tally.counts) for r in readings]
 
     def counts_at(white: Floats) -> Floats:
         varied = logs + vary(white)
@@ -51,7 +51,7 @@ def likeliest(
         counts = counts_at(white)
         total, slopes = white @ white / 2, np.zeros(len(white))
         for reading, scale in zip(readings, scales, strict=True):
-            misses = (np.bincount(reading.cells, counts) - reading.tally.values) / scale
+            misses = (np.bincount(reading.cells, counts) - reading.tally.counts) / scale
             rounded = np.hypot(misses, 1)  # Laplace's likelihood, without its corner
             total += rounded.sum()
             slopes += (misses / rounded / scale)[reading.cells]

@@ -71,7 +71,7 @@ def write_flows(model: Model, trips: Trips, sites: Integers, path: Path) -> None
     columns = {
         "origin": origins,
         "destination": destinations,
-        "trips": (model.flows.values * model.cap).round(1) + 0.0,
+        "trips": (model.flows.counts * model.cap).round(1) + 0.0,
         "tracks": np.bincount(zones[trips.first] * size + zones[trips.last], minlength=size**2),
     }
     write_csv(pa.table(columns), path)

@@ -6,11 +6,11 @@ import numpy as np
 
 from veilstat.core.arrays import Floats, Integers
 from veilstat.core.spatial.rasters import ratio
+from veilstat.dp.histograms import NoisyCounts
 from veilstat.dp.trajectories.bands import STRAIGHTNESS, Bands
 from veilstat.dp.trajectories.estimation import NoisyHistogram, likeliest
 from veilstat.dp.trajectories.measurement import Model
 from veilstat.dp.trajectories.places import Choices, Places, merged
-from veilstat.dp.trajectories.tallies import TripHistogram
 from veilstat.dp.trajectories.trips import Positions
 
 _DIRECTIONS = 24
@@ -39,11 +39,11 @@ class Itineraries:
 
 
 def draw_within(
-    tally: TripHistogram, rows: Integers, bands: Bands, random: np.random.Generator
+    tally: NoisyCounts, rows: Integers, bands: Bands, random: np.random.Generator
 ) -> Floats:
     """A value from each of these rows of a noisy table. A faint row leans on the whole table."""
     table = tally.above(1.5).reshape(-1, len(bands))
-    overall = TripHistogram(tally.values.reshape(table.shape).sum(axis=0), tally.deviation)
+    overall = NoisyCounts(tally.counts.reshape(table.shape).sum(axis=0), tally.deviation)
     prior = overall.above(1.5 * len(table) ** 0.5) + 1e-9
     weights = table + tally.deviation * prior / prior.sum()
     choices = Choices(np.arange(table.size) // len(bands), weights.ravel())
@@ -128,7 +128,7 @@ def _flows(model: Model, expected: Floats) -> Floats:
 
 def _length_shares(model: Model) -> Floats:
     """A band counts if it stands out, or if it does so together with its neighbours."""
-    values, deviation = model.lengths.values, model.lengths.deviation
+    values, deviation = model.lengths.counts, model.lengths.deviation
     near = np.convolve(values, np.ones(3), "same")
     kept = np.where((values > 3.5 * deviation) | (near > 4 * deviation), values.clip(0), 0) + 1e-9
     return np.asarray(kept / kept.sum())

@@ -10,8 +10,8 @@ from fractions import Fraction
 import numpy as np
 
 from veilstat.core.arrays import Floats, Integers
+from veilstat.dp.histograms import Measurer, NoisyCounts
 from veilstat.dp.trajectories.places import Choices, Network, Places, find_sorted
-from veilstat.dp.trajectories.tallies import Tallies, TripHistogram
 
 _MOST_CELLS = 2**15
 # In standard deviations of the noise.
@@ -59,7 +59,7 @@ def measure_ngrams(
     trips: Integers,
     places: Places,
     network: Network,
-    tallies: Tallies,
+    measurer: Measurer,
     shares: list[Fraction],
 ) -> Ngrams:
     """`visits` are the real trips' places and `trips` whose they are. A share for each order."""
@@ -80,7 +80,7 @@ def measure_ngrams(
         found = find_sorted(contexts, histories)
         counted = np.flatnonzero((found >= 0) & (steps >= 0))
         cells = shifts[found[counted]] + steps[counted]
-        tally = tallies.noisy(cells, len(rows), share, trips[counted])
+        tally = measurer.noisy(cells, len(rows), share, trips[counted])
 
         prior = _prior(levels, contexts[rows], entry_steps, places, network)
         weights = tally.above(_threshold(sizes[rows])) + _WEIGHT_OF_PRIOR * tally.deviation * prior
@@ -112,10 +112,10 @@ def _prior(
     return np.asarray(shares)
 
 
-def _longer(level: NgramOrder, tally: TripHistogram, network: Network) -> Integers:
+def _longer(level: NgramOrder, tally: NoisyCounts, network: Network) -> Integers:
     """The commonest entries, as contexts of the next order."""
     targets = network.targets[level.steps]
     common = np.flatnonzero((tally.above(_WORTH_EXTENDING) > 0) & (network.degrees[targets] > 0))
-    common = common[np.argsort(-tally.values[common])]
+    common = common[np.argsort(-tally.counts[common])]
     common = common[np.cumsum(network.degrees[targets[common]]) <= _MOST_CELLS]
     return np.sort(level.contexts[level.rows[common]] * (network.size + 1) + targets[common] + 1)

@@ -12,9 +12,9 @@ from tests.support.audit import EFFORT, epsilon_lower_bound
 from tests.support.local_release import RecordingMeter, local_release, meter_for, policy_for, store
 from tests.veilstat.sdc.synthesis.people import condition, survey
 from veilstat.core.coding import Coded
+from veilstat.dp.histograms import Measurer
 from veilstat.dp.synthesis import aim
 from veilstat.dp.synthesis import release as private
-from veilstat.dp.synthesis.measuring import Measurer
 from veilstat.dp.synthesis.plan import plan_release
 from veilstat.dp.synthesis.schemas import PrivateSynthesisRequest, SynthesisRequest
 from veilstat.privacy.contributions import ContributionBound, WeightedRows

@@ -17,7 +17,7 @@ from veilstat.dp.trajectories.bands import hour_of_day
 from veilstat.dp.trajectories.generation import generate
 from veilstat.dp.trajectories.measurement import measure_trips
 from veilstat.dp.trajectories.trips import cut_into_trips, to_degrees
-from veilstat.privacy.meter import Meter, Noisy
+from veilstat.privacy.meter import Meter
 
 
 class SeededNoise(Meter):
@@ -27,11 +27,8 @@ class SeededNoise(Meter):
         super().__init__(mechanism, cost)
         self.random = np.random.default_rng(0)
 
-    def noise(self, exact, sensitivity, share):
-        self._spend(share)
-        noise = self.calibrate(sensitivity, share)
-        drawn = self.random.laplace(0, noise.scale, exact.shape)
-        return Noisy(exact + drawn.round().astype(np.int64), noise)
+    def _add(self, noise, exact):
+        return exact + self.random.laplace(0, noise.scale, exact.shape).round().astype(np.int64)
 
 
 def cut(*points, gap=100):

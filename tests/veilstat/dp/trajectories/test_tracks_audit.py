@@ -113,7 +113,7 @@ def traces_in_the_model(model, plan):
         (model.lengths, model.bands.of(np.abs(plan.sites.centres[3] - plan.sites.centres[1]))),
         (model.hours, 20),
     )
-    return sum(tally.values[cell] / tally.deviation**2 for tally, cell in counts)
+    return sum(tally.counts[cell] / tally.deviation**2 for tally, cell in counts)
 
 
 def traces_in_the_tracks(model, plan):

@@ -7,12 +7,12 @@ import pytest
 
 from veilstat.core.spatial.boxes import Box
 from veilstat.core.spatial.tilings import Grid
+from veilstat.dp.histograms import NoisyCounts
 from veilstat.dp.trajectories.estimation import NoisyHistogram, likeliest
 from veilstat.dp.trajectories.itineraries import Itineraries, resample
 from veilstat.dp.trajectories.places import merged
 from veilstat.dp.trajectories.scores import divergence
 from veilstat.dp.trajectories.sites import CellSites
-from veilstat.dp.trajectories.tallies import TripHistogram
 
 BOX = Box(10, 50, 11, 51)
 SITES = CellSites(Grid(BOX, 32, 32), np.ones((32, 32), bool))
@@ -24,7 +24,7 @@ TOWN /= TOWN.sum()
 def reading(counts, blocks, deviation, seed):
     cells = merged(SITES, EVEN, blocks).of_site
     noise = np.random.default_rng(seed).laplace(0, deviation / 2**0.5, blocks)
-    return NoisyHistogram(cells, TripHistogram(np.bincount(cells, counts) + noise, deviation))
+    return NoisyHistogram(cells, NoisyCounts(np.bincount(cells, counts) + noise, deviation))
 
 
 @pytest.mark.parametrize("seed", range(3))
