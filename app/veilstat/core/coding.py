@@ -1,6 +1,6 @@
 """Columns as dense integers, so that every measure treats text, numbers and dates alike."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from veilstat.core.arrays import Flags, Floats, Integers
+from veilstat.core.conversion import ArrowColumn, value_type
 
 # Up to this many possible keys per row, a look-up table is quicker than sorting.
 _TABLE_SLOTS_PER_ROW = 4
@@ -21,6 +22,16 @@ class Coded:
     codes: Integers
     size: int
     missing: int | None = None
+
+    @classmethod
+    def alike(cls, rows: int) -> Self:
+        """All rows share one code."""
+        return cls(np.zeros(rows, dtype=np.int32), 1)
+
+    @classmethod
+    def apart(cls, rows: int) -> Self:
+        """Each row has a code of its own."""
+        return cls(np.arange(rows), rows)
 
     def counts(self) -> Integers:
         return np.bincount(self.codes, minlength=self.size)
@@ -40,40 +51,36 @@ class Coded:
         return rows
 
 
-def code_values(column: pa.Array | pa.ChunkedArray) -> tuple[Coded, pa.Array]:
-    """Codes in the order of the values, and the value of each code.
-
-    Missing cells (null or NaN) share the last code, whose value is null.
-    """
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_null(column.type):
-        column = column.cast(pa.bool_())
-    if pa.types.is_floating(column.type):
+def distinct_values(column: ArrowColumn) -> tuple[Integers, pa.Array]:
+    """Each row's place among the distinct values, and those values, unsorted. NaN is null."""
+    kind = value_type(column)
+    column = column.cast(pa.bool_() if pa.types.is_null(kind) else kind)
+    if pa.types.is_floating(kind):
         column = pc.if_else(pc.is_nan(column), None, pc.add(column, 0.0))  # -0.0 + 0.0 is 0.0
     encoded = pc.dictionary_encode(column, null_encoding="encode")
     if isinstance(encoded, pa.ChunkedArray):
         encoded = encoded.combine_chunks()
-    order = pc.sort_indices(encoded.dictionary).to_numpy()
-    size = len(order)
+    return encoded.indices.to_numpy(), encoded.dictionary
+
+
+def code_values(column: ArrowColumn) -> tuple[Coded, pa.Array]:
+    """Codes in the order of the values, and the value of each code.
+
+    Missing cells (null or NaN) share the last code, whose value is null.
+    """
+    places, values = distinct_values(column)
+    order, size = pc.sort_indices(values).to_numpy(), len(values)
     rank = np.empty(size, dtype=np.int32)
     rank[order] = np.arange(size)
-    missing = size - 1 if encoded.dictionary.null_count else None
-    return Coded(rank[encoded.indices.to_numpy()], size, missing), encoded.dictionary.take(order)
+    return Coded(rank[places], size, size - 1 if values.null_count else None), values.take(order)
 
 
-def code_column(column: pa.Array | pa.ChunkedArray) -> Coded:
+def code_column(column: ArrowColumn) -> Coded:
     return code_values(column)[0]
 
 
 def code_columns(table: pa.Table, names: Iterable[str]) -> list[Coded]:
     return [code_column(table[name]) for name in names]
-
-
-def is_ordered(column: pa.Array | pa.ChunkedArray) -> bool:
-    """Whether neighbouring values are alike, as numbers and dates are and labels are not."""
-    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_temporal)
-    return any(is_kind(column.type) for is_kind in kinds)
 
 
 def combine(columns: Iterable[Coded]) -> Coded:
@@ -122,6 +129,37 @@ def sort_keys(keys: Integers, size: int) -> tuple[Integers, Integers]:
     packed |= np.arange(len(keys))
     packed.sort()
     return packed & (2**bits - 1), packed >> bits
+
+
+def run_edges(values: Integers) -> Flags:
+    """Where each run of equal values starts, and where the last one ends."""
+    edges = np.ones(len(values) + 1, dtype=np.bool_)
+    np.not_equal(values[1:], values[:-1], out=edges[1:-1])
+    return edges
+
+
+def run_starts(values: Integers) -> Integers:
+    return np.flatnonzero(run_edges(values)[:-1])
+
+
+def table_cells(columns: Sequence[Coded], out: Integers | None = None) -> Coded:
+    """Each row's cell in the full table of `columns`, row-major. `out` is memory to reuse."""
+    first, *others = columns
+    cells, size = first.codes, first.size
+    for column in others:
+        cells = out = np.multiply(cells, column.size, out=out, dtype=np.intp)
+        cells += column.codes
+        size *= column.size
+    return Coded(cells, size)
+
+
+def cross_tabulate(
+    columns: Sequence[Coded], weights: Floats | None = None, out: Integers | None = None
+) -> Floats:
+    """The rows, or their summed weights, in every cell of a table with an axis for each column."""
+    cells = table_cells(columns, out)
+    counts = np.bincount(cells.codes, weights, cells.size).astype(np.float64, copy=False)
+    return counts.reshape([column.size for column in columns])
 
 
 def sum_by(codes: Integers, amounts: Floats | Integers | Flags, size: int) -> Floats:

@@ -5,9 +5,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from veilstat.core.arrays import Flags, Floats, Integers
-from veilstat.core.coding import Coded, combine, greatest_by, sum_by
+from veilstat.core.coding import (
+    Coded,
+    code_column,
+    code_columns,
+    combine,
+    densify,
+    greatest_by,
+    sum_by,
+)
 
 
 @dataclass(frozen=True)
@@ -69,3 +78,17 @@ def count_people(groups: Coded, units: Coded | None) -> Integers:
         return groups.counts()
     members = combine([groups, units]).representatives()
     return np.bincount(groups.codes[members], minlength=groups.size)
+
+
+def groups_of(table: pa.Table, names: list[str]) -> Coded:
+    """Rows that agree on `names` share a code; with no names, all rows do."""
+    return combine(code_columns(table, names)) if names else Coded.alike(table.num_rows)
+
+
+def households_of(table: pa.Table, name: str | None) -> Coded:
+    """A row with no household lives alone, as censuses record those who live in none."""
+    if name is None:
+        return Coded.apart(table.num_rows)
+    named = code_column(table[name])
+    keys = np.where(named.is_missing(), named.size + np.arange(table.num_rows), named.codes)
+    return densify(keys, named.size + table.num_rows)

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from veilstat.core.conversion import is_text, value_type
+
 # Spreadsheets with East Asian settings also take the full-width signs.
 _EQUALS = "=@\uff1d\uff20"
 _SIGNS = "+\uff0b\uff0d\\-"
@@ -63,10 +65,10 @@ def write_csv(table: pa.Table, path: Path, *, append: bool = False) -> None:
 
 def _prepare(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, bool]:
     """The column as it is to be written, and whether any of its cells needs quotes."""
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    kind = value_type(column)
     if pa.types.is_string_view(kind):
         return _prepare_text(column.cast(pa.large_string()))
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+    if is_text(column):
         return _prepare_text(column)
     column = column.cast(kind)
     if pa.types.is_floating(kind):

@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from veilstat.core.arrays import Floats
-from veilstat.core.coding import Coded
+from veilstat.core.coding import Coded, cross_tabulate
 from veilstat.dp.histograms import Measurer
 from veilstat.dp.synthesis.estimation import FittedMarginals, Measurement, estimate
 from veilstat.dp.synthesis.junction import Clique, cell_count, triangulate
@@ -103,10 +103,6 @@ def _guesses(
     sample = model.sample(_GUESS_ROWS, rng)
     guesses = []
     for clique in cliques:
-        cells = sample[clique[0]]
-        for column in clique[1:]:
-            cells = cells * sizes[column] + sample[column]
-        guesses.append(
-            np.bincount(cells, minlength=cell_count(clique, sizes)) * total / _GUESS_ROWS
-        )
+        counts = cross_tabulate([Coded(sample[column], sizes[column]) for column in clique])
+        guesses.append(counts.ravel() * total / _GUESS_ROWS)
     return guesses

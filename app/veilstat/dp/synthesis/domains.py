@@ -17,7 +17,7 @@ from veilstat.dp.synthesis.bins import locate, make_bins
 from veilstat.dp.synthesis.ranges import Span, find_span
 from veilstat.engines.groups import ARROW_TYPES
 from veilstat.privacy.policy import Policy
-from veilstat.sdc.synthesis.variables import Variable, to_numbers, whole_limits
+from veilstat.sdc.synthesis.variables import Variable, to_amounts, whole_limits
 
 _MOST_CODES = 25
 """Up to this many numbers may well be codes, so neighbours are not taken to be alike."""
@@ -58,7 +58,7 @@ class DomainFinder:
             return self._binned(column, cells, Span(*self.policy.bounds[column], True), [])
         if column.type is ColumnType.TEXT:
             return self._text(column, cells)
-        span = find_span(self.measurer, to_numbers(cells), self.share)
+        span = find_span(self.measurer, to_amounts(cells), self.share)
         return (
             self._binned(column, cells, span, [])
             if span
@@ -69,11 +69,11 @@ class DomainFinder:
         """Selected values, unless they show amounts among markers, such as `0.0` and `N`."""
         values = [value for value in self.select_values(column, self.share) if value is not None]
         selected = pa.array(values, cells.type)
-        numbers = to_numbers(selected)
+        numbers = to_amounts(selected)
         if any(
             n == 0 or "." in str(v) for v, n in zip(values, numbers, strict=True) if not np.isnan(n)
         ):
-            amounts = to_numbers(cells)
+            amounts = to_amounts(cells)
             unlisted = ~np.isnan(amounts) & ~pc.is_in(cells, selected).to_numpy()
             exact = self.measurer.exact([Coded(unlisted.astype(np.intp), 2)])[1:]
             noisy = self.measurer.measure(exact, self.share / 4)
@@ -97,7 +97,7 @@ class DomainFinder:
             count = _MOST_CODES
         scale = make_bins(low, high, whole=whole, count=int(count), skewed=span.near_zero)
         labels = pa.array([None, *markers], cells.type)
-        numbers = to_numbers(cells)
+        numbers = to_amounts(cells)
         labelled = pc.index_in(cells, labels).fill_null(0).to_numpy()
         codes = np.where(np.isnan(numbers), labelled, len(labels) + locate(scale, numbers))
 
@@ -116,7 +116,7 @@ def _listed(
 ) -> Domain:
     """A value outside a declared list has no level. One that was not selected is an empty cell."""
     labels = pa.array(values if declared else [None, *values], cells.type)
-    labels = labels.take(np.argsort(np.nan_to_num(to_numbers(labels), nan=-np.inf), kind="stable"))
+    labels = labels.take(np.argsort(np.nan_to_num(to_amounts(labels), nan=-np.inf), kind="stable"))
     ordered = column.type is not ColumnType.TEXT and len(labels) > _MOST_CODES
     variable = Variable(column.name, labels, np.arange(len(labels)), ordered)
     codes = pc.index_in(cells, labels).fill_null(len(labels) if declared else 0).to_numpy()

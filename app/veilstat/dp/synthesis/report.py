@@ -9,7 +9,7 @@ from veilstat.core.reports.report import Block, KeyFigure, Plot, Report, Section
 from veilstat.dp.synthesis.columns import NoisyColumn
 from veilstat.dp.synthesis.schemas import PrivateSynthesisResult
 from veilstat.dp.synthesis.synthesiser import PrivateModel
-from veilstat.sdc.synthesis.variables import Variable, from_numbers
+from veilstat.sdc.synthesis.variables import Variable, from_amounts
 
 _MUCH_NOISE = 0.2
 _MOST_PLOTS = 24
@@ -99,7 +99,7 @@ def _labels(variable: Variable) -> list[str]:
         lows, highs = (
             [
                 number(end) if isinstance(end, float) else str(end)
-                for end in from_numbers(each, variable.labels.type).to_pylist()
+                for end in from_amounts(each, variable.labels.type).to_pylist()
             ]
             for each in ends
         )

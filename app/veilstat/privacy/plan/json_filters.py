@@ -2,39 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
+from veilstat.core.conditions import ColumnCondition
 from veilstat.core.errors import InvalidRequest
-from veilstat.core.models import RequestBody
-from veilstat.core.values import JsonValue
 from veilstat.privacy.plan import operations
 from veilstat.privacy.plan.expressions import Expression, Operation
 from veilstat.privacy.policy import Policy
 
 MAX_CONDITIONS = 200
 
-Operator = Literal[
-    "=", "!=", "<", "<=", ">", ">=", "in", "not in", "between", "like", "is null", "is not null"
-]
 
-
-def _usual_spelling(operator: object) -> object:
-    if not isinstance(operator, str):
-        return operator
-    return {"==": "=", "<>": "!="}.get(operator, operator.lower().replace("_", " "))
-
-
-class Condition(RequestBody):
+class Condition(ColumnCondition):
     """A test of one column, or else one of `any`, `all` and `not`."""
 
     model_config = ConfigDict(serialize_by_alias=True)
 
-    column: str | None = None
-    op: Annotated[Operator, BeforeValidator(_usual_spelling)] = "="
-    value: JsonValue | list[JsonValue] | None = None
-    """A list for `in`, `[low, high]` for `between`, and nothing for `is null`."""
     any: list["Condition"] | None = Field(None, min_length=1, max_length=MAX_CONDITIONS)
     all: list["Condition"] | None = Field(None, min_length=1, max_length=MAX_CONDITIONS)
     negated: "Condition | None" = Field(None, alias="not")

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from veilstat.core.coding import Coded, is_ordered
-from veilstat.core.equivalence import equivalence_classes
+from veilstat.core.coding import Coded
+from veilstat.core.conversion import is_ordered, to_numbers, to_text, to_weights
+from veilstat.core.equivalence import equivalence_classes, groups_of
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.anonymize import cells, steps
 from veilstat.sdc.anonymize.draft import Draft, SourceTable
@@ -82,18 +83,13 @@ def prepare_original(source: SourceTable, recipe: Recipe) -> Original:
     weight = recipe.released_weight()
     others = {*recipe.changed(Effect.REPLACES), *recipe.households(), source.privacy_unit, weight}
     columns = [name for name in source.table.column_names if name in recipe.released() - others]
-    weights = (
-        cells.weights(source.table, weight)
-        if weight and weight in source.table.column_names
-        else None
-    )
-    return Original(source.table, columns=columns, weights=weights)
+    weight = weight if weight in source.table.column_names else None
+    return Original(source.table, columns=columns, weights=to_weights(source.table, weight))
 
 
 def compare(original: Original, recipe: Recipe, draft: Draft) -> Comparison | None:
     """None if nothing but identifiers is released."""
-    weight = recipe.released_weight()
-    weights = cells.weights(draft.table, weight) if weight else None
+    weights = to_weights(draft.table, recipe.released_weight())
     released = draft.table.select([n for n in draft.table.column_names if n in recipe.released()])
     with suppress(InvalidRequest):
         return original.compare(released, weights=weights, hierarchies=draft.hierarchies)
@@ -109,14 +105,8 @@ def class_risk(
 ) -> ClassRisk:
     """Columns that the table lacks tell an intruder nothing."""
     present = table.column_names
-    classes = equivalence_classes(
-        [cells.groups_of(table, [n for n in keys if n in present])], units
-    )
-    weighted = (
-        classes.weighted_sizes(cells.weights(table, weight))
-        if weight and weight in present
-        else None
-    )
+    classes = equivalence_classes([groups_of(table, [n for n in keys if n in present])], units)
+    weighted = classes.weighted_sizes(to_weights(table, weight)) if weight in present else None
     risks = classes.worst_by_person(individual_risk(classes.sizes, weighted))
     disclosures = {}
     for name in sensitive:
@@ -188,14 +178,12 @@ def _loss(draft: Draft, name: str) -> ColumnLoss:
     if label_losses is not None and pa.types.is_string(released.type):
         suppressed = pc.sum(pc.equal(released, cells.SUPPRESSED), min_count=0).as_py()
     if is_ordered(true) and is_ordered(released) and (label_losses is None or true != released):
-        before, after = (
-            cells.as_floats(side).clip(-1e100, 1e100)[:, None] for side in (true, released)
-        )
+        before, after = (to_numbers(side).clip(-1e100, 1e100)[:, None] for side in (true, released))
         gaps = np.square(cells.standardise(after, before) - cells.standardise(before))
         errors = np.where(np.isnan(before) != np.isnan(after), 1, np.nan_to_num(gaps))
         loss, measure = errors.sum() / max(np.count_nonzero(~np.isnan(before)), 1), "squared_error"
     else:
-        differs = cells.as_text(true).fill_null(""), cells.as_text(released).fill_null("")
+        differs = to_text(true).fill_null(""), to_text(released).fill_null("")
         changed = np.array(pc.not_equal(*differs))
         loss = np.maximum(changed, 0 if label_losses is None else label_losses).mean()
         measure = "changed" if label_losses is None else "generalisation"

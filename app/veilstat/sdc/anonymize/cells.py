@@ -1,51 +1,28 @@
 """Moving between Arrow columns and the arrays that the methods compute on."""
 
-from typing import TypeAlias
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from veilstat.core.arrays import Flags, Floats, Integers
-from veilstat.core.coding import Coded, code_column, code_columns, code_values, combine, densify
+from veilstat.core.coding import Coded, code_values
+from veilstat.core.conversion import ArrowColumn, is_number, to_numbers, to_text, value_type
 from veilstat.core.errors import InvalidRequest
-from veilstat.core.weights import checked_weights
 
 SUPPRESSED = "*"
-
-ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
-
-
-def is_numeric(column: ArrowColumn) -> bool:
-    return bool(pa.types.is_integer(column.type) or pa.types.is_floating(column.type))
-
-
-def as_text(column: ArrowColumn) -> ArrowColumn:
-    """Each value as a file would spell it."""
-    text = column.cast(pa.string())
-    if pa.types.is_timestamp(column.type):
-        return pc.replace_substring_regex(text, r"\.0+(Z?)$", r"\1")
-    return text
-
-
-def as_floats(column: ArrowColumn) -> Floats:
-    """Numbers, or dates as days and times as ticks, with NaN for a missing cell."""
-    if pa.types.is_temporal(column.type):
-        column = column.cast(pa.int32() if column.type.bit_width == 32 else pa.int64())
-    return np.array(column.cast(pa.float64(), safe=False), dtype=np.float64)
 
 
 def numbers(table: pa.Table, names: list[str], *, finite: bool = True) -> Floats:
     """A row of numbers for each record, with NaN for a missing cell."""
     for name in names:
-        if not is_numeric(table[name]):
+        if not is_number(table[name]):
             raise InvalidRequest(
                 f"The column {name!r} does not hold numbers at this point of the recipe. "
                 "Use a method for categories, or put this step before the one that recodes it."
             )
-    values = np.array([as_floats(table[name]) for name in names]).T
+    values = np.array([to_numbers(table[name]) for name in names]).T
     for name, column in zip(names, values.T, strict=True):
-        if pa.types.is_integer(table[name].type) and (np.abs(column) > 2**53).any():
+        if pa.types.is_integer(value_type(table[name])) and (np.abs(column) > 2**53).any():
             raise InvalidRequest(
                 f"The whole numbers in {name!r} are too long to compute with exactly. "
                 "If they are identifiers, use pseudonymize, tokenize or encrypt."
@@ -56,10 +33,6 @@ def numbers(table: pa.Table, names: list[str], *, finite: bool = True) -> Floats
                 "Cap it with a top_bottom_code step first."
             )
     return values
-
-
-def weights(table: pa.Table, name: str) -> Floats:
-    return checked_weights(numbers(table, [name])[:, 0], f"The weights in {name!r}")
 
 
 def standardise(values: Floats, like: Floats | None = None) -> Floats:
@@ -92,24 +65,10 @@ def replace(table: pa.Table, columns: dict[str, ArrowColumn]) -> pa.Table:
     return table
 
 
-def groups_of(table: pa.Table, names: list[str]) -> Coded:
-    """Rows that agree on `names` share a code; with no names, all rows do."""
-    if not names:
-        return Coded(np.zeros(table.num_rows, dtype=np.int32), 1)
-    return combine(code_columns(table, names))
-
-
 def code_sensitive(column: ArrowColumn) -> tuple[Coded, Flags]:
     """The codes, and for each whether it is an empty or suppressed cell."""
     coded, values = code_values(column)
-    return coded, np.array(pc.is_in(as_text(values).fill_null(""), pa.array(["", SUPPRESSED])))
-
-
-def run_starts(ordered: Integers) -> Integers:
-    """Where each run of equal values begins."""
-    changes = np.ones(len(ordered), dtype=np.bool_)
-    np.not_equal(ordered[1:], ordered[:-1], out=changes[1:])
-    return np.flatnonzero(changes)
+    return coded, np.array(pc.is_in(to_text(values).fill_null(""), pa.array(["", SUPPRESSED])))
 
 
 def disjoint_pairs(first: Integers, second: Integers, size: int) -> Flags:
@@ -118,14 +77,3 @@ def disjoint_pairs(first: Integers, second: Integers, size: int) -> Flags:
     claim[np.column_stack([first, second]).ravel()] = pairs.repeat(2)
     kept: Flags = (claim[first] == pairs) & (claim[second] == pairs)
     return kept
-
-
-def households_of(table: pa.Table, name: str | None) -> Coded:
-    """A row with no household lives alone."""
-    rows = np.arange(table.num_rows)
-    if name is None:
-        return Coded(rows, len(rows))
-    named = code_column(table[name])
-    return densify(
-        np.where(named.is_missing(), named.size + rows, named.codes), named.size + len(rows)
-    )

@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.coding import Coded, code_column
+from veilstat.core.conversion import ArrowColumn
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.anonymize.cells import ArrowColumn, replace
+from veilstat.sdc.anonymize.cells import replace
 from veilstat.sdc.anonymize.methods.randomization import Transitions
 from veilstat.sdc.utility.released import Hierarchy
 

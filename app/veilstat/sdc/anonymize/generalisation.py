@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from veilstat.core.arrays import Integers
-from veilstat.core.coding import Coded, code_column, is_ordered
+from veilstat.core.coding import Coded, code_column
+from veilstat.core.conversion import is_ordered
 from veilstat.core.equivalence import count_people
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.reports.formats import count
@@ -83,7 +84,7 @@ def _criteria(draft: Draft, step: steps.ReachK) -> Criteria:
         step.l_kind,
         step.t,
     )
-    everybody = Coded(np.zeros(draft.table.num_rows, dtype=np.int32), 1)
+    everybody = Coded.alike(draft.table.num_rows)
     require_people(everybody, criteria.units, step.k)
     for name, sensitive in zip(step.sensitive, criteria.sensitive, strict=False):
         if not altered(criteria, sensitive=[sensitive]).passes(everybody).all():

@@ -14,9 +14,10 @@ import pyarrow.compute as pc
 
 from veilstat.core.arrays import Floats, Integers
 from veilstat.core.coding import Coded, code_column, code_values, combine, sum_by
+from veilstat.core.conversion import ArrowColumn, is_number, to_numbers, to_text
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.anonymize import hierarchy_specs as specs
-from veilstat.sdc.anonymize.cells import SUPPRESSED, ArrowColumn, as_floats, as_text, is_numeric
+from veilstat.sdc.anonymize.cells import SUPPRESSED
 from veilstat.sdc.anonymize.kanonymity.lattice import Tree
 
 _MOST_WIDTHS = 7
@@ -55,7 +56,7 @@ class Hierarchy:
         root = pa.repeat(SUPPRESSED, len(values))
         while middle and middle[-1].equals(root):
             middle.pop()
-        return cls(leaves, [as_text(values), *middle, root])
+        return cls(leaves, [to_text(values), *middle, root])
 
     def labels(self, levels: Integers | int) -> pa.Array:
         """Each row's label, at one level or at a level of its own."""
@@ -69,7 +70,7 @@ class Hierarchy:
         may have merged.
         """
         paths, costs, numbered = [], [], 0
-        nodes = Coded(np.zeros(self.leaves.size, dtype=np.int32), 1)
+        nodes = Coded.alike(self.leaves.size)
         for level in reversed(self.levels):
             labels = code_column(level)
             nodes = combine([nodes, labels])
@@ -84,7 +85,7 @@ class Hierarchy:
 def _given(name: str, values: pa.Array, rows: specs.HierarchyRows) -> list[pa.Array]:
     def identity(text: str | None) -> object:
         """Under which "17" and "17.0" are one number, and "True" and "true" one truth value."""
-        if text and is_numeric(values):
+        if text and is_number(values):
             with suppress(ArithmeticError):
                 return Decimal(text).normalize()
         if text and not pa.types.is_string(values.type):
@@ -98,7 +99,7 @@ def _given(name: str, values: pa.Array, rows: specs.HierarchyRows) -> list[pa.Ar
             raise InvalidRequest(
                 f"The hierarchy for {name!r} has two different rows for {value!r}. Remove one."
             )
-    texts = as_text(values).to_pylist()
+    texts = to_text(values).to_pylist()
     found = [parents.get(identity(text)) for text in texts]
     lacking = [t for t, f in zip(texts, found, strict=True) if f is None and t and t != SUPPRESSED]
     if lacking:
@@ -120,9 +121,9 @@ def _suitable(name: str, values: pa.Array) -> specs.AutomaticHierarchy:
         return specs.CoordinateHierarchy(kind="coordinates")
     if any(word in name.lower() for word in _CODE_WORDS):
         return specs.CodeHierarchy(kind="codes")
-    if is_numeric(values):
+    if is_number(values):
         return specs.IntervalHierarchy(kind="intervals")
-    if pc.all(pc.match_substring_regex(as_text(values), r"^[A-Z]{0,3}\d[\dA-Z .-]{2,}$")).as_py():
+    if pc.all(pc.match_substring_regex(to_text(values), r"^[A-Z]{0,3}\d[\dA-Z .-]{2,}$")).as_py():
         return specs.CodeHierarchy(kind="codes")
     return specs.CategoryHierarchy(kind="categories")
 
@@ -131,15 +132,15 @@ def _automatic(
     name: str, values: pa.Array, leaves: Coded, spec: specs.AutomaticHierarchy
 ) -> list[pa.Array]:
     match spec:
-        case specs.IntervalHierarchy() | specs.CoordinateHierarchy() if is_numeric(values):
+        case specs.IntervalHierarchy() | specs.CoordinateHierarchy() if is_number(values):
             widths = spec.widths or _round_widths(values)
-            return [_intervals(as_floats(values), width) for width in sorted(widths)]
+            return [_intervals(to_numbers(values), width) for width in sorted(widths)]
         case specs.DateHierarchy() if pa.types.is_temporal(values.type):
             return _periods(values, spec.periods)
         case specs.CodeHierarchy():
-            return _prefixes(as_text(values), spec.lengths)
+            return _prefixes(to_text(values), spec.lengths)
         case specs.CategoryHierarchy():
-            return _pools(as_text(values), leaves.counts())
+            return _pools(to_text(values), leaves.counts())
     raise InvalidRequest(
         f"The column {name!r} does not hold {'dates' if spec.kind == 'dates' else 'numbers'}, so "
         f"it cannot have a hierarchy of kind {spec.kind!r}. Leave the kind out, or give its rows."
@@ -147,7 +148,7 @@ def _automatic(
 
 
 def _round_widths(values: pa.Array) -> list[float]:
-    numbers = as_floats(values)
+    numbers = to_numbers(values)
     numbers = numbers[np.abs(numbers) < 1e300]
     spread = float(np.ptp(np.quantile(numbers, [0.01, 0.99]))) if len(numbers) else 0
     if spread < 1e-300:
@@ -173,14 +174,14 @@ def _intervals(numbers: Floats, width: float) -> pa.Array:
 
 def _periods(values: pa.Array, wanted: list[specs.Period] | None) -> list[pa.Array]:
     def joined(*parts: pa.Array | str) -> pa.Array:
-        texts = [part if isinstance(part, str) else as_text(part) for part in parts]
+        texts = [part if isinstance(part, str) else to_text(part) for part in parts]
         return pc.binary_join_element_wise(*texts, "")
 
     def years(span: int) -> pa.Array:
         first = pc.multiply(pc.divide(pc.year(values), span), span)
         return joined(first, "-", pc.add(first, span - 1))
 
-    text = as_text(values)
+    text = to_text(values)
     levels = {
         "hour": pc.utf8_slice_codeunits(text, 0, 13),
         "day": pc.utf8_slice_codeunits(text, 0, 10),

@@ -17,9 +17,10 @@ import pyarrow as pa
 from scipy.spatial import KDTree
 
 from veilstat.core.arrays import Floats, Integers
-from veilstat.core.coding import Coded, code_column, combine, is_ordered
+from veilstat.core.coding import Coded, code_column, combine, run_starts
+from veilstat.core.conversion import is_ordered, to_numbers
 from veilstat.core.equivalence import count_people
-from veilstat.sdc.anonymize.cells import as_floats, run_starts, standardise
+from veilstat.sdc.anonymize.cells import standardise
 from veilstat.sdc.anonymize.methods.randomization import Transitions
 from veilstat.sdc.anonymize.schemas import Linkage
 
@@ -94,7 +95,7 @@ def link_records(
     nominal = list(categorical.values())
     values, ranks = np.zeros((2, len(ordered), 2 * rows)).transpose(0, 2, 1)
     for position, at in enumerate(ordered):
-        values[:, position] = as_floats(both.column(at)).clip(-1e100, 1e100)
+        values[:, position] = to_numbers(both.column(at)).clip(-1e100, 1e100)
         ranks[:, position] = _ranks(coded[at], rows)
     values, ranks = (
         np.nan_to_num(standardise(each, each[:rows]), copy=False) for each in (values, ranks)

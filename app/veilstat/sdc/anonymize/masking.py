@@ -15,11 +15,12 @@ from veilstat.core.coding import (
     code_columns,
     code_values,
     combine,
-    is_ordered,
+    run_starts,
     sort_keys,
     sum_by,
 )
-from veilstat.core.equivalence import count_people, equivalence_classes
+from veilstat.core.conversion import is_ordered, to_text, to_weights, value_type
+from veilstat.core.equivalence import count_people, equivalence_classes, groups_of, households_of
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.reports.formats import count
 from veilstat.sdc.anonymize import cells, steps
@@ -156,11 +157,11 @@ def _tails_coded(draft: Draft, step: steps.TopBottomCode, name: str, values: Flo
 
 def _sample(draft: Draft, step: steps.Sample, weight: str) -> None:
     if weight in draft.table.column_names:
-        draft.set({weight: pa.array(cells.weights(draft.table, weight) / step.fraction)})
+        draft.set({weight: pa.array(to_weights(draft.table, weight) / step.fraction)})
     else:
         draft.add(weight, pa.array(np.full(draft.table.num_rows, 1 / step.fraction)))
-    households = cells.households_of(draft.table, step.household)
-    strata = cells.groups_of(draft.table, step.within).take(households.representatives())
+    households = households_of(draft.table, step.household)
+    strata = groups_of(draft.table, step.within).take(households.representatives())
     drawn = sample(strata, step.fraction, draft.rng)
     if not drawn.any():
         raise InvalidRequest("The sample is empty. Choose a larger fraction.")
@@ -172,8 +173,8 @@ def _level_weights(draft: Draft, recipe: Recipe) -> None:
     weight, keys = recipe.released_weight(), recipe.key_columns()
     if weight is None or weight not in recipe.released() or weight in (*recipe.keep, *keys):
         return
-    classes = cells.groups_of(draft.table, [name for name in keys if name in recipe.released()])
-    weights = cells.weights(draft.table, weight)
+    classes = groups_of(draft.table, [name for name in keys if name in recipe.released()])
+    weights = to_weights(draft.table, weight)
     if count_people(classes, code_column(draft.table[weight])).max() > 1:
         means = sum_by(classes.codes, weights, classes.size) / classes.counts()
         draft.set({weight: pa.array(means[classes.codes])})
@@ -184,12 +185,12 @@ def _level_weights(draft: Draft, recipe: Recipe) -> None:
 
 def _microaggregate(draft: Draft, step: steps.Microaggregate) -> None:
     values, units = cells.numbers(draft.table, step.columns), draft.units
-    strata = cells.groups_of(draft.table, step.within)
+    strata = groups_of(draft.table, step.within)
     require_people(strata, units, step.k, "A group of `within`" if step.within else "The table")
     equals = combine([strata, *code_columns(draft.table, step.columns)])
     surplus = surplus_rows(equals, units, step.k, len(step.columns))
     order, ordered = sort_keys(strata.codes, strata.size)
-    for stratum in np.split(order, cells.run_starts(ordered)[1:]):
+    for stratum in np.split(order, run_starts(ordered)[1:]):
         rows = stratum[~surplus[stratum]]
         values[rows] = microaggregation.microaggregate(
             values[rows],
@@ -205,7 +206,7 @@ def _add_noise(draft: Draft, step: steps.AddNoise) -> None:
     values = cells.numbers(draft.table, step.columns)
     noisy = numeric.add_noise(values, step.level, draft.rng, correlated=step.correlated)
     for name, column in zip(step.columns, noisy.T, strict=True):
-        whole = pa.types.is_integer(draft.table[name].type)
+        whole = pa.types.is_integer(value_type(draft.table[name]))
         draft.set({name: cells.number_column(column, whole=whole)})
 
 
@@ -216,7 +217,7 @@ def _randomised(draft: Draft, step: steps.Pram | steps.RandomizedResponse, name:
             f"{name!r} has {coded.size:,} different values, and the limit is "
             f"{randomization.MAX_CATEGORIES:,}. Generalise it first, or use add_noise."
         )
-    texts = cells.as_text(values)
+    texts = to_text(values)
     if isinstance(step, steps.RandomizedResponse):
         matrix = randomization.response_matrix(coded.size, step.epsilon)
     else:
@@ -260,13 +261,13 @@ def _given_matrix(name: str, values: list[str], given: Mapping[str, Mapping[str,
 
 
 def _shuffle(draft: Draft, step: steps.Shuffle) -> None:
-    groups = cells.groups_of(draft.table, step.within)
+    groups = groups_of(draft.table, step.within)
     if step.key is None:
         donors = permutations.shuffle(groups, draft.rng)
     else:
         if step.method == "shuffle" and SHUFFLE_ID not in draft.added:
             draft.add(SHUFFLE_ID, replacement.random_tokens(draft.table.num_rows))
-        row_ids = cells.as_text(draft.table[SHUFFLE_ID]).fill_null("").to_pylist()
+        row_ids = to_text(draft.table[SHUFFLE_ID]).fill_null("").to_pylist()
         # Columns shuffled in different steps must not travel together. No text has the first byte.
         purpose = b"\xff" + json.dumps(sorted(step.columns)).encode()
         key = hmac.digest(draft.source.keys[step.key], purpose, "sha256")
@@ -286,8 +287,8 @@ def _rank_swapped(draft: Draft, step: steps.RankSwap, name: str) -> pa.ChunkedAr
 
 
 def _swap_records(draft: Draft, step: steps.SwapRecords) -> None:
-    households = cells.households_of(draft.table, step.household)
-    places, heads = cells.groups_of(draft.table, step.columns), households.representatives()
+    households = households_of(draft.table, step.household)
+    places, heads = groups_of(draft.table, step.columns), households.representatives()
     if count_people(households, places).max() > 1:
         raise InvalidRequest(
             f"Some households in {step.household!r} have rows in more than one place. "
@@ -298,7 +299,7 @@ def _swap_records(draft: Draft, step: steps.SwapRecords) -> None:
     at_risk = sum_by(households.codes, rare, households.size) > 0
     # Random numbers for the members' values add up to the same only for the same members.
     kinds, profiles = (
-        cells.groups_of(draft.table, step.similar),
+        groups_of(draft.table, step.similar),
         np.zeros(households.size, np.int64),
     )
     np.add.at(profiles, households.codes, draft.rng.integers(2**63, size=kinds.size)[kinds.codes])

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from veilstat.core.arrays import Flags, Floats, Integers
-from veilstat.core.coding import Coded, combine, sum_by
+from veilstat.core.coding import Coded, combine, run_starts, sum_by
 from veilstat.core.equivalence import EquivalenceClasses, count_people
 
 
@@ -81,7 +81,7 @@ class ValueCounts:
 
     @cached_property
     def _starts(self) -> Integers:
-        return np.flatnonzero(np.diff(self.classes, prepend=-1))
+        return run_starts(self.classes)
 
 
 def value_counts(

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from veilstat.core.arrays import Integers
 from veilstat.core.coding import Coded, code_column
+from veilstat.core.conversion import is_text, value_type
 from veilstat.core.equivalence import count_people
 
 
@@ -51,12 +52,10 @@ def find_identifiers(table: pa.Table, units: Coded | None = None) -> list[Identi
     rows = _sampled_rows(table.num_rows)
     found = []
     for name, column in zip(table.column_names, table.columns, strict=True):
-        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-        is_text = kind in (pa.string(), pa.large_string())
-        if not (is_text or pa.types.is_integer(kind)):
+        if not (is_text(column) or pa.types.is_integer(value_type(column))):
             continue
-        sample = _take(column, rows).cast(kind)
-        match = _matching_pattern(name, sample.drop_null()) if is_text else None
+        sample = _take(column, rows).cast(value_type(column))
+        match = _matching_pattern(name, sample.drop_null()) if is_text(column) else None
         # Values are rarer in a sample than in the table, so only suspects need a full count.
         if not match and _near_unique(name, sample, units.take(rows) if units else None):
             match = _near_unique(name, column, units)

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from veilstat.core.arrays import Floats, Integers
-from veilstat.core.coding import Coded, code_column, code_values, is_ordered
+from veilstat.core.coding import Coded, code_column, code_values
+from veilstat.core.conversion import is_ordered, to_weights
 from veilstat.core.errors import InvalidRequest
-from veilstat.core.weights import checked_weights
 from veilstat.sdc.risk.identifiers import Identifier, find_identifiers
 from veilstat.sdc.risk.request import Cell, RiskRequest
 
@@ -80,8 +80,7 @@ def read_microdata(names: Sequence[str], read: ReadColumn, request: RiskRequest)
         if name in wanted:
             variables[name] = CodedVariable(name, *code_values(column))
         if name == request.weight:
-            numbers = column.cast(pa.float64(), safe=False).to_numpy()
-            weights = checked_weights(numbers, f"The weights in {name!r}")
+            weights = to_weights(pa.table({name: column}), name)
     households, clusters = (variables.get(name) for name in (request.household, request.cluster))
     return Microdata(
         keys=[variables[name] for name in request.quasi_identifiers],

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilstat.core.arrays import Flags, Integers
-from veilstat.core.coding import Coded, combine, concentration, sort_keys
+from veilstat.core.coding import Coded, combine, concentration, run_edges, sort_keys
 from veilstat.core.equivalence import EquivalenceClasses
 from veilstat.core.errors import InvalidRequest
 
@@ -262,10 +262,3 @@ class Search:
         shared = np.zeros(len(edges), dtype=np.bool_)
         shared[run[~is_open | (run_edges(self._owners.take(records)) & ~edges)[:-1]]] = True
         return ~shared.take(run)
-
-
-def run_edges(values: Integers) -> Flags:
-    """Where each run of equal values starts, and where the last one ends."""
-    edges = np.ones(len(values) + 1, dtype=np.bool_)
-    np.not_equal(values[1:], values[:-1], out=edges[1:-1])
-    return edges

@@ -11,8 +11,9 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from veilstat.core.arrays import Integers
+from veilstat.core.coding import Coded, cross_tabulate
 from veilstat.sdc.synthesis.draws import Chances
-from veilstat.sdc.synthesis.learners import Examples, cross_table
+from veilstat.sdc.synthesis.learners import Examples
 from veilstat.sdc.synthesis.variables import Variable
 
 _SWEEPS = 3
@@ -41,8 +42,9 @@ class Adjustment:
         groupings += [predictor.classes for predictor in examples.predictors[1:]]
         groups = [of[levels] for of, levels in zip(groupings, examples.levels, strict=True)]
         factors = [np.ones((int(of.max()) + 1, count), dtype=np.float32) for of in groupings]
+        true_classes = Coded(target.classes[outcomes], count)
         observed = [
-            cross_table(group, target.classes[outcomes], factor.shape, examples.weights)
+            cross_tabulate([Coded(group, len(factor)), true_classes], examples.weights)
             for group, factor in zip(groups, factors, strict=True)
         ]
         starts, ones = np.arange(len(weights) + 1), np.ones(count, dtype=np.float32)

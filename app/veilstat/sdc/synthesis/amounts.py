@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from veilstat.core.arrays import Flags, Floats, Integers
+from veilstat.core.coding import run_starts
 from veilstat.sdc.synthesis.variables import group_neighbours
 
 COMMON = 10
@@ -147,7 +148,7 @@ def fit_amounts(
 ) -> tuple[Amounts, Integers]:
     """The scale of sorted distinct `values`, and the range that each falls in."""
     ranges = _cut(values, holders)
-    firsts = np.flatnonzero(np.diff(ranges, prepend=-1))
+    firsts = run_starts(ranges)
     lasts = np.append(firsts[1:], len(values)) - 1
     common = holders >= COMMON
     lows, highs = _edges(values[firsts], values[lasts], common[firsts], common[lasts])

@@ -11,7 +11,7 @@ from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.synthesis.constraints import Margin
 from veilstat.sdc.synthesis.households import Layout
-from veilstat.sdc.synthesis.rules import Check, describe
+from veilstat.sdc.synthesis.rules import Check
 from veilstat.sdc.synthesis.variables import Frame, Variable
 
 _TOLERANCE = 0.01
@@ -34,7 +34,7 @@ class Margins:
         return cls(cells, np.array([margin.count for margin in margins]))
 
     def describe(self, index: int) -> str:
-        return " and ".join(describe(check.condition) for check in self.cells[index])
+        return " and ".join(str(check.condition) for check in self.cells[index])
 
     def members(self, frame: Frame, layout: Layout) -> csr_array:
         """For each household and margin, how many members count towards it."""
@@ -43,7 +43,7 @@ class Margins:
         for cell in self.cells:
             inside = np.ones(len(layout.of_row), dtype=np.bool_)
             for check in cell:
-                if (key := describe(check.condition)) not in tested:
+                if (key := str(check.condition)) not in tested:
                     tested[key] = check.holds(frame)
                 inside &= tested[key]
             households.append(layout.of_row[inside])

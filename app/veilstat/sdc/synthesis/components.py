@@ -12,7 +12,7 @@ from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.synthesis.amounts import Reserved
 from veilstat.sdc.synthesis.constraints import Total
 from veilstat.sdc.synthesis.encoding import Encoded
-from veilstat.sdc.synthesis.variables import CodedCells, EvenScale, Variable, to_numbers
+from veilstat.sdc.synthesis.variables import CodedCells, EvenScale, Variable, to_amounts
 
 _MAX_PATTERNS = 200
 _NEIGHBOURS = 10
@@ -39,8 +39,8 @@ class Splitter:
 
     @classmethod
     def fit(cls, table: pa.Table, total: Total, reserved: Reserved) -> Self:
-        totals = to_numbers(table[total.total])
-        parts = np.column_stack([to_numbers(table[name]) for name in total.components])
+        totals = to_amounts(table[total.total])
+        parts = np.column_stack([to_amounts(table[name]) for name in total.components])
         sums = np.nansum(parts, axis=1)
         slack = 0.01 * np.abs(totals) + parts.shape[1] * 10.0**reserved.grid.exponent
         adds_up = (np.abs(sums - totals) <= slack) & (np.sign(sums) == np.sign(totals))
@@ -116,7 +116,7 @@ def encode_component(name: str, components: pa.Table) -> Encoded:
     labels = pa.nulls(1, pa.int64() if whole else pa.float64())
     anything = EvenScale(np.array([-1e300]), np.array([1e300]), whole)
     variable = Variable(name, labels, np.arange(2), ordered=True, scale=anything)
-    return Encoded(variable, _cells(to_numbers(components[name])), np.zeros(2, dtype=np.bool_))
+    return Encoded(variable, _cells(to_amounts(components[name])), np.zeros(2, dtype=np.bool_))
 
 
 def _cells(numbers: Floats) -> CodedCells:

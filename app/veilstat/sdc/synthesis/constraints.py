@@ -1,21 +1,21 @@
 """The parts of a request that say what must hold in the population: rules, totals and margins."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
+from veilstat.core.conditions import ColumnCondition, Comparator, usual_spelling
 from veilstat.core.models import RequestBody
 
 Value = bool | int | float | Annotated[str, Field(max_length=1_000)]
-Comparison = Literal["=", "!=", "<", "<=", ">", ">=", "in", "not in", "is null", "is not null"]
 
 
-class RuleCondition(RequestBody):
+class RuleCondition(ColumnCondition):
     """A test of one cell against a value, or against another cell of its row."""
 
     column: str
     """The column that is tested."""
-    op: Comparison
+    op: Annotated[Comparator, BeforeValidator(usual_spelling)] = "="
     """The comparison."""
     value: Value | Annotated[list[Value], Field(min_length=1, max_length=1_000)] | None = None
     """What to compare with: a list for `in` and `not in`, and nothing for tests of null."""
@@ -34,6 +34,10 @@ class RuleCondition(RequestBody):
             raise ValueError("`in` and `not in` take a list, and other comparisons a single value")
         return self
 
+    def __str__(self) -> str:
+        operand = self.other or ("" if self.value is None else repr(self.value))
+        return f"{self.column} {self.op} {operand}".strip()
+
 
 class Rule(RequestBody):
     """Every row that meets all of `if` meets all of `then`."""
@@ -43,7 +47,7 @@ class Rule(RequestBody):
     given: list[RuleCondition] = Field(default_factory=list, alias="if", max_length=20)
     """The rows that the rule is about. By default, all."""
     then: list[RuleCondition] = Field(min_length=1, max_length=20)
-    """What must hold in them. An empty cell passes `<`, `<=`, `>` and `>=`."""
+    """What must hold in them. An empty cell breaks only `=`, `in` and `is not null`."""
 
     @property
     def columns(self) -> set[str]:
@@ -75,6 +79,6 @@ class Margin(RequestBody):
                 conditions.append(RuleCondition(column=column, op=">=", value=value[0]))
                 conditions.append(RuleCondition(column=column, op="<=", value=value[1]))
             else:
-                op: Comparison = "is null" if value is None else "="
+                op: Comparator = "is null" if value is None else "="
                 conditions.append(RuleCondition(column=column, op=op, value=value))
         return conditions

@@ -20,7 +20,7 @@ from veilstat.sdc.synthesis.results import (
     NearestRecords,
 )
 from veilstat.sdc.synthesis.survey import HouseholdSample, Survey
-from veilstat.sdc.synthesis.variables import to_numbers
+from veilstat.sdc.synthesis.variables import to_amounts
 
 _QUERIES = 500
 _MAX_CELLS_COMPARED = 1_500_000
@@ -120,7 +120,7 @@ class Audit:
         columns = {}
         for name in self._stacked.column_names:
             coded, values = code_values(self._stacked[name])
-            numbers = to_numbers(values)
+            numbers = to_amounts(values)
             merged = combine(
                 [
                     code_column(pa.array(numbers)),

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from veilstat.core.arrays import Flags, Floats, Integers
-from veilstat.core.coding import Coded, code_values, is_ordered, sum_by
+from veilstat.core.coding import Coded, code_values, sum_by
+from veilstat.core.conversion import is_ordered, is_text
 from veilstat.core.equivalence import count_people
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.synthesis.amounts import COMMON, Precision, Reserved, fit_amounts
@@ -14,8 +15,7 @@ from veilstat.sdc.synthesis.variables import (
     CodedCells,
     Variable,
     group_neighbours,
-    is_text,
-    to_numbers,
+    to_amounts,
     whole_limits,
 )
 
@@ -54,7 +54,7 @@ class Encoder:
     ) -> Encoded:
         """`parts` are the components of a total, whose rare amounts it must avoid as well."""
         coded, values = code_values(column)
-        numbers = np.clip(to_numbers(values), -_LARGEST, _LARGEST)
+        numbers = np.clip(to_amounts(values), -_LARGEST, _LARGEST)
         holders = count_people(coded, self.households)
         numeric = is_ordered(column) or _is_numeric_text(values, numbers)
         if parts is not None and np.isnan(numbers).all():
@@ -82,7 +82,7 @@ class Encoder:
         rare, common = [], []
         for column in columns:
             coded, values = code_values(column)
-            numbers = np.clip(to_numbers(values), -_LARGEST, _LARGEST)
+            numbers = np.clip(to_amounts(values), -_LARGEST, _LARGEST)
             is_common = count_people(coded, self.households) >= COMMON
             rare.append(numbers[~is_common & ~np.isnan(numbers)])
             common.append(numbers[is_common & ~np.isnan(numbers)])
@@ -123,7 +123,7 @@ class Encoder:
 def _is_numeric_text(values: pa.Array, numbers: Floats) -> bool:
     """Numbers with a few markers among them, such as `N` for not applicable."""
     markers = int(np.isnan(numbers).sum())
-    return is_text(values.type) and markers <= min(_MAX_MARKERS, len(values) - markers)
+    return is_text(values) and markers <= min(_MAX_MARKERS, len(values) - markers)
 
 
 def _are_counts(numbers: Floats) -> bool:

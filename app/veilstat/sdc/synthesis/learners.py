@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from threadpoolctl import ThreadpoolController
 
 from veilstat.core.arrays import Floats, Integers, Singles
-from veilstat.core.coding import Coded, combine, sum_by
+from veilstat.core.coding import Coded, combine, cross_tabulate, sum_by
 from veilstat.sdc.synthesis.draws import Chances
 from veilstat.sdc.synthesis.variables import Variable
 
@@ -160,13 +160,6 @@ def fit_chances(
     return chances
 
 
-def cross_table(
-    rows: Integers, columns: Integers, shape: tuple[int, int], weights: Floats | None = None
-) -> Floats:
-    cells = rows.astype(np.int64) * shape[1] + columns
-    return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).astype(np.float64)
-
-
 def _quintiles(scores: Floats) -> Integers:
     return np.searchsorted(np.quantile(scores, [0.2, 0.4, 0.6, 0.8]), scores)
 
@@ -185,7 +178,7 @@ def _ranked_design(examples: Examples, classes: Integers) -> Design:
 
 def _rank(variable: Variable, levels: Integers, classes: Integers) -> Integers:
     """The order of the levels on the first axis of their correspondence analysis with `classes`."""
-    table = cross_table(levels, classes, (variable.size, int(classes.max()) + 1))
+    table = cross_tabulate([Coded(levels, variable.size), Coded(classes, int(classes.max()) + 1)])
     sizes, shares = table.sum(axis=1, keepdims=True) + 5, table.sum(axis=0) / table.sum()
     profiles = ((table + 5 * shares) / sizes - shares) / np.sqrt(shares + 1e-12)
     _, axes = np.linalg.eigh((profiles * sizes).T @ profiles)

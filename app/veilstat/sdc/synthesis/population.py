@@ -9,6 +9,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from veilstat.core.arrays import Flags, Floats, Integers
+from veilstat.core.coding import Coded, cross_tabulate, table_cells
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.synthesis.calibration import Margins, exchange
 from veilstat.sdc.synthesis.chain import Chain, Progress, fit_chain
@@ -152,20 +153,20 @@ class Population:
             return self.margins.counts
         if (cells := self._stratum_and_sex(self.survey.frame)) is None:
             return np.zeros(0)
-        return np.bincount(cells[0], self.weights, cells[1]).astype(np.float64)
+        return cross_tabulate([cells], self.weights)
 
     def _members(self, frame: Frame, layout: Layout) -> csr_array:
         if self.margins.cells or (cells := self._stratum_and_sex(frame)) is None:
             return self.margins.members(frame, layout)
-        entries = np.ones(len(layout.of_row)), (layout.of_row, cells[0])
-        return csr_array(entries, shape=(len(layout.sizes), cells[1]))
+        entries = np.ones(len(layout.of_row)), (layout.of_row, cells.codes)
+        return csr_array(entries, shape=(len(layout.sizes), cells.size))
 
-    def _stratum_and_sex(self, frame: Frame) -> tuple[Integers, int] | None:
+    def _stratum_and_sex(self, frame: Frame) -> Coded | None:
         stratum, sex = self.survey.stratum, self.survey.roles.sex
         if sex is None or stratum.size == 1:
             return None
-        sexes = self.survey.variables[sex].size
-        return frame[stratum.name].levels * sexes + frame[sex].levels, stratum.size * sexes
+        variables = stratum, self.survey.variables[sex]
+        return table_cells([Coded(frame[one.name].levels, one.size) for one in variables])
 
     def _table(self, frame: Frame, layout: Layout, people: int, households: int) -> pa.Table:
         """`people` and `households` came before this batch, and serial numbers go on from them."""

@@ -8,12 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from veilstat.core.coding import Coded, code_column
+from veilstat.core.conversion import is_text
 from veilstat.core.equivalence import count_people
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.risk.identifiers import IdentifierKind, find_identifiers
 from veilstat.sdc.synthesis.planning import named_columns, output_columns
 from veilstat.sdc.synthesis.schemas import ModelRequest
-from veilstat.sdc.synthesis.variables import is_text, to_numbers
+from veilstat.sdc.synthesis.variables import to_amounts
 
 _AGE = re.compile(r"agep?|age[ _]?(in[ _])?(years|group|band|class)", re.IGNORECASE)
 _SEX = re.compile(r"sex|gender", re.IGNORECASE)
@@ -72,21 +73,19 @@ def _identifiers(table: pa.Table, households: Coded) -> list[str]:
         if kind == IdentifierKind.NEAR_UNIQUE and _is_numbers(column):
             identifies = _is_serial(name, column)
         else:
-            identifies = kind is not None or (
-                is_text(column.type) and _is_personal(column, households)
-            )
+            identifies = kind is not None or (is_text(column) and _is_personal(column, households))
         if identifies:
             found.append(name)
     return found
 
 
 def _is_numbers(column: pa.ChunkedArray) -> bool:
-    return bool(np.mean(np.isnan(to_numbers(pc.unique(column).drop_null()))) < 0.5)
+    return bool(np.mean(np.isnan(to_amounts(pc.unique(column).drop_null()))) < 0.5)
 
 
 def _is_serial(name: str, column: pa.ChunkedArray) -> bool:
     """Whether whole numbers that hardly repeat are labels, as opposed to amounts."""
-    numbers = to_numbers(pc.unique(column))
+    numbers = to_amounts(pc.unique(column))
     least, most = np.nanmin(numbers), np.nanmax(numbers)
     consecutive = most - least < 1.5 * len(numbers)
     one_length = least >= _LEAST_SERIAL and len(f"{least:.0f}") == len(f"{most:.0f}")
@@ -105,5 +104,5 @@ def _is_personal(column: pa.ChunkedArray, households: Coded) -> bool:
 def _is_sex(name: str, column: pa.ChunkedArray) -> bool:
     if _SEX.fullmatch(name):
         return True
-    values = pc.unique(column).drop_null() if is_text(column.type) else []
+    values = pc.unique(column).drop_null() if is_text(column) else []
     return len(values) == 2 and set(pc.utf8_lower(values).to_pylist()) in _SEXES

@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from veilstat.core.arrays import Flags
+from veilstat.core.conversion import SECONDS_PER_DAY, TEXT_TYPES
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.synthesis.constraints import Rule, RuleCondition, Value
-from veilstat.sdc.synthesis.variables import CodedCells, Frame, Variable, is_text, to_numbers
+from veilstat.sdc.synthesis.variables import CodedCells, Frame, Variable, to_amounts
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _OPERATORS = _ORDERINGS | {"=": operator.eq, "!=": operator.ne}
@@ -21,10 +22,9 @@ _OPERATORS = _ORDERINGS | {"=": operator.eq, "!=": operator.ne}
 
 def constants(condition: RuleCondition, kind: pa.DataType, field: str) -> list[float]:
     """The condition's values as numbers, or NaN for words. Refuses what the column cannot hold."""
-    values = _values(condition)
-    numbers = [_number(value, kind) for value in values]
-    for value, number in zip(values, numbers, strict=True):
-        if np.isnan(number) and (condition.op in _ORDERINGS or not is_text(kind)):
+    numbers = [_number(value, kind) for value in condition.values]
+    for value, number in zip(condition.values, numbers, strict=True):
+        if np.isnan(number) and (condition.op in _ORDERINGS or kind not in TEXT_TYPES):
             wanted = "a date such as 2024-05-31" if pa.types.is_temporal(kind) else "a number"
             raise InvalidRequest(
                 f"`{condition.column} {condition.op}` needs {wanted}, and got {value!r}.",
@@ -39,30 +39,30 @@ class Check:
 
     condition: RuleCondition
     numbers: list[float]
-    levels: Flags
-    """The levels whose label is one of the condition's values, or null for a test of null."""
+    named: Flags
+    """The levels whose label is one of the condition's values."""
+    empty: Flags
+    """The level of empty cells."""
 
     @classmethod
     def bind(cls, condition: RuleCondition, variable: Variable, field: str) -> Self:
-        wanted: list[str | None] = [str(value) for value in _values(condition)]
-        if condition.op.startswith("is"):
-            wanted = [None]
-        levels = np.zeros(variable.size, dtype=np.bool_)
-        levels[: len(variable.labels)] = [label in wanted for label in variable.labels.to_pylist()]
-        return cls(condition, constants(condition, variable.labels.type, field), levels)
+        labels, words = variable.labels.to_pylist(), {str(value) for value in condition.values}
+        named, empty = np.zeros((2, variable.size), dtype=np.bool_)
+        named[: len(labels)] = [label in words for label in labels]
+        empty[: len(labels)] = [label is None for label in labels]
+        return cls(condition, constants(condition, variable.labels.type, field), named, empty)
 
     def holds(self, frame: Mapping[str, CodedCells], *, unknown: bool = False) -> Flags:
-        """`unknown` is the answer where numbers are compared and a cell has none."""
-        condition = self.condition
-        cells = frame[condition.column]
-        flags: Flags
-        if condition.op in _ORDERINGS or condition.other is not None:
-            right = self.numbers[0] if condition.other is None else frame[condition.other].numbers
-            flags = _OPERATORS[condition.op](cells.numbers, right)
-            flags = np.where(np.isnan(cells.numbers - right), unknown, flags)
-            return flags
-        flags = self.levels[cells.levels] | np.isin(cells.numbers, self.numbers)
-        return ~flags if condition.op in ("!=", "not in", "is not null") else flags
+        """`unknown` is the answer where an empty cell is to differ from a value, or be in order."""
+        op, other, cells = self.condition.op, self.condition.other, frame[self.condition.column]
+        if op in ("is null", "is not null"):
+            return self.empty[cells.levels] ^ (op == "is not null")
+        if op in _ORDERINGS or other is not None:
+            right = self.numbers[0] if other is None else frame[other].numbers
+            flags = _OPERATORS[op](cells.numbers, right)
+            return np.where(np.isnan(cells.numbers - right), unknown, flags)
+        equal = self.named[cells.levels] | np.isin(cells.numbers, self.numbers)
+        return equal if op in ("=", "in") else np.where(self.empty[cells.levels], unknown, ~equal)
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,8 @@ class BoundRule:
         return reduce(operator.or_, exempt, self.then.holds(frame, unknown=True))
 
     def __str__(self) -> str:
-        given = " and ".join(describe(check.condition) for check in self.given)
-        return (f"if {given} then " if given else "") + describe(self.then.condition)
+        given = " and ".join(str(check.condition) for check in self.given)
+        return (f"if {given} then " if given else "") + str(self.then.condition)
 
     def open_levels(self, frame: Frame, variable: Variable) -> Flags:
         """For each row of `frame`, which lacks `variable`, the levels that can keep the rule."""
@@ -106,11 +106,8 @@ def bind_rules(rules: list[Rule], variables: Mapping[str, Variable]) -> list[Bou
         given = [Check.bind(c, variables[c.column], "rules") for c in rule.given]
         for condition in rule.then:
             columns = rule.model_copy(update={"then": [condition]}).columns
-            bound.append(
-                BoundRule(
-                    columns, given, Check.bind(condition, variables[condition.column], "rules")
-                )
-            )
+            then = Check.bind(condition, variables[condition.column], "rules")
+            bound.append(BoundRule(columns, given, then))
     return bound
 
 
@@ -123,11 +120,11 @@ def check_labels(rules: list[BoundRule], variables: Mapping[str, Variable]) -> N
             for name in (condition.column, condition.other or condition.column):
                 if np.isnan(variables[name].lows).all():
                     raise InvalidRequest(
-                        f"Column {name!r} holds no numbers or times, so `{describe(condition)}` "
+                        f"Column {name!r} holds no numbers or times, so `{condition}` "
                         "means nothing. Use `=` or `in` with its values.",
                         field="rules",
                     )
-        for value, number in zip(_values(check.condition), check.numbers, strict=True):
+        for value, number in zip(condition.values, check.numbers, strict=True):
             if np.isnan(number) and value not in variable.labels.to_pylist():
                 raise InvalidRequest(
                     f"A rule names {value!r}, which column {variable.name!r} never holds. "
@@ -136,26 +133,15 @@ def check_labels(rules: list[BoundRule], variables: Mapping[str, Variable]) -> N
                 )
 
 
-def describe(condition: RuleCondition) -> str:
-    operand = condition.other or ("" if condition.value is None else repr(condition.value))
-    return f"{condition.column} {condition.op} {operand}".strip()
-
-
-def _values(condition: RuleCondition) -> list[Value]:
-    if condition.value is None:
-        return []
-    return condition.value if isinstance(condition.value, list) else [condition.value]
-
-
 def _number(value: Value, kind: pa.DataType) -> float:
     if not pa.types.is_temporal(kind):
         text = pa.array([str(value)])
         return float(
-            to_numbers(text)[0] if isinstance(value, str) else np.clip(value, -1e300, 1e300)
+            to_amounts(text)[0] if isinstance(value, str) else np.clip(value, -1e300, 1e300)
         )
     try:
         moment = datetime.fromisoformat(str(value))
     except ValueError:
         return np.nan
     seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    return seconds / 86_400 if pa.types.is_date(kind) else seconds
+    return seconds / SECONDS_PER_DAY if pa.types.is_date(kind) else seconds

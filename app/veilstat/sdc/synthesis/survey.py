@@ -8,15 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from veilstat.core.arrays import Flags, Floats, Integers
-from veilstat.core.coding import Coded, code_column, densify
+from veilstat.core.coding import Coded, code_column
+from veilstat.core.conversion import to_weights
+from veilstat.core.equivalence import households_of
 from veilstat.core.errors import InvalidRequest
-from veilstat.core.weights import checked_weights
 from veilstat.sdc.synthesis.components import encode_component
 from veilstat.sdc.synthesis.encoding import Encoded, Encoder
 from veilstat.sdc.synthesis.households import Layout
 from veilstat.sdc.synthesis.roles import Roles, assign_roles
 from veilstat.sdc.synthesis.schemas import ModelRequest
-from veilstat.sdc.synthesis.variables import Frame, Variable, to_numbers
+from veilstat.sdc.synthesis.variables import Frame, Variable, to_amounts
 
 MIN_HOUSEHOLDS = 20
 MAX_HOUSEHOLD_SIZE = 10_000
@@ -82,12 +83,12 @@ class Survey:
 
 def arrange(table: pa.Table, request: ModelRequest) -> tuple[HouseholdSample, Roles]:
     """Group the rows by household: the head first, if a column marks one, then by falling age."""
-    households = _households(table, request.household)
-    weights = _weights(table, request.weight)
+    households = households_of(table, request.household)
+    weights = to_weights(table, request.weight)
     roles = assign_roles(table, request, households)
     sample = HouseholdSample(table, Layout(households.counts()), weights)
     if request.household is not None:
-        ages = to_numbers(table[roles.age]) if roles.age else np.zeros(len(weights))
+        ages = to_amounts(table[roles.age]) if roles.age else np.zeros(len(weights))
         heads = _heads(table.select(roles.modelled), households)
         order = np.lexsort((-ages, ~heads, households.codes))
         sample = HouseholdSample(table.take(order), sample.layout, weights[order])
@@ -123,24 +124,6 @@ def encode(
         stratum = columns[request.stratum].variable
         strata = columns[request.stratum].cells.levels[sample.layout.heads]
     return Survey(sample, roles, columns, components, stratum, strata)
-
-
-def _households(table: pa.Table, name: str | None) -> Coded:
-    if name is None:
-        return Coded(np.arange(table.num_rows), table.num_rows)
-    # Censuses leave the household empty for those who live in none, so each stands alone.
-    households = code_column(table[name])
-    alone = households.is_missing()
-    return densify(
-        np.where(alone, households.size + np.cumsum(alone), households.codes),
-        households.size + len(alone) + 1,
-    )
-
-
-def _weights(table: pa.Table, name: str | None) -> Floats:
-    if name is None:
-        return np.ones(table.num_rows)
-    return checked_weights(to_numbers(table[name]), f"The weights in {name!r}")
 
 
 def _heads(table: pa.Table, households: Coded) -> Flags:

@@ -9,8 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from veilstat.core.arrays import Flags, Floats, Integers
+from veilstat.core.conversion import (
+    SECONDS_PER_DAY,
+    TEXT_TYPES,
+    ArrowColumn,
+    to_numbers,
+    value_type,
+)
 
-NUMBER_PATTERN = r"^-?(0|[1-9]\d{0,17})(\.\d{1,12})?$"
+_AMOUNT_PATTERN = r"-?(0|[1-9]\d{0,17})(\.\d{1,12})?"
 """Text that is a number. A leading zero marks a code."""
 
 
@@ -90,11 +97,11 @@ class Variable:
     @cached_property
     def lows(self) -> Floats:
         """The least number of each level."""
-        return np.append(to_numbers(self.labels), self.scale.lows if self.scale else [])
+        return np.append(to_amounts(self.labels), self.scale.lows if self.scale else [])
 
     @cached_property
     def highs(self) -> Floats:
-        return np.append(to_numbers(self.labels), self.scale.highs if self.scale else [])
+        return np.append(to_amounts(self.labels), self.scale.highs if self.scale else [])
 
     @cached_property
     def inapplicable(self) -> Flags:
@@ -117,11 +124,7 @@ class Variable:
             return self.labels.take(cells.levels)
         labelled = cells.levels < len(self.labels)
         labels = self.labels.take(pa.array(cells.levels, mask=~labelled))
-        return pc.if_else(labelled, labels, from_numbers(cells.numbers, self.labels.type))
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+        return pc.if_else(labelled, labels, from_amounts(cells.numbers, self.labels.type))
 
 
 def whole_limits(kind: pa.DataType) -> tuple[float, float] | None:
@@ -133,24 +136,22 @@ def whole_limits(kind: pa.DataType) -> tuple[float, float] | None:
     return (-(2.0**62), 2.0**62) if pa.types.is_integer(kind) else None
 
 
-def to_numbers(values: pa.Array | pa.ChunkedArray) -> Floats:
-    """Numbers as they are, dates in days and times in seconds; NaN for anything else."""
-    if is_text(values.type):
-        values = pc.if_else(pc.match_substring_regex(values, NUMBER_PATTERN), values, None)
-    elif pa.types.is_date(values.type):
-        values = values.cast(pa.date32()).cast(pa.int32())
-    elif pa.types.is_timestamp(values.type):
-        values = values.cast(pa.timestamp("s", values.type.tz), safe=False).cast(pa.int64())
-    numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+def to_amounts(values: ArrowColumn) -> Floats:
+    """The numbers that synthesis draws: whole days or seconds for times, and NaN for infinity."""
+    kind = value_type(values)
+    if pa.types.is_timestamp(kind):
+        values = values.cast(pa.timestamp("s", kind.tz), safe=False)
+    numbers = to_numbers(values, _AMOUNT_PATTERN)
+    numbers = numbers / SECONDS_PER_DAY if pa.types.is_date(kind) else numbers
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def from_numbers(numbers: Floats, kind: pa.DataType) -> pa.Array:
-    """The inverse of `to_numbers`."""
-    if is_text(kind):
+def from_amounts(numbers: Floats, kind: pa.DataType) -> pa.Array:
+    """The inverse of `to_amounts`."""
+    if kind in TEXT_TYPES:
         known = numbers[~np.isnan(numbers)]
         if np.all((known % 1 == 0) & (np.abs(known) < 2**62)):
-            return from_numbers(numbers, pa.int64()).cast(kind)
+            return from_amounts(numbers, pa.int64()).cast(kind)
         distinct, positions = np.unique(numbers, return_inverse=True)
         # Arrow would write large numbers with an exponent.
         texts = [np.format_float_positional(number, trim="-") for number in distinct]

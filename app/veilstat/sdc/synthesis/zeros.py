@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from veilstat.core.arrays import Flags, Floats, Integers
-from veilstat.sdc.synthesis.learners import cross_table
+from veilstat.core.coding import Coded, cross_tabulate
 from veilstat.sdc.synthesis.variables import Variable
 
 _SURPRISE = 10.0
@@ -43,7 +43,7 @@ class Zeros:
     ) -> Self:
         pairs, strength = {}, {}
         for position, (predictor, column) in enumerate(zip(predictors, columns, strict=True)):
-            table = cross_table(column, levels, (predictor.size, target.size))
+            table = cross_tabulate([Coded(column, predictor.size), Coded(levels, target.size)])
             impossible = _absences(table, predictor) | _absences(table.T, target).T
             if impossible.any():
                 pairs[position] = ~impossible
@@ -123,9 +123,8 @@ def _applicability(columns: list[Integers], levels: Integers, level: int) -> lis
     tree = DecisionTreeClassifier(
         criterion="entropy", max_leaf_nodes=16, min_samples_leaf=_LEAST_ROWS // 2, random_state=0
     ).fit(design, has)
-    without, having = cross_table(
-        tree.apply(design), has.astype(np.intp), (tree.tree_.node_count, 2)
-    ).T
+    leaves = Coded(tree.apply(design), tree.tree_.node_count)
+    without, having = cross_tabulate([leaves, Coded(has.astype(np.intp), 2)]).T
     # A tree looks for pure leaves, so they need more evidence, unless it leaves no row unexplained.
     needed = 0 if not np.any(without * having) else 2 * _SURPRISE
     always = (without == 0) & (having * -np.log(has.mean()) > needed)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from veilstat.core.arrays import Floats
+from veilstat.core.conversion import SECONDS_PER_DAY
 from veilstat.core.reports import formats
 from veilstat.core.reports.plots import Axis, Series, bar_chart, mosaic, plain, share, xy_chart
 from veilstat.core.reports.report import Plot
@@ -19,7 +20,7 @@ _MOST_TILES = 6  # with new and missing values, as many as there are colours
 _CURVE_POINTS = 200
 _LABELLED_POINTS = 10
 _LONGEST_LABEL = 24
-_SECONDS_PER_YEAR = 365.2425 * 86400
+_SECONDS_PER_YEAR = 365.2425 * SECONDS_PER_DAY
 
 
 def distribution(comparison: Comparison, column: int) -> Plot:
@@ -70,10 +71,10 @@ def _time_axis(seconds: Floats) -> tuple[Axis, Floats]:
     span = seconds[-1] - seconds[0]
     if span > 3 * _SECONDS_PER_YEAR:
         return Axis("Year", plain, whole=True), 1970 + seconds / _SECONDS_PER_YEAR
-    first_day = int(seconds[0] // 86400)
-    unit, size = ("Days", 86400) if span > 3 * 86400 else ("Hours", 3600)
+    first_day = int(seconds[0] // SECONDS_PER_DAY)
+    unit, size = ("Days", SECONDS_PER_DAY) if span > 3 * SECONDS_PER_DAY else ("Hours", 3600)
     label = f"{unit} from the start of {np.datetime64(first_day, 'D')}"
-    return Axis(label), (seconds - first_day * 86400) / size
+    return Axis(label), (seconds - first_day * SECONDS_PER_DAY) / size
 
 
 def mosaics(comparison: Comparison, pair: Sequence[int]) -> list[Plot]:

@@ -96,7 +96,7 @@ def _held_out(
     digest = np.zeros(len(columns[0]), dtype=np.int64)
     for variable, points in zip(variables, columns, strict=True):
         categories = variable.categories()
-        digest += random.integers(2**62, size=len(categories))[categories.of(points)]
+        digest += random.integers(2**62, size=len(categories))[categories.of(points).codes]
     _, group, sizes = np.unique(digest, return_inverse=True, return_counts=True)
     together = random.integers(2, size=len(sizes))[group]
     return np.where(sizes[group] <= 2, together, random.integers(2, size=len(group))).astype(bool)

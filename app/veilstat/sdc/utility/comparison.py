@@ -7,11 +7,10 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike
 
 from veilstat.core.arrays import Floats
+from veilstat.core.conversion import to_weights
 from veilstat.core.errors import InvalidRequest
-from veilstat.core.weights import checked_weights
 from veilstat.sdc.utility.classifier import discriminate
 from veilstat.sdc.utility.distances import Records, choose_tables, distances, summarise
 from veilstat.sdc.utility.released import Hierarchy, ReleasedColumn, entropy, read
@@ -22,10 +21,10 @@ from veilstat.sdc.utility.schemas import (
     Utility,
     UtilityScore,
 )
-from veilstat.sdc.utility.variables import MOST_CATEGORIES, Categories, ComparedVariable, is_number
+from veilstat.sdc.utility.variables import MOST_CATEGORIES, Categories, ComparedVariable
 
-Weights = str | ArrayLike | None
-"""A column of the table, which is then not compared, or a weight for each row."""
+Weights = str | Floats | None
+"""A column of the table, which is then not compared, or checked weights for each row."""
 
 # Tables of one size may together count this many rows, within the bounds below.
 _ROWS_COUNTED = 100_000_000
@@ -159,11 +158,10 @@ class Comparison:
 
     def tabulate(self, columns: Sequence[int], most_categories: int) -> Tabulation:
         categories = [self.variables[column].categories(most_categories) for column in columns]
-        sizes = [len(one) for one in categories]
 
         def records(side: Sequence[ComparedVariable | ReleasedColumn], weights: Floats) -> Records:
             pairs = zip(categories, columns, strict=True)
-            return Records([one.of(side[at].row_points) for one, at in pairs], sizes, weights)
+            return Records([one.of(side[at].row_points) for one, at in pairs], weights)
 
         return Tabulation(
             [self.variables[column].name for column in columns],
@@ -216,10 +214,6 @@ def _other_columns(table: pa.Table, weights: Weights) -> list[str]:
 def _weights(table: pa.Table, weights: Weights, which: str) -> Floats:
     if table.num_rows == 0:
         raise InvalidRequest(f"The {which} table has no rows, so there is nothing to compare.")
-    if weights is None:
-        return np.ones(table.num_rows)
-    if isinstance(weights, str):
-        if not is_number(table[weights].type):
-            raise InvalidRequest(f"The {which} table's weights, {weights!r}, must be numbers.")
-        weights = table[weights].cast(pa.float64(), safe=False)
-    return checked_weights(np.asarray(weights, dtype=np.float64), f"The {which} table's weights")
+    if isinstance(weights, np.ndarray):
+        return weights
+    return to_weights(table, weights, f"The {which} table's weights")

@@ -25,11 +25,11 @@ def correspondence_maps(original: Records, released: Records) -> Maps | None:
     point: the mean position of the released records that have it. New values and missing
     cells are passive and left off: columns that are empty together would take a whole axis.
     """
-    columns = len(original.sizes)
+    sizes = [column.size for column in original.columns]
     burt = _burt_table(original)
     shares = np.diag(burt)
-    active = np.concatenate([np.arange(size) < size - 2 for size in original.sizes])
-    root = np.sqrt(np.where(active & (shares > 0), shares, np.inf) * columns)
+    active = np.concatenate([np.arange(size) < size - 2 for size in sizes])
+    root = np.sqrt(np.where(active & (shares > 0), shares, np.inf) * len(sizes))
     residuals = (burt - np.outer(shares, shares)) / np.outer(root, root)
     eigenvalues, eigenvectors = np.linalg.eigh(residuals)
     inertia, axes = eigenvalues[::-1][:2], eigenvectors[:, ::-1][:, :2]
@@ -42,7 +42,7 @@ def correspondence_maps(original: Records, released: Records) -> Maps | None:
     def category_means(table: Floats) -> list[Floats]:
         held = np.where(active & (np.diag(table) > 0), np.diag(table), np.nan)
         means = table @ scores / held[:, None] - shares @ scores
-        return np.split(means, np.cumsum(original.sizes)[:-1])
+        return np.split(means, np.cumsum(sizes)[:-1])
 
     first, second = inertia / eigenvalues.sum()
     return Maps(category_means(burt), category_means(_burt_table(released)), (first, second))
@@ -50,7 +50,7 @@ def correspondence_maps(original: Records, released: Records) -> Maps | None:
 
 def _burt_table(records: Records) -> Floats:
     """Every two-way table, as shares, in one symmetric matrix."""
-    columns = range(len(records.sizes))
+    columns = range(len(records.columns))
     pairs = [(row, column) for row in columns for column in columns if row <= column]
     upper = dict(zip(pairs, records.tabulate_each(pairs), strict=True))
     blocks = [[upper[i, j] if i <= j else upper[j, i].T for j in columns] for i in columns]

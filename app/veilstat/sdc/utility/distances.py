@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, groupby
 
 import numpy as np
 
-from veilstat.core.arrays import Floats, Integers
+from veilstat.core.arrays import Floats
+from veilstat.core.coding import Coded, cross_tabulate, table_cells
 from veilstat.sdc.utility.schemas import Distances, TableDistances, TableSummary
 
 _WORST_SHOWN = 5
@@ -17,8 +18,7 @@ _WORST_SHOWN = 5
 class Records:
     """A table as each column's category for each row."""
 
-    codes: Sequence[Integers]
-    sizes: Sequence[int]
+    columns: Sequence[Coded]
     weights: Floats
 
     def tabulate(self, columns: Sequence[int]) -> Floats:
@@ -27,21 +27,12 @@ class Records:
     def tabulate_each(self, tables: Sequence[Sequence[int]]) -> Iterator[Floats]:
         """Tables in sorted order share the work on all but their last column."""
         weights = None if (self.weights == 1).all() else self.weights
-        done: Sequence[int] | None = None
-        stem = np.zeros(0, dtype=np.intp)
-        cells = np.empty(len(self.weights), dtype=np.intp)
-        for columns in tables:
-            *first, last = columns
-            if first != done:
-                stem, done = np.zeros(len(cells), dtype=np.intp), first
-                for column in first:
-                    stem *= self.sizes[column]
-                    stem += self.codes[column]
-            np.multiply(stem, self.sizes[last], out=cells)
-            cells += self.codes[last]
-            shape = [self.sizes[column] for column in columns]
-            counts = np.bincount(cells, weights, math.prod(shape))
-            yield counts.astype(np.float64, copy=False).reshape(shape)
+        scratch = np.empty(len(self.weights), dtype=np.intp)
+        for first, alike in groupby(tables, key=lambda table: table[:-1]):
+            stem = [table_cells([self.columns[at] for at in first])] if first else []
+            for table in alike:
+                counts = cross_tabulate([*stem, self.columns[table[-1]]], weights, scratch)
+                yield counts.reshape([self.columns[at].size for at in table])
 
 
 def choose_tables(columns: int, order: int, most: int) -> list[tuple[int, ...]]:

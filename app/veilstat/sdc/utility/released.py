@@ -15,16 +15,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from veilstat.core.arrays import Floats, Integers
+from veilstat.core.conversion import NUMBER_PATTERN, is_number, is_time, to_text
 from veilstat.sdc.utility.variables import (
     NEW,
-    NUMBER_PATTERN,
     ComparedVariable,
     Level,
     as_points,
-    as_text,
-    distinct,
-    is_number,
-    is_time,
+    comparable_values,
 )
 
 Hierarchy = Sequence[Sequence[str | None]]
@@ -56,15 +53,14 @@ class Labels:
         self._variable = variable
         self._is_time = variable.level is Level.TIME
         self._listed: dict[str | None, list[int]] = defaultdict(list)
-        places = self._places([row[0] for row in hierarchy]) if hierarchy else []
-        for place, row in zip(places, hierarchy, strict=True):
-            if place is not None:
-                for label in row[1:]:
+        for value, *labels in hierarchy:
+            if (place := self._place_of_text.get(value)) is not None:
+                for label in labels:
                     self._listed[label].append(place)
 
     @property
     def listed(self) -> pa.Array:
-        return pa.array(list(self._listed), pa.large_string())
+        return pa.array(list(self._listed), pa.string())
 
     def cover(self, label: str) -> Integers:
         """The places in `variable.values` of the values under a label; none if it is not one."""
@@ -83,9 +79,6 @@ class Labels:
             return self._range(label.strip())
         except ValueError:  # looks like a date, but is none
             return _NOTHING
-
-    def _places(self, texts: list[str | None]) -> list[int | None]:
-        return [self._place_of_text.get(text) for text in texts]
 
     @cached_property
     def _place_of_text(self) -> dict[str | None, int]:
@@ -135,7 +128,7 @@ def read(
     hierarchy: Hierarchy,
     random: np.random.Generator,
 ) -> ReleasedColumn:
-    values, value_of_row = distinct(column)
+    value_of_row, values = comparable_values(column)
     labels = Labels(variable, hierarchy)
     points = _exact_points(variable, values, labels)
     row_points = points[value_of_row]
@@ -144,7 +137,7 @@ def read(
     rows = random.permutation(np.flatnonzero(row_points == NEW))
     rows = rows[np.argsort(value_of_row[rows], kind="stable")]
     unplaced, starts = np.unique(value_of_row[rows], return_index=True)
-    texts = as_text(values.take(unplaced)).to_pylist()
+    texts = to_text(values.take(unplaced)).to_pylist()
     generalised = hidden_bits = 0.0
     for value, text, its_rows in zip(unplaced, texts, np.split(rows, starts)[1:], strict=True):
         if len(cover := labels.cover(text)):
@@ -162,11 +155,11 @@ def read(
 def _exact_points(variable: ComparedVariable, values: pa.Array, labels: Labels) -> Floats:
     """The point of each released value, or `NEW` where it may be a label."""
     same_level = is_time if variable.level is Level.TIME else is_number
-    if variable.level is not Level.CATEGORY and same_level(values.type) and not len(labels.listed):
+    if variable.level is not Level.CATEGORY and same_level(values) and not len(labels.listed):
         return as_points(values)
-    texts = as_text(values)
+    texts = to_text(values)
     points = np.full(len(values), NEW)
-    if variable.level is Level.NUMBER or (variable.level is Level.TIME and is_time(values.type)):
+    if variable.level is Level.NUMBER or (variable.level is Level.TIME and is_time(values)):
         numbers = as_points(values)
         is_exact = ~np.isnan(numbers) & ~np.array(pc.is_in(texts, labels.listed))
         points[is_exact] = numbers[is_exact]

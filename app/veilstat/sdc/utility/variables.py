@@ -15,16 +15,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from veilstat.core.arrays import Floats, Integers
+from veilstat.core.coding import Coded, distinct_values
+from veilstat.core.conversion import ArrowColumn, is_number, is_time, to_numbers, to_text
 from veilstat.core.reports import formats
 
 NEW = np.inf
 MOST_CATEGORIES = 50
-NUMBER_PATTERN = r"[+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?"
 
 _MOST_UNBANDED_VALUES = 24
 _BANDS = 10
 _LARGEST = 1e30  # keeps sums finite, and fits the classifier's single precision
-_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 class Level(Enum):
@@ -43,16 +43,16 @@ class Categories:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def of(self, points: Floats) -> Integers:
+    def of(self, points: Floats) -> Coded:
         # NaN sorts after infinity, so one search also finds the last two.
         edges = np.append(self.cuts, [NEW, np.nan])
-        return np.searchsorted(edges, points, side="right").astype(np.int32)
+        return Coded(np.searchsorted(edges, points, side="right").astype(np.int32), len(self))
 
 
 class ComparedVariable:
     def __init__(self, name: str, column: pa.ChunkedArray, weights: Floats, *, nominal: bool):
         self.name = name
-        values, value_of_row = distinct(column)
+        value_of_row, values = comparable_values(column)
         self.level, self._missing_label = _level(values, nominal=nominal)
         totals = np.bincount(value_of_row, weights, len(values))
         if self.level is Level.CATEGORY:
@@ -69,7 +69,7 @@ class ComparedVariable:
 
     @cached_property
     def texts(self) -> pa.Array:
-        return as_text(self.values)
+        return to_text(self.values)
 
     @property
     def is_identifier(self) -> bool:
@@ -95,60 +95,31 @@ class ComparedVariable:
     def _label(self, first: int, last: int) -> str:
         if self.level is Level.CATEGORY and last > first:
             return f"({last - first + 1:,} others)"
-        ends = as_text(self.values.take([first, last])).to_pylist()
+        ends = to_text(self.values.take([first, last])).to_pylist()
         if self.level is Level.NUMBER and max(map(len, ends)) > 9:
             rounded = [formats.number(self.points[end]) for end in (first, last)]
             ends = rounded if rounded[0] != rounded[1] else ends
         return str(ends[0]) if first == last else " to ".join(ends)
 
 
-def distinct(column: pa.ChunkedArray) -> tuple[pa.Array, Integers]:
-    """A column's distinct values, with NaN as null, and each row's place among them."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_floating(column.type):
-        column = pc.if_else(pc.is_nan(column), None, pc.add(column, 0.0))  # -0.0 + 0.0 is 0.0
-    elif not is_number(column.type) and not is_time(column.type):
-        column = column.cast(pa.large_string())
-    encoded = pc.dictionary_encode(column, null_encoding="encode").combine_chunks()
-    return encoded.dictionary, encoded.indices.to_numpy()
-
-
-def is_number(kind: pa.DataType) -> bool:
-    return bool(
-        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    )
-
-
-def is_time(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_date(kind) or pa.types.is_timestamp(kind))
-
-
-def as_text(values: pa.Array) -> pa.Array:
-    text = values.cast(pa.large_string())
+def comparable_values(column: ArrowColumn) -> tuple[Integers, pa.Array]:
+    """`distinct_values`, as numbers, times without a zone, or text."""
+    places, values = distinct_values(column)
     if pa.types.is_timestamp(values.type):
-        return pc.replace_substring_regex(text, r"(\.0+)?Z?$", "")
-    return text
+        values = values.cast(pa.timestamp(values.type.unit))
+    return places, values if is_number(values) or is_time(values) else to_text(values)
 
 
 def as_points(values: pa.Array) -> Floats:
-    """Numbers and times as points. Text that spells no number becomes NaN."""
-    ticks = 1.0
-    if is_time(values.type):
-        times = values.cast(pa.timestamp("s")) if pa.types.is_date(values.type) else values
-        values, ticks = times.cast(pa.int64()), _TICKS_PER_SECOND[times.type.unit]
-    elif not is_number(values.type):
-        values = pc.if_else(pc.match_substring_regex(values, f"^{NUMBER_PATTERN}$"), values, None)
-    numbers = np.array(values.cast(pa.float64(), safe=False), dtype=np.float64)
-    return (numbers / ticks).clip(-_LARGEST, _LARGEST)
+    return to_numbers(values).clip(-_LARGEST, _LARGEST)
 
 
 def _level(values: pa.Array, *, nominal: bool) -> tuple[Level, str]:
     """The level of measurement, and what the column's missing cells are called."""
     if not nominal:
-        if is_time(values.type):
+        if is_time(values):
             return Level.TIME, "(missing)"
-        if is_number(values.type):
+        if is_number(values):
             return Level.NUMBER, "(missing)"
         if len(values) > MOST_CATEGORIES:  # perhaps amounts, with a code such as N for "none"
             words = values.filter(np.isnan(as_points(values))).drop_null()

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from veilstat.core.coding import code_column, code_columns, combine, is_ordered
+from veilstat.core.coding import code_column, code_columns, combine
 from veilstat.core.columns import Column, find_column
+from veilstat.core.conversion import is_ordered
 from veilstat.core.errors import InvalidRequest, TooLarge
 from veilstat.engines.class_counts import ClassCounts
 from veilstat.engines.exact import count_rows

@@ -239,7 +239,7 @@ def test_awkward_tables_get_defined_measures_and_a_report(columns, cell):
     [
         ({"x": pa.array([], pa.int64())}, None, "released table has no rows"),
         ({"y": [1]}, None, "no column to compare"),
-        ({"x": [1, 2], "w": [1, None]}, "w", "weights must be present"),
+        ({"x": [1, 2], "w": [1, None]}, "w", "weights in 'w' must be present"),
         ({"x": [1], "w": ["heavy"]}, "w", "must be numbers"),
     ],
 )

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from veilstat.core.arrays import Flags, Floats, Integers
-from veilstat.sdc.anonymize.cells import run_starts
+from veilstat.core.coding import run_starts
 from veilstat.sdc.anonymize.kanonymity.lattice import Lattice, Tree
 
 # A cell is one record at one node. Wide tables would otherwise visit hundreds of millions.

@@ -50,7 +50,7 @@ def _dense(groups: Integers) -> Coded:
 def _group_by_price(rows: Lattice, criteria: Criteria) -> Integers | None:
     """Groups of k people, or None if someone's rows differ, so that counts cannot be added up."""
     records = rows.equal_rows()
-    people = Coded(np.arange(len(rows)), len(rows))
+    people = Coded.apart(len(rows))
     if criteria.units is not None:
         people = combine([records, criteria.units])
         if people.size > np.count_nonzero(criteria.units.counts()):
@@ -114,7 +114,7 @@ def _halve(groups: Integers, criteria: Criteria) -> Integers:
     rows = np.random.default_rng().permutation(np.flatnonzero(groups >= 0))
     while len(rows):
         part, whole = criteria.take(rows), _dense(groups[rows])
-        people = part.units or Coded(np.arange(len(rows)), len(rows))
+        people = part.units or Coded.apart(len(rows))
         dealt = combine([whole, *(one.values for one in part.sensitive), people])
         sides = Coded(dealt.codes % 2, 2)
         halves = combine([whole, sides])
@@ -149,7 +149,7 @@ def _pool(rows: Lattice, criteria: Criteria, groups: Integers, at_least: int = 0
     borrowed = at_least
     while True:
         pool: Flags = turn <= borrowed
-        if pool.all() or criteria.take(pool).passes(Coded(np.zeros(pool.sum(), np.int32), 1))[0]:
+        if pool.all() or criteria.take(pool).passes(Coded.alike(pool.sum()))[0]:
             return pool
         borrowed += 1 + borrowed // 4
 
@@ -157,7 +157,7 @@ def _pool(rows: Lattice, criteria: Criteria, groups: Integers, at_least: int = 0
 def split_down(rows: Lattice, criteria: Criteria) -> Integers:
     """A group for each row. The rows must pass as one group, which is where this starts."""
     result = np.zeros(len(rows), dtype=np.int64)
-    active, groups, numbered = np.arange(len(rows)), Coded(np.zeros(len(rows), np.int32), 1), 0
+    active, groups, numbered = np.arange(len(rows)), Coded.alike(len(rows)), 0
     while len(active):
         result[active] = numbered + groups.codes
         numbered += groups.size

@@ -57,7 +57,7 @@ def microaggregate(
 def group_points(points: Floats, k: int, effort: float = 1) -> Coded:
     """Groups of k to 2k - 1 points with a small sum of squared distances to their means."""
     if len(points) < 2 * k:
-        return Coded(np.zeros(len(points), dtype=np.int32), 1)
+        return Coded.alike(len(points))
     if points.shape[1] == 1 and k <= _MOST_EXACT_K:
         return group_numbers(points[:, 0], k)
     rng = np.random.default_rng(0)

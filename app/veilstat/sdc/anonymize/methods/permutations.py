@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from veilstat.core.arrays import Flags, Integers
-from veilstat.core.coding import Coded, sort_keys
-from veilstat.sdc.anonymize.cells import disjoint_pairs, run_starts
+from veilstat.core.coding import Coded, run_starts, sort_keys
+from veilstat.sdc.anonymize.cells import disjoint_pairs
 
 
 def grouped_at_random(groups: Coded, rng: np.random.Generator) -> Integers:

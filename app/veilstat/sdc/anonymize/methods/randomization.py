@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from veilstat.core.arrays import Flags, Floats, Integers
-from veilstat.core.coding import sort_keys
+from veilstat.core.coding import Coded, cross_tabulate, sort_keys
 
 MAX_CATEGORIES = 1000
 
@@ -28,8 +28,8 @@ class Transitions:
 
     def then(self, later: Self) -> Self:
         """Both in turn, on the same rows. Other steps may have recoded the column in between."""
-        between = np.zeros((self.matrix.shape[1], len(later.matrix)))
-        np.add.at(between, (self.after, later.before), 1)
+        sides = Coded(self.after, len(self.matrix.T)), Coded(later.before, len(later.matrix))
+        between = cross_tabulate(sides)
         between /= between.sum(axis=1, keepdims=True).clip(1)
         return type(self)(self.matrix @ between @ later.matrix, self.before, later.after)
 

@@ -14,8 +14,8 @@ import pyarrow.parquet
 from ffx import FF1, DomainError
 
 from veilstat.core.coding import code_values
+from veilstat.core.conversion import ArrowColumn, to_text
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.anonymize.cells import ArrowColumn, as_text
 
 _TOKEN_BYTES = 12
 _ALPHABETS = (string.digits, string.ascii_lowercase, string.ascii_uppercase)
@@ -24,7 +24,7 @@ _ALPHABETS = (string.digits, string.ascii_lowercase, string.ascii_uppercase)
 def map_values(column: ArrowColumn, function: Callable[[str], str]) -> pa.Array:
     """Calls `function` once for each distinct value. Missing cells stay missing."""
     coded, values = code_values(column)
-    mapped = [None if text is None else function(text) for text in as_text(values).to_pylist()]
+    mapped = [None if text is None else function(text) for text in to_text(values).to_pylist()]
     return pa.array(mapped, pa.string()).take(coded.codes)
 
 
@@ -51,7 +51,7 @@ def tokenize(column: ArrowColumn) -> tuple[pa.Array, pa.Table]:
     present = values.drop_null()
     tokens = random_tokens(len(present))
     cells = tokens.take(pa.array(coded.codes, mask=coded.is_missing()))
-    return cells, pa.table({"token": tokens, "value": as_text(present)})
+    return cells, pa.table({"token": tokens, "value": to_text(present)})
 
 
 def look_up_tokens(lookup_file: Path, tokens: Sequence[str | None]) -> list[str | None]:
