@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from sqlglot import exp
 
@@ -17,7 +18,11 @@ from veilstat.privacy.plan.query import Presentation
 def present(
     session: Session, results: Mapping[Column, pa.Array], presentation: Presentation
 ) -> tuple[NDArray[np.int64], list[pa.Array]]:
-    """Which rows of `results` are shown, in order, and each output's values for them."""
+    """Which rows of `results` are shown, in order, and each output's values for them.
+
+    NaN stands for a value that the noise hides. It is treated, and comes back, as SQL's null.
+    """
+    results = {column: _with_nulls(values) for column, values in results.items()}
     outputs = [expression for _, expression in presentation.outputs]
     rows = np.arange(len(next(iter(results.values()))))
     plain = [results[output] for output in outputs if isinstance(output, Column)]
@@ -44,3 +49,9 @@ def present(
         table = embedded.run(Statement(select, compiler.parameters))
     shown, *values = table.slice(presentation.offset, presentation.limit).columns
     return shown.to_numpy(), values
+
+
+def _with_nulls(values: pa.Array) -> pa.Array:
+    if not pa.types.is_floating(values.type):
+        return values
+    return pc.if_else(pc.is_nan(values), None, values)

@@ -12,6 +12,7 @@ from veilstat.dp.queries.moments import Moments
 from veilstat.dp.queries.positions import Positions
 from veilstat.dp.queries.statistics import Kind, Statistic
 from veilstat.dp.release import Release
+from veilstat.engines.allowed_groups import allowed_groups
 from veilstat.engines.groups import all_combinations
 from veilstat.engines.scan import Scan
 from veilstat.privacy.contributions import RowWeight
@@ -55,7 +56,8 @@ class _Measurement:
             measured.account(self._meter, "selecting groups")
         if self._keys:
             selected = measured.selected.keys if measured.selected else None
-            measured.groups = all_combinations(design.query.keys, selected)
+            groups = all_combinations(design.query.keys, selected)
+            measured.groups = allowed_groups(self._release.session, design.query, groups)
 
     def _measure_statistics(self) -> None:
         design = self._design

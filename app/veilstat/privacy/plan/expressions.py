@@ -1,7 +1,7 @@
 """Expressions on a row. Every operation is total: no value can make it fail."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from itertools import islice
 
@@ -108,6 +108,9 @@ Expression = Column | Constant | Call | InList | Case | DatePart | StartOf | Buc
 ARITHMETIC = frozenset(
     Operation(name) for name in ("+", "-", "*", "/", "floor", "ceil", "round", "abs")
 )
+COMPARISONS = frozenset(Operation(name) for name in ("=", "!=", "<", "<=", ">", ">="))
+LOGICAL = frozenset((Operation.AND, Operation.OR, Operation.NOT))
+NULL_TESTS = frozenset((Operation.IS_NULL, Operation.IS_NOT_NULL))
 
 
 def children(expression: Expression) -> tuple[Expression, ...]:
@@ -119,6 +122,20 @@ def children(expression: Expression) -> tuple[Expression, ...]:
         case Case():
             return expression.conditions + expression.results
     return (expression.operand,)
+
+
+def with_children(expression: Expression, new: Iterable[Expression]) -> Expression:
+    """The same operation on other operands, given in the order of `children`."""
+    parts = tuple(new)
+    match expression:
+        case Column() | Constant():
+            return expression
+        case Call():
+            return replace(expression, operands=parts)
+        case Case():
+            middle = len(expression.conditions)
+            return replace(expression, conditions=parts[:middle], results=parts[middle:])
+    return replace(expression, operand=parts[0])
 
 
 def columns_in(expression: Expression) -> Iterator[Column]:

@@ -22,7 +22,12 @@ _RISING: dict[Operation, Callable[[End], End]] = {
 
 
 def span(expression: Expression, known: Mapping[Column, Span]) -> Span:
-    """An end that is not finite is not known."""
+    """An end that is not known is infinite. In `known`, NaN says so too."""
+    low, high = _span(expression, known)
+    return np.fmax(low, -np.inf), np.fmin(high, np.inf)
+
+
+def _span(expression: Expression, known: Mapping[Column, Span]) -> Span:
     match expression:
         case Column():
             return known.get(expression, _UNKNOWN)
@@ -60,4 +65,5 @@ def _apply(operation: Operation, first: Span, second: Span = _UNKNOWN, *_: Span)
 
 
 def _hull(corners: list[End]) -> Span:
-    return reduce(np.minimum, corners), reduce(np.maximum, corners)
+    """Beside a corner that is NaN, as 0 times infinity is, the others span all that can occur."""
+    return reduce(np.fmin, corners), reduce(np.fmax, corners)
