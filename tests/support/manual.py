@@ -14,7 +14,7 @@ def follow(page, bin_dir, folder):
     """Runs the page's `sh` blocks in one shell, and its `python` blocks too. Returns the output."""
     blocks = re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL)
     port = free_port()
-    script = "set -e\ntrap 'kill $(jobs -p); wait' EXIT\n"
+    script = "set -e\ntrap 'for job in $(jobs -p); do kill $job; done; wait' EXIT\n"
     for language, code in blocks:
         if language == "python":
             script += f"python - <<'END'\n{code}END\n"

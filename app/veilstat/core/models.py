@@ -2,7 +2,14 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, StringConstraints, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    StringConstraints,
+    model_validator,
+)
 from pydantic_core import CoreSchema
 
 NAME_PATTERN = r"^[a-z][a-z0-9_]{0,62}$"
@@ -49,6 +56,11 @@ class RequestBody(BaseModel):
         schema = handler(source)
         _stop_at_first_fault(schema)
         return schema
+
+
+class DatasetRequest(RequestBody):
+    version: int | None = Field(default=None, ge=1, lt=2**31, strict=True)
+    """The version of the dataset to read. By default, the latest."""
 
 
 class ResponseBody(BaseModel):

@@ -4,8 +4,29 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from veilstat.core.reports.safe_csv import read_options, write_csv
+
+DATA_FILE, REPORT_FILE = "data.csv", "report.html"
 
 _FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+
+
+class Destination(Protocol):
+    """A job's folder, or a result that is held in memory."""
+
+    def write(self, name: str, content: pa.Table | str) -> None:
+        """A CSV file may be written a table at a time."""
+
+    def read_back(self, name: str, schema: pa.Schema) -> pa.Table:
+        """A table that was written, as its recipient will see it."""
+
+    def progress(self, fraction: float, stage: str | None = None) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -18,6 +39,18 @@ class Output:
         if not _FILE_NAME.fullmatch(name):
             raise ValueError("A result file needs a plain name, such as data.csv.")
         return self.output_dir / name
+
+    def write(self, name: str, content: pa.Table | str) -> None:
+        path = self.file(name)
+        if isinstance(content, str):
+            path.write_bytes(content.encode())
+        elif path.suffix == ".parquet":
+            pyarrow.parquet.write_table(content, path)
+        else:
+            write_csv(content, path, append=path.exists())
+
+    def read_back(self, name: str, schema: pa.Schema) -> pa.Table:
+        return pyarrow.csv.read_csv(self.file(name), *read_options(schema))
 
     def progress(self, fraction: float, stage: str | None = None) -> None:
         """Say how much is done, from 0 to 1, and optionally what is being done now."""

@@ -88,6 +88,9 @@ class ClosedRoute(LimitedRoute):
         request.state.caller = await run_in_threadpool(
             authenticate, request.app.state.database, credentials.credentials
         )
+        if request.method == "POST" and "version" in request.query_params:
+            # Were it ignored, the caller would take the latest rows for those of that version.
+            raise InvalidRequest("Give version in the body, not in the address.", field="version")
 
 
 def closed_router(tag: str) -> APIRouter:

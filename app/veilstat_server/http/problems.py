@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from veilstat.core.disk import DiskFull, is_disk_full
 from veilstat.core.errors import InvalidRequest, RateLimited, Unauthorized, VeilstatError
 from veilstat.core.models import ResponseBody
-from veilstat_server.http.validation import invalid
+from veilstat.core.validation import invalid
 
 log = structlog.get_logger()
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 from fastapi import UploadFile
 from pydantic import BaseModel, ValidationError
 
-from veilstat_server.http.validation import invalid
+from veilstat.core.validation import invalid
 from veilstat_server.settings import Settings
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -18,8 +18,8 @@ class Anonymization(Resource):
         **options: Any,
     ) -> Job:
         """Apply `steps` or a saved `recipe`. Options are other fields, such as `keep`."""
-        body = given(steps=steps, recipe=recipe, **options)
-        return self._start(path("datasets", dataset, "anonymize"), body, version)
+        body = given(steps=steps, recipe=recipe, version=version, **options)
+        return self._start(path("datasets", dataset, "anonymize"), body)
 
     def search(
         self,
@@ -31,8 +31,8 @@ class Anonymization(Resource):
         **options: Any,
     ) -> Job:
         """Score many recipes against a target such as `{"k": 5}`. `pick` then makes the file."""
-        body = given(quasi_identifiers=quasi_identifiers, target=target, **options)
-        return self._start(path("datasets", dataset, "anonymize", "search"), body, version)
+        body = given(quasi_identifiers=quasi_identifiers, target=target, version=version, **options)
+        return self._start(path("datasets", dataset, "anonymize", "search"), body)
 
     def pick(self, search: Job, number: int | Literal["best"] = "best", **options: Any) -> Job:
         """Run one of a search's candidates on the version that was searched."""
@@ -88,9 +88,8 @@ class Anonymization(Resource):
     def delete_key(self, name: str) -> Json:
         return self._transport.json("DELETE", path("masking-keys", name))
 
-    def _start(self, route: str, body: Json, version: int | None) -> Job:
-        state = self._transport.json("POST", route, json=body, params=given(version=version))
-        return Job(self._transport, state)
+    def _start(self, route: str, body: Json) -> Job:
+        return Job(self._transport, self._transport.json("POST", route, json=body))
 
     def _reverse(self, dataset: str, body: Json) -> list[str | None]:
         route = path("datasets", dataset, "anonymize", "reverse")

@@ -27,8 +27,7 @@ class Risk(Resource):
         state = self._transport.json(
             "POST",
             path("datasets", dataset, "risk"),
-            params=given(version=version),
-            json=given(quasi_identifiers=quasi_identifiers, **options),
+            json=given(quasi_identifiers=quasi_identifiers, version=version, **options),
         )
         return Job(self._transport, state)
 

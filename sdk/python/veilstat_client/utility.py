@@ -12,6 +12,7 @@ class Utility(Resource):
         original: str,
         *,
         released: str,
+        version: int | None = None,
         columns: Sequence[str] | None = None,
         categorical: Sequence[str] | None = None,
         weight: str | None = None,
@@ -21,6 +22,7 @@ class Utility(Resource):
         """Compare two datasets that you own. The job's file is `report.html`."""
         body = given(
             released=released,
+            version=version,
             columns=columns,
             categorical=categorical,
             weight=weight,

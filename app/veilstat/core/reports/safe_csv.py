@@ -63,6 +63,17 @@ def write_csv(table: pa.Table, path: Path, *, append: bool = False) -> None:
         pyarrow.csv.write_csv(pa.table(columns, names=table.column_names), file, options)
 
 
+def read_options(schema: pa.Schema) -> tuple[object, ...]:
+    """With these, Arrow's readers take back what `write_csv` wrote."""
+    return (
+        pyarrow.csv.ReadOptions(
+            column_names=schema.names, skip_rows_after_names=1, block_size=2**24
+        ),
+        pyarrow.csv.ParseOptions(newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True),
+    )
+
+
 def _prepare(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, bool]:
     """The column as it is to be written, and whether any of its cells needs quotes."""
     kind = value_type(column)
@@ -70,7 +81,8 @@ def _prepare(column: pa.ChunkedArray) -> tuple[pa.ChunkedArray, bool]:
         return _prepare_text(column.cast(pa.large_string()))
     if is_text(column):
         return _prepare_text(column)
-    column = column.cast(kind)
+    if pa.types.is_dictionary(column.type):  # turning numbers into text is most of the writing
+        return column.cast(pa.dictionary(column.type.index_type, pa.string())), False
     if pa.types.is_floating(kind):
         return _prepare_floats(column), False
     if pa.types.is_timestamp(kind):

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from veilstat.core.columns import Column, find_column
 from veilstat.core.errors import InvalidRequest
-from veilstat.core.models import Name, RequestBody
+from veilstat.core.models import DatasetRequest, Name, RequestBody
 from veilstat.sdc.anonymize import steps as methods
 from veilstat.sdc.anonymize.steps import ColumnNames, DiversityCriterion, Effect, GroupSize, Step
 
@@ -173,7 +173,7 @@ def _check_reversible(shuffle: methods.Shuffle, later: Sequence[Step]) -> None:
             )
 
 
-class AnonymizeRequest(RecipeOptions):
+class AnonymizeRequest(RecipeOptions, DatasetRequest):
     """A recipe, or the name of a saved one."""
 
     steps: list[Step] = Field(default_factory=list, max_length=50)

@@ -1,12 +1,12 @@
 """From a recipe to its files, which are measured as written and refused if they break a promise."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 
 from veilstat.core.errors import InvalidRequest
+from veilstat.core.output import Destination
 from veilstat.core.reports.formats import count, number
 from veilstat.sdc.anonymize import steps
 from veilstat.sdc.anonymize.assessment import assess, compare, prepare_original
@@ -28,19 +28,16 @@ class AnonymizedRelease:
     """The columns that are released as they were."""
 
 
-def release(
-    source: SourceTable,
-    recipe: Recipe,
-    path_of: Callable[[str], Path],
-    progress: Callable[[float, str], None],
-) -> AnonymizedRelease:
+def release(source: SourceTable, recipe: Recipe, out: Destination) -> AnonymizedRelease:
     def on_step(position: int) -> None:
-        progress(0.7 * position / len(recipe.steps), f"Applying {recipe.steps[position].method}")
+        out.progress(
+            0.7 * position / len(recipe.steps), f"Applying {recipe.steps[position].method}"
+        )
 
     draft = mask(source, recipe, on_step)
-    progress(0.7, "Writing the files")
-    written = write_release(recipe, draft, path_of)
-    progress(0.8, "Measuring risk and loss")
+    out.progress(0.7, "Writing the files")
+    written = write_release(recipe, draft, out)
+    out.progress(0.8, "Measuring risk and loss")
     comparison = compare(prepare_original(source, recipe), recipe, draft)
     assessment = assess(recipe, draft, written, comparison)
     if missed := [one for one in assessment.guarantees if not one.met]:

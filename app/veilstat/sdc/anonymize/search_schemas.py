@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
 
-from veilstat.core.models import RequestBody, ResponseBody
+from veilstat.core.models import DatasetRequest, RequestBody, ResponseBody
 from veilstat.sdc.anonymize.hierarchy_specs import HierarchySpec
 from veilstat.sdc.anonymize.recipe import Recipe, Target
 from veilstat.sdc.anonymize.schemas import ClassRisk
@@ -91,7 +91,7 @@ Grid = Annotated[
 ]
 
 
-class SearchRequest(RequestBody):
+class SearchRequest(DatasetRequest):
     quasi_identifiers: ColumnNames = Field(min_length=1, max_length=MAX_KEY_COLUMNS)
     """The columns to protect."""
     target: Target

@@ -33,7 +33,7 @@ def record_scores(assessment: Assessment) -> pa.Table:
 
     classes = assessment.classes.of_row.codes
     columns: dict[str, pa.Array] = {"row": pa.array(np.arange(len(classes)))}
-    columns |= {name: _spelt_once(values, classes) for name, values in by_class.items()}
+    columns |= {name: _by_row(values, classes) for name, values in by_class.items()}
     if assessment.household_risk is not None:
         columns["household_risk"] = assessment.household_risk
     return pa.table(columns)
@@ -77,11 +77,11 @@ def _subset_names(assessment: Assessment) -> pa.Array:
     return pa.array(list(names.values())[1:])
 
 
-def _spelt_once(by_class: Integers | Floats, classes: Integers) -> pa.DictionaryArray:
-    """Few numbers recur in millions of rows, and turning each into text is most of the writing."""
+def _by_row(by_class: Integers | Floats, classes: Integers) -> pa.DictionaryArray:
+    """Few numbers recur in millions of rows, so each is held, and written as text, once."""
     coded, values = code_values(pa.array(by_class))
     codes = coded.codes.astype(np.min_scalar_type(-coded.size))
-    return pa.DictionaryArray.from_arrays(codes.take(classes), values.cast(pa.string()))
+    return pa.DictionaryArray.from_arrays(codes.take(classes), values)
 
 
 def _significant(chances: Floats) -> Floats:

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from veilstat.core.columns import Column, find_column
 from veilstat.core.errors import InvalidRequest
-from veilstat.core.models import RequestBody
+from veilstat.core.models import DatasetRequest
 
 MAX_KEYS = 60  # a set of keys is a 64-bit mask
 
@@ -17,7 +17,7 @@ _Text = Annotated[str, Field(max_length=10_000)]
 Cell = bool | _Integer | float | _Text | None
 
 
-class RiskRequest(RequestBody):
+class RiskRequest(DatasetRequest):
     quasi_identifiers: list[str] = Field(min_length=1, max_length=MAX_KEYS)
     """The columns that an outsider could know about a person, such as age, sex and region."""
     sensitive: list[str] = Field(default_factory=list, max_length=50)
@@ -79,7 +79,7 @@ class RiskRequest(RequestBody):
 
     def fields_that_need_rows(self) -> list[str]:
         """What was asked for beyond the measures that come from counts of classes."""
-        from_counts = {"quasi_identifiers", "sensitive", "privacy_unit", "recursive_l"}
+        from_counts = {"quasi_identifiers", "sensitive", "privacy_unit", "recursive_l", "version"}
         return list(self.model_dump(exclude_defaults=True, exclude=from_counts))
 
     def check(self, columns: Sequence[Column], rows: int | None) -> None:

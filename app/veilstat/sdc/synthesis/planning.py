@@ -1,7 +1,7 @@
 """Checks a request against the names and types of the columns, before any job is queued."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from veilstat.core.columns import Column, find_column
@@ -25,6 +25,13 @@ def complete(request: RequestT, columns: Sequence[Column]) -> RequestT:
     request = request.model_copy(update={"columns": output})
     output_columns(request, output)
     return request
+
+
+def with_codes(request: RequestT, names: Iterable[str]) -> RequestT:
+    """The request, with those of `names` in `categorical` that play no other part."""
+    uncoded = {*named_columns(request)["totals"], request.household, request.weight}
+    coded = [name for name in names if name in (request.columns or [name]) and name not in uncoded]
+    return request.model_copy(update={"categorical": request.categorical + coded})
 
 
 def check_names(request: ModelRequest, columns: Sequence[Column]) -> None:

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from veilstat.core.models import RequestBody
+from veilstat.core.models import DatasetRequest
 from veilstat.sdc.synthesis.constraints import Margin, Rule, Total
 
 MAX_ROWS = 100_000_000
@@ -13,7 +13,7 @@ MAX_COLUMNS = 200
 Model = Literal["xgboost", "forest", "logit"]
 
 
-class ModelRequest(RequestBody):
+class ModelRequest(DatasetRequest):
     """Synthesis from models of the rows, which is not differentially private."""
 
     method: Model | Literal["compare"] = "xgboost"
@@ -26,8 +26,6 @@ class ModelRequest(RequestBody):
     """What must hold in every row."""
     report: bool = True
     """Whether to measure utility and disclosure and write `report.html`."""
-    version: int | None = Field(default=None, ge=1, lt=2**31, strict=True)
-    """The version of the data. By default, the latest."""
 
     household: str | None = None
     """The column that identifies households. By default the policy's privacy unit, if any."""

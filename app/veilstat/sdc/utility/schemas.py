@@ -1,10 +1,13 @@
 """The measures of utility, and the request for them."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Self
 
 from pydantic import Field
 
-from veilstat.core.models import Name, RequestBody, ResponseBody
+from veilstat.core.columns import Column, find_column
+from veilstat.core.errors import InvalidRequest
+from veilstat.core.models import DatasetRequest, Name, RequestBody, ResponseBody
 
 
 class Distances(ResponseBody):
@@ -90,9 +93,7 @@ class Utility(ResponseBody):
     """Null if a table has too few records to learn from."""
 
 
-class UtilityRequest(RequestBody):
-    released: Name
-    """The dataset that holds the released table. You must own it too."""
+class UtilityOptions(RequestBody):
     columns: Annotated[list[str], Field(min_length=1)] | None = None
     """The columns to compare. By default all that the tables share, but for a privacy unit."""
     categorical: list[str] = Field(default_factory=list)
@@ -105,3 +106,31 @@ class UtilityRequest(RequestBody):
         default_factory=dict
     )
     """By column, rows of a value and its labels. `*`, ranges and masks are read without one."""
+
+    def complete(self, original: Sequence[Column], released: Sequence[Column]) -> Self:
+        """Checked against both tables' columns, and with `released_weight` filled in."""
+        named = {
+            "columns": self.columns or [],
+            "categorical": self.categorical,
+            "hierarchies": list(self.hierarchies),
+            "weight": [] if self.weight is None else [self.weight],
+        }
+        for field, names in named.items():
+            for name in names:
+                find_column(original, name, field=field)
+        offered = {column.name for column in released}
+        if offered.isdisjoint(self.columns or [column.name for column in original]):
+            raise InvalidRequest(
+                "The released table has none of the columns to compare. They are matched by name.",
+                field="released",
+            )
+        if self.released_weight is not None:
+            find_column(released, self.released_weight, field="released_weight")
+        elif self.weight in offered:
+            return self.model_copy(update={"released_weight": self.weight})
+        return self
+
+
+class UtilityRequest(UtilityOptions, DatasetRequest):
+    released: Name
+    """The dataset whose latest version is the released table. You must own it too."""

@@ -9,11 +9,9 @@ from veilstat_server.jobs.kinds import JobKind
 
 
 class PinnedData(BaseModel):
-    """The dataset as it stood when the job was asked for."""
+    """What was known of the dataset when the job was asked for."""
 
-    dataset: str
     owner_id: str
-    version_id: str
     privacy_unit: str | None
 
 

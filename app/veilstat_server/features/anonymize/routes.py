@@ -1,13 +1,12 @@
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import Body, Query, Response
-from pydantic import ValidationError
-from sqlalchemy import Connection
+from fastapi import Body, Response
 
 from veilstat.core.columns import find_column
 from veilstat.core.errors import Conflict, InvalidRequest
 from veilstat.core.models import Name
+from veilstat.core.validation import validated
 from veilstat.sdc.anonymize import schemas
 from veilstat.sdc.anonymize.grid import plan_trials
 from veilstat.sdc.anonymize.methods.replacement import FormatCipher, look_up_tokens
@@ -15,8 +14,7 @@ from veilstat.sdc.anonymize.recipe import EXACT_TOKENS_FILE, AnonymizeRequest, R
 from veilstat.sdc.anonymize.search_schemas import SearchRequest
 from veilstat_server.auth.access import CallerDep, CuratorDep, closed_router
 from veilstat_server.auth.access_log import record
-from veilstat_server.datasets.catalog import Dataset, Version, find_version, owned_dataset
-from veilstat_server.datasets.policies import load_policy
+from veilstat_server.datasets.catalog import owned_dataset
 from veilstat_server.features.anonymize import store
 from veilstat_server.features.anonymize.jobs import (
     ANONYMIZE,
@@ -25,48 +23,38 @@ from veilstat_server.features.anonymize.jobs import (
     PinnedData,
     SearchJob,
 )
+from veilstat_server.features.pinning import PinnedVersion, pin_owned
 from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
 from veilstat_server.http.problems import documented
-from veilstat_server.http.validation import invalid
-from veilstat_server.jobs.answers import JobsDep, job_route
+from veilstat_server.jobs.answers import Jobs, JobsDep, job_route
 from veilstat_server.jobs.reading import result_file
 
 router = closed_router("anonymize")
 
-VersionNumber = Annotated[int | None, Query(ge=1, lt=2**31, description="By default, the latest.")]
-
 
 @router.post("/datasets/{name}/anonymize", **job_route(ANONYMIZE))
-def anonymize_dataset(
-    name: Name, body: AnonymizeRequest, jobs: JobsDep, version: VersionNumber = None
-) -> Response:
+def anonymize_dataset(name: Name, body: AnonymizeRequest, jobs: JobsDep) -> Response:
     """Run a recipe. Files: `data.csv` and `report.html`. This is not differential privacy."""
-    with jobs.database.read() as connection:
-        dataset = owned_dataset(connection, jobs.caller, name)
-        chosen = find_version(connection, dataset, version)
-        recipe = _requested_recipe(connection, jobs.caller.id, body)
-        recipe.check(chosen.columns)
-        request = AnonymizeJob(data=_pin(connection, dataset, chosen), recipe=recipe)
+    pinned = pin_owned(jobs, name, body.version)
+    recipe = _requested_recipe(jobs, body)
+    recipe.check(pinned.version.columns)
+    request = AnonymizeJob(data=_data(pinned), recipe=recipe)
     for key, must_exist in recipe.key_uses():
         with jobs.database.write() as connection, suppress(Conflict):
             if must_exist:
-                store.read_key(connection, dataset.owner_id, key)
+                store.read_key(connection, request.data.owner_id, key)
             else:
-                store.create_key(connection, dataset.owner_id, key)
-    return jobs.submit(ANONYMIZE, request, sources=[dataset.source(chosen)])
+                store.create_key(connection, request.data.owner_id, key)
+    return jobs.submit(ANONYMIZE, request, sources=[pinned.source])
 
 
 @router.post("/datasets/{name}/anonymize/search", **job_route(SEARCH))
-def search_recipes(
-    name: Name, body: SearchRequest, jobs: JobsDep, version: VersionNumber = None
-) -> Response:
+def search_recipes(name: Name, body: SearchRequest, jobs: JobsDep) -> Response:
     """Score many recipes for risk and loss. Files: `candidates.csv` and `report.html`."""
-    with jobs.database.read() as connection:
-        dataset = owned_dataset(connection, jobs.caller, name)
-        chosen = find_version(connection, dataset, version)
-        request = SearchJob(data=_pin(connection, dataset, chosen), request=body)
-    plan_trials(body, chosen.columns)
-    return jobs.submit(SEARCH, request, sources=[dataset.source(chosen)])
+    pinned = pin_owned(jobs, name, body.version)
+    request = SearchJob(data=_data(pinned), request=body)
+    plan_trials(body, pinned.version.columns)
+    return jobs.submit(SEARCH, request, sources=[pinned.source])
 
 
 @router.post("/datasets/{name}/anonymize/reverse", responses=documented(Conflict))
@@ -160,26 +148,18 @@ def delete_masking_key(name: Name, caller: CuratorDep, database: DatabaseDep) ->
     return deleted
 
 
-def _requested_recipe(connection: Connection, caller_id: str, body: AnonymizeRequest) -> Recipe:
-    fields = {field: getattr(body, field) for field in body.model_fields_set - {"recipe"}}
+def _requested_recipe(jobs: Jobs, body: AnonymizeRequest) -> Recipe:
+    fields = {name: getattr(body, name) for name in body.model_fields_set - {"recipe", "version"}}
     if body.recipe is not None:
-        saved = store.find_recipe(connection, caller_id, body.recipe).recipe
+        with jobs.database.read() as connection:
+            saved = store.find_recipe(connection, jobs.caller.id, body.recipe).recipe
         fields = dict(saved) | fields | {"steps": saved.steps}
-    try:
-        return Recipe(**fields)
-    except ValidationError as error:
-        raise invalid(error) from None
+    return validated(Recipe, fields)
 
 
-def _pin(connection: Connection, dataset: Dataset, version: Version) -> PinnedData:
-    if version.rows == 0:
+def _data(pinned: PinnedVersion) -> PinnedData:
+    if pinned.version.rows == 0:
         raise InvalidRequest("The dataset has no rows, so there is nothing to anonymise.")
-    unit = load_policy(connection, dataset.policy_id).unit if dataset.policy_id else None
-    if unit:
-        find_column(version.columns, unit.name)
-    return PinnedData(
-        dataset=dataset.name,
-        owner_id=dataset.owner_id,
-        version_id=version.id,
-        privacy_unit=unit.name if unit else None,
-    )
+    if pinned.privacy_unit is not None:
+        find_column(pinned.version.columns, pinned.privacy_unit)
+    return PinnedData(owner_id=pinned.dataset.owner_id, privacy_unit=pinned.privacy_unit)

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from veilstat.core.errors import Conflict, InvalidRequest
 from veilstat.core.models import Name
 from veilstat.core.reports.safe_csv import csv_text
+from veilstat.core.validation import invalid
 from veilstat.dp.ldp.candidates import hash_candidates
 from veilstat.dp.ldp.design import f_as_used, probability_as_used
 from veilstat.dp.ldp.schemas import (
@@ -34,7 +35,6 @@ from veilstat_server.features.ldp.registry import Collection
 from veilstat_server.http.dependencies import DatabaseDep, IdempotencyKey, SettingsDep
 from veilstat_server.http.problems import documented
 from veilstat_server.http.uploads import json_part, saved
-from veilstat_server.http.validation import invalid
 
 router = closed_router("collections")
 

@@ -11,9 +11,8 @@ from veilstat_server.jobs.kinds import JobKind
 
 class RiskJob(BaseModel):
     request: RiskRequest
-    columns: tuple[Column, ...]
-    version_id: str | None = None
-    """Without one, the table is the job's input file."""
+    columns: tuple[Column, ...] = ()
+    """Of the input file, if the job has one in place of a dataset."""
     notes: list[str] = []
     """On how that file was read."""
 

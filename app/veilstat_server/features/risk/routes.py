@@ -2,18 +2,18 @@
 
 from typing import Annotated
 
-from fastapi import Form, Query, Response, UploadFile
+from fastapi import Form, Response, UploadFile
 
+from veilstat.core.errors import InvalidRequest
 from veilstat.core.models import Name
 from veilstat.engines.abilities import Ability
 from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.reader import read_table
 from veilstat.sdc.risk.request import RiskRequest
 from veilstat_server.auth.access import closed_router
-from veilstat_server.datasets.catalog import find_version, owned_dataset
-from veilstat_server.datasets.policies import load_policy
 from veilstat_server.datasets.routes import OptionsPart
 from veilstat_server.db.schema import new_id
+from veilstat_server.features.pinning import pin_owned
 from veilstat_server.features.risk.jobs import RISK, RiskJob
 from veilstat_server.http.uploads import json_part, saved
 from veilstat_server.jobs.answers import JobsDep, job_route
@@ -22,33 +22,23 @@ router = closed_router("risk")
 
 
 @router.post("/datasets/{name}/risk", **job_route(RISK))
-def assess_dataset_risk(
-    name: Name,
-    body: RiskRequest,
-    jobs: JobsDep,
-    version: Annotated[
-        int | None, Query(ge=1, lt=2**31, description="By default, the latest.")
-    ] = None,
-) -> Response:
+def assess_dataset_risk(name: Name, body: RiskRequest, jobs: JobsDep) -> Response:
     """Find who can be re-identified, for the owner.
 
     Files: `report.html`, `records.csv`, `msus.csv` and `subsets.csv`. For a table on Spark,
     k, l and t with `report.html` alone.
     """
-    with jobs.database.read() as connection:
-        dataset = owned_dataset(connection, jobs.caller, name)
-        chosen = find_version(connection, dataset, version)
-        unit = load_policy(connection, dataset.policy_id).unit if dataset.policy_id else None
-    if unit and body.privacy_unit is None:
-        body = body.model_copy(update={"privacy_unit": unit.name})
+    pinned = pin_owned(jobs, name, body.version)
+    chosen = pinned.version
+    if body.privacy_unit is None:
+        body = body.model_copy(update={"privacy_unit": pinned.privacy_unit})
     body.check(chosen.columns, None if chosen.location else chosen.rows)
     if needs_rows := body.fields_that_need_rows():
         advice = f"Leave out {', '.join(needs_rows)}, or upload an extract."
         chosen.engine.require(Ability.READ_ROWS, advice)
-    if chosen != dataset.latest:
+    if chosen != pinned.dataset.latest:
         chosen.engine.require(Ability.READ_OLD_VERSIONS, "Leave out the version.")
-    job = RiskJob(request=body, columns=chosen.columns, version_id=chosen.id)
-    return jobs.submit(RISK, job, sources=[dataset.source(chosen)])
+    return jobs.submit(RISK, RiskJob(request=body), sources=[pinned.source])
 
 
 @router.post("/risk", **job_route(RISK))
@@ -60,6 +50,8 @@ def assess_file_risk(
 ) -> Response:
     """The same for a file, and for any client. The table is deleted when the job ends."""
     request, reading = json_part(RiskRequest, spec), json_part(ReadOptions, options or "{}")
+    if request.version is not None:
+        raise InvalidRequest("A file has no versions. Leave out the version.", field="version")
     with saved(file, jobs.settings) as path:
         stored = path.with_name(f"{new_id()}.duckdb")  # the engine tells files apart by name
         table = read_table(

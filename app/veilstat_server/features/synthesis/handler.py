@@ -1,28 +1,24 @@
-"""Runs model-based synthesis in a worker."""
+"""What a worker runs for the exact jobs."""
 
-import numpy as np
-
-from veilstat.core.reports.safe_csv import write_csv
-from veilstat.sdc.synthesis.pipeline import synthesise
-from veilstat.sdc.synthesis.report import synthesis_report
-from veilstat.sdc.synthesis.results import SynthesisResult
-from veilstat_server.features.synthesis.jobs import DATA, REPORT, SynthesisTask
+from veilstat.api.synthesize import synthesize_table
+from veilstat.core.errors import NotFound
+from veilstat.core.output import DATA_FILE
+from veilstat.sdc.synthesis.audit import audit_file
+from veilstat.sdc.synthesis.results import SynthesisAuditResult, SynthesisResult
+from veilstat.sdc.synthesis.schemas import ModelRequest
+from veilstat_server.features.synthesis.jobs import AuditTask, SynthesisTask
+from veilstat_server.jobs.folders import JobFolders
 from veilstat_server.jobs.kinds import JobContext
 
 
 def run(task: SynthesisTask, job: JobContext) -> SynthesisResult:
-    request = task.request
-    names = [request.household, request.weight, *(request.columns or [])]
-    table = job.table.read([name for name in names if name is not None])
-    data = job.file(DATA)
-    made = synthesise(
-        table,
-        request,
-        lambda batch: write_csv(batch, data, append=data.exists()),
-        np.random.default_rng(),
-        job.progress,
-    )
-    if made.comparison and made.audit:
-        subtitle = f"{task.dataset}, version {job.table.version}"
-        synthesis_report(made.result, made.comparison, made.audit, subtitle).write(job.file(REPORT))
-    return made.result
+    return synthesize_table(job.table, task.request, job)
+
+
+def audit(task: AuditTask, job: JobContext) -> SynthesisAuditResult:
+    real = job.table.read([name for name in (task.weight, *task.columns) if name is not None])
+    if not (path := JobFolders(job.settings).results / task.job_id / DATA_FILE).is_file():
+        raise NotFound("That job's file has been deleted.")
+    request = ModelRequest(columns=task.columns, weight=task.weight)
+    subtitle = f"{job.table.name}, version {job.table.version}: job {task.job_id}"
+    return audit_file(path, real, request, subtitle, job)

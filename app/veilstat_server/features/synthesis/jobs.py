@@ -10,20 +10,13 @@ from veilstat.dp.synthesis.schemas import (
 from veilstat.sdc.synthesis.results import SynthesisAuditResult, SynthesisResult
 from veilstat_server.jobs.kinds import JobKind
 
-DATA = "data.csv"
-REPORT = "report.html"
-
 
 class SynthesisTask(BaseModel):
-    dataset: str
-    version_id: str
     request: SynthesisRequest
     """With `columns` listed, and what the policy says of them filled in."""
 
 
 class AuditTask(BaseModel):
-    dataset: str
-    version_id: str
     job_id: str
     columns: list[str]
     weight: str | None
@@ -43,6 +36,6 @@ AUDIT = JobKind(
     "synthesis_audit",
     AuditTask,
     SynthesisAuditResult,
-    "veilstat_server.features.synthesis.audit:run",
+    "veilstat_server.features.synthesis.handler:audit",
 )
 KINDS = (SYNTHESIS, PRIVATE_SYNTHESIS, AUDIT)

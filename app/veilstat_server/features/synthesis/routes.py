@@ -15,11 +15,11 @@ from veilstat.dp.synthesis.schemas import (
     SynthesisRequest,
 )
 from veilstat.privacy.policy import Policy
-from veilstat.sdc.synthesis.planning import complete, named_columns
+from veilstat.sdc.synthesis.planning import complete, with_codes
 from veilstat.sdc.synthesis.results import SynthesisResult
 from veilstat_server.auth.access import closed_router
-from veilstat_server.datasets.catalog import find_version, owned_dataset
-from veilstat_server.datasets.policies import load_policy
+from veilstat_server.datasets.catalog import owned_dataset
+from veilstat_server.features.pinning import pin_owned
 from veilstat_server.features.synthesis.jobs import (
     AUDIT,
     PRIVATE_SYNTHESIS,
@@ -52,15 +52,11 @@ def synthesize_dataset(
         return submit_paid(
             jobs, PRIVATE_SYNTHESIS, name, private, idempotency_key, partial(_release_plan, private)
         )
-    with jobs.database.read() as connection:
-        dataset = owned_dataset(connection, jobs.caller, name)
-        version = find_version(connection, dataset, body.version)
-        policy = load_policy(connection, dataset.policy_id) if dataset.policy_id else None
-    if policy and policy.columns == version.columns:
-        body = _with_defaults(body, policy)
-    request = complete(body, version.columns)
-    task = SynthesisTask(dataset=name, version_id=version.id, request=request)
-    return jobs.submit(SYNTHESIS, task, sources=[dataset.source(version)])
+    pinned = pin_owned(jobs, name, body.version)
+    if pinned.policy and pinned.policy.columns == pinned.version.columns:
+        body = _with_defaults(body, pinned.policy)
+    task = SynthesisTask(request=complete(body, pinned.version.columns))
+    return jobs.submit(SYNTHESIS, task, sources=[pinned.source])
 
 
 @router.post("/datasets/{name}/synthesize/audit", **job_route(AUDIT))
@@ -70,7 +66,7 @@ def audit_synthesis(name: str, body: SynthesisAuditRequest, jobs: JobsDep) -> Re
     For the owner. It is a job of its own so that a private release never holds anything exact.
     """
     with jobs.database.read() as connection:
-        dataset = owned_dataset(connection, jobs.caller, name)
+        owned_dataset(connection, jobs.caller, name)
     made = read_job(jobs.database, jobs.caller, body.job)
     if made.kind != PRIVATE_SYNTHESIS.name or made.datasets != [name] or made.result is None:
         raise InvalidRequest(
@@ -78,29 +74,23 @@ def audit_synthesis(name: str, body: SynthesisAuditRequest, jobs: JobsDep) -> Re
             field="job",
         )
     result = PrivateSynthesisResult.model_validate(made.result)
-    with jobs.database.read() as connection:
-        version = find_version(connection, dataset, result.version)
-        weight = load_policy(connection, dataset.policy_id).weight if dataset.policy_id else None
+    pinned = pin_owned(jobs, name, result.version)
+    weight = pinned.policy.weight if pinned.policy else None
     task = AuditTask(
-        dataset=name,
-        version_id=version.id,
         job_id=made.id,
         columns=[domain.column for domain in result.domains],
         weight=weight.name if weight else None,
     )
-    return jobs.submit(AUDIT, task, sources=[dataset.source(version)])
+    return jobs.submit(AUDIT, task, sources=[pinned.source])
 
 
 def _with_defaults(request: SynthesisRequest, policy: Policy) -> SynthesisRequest:
-    output = request.columns or [column.name for column in policy.visible]
-    roles = {
+    defaults = {
+        "columns": request.columns or [column.name for column in policy.visible],
         "household": request.household or (policy.unit and policy.unit.name),
         "weight": request.weight or (policy.weight and policy.weight.name),
     }
-    uncoded = {*named_columns(request)["totals"], *roles.values()}
-    coded = [c.name for c in policy.values if c.name in output and c.name not in uncoded]
-    defaults = {"columns": output, "categorical": request.categorical + coded}
-    return request.model_copy(update=roles | defaults)
+    return with_codes(request.model_copy(update=defaults), (c.name for c in policy.values))
 
 
 def _release_plan(body: PrivateSynthesisRequest, policy: Policy) -> ReleasePlan:

@@ -5,6 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from veilstat.core.output import Output
 from veilstat.sdc.anonymize.draft import SourceTable
 from veilstat.sdc.anonymize.recipe import Recipe
 from veilstat.sdc.anonymize.release import release
@@ -18,7 +19,7 @@ class Run:
     def __init__(self, folder, table, unit, recipe):
         self.folder = folder
         source = SourceTable("people", 1, table, unit, KEYS)
-        self.release = release(source, Recipe(**recipe), folder.joinpath, lambda *_: None)
+        self.release = release(source, Recipe(**recipe), Output(folder, lambda *_: None))
         self.result = self.release.result
 
     def file(self, name="data.csv"):

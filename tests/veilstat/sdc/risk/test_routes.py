@@ -62,6 +62,37 @@ def test_rows_keep_their_order_across_versions(curator, file):
         assert "".join(line["fk"] for line in lines(job, "records.csv")) == sizes
 
 
+@pytest.mark.parametrize(
+    ("route", "body", "rows"),
+    [
+        ("risk", {"quasi_identifiers": KEYS}, "rows"),
+        ("anonymize", {"steps": [{"method": "shuffle", "columns": ["pay"]}]}, "rows"),
+        ("anonymize/search", {"quasi_identifiers": ["sex"], "target": {"k": 2}}, "version"),
+        ("utility", {}, "original_rows"),
+    ],
+)
+def test_a_version_is_read_from_the_body_and_refused_in_the_address(
+    curator, file, route, body, rows
+):
+    name = curator.upload(file)
+    curator.datasets.add_version(name, file, mode="append")
+    address, body = f"/v1/datasets/{name}/{route}", body or {"released": name}
+    first, latest = (
+        curator.http.post(address, json=body | version, headers=WAIT).json()["result"][rows]
+        for version in ({"version": 1}, {})
+    )
+    assert latest == 2 * first
+    refused = curator.http.post(address, json=body, params={"version": 1})
+    assert refused.status_code == 422
+    assert "Give version in the body" in refused.json()["detail"]
+
+
+def test_a_file_has_no_version(curator):
+    refused = post_file(curator, TABLE.encode(), {"quasi_identifiers": KEYS, "version": 1})
+    assert refused.status_code == 422
+    assert "no versions" in refused.json()["detail"]
+
+
 def test_nobody_else_can_assess_a_dataset_or_read_the_job(service, curator, analyst, file):
     name = curator.upload(file, policy={})
     route, body = f"/v1/datasets/{name}/risk", {"quasi_identifiers": KEYS}

@@ -7,7 +7,7 @@ import { figures, table } from "../lib/tables.js";
 export function showSearch({ result }, { start }) {
   const { dataset, version, candidates } = result;
   const make = async ({ recipe }) =>
-    start(await api.post(route`/datasets/${dataset}/anonymize?version=${version}`, recipe));
+    start(await api.post(route`/datasets/${dataset}/anonymize`, { ...recipe, version }));
   const buttons = new Map(
     candidates.map((c) => [
       c,

@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from veilstat.core.models import RequestBody
-from veilstat_server.http.validation import invalid
+from veilstat.core.validation import invalid
 
 
 class Body(RequestBody):

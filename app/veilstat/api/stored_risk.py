@@ -1,19 +1,25 @@
-"""k, l and t of a table on Spark, from counts that the cluster makes."""
+"""The risk of a table that an engine holds: from its rows, or on a cluster from counts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 
+from veilstat.api.risk import assess_columns
 from veilstat.core.coding import code_column, code_columns, combine
 from veilstat.core.columns import Column, find_column
 from veilstat.core.conversion import is_ordered
 from veilstat.core.errors import InvalidRequest, TooLarge
+from veilstat.core.output import REPORT_FILE, Destination
+from veilstat.engines.abilities import Ability
 from veilstat.engines.class_counts import ClassCounts
-from veilstat.engines.exact import count_rows
+from veilstat.engines.exact import count_rows, in_batches, read_columns
 from veilstat.engines.session import Session
+from veilstat.engines.tables import StoredTable
 from veilstat.privacy.plan.operations import is_null
 from veilstat.sdc.risk.assessment import AttributeDisclosure
 from veilstat.sdc.risk.diversity import ValueCounts
+from veilstat.sdc.risk.report import classes_report
 from veilstat.sdc.risk.request import RiskRequest
 from veilstat.sdc.risk.schemas import Diversity, RiskResult
 from veilstat.sdc.risk.summary import class_sizes, diversity, unowned_rows, verdict
@@ -26,16 +32,35 @@ _LEFT_OUT = (
 )
 
 
-def assess_from_counts(
-    session: Session,
-    stored: Sequence[Column],
-    request: RiskRequest,
-    progress: Callable[[float, str], None],
+def assess_stored(
+    table: StoredTable, request: RiskRequest, out: Destination, notes: Sequence[str] = ()
+) -> RiskResult:
+    with table.open() as session:
+        if not table.engine.can(Ability.READ_ROWS):
+            result = _from_counts(session, table.columns, request, out)
+            out.write(REPORT_FILE, classes_report(request, result).html())
+            return result
+        [rows] = count_rows(session, table.columns, [])
+    batch_of = {c.name: batch for batch in in_batches(table.columns, rows) for c in batch}
+    at_hand: dict[str, pa.ChunkedArray] = {}
+
+    def read(name: str) -> pa.ChunkedArray:
+        if name not in at_hand:
+            with table.open() as session:
+                batch = read_columns(session, table.columns, batch_of[name])
+            at_hand.update(zip(batch.column_names, batch.columns, strict=True))
+        return at_hand.pop(name)
+
+    return assess_columns(list(batch_of), read, request, out, notes)
+
+
+def _from_counts(
+    session: Session, stored: Sequence[Column], request: RiskRequest, out: Destination
 ) -> RiskResult:
     keys = [find_column(stored, name) for name in request.quasi_identifiers]
     unit = find_column(stored, request.privacy_unit) if request.privacy_unit else None
     counts = ClassCounts(session, stored, keys, unit)
-    progress(0, "Counting classes")
+    out.progress(0, "Counting classes")
     *unowned, rows = count_rows(session, stored, [is_null(unit)] if unit else [])
     sizes, classes, people = (np.asarray(c, dtype=np.int64) for c in counts.sizes().columns)
     if not len(sizes):
@@ -43,7 +68,7 @@ def assess_from_counts(
 
     sensitive = {}
     for done, name in enumerate(request.sensitive, start=1):
-        progress(done / (len(request.sensitive) + 1), "Counting sensitive values")
+        out.progress(done / (len(request.sensitive) + 1), "Counting sensitive values")
         column = find_column(stored, name)
         sensitive[name] = _diversity(counts, column, request.recursive_l, has_units=bool(unit))
 

@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeVar
 
-from fastapi.exceptions import RequestValidationError
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.models import NAME_PATTERN
+
+_Model = TypeVar("_Model", bound=BaseModel)
 
 _MOST_FAULTS_NAMED = 5
 _SHOULD_BE = "Input should be "
@@ -17,12 +18,25 @@ _SHOULD_BE = "Input should be "
 _UNION_MEMBER = re.compile(r"(constrained-)?(bool|int|float|str)|(list|dict|tuple)\[.*\]")
 
 
-def invalid(error: ValidationError | RequestValidationError) -> InvalidRequest:
+class _Findings(Protocol):
+    """Pydantic's own, or a web framework's, whose places start with the part of the request."""
+
+    def errors(self) -> Sequence[Any]: ...
+
+
+def validated(model: type[_Model], fields: Mapping[str, Any]) -> _Model:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise invalid(error) from None
+
+
+def invalid(error: _Findings) -> InvalidRequest:
     """One refusal, without the input that Pydantic would echo."""
     faults = error.errors()[:_MOST_FAULTS_NAMED]
     by_field: dict[str, dict[str, None]] = defaultdict(dict)
     for fault in faults:
-        place = fault["loc"][1:] if isinstance(error, RequestValidationError) else fault["loc"]
+        place = fault["loc"] if isinstance(error, ValidationError) else fault["loc"][1:]
         if fault["type"] == "json_invalid":
             place = ()
         elif len(faults) > 1:  # alone, it is a column of such a name

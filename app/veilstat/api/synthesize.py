@@ -1,0 +1,45 @@
+"""Synthetic tables from models of the real rows."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from veilstat.api.result import HeldFiles, Result, request_of
+from veilstat.api.tables import Frame, MemoryTable, ReadableTable
+from veilstat.core.errors import InvalidRequest
+from veilstat.core.output import DATA_FILE, REPORT_FILE, Destination
+from veilstat.sdc.synthesis.pipeline import synthesise
+from veilstat.sdc.synthesis.planning import complete, with_codes
+from veilstat.sdc.synthesis.report import synthesis_report
+from veilstat.sdc.synthesis.results import SynthesisResult
+from veilstat.sdc.synthesis.schemas import ModelRequest
+
+
+def synthesize(table: Frame, *, rows: int | None = None, **fields: Any) -> Result[Frame]:
+    """Draw synthetic people, who are in `data`. This is not differential privacy.
+
+    `fields` are those of `ModelRequest`, such as `method`, `columns`, `household` and `weight`.
+    """
+    if fields.get("method") == "dp":
+        raise InvalidRequest(
+            "The method `dp` needs the service, which keeps the budget.", field="method"
+        )
+    request = request_of(ModelRequest, rows=rows, **fields)
+    source, files = MemoryTable(table), HeldFiles()
+    request = complete(with_codes(request, source.coded_columns()), source.columns)
+    return Result(source, synthesize_table(source, request, files), files)
+
+
+def synthesize_table(
+    table: ReadableTable, request: ModelRequest, out: Destination
+) -> SynthesisResult:
+    names = [request.household, request.weight, *(request.columns or [])]
+    real = table.read([name for name in names if name is not None])
+    write = partial(out.write, DATA_FILE)
+    made = synthesise(real, request, write, np.random.default_rng(), out.progress)
+    if made.comparison and made.audit:
+        subtitle = f"{table.name}, version {table.version}"
+        report = synthesis_report(made.result, made.comparison, made.audit, subtitle)
+        out.write(REPORT_FILE, report.html())
+    return made.result
