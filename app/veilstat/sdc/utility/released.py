@@ -179,5 +179,7 @@ def _period(text: str) -> _Span:
     """A year, quarter, month, day or time, from its first instant to its last."""
     year, _, quarter = text.removesuffix("Z").partition("-Q")
     start = np.datetime64(f"{year}-{3 * int(quarter) - 2:02}" if quarter else year)
-    bounds = (start + np.array([0, 3 if quarter else 1])).astype("datetime64[us]").astype(np.int64)
+    unit, _ = np.datetime_data(start.dtype)
+    steps = np.array([0, 3 if quarter else 1], f"timedelta64[{unit}]")
+    bounds = (start + steps).astype("datetime64[us]").astype(np.int64)
     return bounds[0] / 1e6, float(np.nextafter(bounds[1] / 1e6, -np.inf))

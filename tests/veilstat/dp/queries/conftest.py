@@ -10,7 +10,7 @@ def people_table():
     def with_gaps(values, share=0.1):
         return pa.array(values, mask=random.random(rows) < share)
 
-    days = random.integers(0, 730, rows)
+    days = random.integers(0, 730, rows).astype("timedelta64[D]")
     return pa.table(
         {
             "age": random.integers(17, 91, rows),
@@ -20,7 +20,7 @@ def people_table():
             "smoker": with_gaps(random.random(rows) < 0.3),
             "born": with_gaps(np.datetime64("1990-01-01") + days),
             "seen": np.datetime64("2024-01-01", "us")
-            + random.integers(0, 86400 * 90, rows) * 10**6,
+            + random.integers(0, 86400 * 90, rows).astype("timedelta64[s]"),
             "note": ["private"] * rows,
         }
     )
