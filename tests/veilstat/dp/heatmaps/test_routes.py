@@ -4,6 +4,7 @@ import json
 from datetime import date
 
 import h3
+import numpy as np
 import pytest
 import shapely
 from PIL import Image
@@ -161,7 +162,7 @@ def test_quality_rises_with_epsilon(curator, dataset):
 
 def test_the_ab_check_finds_a_real_move_only_with_enough_epsilon(curator):
     before, after = tracks(400, centre=(10.3, 50.5)), tracks(400, seed=1, centre=(10.7, 50.5))
-    after["at"] += 366 * 86400
+    after["at"] += np.timedelta64(366, "D")
     name = curator.upload(joined(before, after), policy={"privacy_unit": "user"})
     periods = {"a": {"end": "2021-01-01"}, "b": {"start": "2021-01-01"}, "time": {"column": "at"}}
     job = curator.geo.compare(name, **MAP, **periods, epsilons=[0.005, 50], zones=4, method="plain")
