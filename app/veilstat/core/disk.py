@@ -2,9 +2,13 @@
 
 import errno
 import os
+import sys
 from pathlib import Path
 
 from veilstat.core.errors import Unavailable
+
+# How a volume with no drive to flush, such as a network share, refuses F_FULLFSYNC.
+_UNSUPPORTED = (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL)
 
 
 def sync(path: Path) -> None:
@@ -12,6 +16,15 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        if sys.platform == "darwin":
+            import fcntl
+
+            # On macOS, fsync leaves the data in the drive's own cache.
+            try:
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            except OSError as error:
+                if error.errno not in _UNSUPPORTED:
+                    raise
     finally:
         os.close(descriptor)
 

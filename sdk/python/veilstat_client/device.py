@@ -181,6 +181,7 @@ class Device:
         self._file.parent.mkdir(parents=True, exist_ok=True)
         self._file.touch(mode=0o600)
         with closing(sqlite3.connect(self._file, timeout=4 * _TIMEOUT_SECONDS)) as state:
+            state.execute("PRAGMA fullfsync=ON")  # on macOS, fsync stops at the drive's cache
             with state:
                 state.executescript(f"BEGIN EXCLUSIVE; PRAGMA locking_mode=EXCLUSIVE; {_TABLES}")
                 first = "INSERT INTO device SELECT ? WHERE NOT EXISTS (SELECT 1 FROM device)"
