@@ -29,11 +29,15 @@ openapi: .venv/runtime
 sdk:
 	PYTHON=$(PYTHON) sdk/generators/generate
 
-# Needs uv. Keeps the pins that still fit; delete the two files first to take the newest.
-PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+# Needs uv. Keeps the pins that still fit; delete the first two files to take the newest.
+# The third has every dependency at its lower bound, with the tools that fit them.
+PIN := uv pip compile --quiet --python-version 3.11 --no-header --no-annotate pyproject.toml
 requirements:
-	$(PIN) --all-extras --group dev --output-file requirements-dev.txt
-	$(PIN) --constraints requirements-dev.txt --output-file requirements.txt
+	$(PIN) --universal --all-extras --group dev --output-file requirements-dev.txt
+	$(PIN) --universal --constraints requirements-dev.txt --output-file requirements.txt
+	$(PIN) --python-platform linux --all-extras --resolution lowest-direct | \
+	$(PIN) --python-platform linux --all-extras --group dev --constraints - \
+		--output-file requirements-lowest.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
