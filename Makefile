@@ -24,6 +24,7 @@ bench: .venv/tools
 
 openapi: .venv/runtime
 	$(BIN)/veilstat openapi > openapi/openapi.json
+	$(BIN)/python sdk/python/generate_requests.py
 
 # Needs npm and Java.
 sdk:

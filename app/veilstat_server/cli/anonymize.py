@@ -1,4 +1,4 @@
-"""`veilstat anonymize`"""
+"""`veilstat anonymize`, with its saved recipes and keys"""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -6,200 +6,27 @@ from typing import Annotated, Literal
 import typer
 
 from veilstat.core.reports.formats import percent
-from veilstat_client import Client
-from veilstat_client.jobs import Job
+from veilstat_client import Client, Job
+from veilstat_client.requests import AnonymizeRequest, Decryption, SearchRequest, Target
 from veilstat_client.transport import Json, given
-from veilstat_server.cli.anonymize_saved import keys, read_recipe, recipes
-from veilstat_server.cli.columns import LISTED, listed
-from veilstat_server.cli.common import (
-    AsJson,
-    DatasetName,
-    Version,
-    cell,
-    connect,
-    console,
-    errors,
-    print_fields,
-    print_table,
-    read_json,
-    show,
-)
+from veilstat_server.cli.following import follow
 from veilstat_server.cli.hierarchies import Hierarchies, step_hierarchies
-from veilstat_server.cli.jobs import OutDir, follow
+from veilstat_server.cli.options import Form, Options
+from veilstat_server.cli.output import cell, console, errors, print_fields, print_json, print_table
+from veilstat_server.cli.parsing import FILE, read_json
+from veilstat_server.cli.remote import AsJson, Commands, DatasetName, OutDir
 
-commands = typer.Typer(
-    name="anonymize", help="Anonymise a dataset's records.", no_args_is_help=True
-)
+commands = Commands("anonymize", "Anonymise a dataset's records.")
+recipes = Commands("recipes", "Saved recipes.")
+keys = Commands("keys", "Keys of pseudonyms and encryption.")
 commands.add_typer(recipes)
 commands.add_typer(keys)
 
-QuasiIdentifiers = Annotated[
-    list[str] | None,
-    typer.Option("--quasi-identifiers", "-q", help=f"What an outsider could know. {LISTED}"),
-]
-Keep = Annotated[list[str] | None, typer.Option(help=f"Columns to release unchanged. {LISTED}")]
-Sensitive = Annotated[list[str] | None, typer.Option(help=f"Columns for l and t. {LISTED}")]
-K = Annotated[int | None, typer.Option("--k", "-k", help="The fewest people in a class.")]
-L = Annotated[float | None, typer.Option("--l", help="The fewest sensitive values in a class.")]
-T = Annotated[float | None, typer.Option("--t", help="The greatest distance from the whole.")]
+TargetOptions = Annotated[Json, Options(Target, panel="The target")]
 FullUtility = Annotated[bool, typer.Option("--utility", help="Add the whole utility report.")]
 _CHOICE = "A candidate's number, or `best`."
-
-
-@commands.command()
-def run(
-    context: typer.Context,
-    dataset: DatasetName,
-    recipe: Annotated[
-        str | None, typer.Argument(help="A JSON file, or a saved recipe's name.")
-    ] = None,
-    quasi_identifiers: QuasiIdentifiers = None,
-    k: K = None,
-    diversity: L = None,
-    closeness: T = None,
-    sensitive: Sensitive = None,
-    hierarchies: Hierarchies = None,
-    keep: Keep = None,
-    utility: FullUtility = False,
-    version: Version = None,
-    out: OutDir = None,
-    as_json: AsJson = False,
-) -> None:
-    """Run a recipe or, given -q and -k instead, reach k by local recoding."""
-    body = given(keep=listed(keep), utility="full" if utility else None, version=version)
-    columns, secrets = listed(quasi_identifiers), listed(sensitive)
-    target = given(k=k, l=diversity, t=closeness)
-    if recipe is not None:
-        saved = not Path(recipe).is_file() and recipe.isidentifier()
-        body = ({"recipe": recipe} if saved else read_recipe(Path(recipe), hierarchies)) | body
-        if saved and hierarchies:
-            raise typer.BadParameter("A saved recipe has its hierarchies in it.")
-        body |= given(quasi_identifiers=columns, sensitive=secrets, target=target or None)
-    elif columns and k:
-        step = given(method="k_anonymize", columns=columns, sensitive=secrets, **target)
-        body["steps"] = [step | {"hierarchies": step_hierarchies(hierarchies, columns)}]
-    else:
-        raise typer.BadParameter("Give a recipe, or both -q and -k.")
-    follow(connect(context).anonymization.run(dataset, **body), out, as_json, _print_release)
-
-
-@commands.command()
-def search(
-    context: typer.Context,
-    dataset: DatasetName,
-    quasi_identifiers: QuasiIdentifiers = None,
-    k: K = None,
-    diversity: L = None,
-    closeness: T = None,
-    risk: Annotated[float | None, typer.Option(help="The greatest share re-identified.")] = None,
-    sensitive: Sensitive = None,
-    hierarchies: Hierarchies = None,
-    keep: Keep = None,
-    weight: Annotated[str | None, typer.Option(help="The column of sampling weights.")] = None,
-    grid: Annotated[
-        Path | None,
-        typer.Option(exists=True, dir_okay=False, help="A JSON list of methods and values."),
-    ] = None,
-    loss: Literal["two_way", "one_way", "entropy_lost", "information_loss"] = "two_way",
-    pick: Annotated[str | None, typer.Option(help=f"Also make the file. {_CHOICE}")] = None,
-    utility: FullUtility = False,
-    version: Version = None,
-    out: OutDir = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show the choices between risk and usefulness for a target."""
-    columns, target = listed(quasi_identifiers), given(k=k, l=diversity, t=closeness, risk=risk)
-    if not columns or not target:
-        raise typer.BadParameter("Give -q, and a target such as -k 5 or --risk 0.05.")
-    number, client = None if pick is None else _choice(pick), connect(context)
-    job = client.anonymization.search(
-        dataset,
-        columns,
-        target=target,
-        sensitive=listed(sensitive),
-        keep=listed(keep),
-        weight=weight,
-        hierarchies=step_hierarchies(hierarchies, columns),
-        grid=read_json(grid) if grid else None,
-        loss=loss,
-        version=version,
-    )
-    if number is None:
-        follow(job, out, as_json, _print_search)
-        errors.print(f"For the file, choose a candidate: veilstat anonymize pick {job.id} NUMBER")
-        return
-    out = out or Path(f"anonymize-{job.id[:8]}")
-    follow(job, out / "search", False, (lambda _: None) if as_json else _print_search)
-    _run_candidate(client, job, number, utility, out, as_json)
-
-
-@commands.command("pick")
-def pick_candidate(
-    context: typer.Context,
-    search_id: Annotated[str, typer.Argument(metavar="ID", help="The search's job.")],
-    number: Annotated[str, typer.Argument(help=_CHOICE)],
-    save_as: Annotated[
-        str | None, typer.Option(help="Also save the recipe under this name.")
-    ] = None,
-    utility: FullUtility = False,
-    out: OutDir = None,
-    as_json: AsJson = False,
-) -> None:
-    """Make the file from one of a search's candidates."""
-    client = connect(context)
-    _run_candidate(
-        client, client.jobs.get(search_id), _choice(number), utility, out, as_json, save_as
-    )
-
-
-@commands.command()
-def reverse(
-    context: typer.Context,
-    dataset: DatasetName,
-    values: Annotated[list[str], typer.Argument(help="Encrypted values, or tokens.")],
-    job: Annotated[str | None, typer.Option(help="For tokens: the job that made them.")] = None,
-    masking_key: Annotated[str | None, typer.Option(help="The encrypt step's key.")] = None,
-    alphabet: Annotated[str | None, typer.Option(help="The encrypt step's alphabet.")] = None,
-    tweak: Annotated[str | None, typer.Option(help="The encrypt step's tweak.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show the original values behind encrypted values or tokens."""
-    service = connect(context).anonymization
-    if job:
-        originals = service.detokenize(dataset, job, values)
-    else:
-        originals = service.decrypt(
-            dataset, values, key=masking_key, alphabet=alphabet, tweak=tweak
-        )
-    show([{"released": a, "original": b} for a, b in zip(values, originals, strict=True)], as_json)
-
-
-def _choice(text: str) -> int | Literal["best"]:
-    if text != "best" and not text.isdecimal():
-        raise typer.BadParameter(f"{text!r} is neither a candidate's number nor `best`.")
-    return "best" if text == "best" else int(text)
-
-
-def _run_candidate(
-    client: Client,
-    search: Job,
-    number: int | Literal["best"],
-    utility: bool,
-    out: Path | None,
-    as_json: bool,
-    save_as: str | None = None,
-) -> None:
-    try:
-        candidate = client.anonymization.candidate(search, number)
-    except LookupError as error:
-        errors.print(f"No file was made. {error}")
-        raise typer.Exit(1) from None
-    if not candidate["meets_target"]:
-        errors.print(f"Candidate {number} does not meet the target.")
-    if save_as:
-        client.anonymization.save_recipe(save_as, **candidate["recipe"])
-    job = client.anonymization.pick(search, number, utility="full" if utility else "summary")
-    follow(job, out, as_json, _print_release)
+_GRID = Form(Path, parse=read_json, help="A JSON list of methods and values.", **FILE)
+_KEY = Form(str, "--masking-key", help="The encrypt step's key.")
 
 
 def _print_search(result: Json) -> None:
@@ -231,3 +58,179 @@ def _print_release(result: Json) -> None:
         console.print(cell(note))
     for warning in result["warnings"]:
         errors.print(cell(f"Warning: {warning}"))
+
+
+@commands.remote(prints=_print_release)
+def run(
+    client: Client,
+    dataset: DatasetName,
+    request: Annotated[Json, Options(AnonymizeRequest)],
+    target: TargetOptions,
+    recipe: Annotated[str | None, typer.Argument(help="A JSON file or a saved recipe.")] = None,
+    hierarchies: Hierarchies = None,
+    utility: FullUtility = False,
+) -> Job:
+    """Run a recipe or, given -q and -k instead, reach k by local recoding."""
+    if recipe is None:
+        if not (columns := request.pop("quasi_identifiers", None)) or "k" not in target:
+            raise typer.BadParameter("Give a recipe, or both -q and -k.")
+        step = given(
+            method="k_anonymize", columns=columns, sensitive=request.pop("sensitive", None)
+        )
+        step |= {name: target.pop(name) for name in target.keys() - {"risk"}}
+        request["steps"] = [step | {"hierarchies": step_hierarchies(hierarchies, columns)}]
+    elif Path(recipe).is_file() or not recipe.isidentifier():
+        request = _read_recipe(Path(recipe), hierarchies) | request
+    elif hierarchies:
+        raise typer.BadParameter("A saved recipe has its hierarchies in it.")
+    else:
+        request["recipe"] = recipe
+    request |= given(target=target or None, utility="full" if utility else None)
+    return client.anonymization.run(dataset, **request)
+
+
+@commands.remote()
+def search(
+    client: Client,
+    dataset: DatasetName,
+    request: Annotated[Json, Options(SearchRequest, grid=_GRID)],
+    target: TargetOptions,
+    hierarchies: Hierarchies = None,
+    pick: Annotated[str | None, typer.Option(help=f"Also make the file. {_CHOICE}")] = None,
+    utility: FullUtility = False,
+    out: OutDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the choices between risk and usefulness for a target."""
+    if not (columns := request.get("quasi_identifiers")) or not target:
+        raise typer.BadParameter("Give -q, and a target such as -k 5 or --risk 0.05.")
+    choice = None if pick is None else _choice(pick)
+    request |= {"target": target, "hierarchies": step_hierarchies(hierarchies, columns)}
+    job = client.anonymization.search(dataset, **request)
+    if choice is None:
+        follow(job, out, as_json, _print_search)
+        errors.print(f"For the file, choose a candidate: veilstat anonymize pick {job.id} NUMBER")
+        return
+    out = out or Path(f"anonymize-{job.id[:8]}")
+    follow(job, out / "search", False, (lambda _: None) if as_json else _print_search)
+    follow(_run_candidate(client, job, choice, utility), out, as_json, _print_release)
+
+
+@commands.remote("pick", prints=_print_release)
+def pick_candidate(
+    client: Client,
+    search_id: Annotated[str, typer.Argument(metavar="ID", help="The search's job.")],
+    number: Annotated[str, typer.Argument(help=_CHOICE)],
+    save_as: Annotated[str | None, typer.Option(help="Also save the recipe by this name.")] = None,
+    utility: FullUtility = False,
+) -> Job:
+    """Make the file from one of a search's candidates."""
+    return _run_candidate(client, client.jobs.get(search_id), _choice(number), utility, save_as)
+
+
+@commands.remote()
+def reverse(
+    client: Client,
+    dataset: DatasetName,
+    values: Annotated[list[str], typer.Argument(help="Encrypted values, or tokens.")],
+    step: Annotated[Json, Options(Decryption, method=None, key=_KEY)],
+    job: Annotated[str | None, typer.Option(help="For tokens: the job that made them.")] = None,
+) -> list[Json]:
+    """Show the original values behind encrypted values or tokens."""
+    if job:
+        originals = client.anonymization.detokenize(dataset, job, values)
+    else:
+        originals = client.anonymization.decrypt(dataset, values, **step)
+    return [{"released": a, "original": b} for a, b in zip(values, originals, strict=True)]
+
+
+@recipes.remote("save", prints=lambda saved: print_fields({"saved": saved["name"]}))
+def save_recipe(client: Client, name: str, file: Path, hierarchies: Hierarchies = None) -> Json:
+    """Save a recipe from a JSON file."""
+    return client.anonymization.save_recipe(name, **_read_recipe(file, hierarchies))
+
+
+@recipes.remote("list")
+def list_recipes(client: Client) -> list[Json]:
+    """List your recipes."""
+    return client.anonymization.recipes()
+
+
+@recipes.remote("show", prints=lambda saved: print_json(saved["recipe"]))
+def show_recipe(client: Client, name: str) -> Json:
+    """Print a recipe as `run` and `save` read it."""
+    return client.anonymization.recipe(name)
+
+
+@recipes.remote("delete", prints=lambda deleted: print_fields({"deleted": deleted["name"]}))
+def delete_recipe(client: Client, name: str) -> Json:
+    """Delete a recipe."""
+    return client.anonymization.delete_recipe(name)
+
+
+@keys.remote("create")
+def create_key(
+    client: Client,
+    name: str,
+    secret_file: Annotated[
+        typer.FileText | None, typer.Option(help="Import a secret in hexadecimal; - reads stdin.")
+    ] = None,
+) -> Json:
+    """Make or import a key."""
+    try:
+        secret = bytes.fromhex(secret_file.read()) if secret_file else None
+    except ValueError:
+        raise typer.BadParameter("The secret must be written in hexadecimal.") from None
+    return client.anonymization.create_key(name, secret=secret)
+
+
+@keys.remote("list")
+def list_keys(client: Client) -> list[Json]:
+    """List the names of your keys."""
+    return client.anonymization.keys()
+
+
+@keys.remote("delete", confirm="What {name} made can then never be reversed. Destroy it?")
+def delete_key(client: Client, name: str) -> Json:
+    """Destroy a key."""
+    return client.anonymization.delete_key(name)
+
+
+def _read_recipe(file: Path, hierarchies: Path | None) -> Json:
+    if not file.is_file():
+        raise typer.BadParameter(f"There is no file {file}.")
+    recipe = read_json(file)
+    if not isinstance(recipe, dict) or not isinstance(recipe.get("steps"), list):
+        raise typer.BadParameter(f'{file} must hold an object with a list of "steps".')
+    if strays := sorted(recipe.keys() & {"dataset", "name"}):
+        raise typer.BadParameter(f"Remove {strays[0]!r} from {file}: the command line gives it.")
+    for step in recipe["steps"] if hierarchies else ():
+        if isinstance(step, dict) and step.get("method") in ("k_anonymize", "generalize"):
+            found = step_hierarchies(hierarchies, step.get("columns", []))
+            step["hierarchies"] = found | step.get("hierarchies", {})
+    return recipe
+
+
+def _choice(text: str) -> int | Literal["best"]:
+    if text != "best" and not text.isdecimal():
+        raise typer.BadParameter(f"{text!r} is neither a candidate's number nor `best`.")
+    return "best" if text == "best" else int(text)
+
+
+def _run_candidate(
+    client: Client,
+    search: Job,
+    number: int | Literal["best"],
+    utility: bool,
+    save_as: str | None = None,
+) -> Job:
+    try:
+        candidate = client.anonymization.candidate(search, number)
+    except LookupError as error:
+        errors.print(f"No file was made. {error}")
+        raise typer.Exit(1) from None
+    if not candidate["meets_target"]:
+        errors.print(f"Candidate {number} does not meet the target.")
+    if save_as:
+        client.anonymization.save_recipe(save_as, **candidate["recipe"])
+    return client.anonymization.pick(search, number, utility="full" if utility else "summary")

@@ -1,113 +1,93 @@
 """`veilstat budget`, `veilstat ledger` and `veilstat access-log`"""
 
+from functools import partial
 from itertools import islice
 from typing import Annotated
 
 import typer
 
+from veilstat_client import Client
+from veilstat_client.requests import BudgetBody
 from veilstat_client.transport import Json
-from veilstat_server.cli.common import (
-    AsJson,
-    DatasetName,
-    Limit,
-    connect,
-    console,
-    print_json,
-    print_table,
-    show,
-)
+from veilstat_server.cli.options import Options
+from veilstat_server.cli.output import console, print_table
+from veilstat_server.cli.remote import Commands, DatasetName, Limit
 
-budget = typer.Typer(name="budget", help="Clients' privacy budgets.", no_args_is_help=True)
-commands = typer.Typer()
+budget = Commands("budget", "Clients' privacy budgets.")
+commands = Commands()
 commands.add_typer(budget)
 
-
-@budget.command()
-def grant(
-    context: typer.Context,
-    dataset: DatasetName,
-    client: str,
-    epsilon: Annotated[float, typer.Option(help="The limit, past spending included.")],
-    delta: Annotated[float, typer.Option(help="Needed for undeclared groups; try 1e-6.")] = 0,
-    as_json: AsJson = False,
-) -> None:
-    """Grant a client a budget, or change it."""
-    balance = connect(context).budgets.grant(dataset, client, epsilon=epsilon, delta=delta)
-    _show(balance, [balance], as_json)
+Holder = Annotated[str, typer.Argument(metavar="CLIENT")]
 
 
-@budget.command("show")
-def show_budget(
-    context: typer.Context,
-    dataset: DatasetName,
-    client: Annotated[str | None, typer.Argument(help="By default, you.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show a client's budget and spending."""
-    balance = connect(context).budgets.get(dataset, client)
-    _show(balance, [balance], as_json)
+def _print_balances(*balances: Json) -> None:
+    rho = ["rho", "rho_spent"] if balances[0]["rho"] else []
+    print_table(balances, ["client", "epsilon", "epsilon_spent", "delta", "delta_spent", *rho])
 
 
-@budget.command("list")
-def list_budgets(context: typer.Context, dataset: DatasetName, as_json: AsJson = False) -> None:
-    """Show every client's budget, and the total."""
-    reply = connect(context).budgets.list(dataset)
-    _show(reply, [*reply["budgets"], reply["total"] | {"client": "(total)"}], as_json)
+def _print_budgets(reply: Json) -> None:
+    _print_balances(*reply["budgets"], reply["total"] | {"client": "(total)"})
 
 
-@budget.command()
-def withdraw(
-    context: typer.Context, dataset: DatasetName, client: str, as_json: AsJson = False
-) -> None:
-    """Take a client's access away. What it spent stays spent."""
-    balance = connect(context).budgets.withdraw(dataset, client)
-    _show(balance, [balance], as_json)
-
-
-@budget.command()
-def explain(
-    context: typer.Context,
-    epsilon: float,
-    delta: float = 0,
-    prior: Annotated[float, typer.Option(help="The attacker's belief beforehand.")] = 0.5,
-    as_json: AsJson = False,
-) -> None:
-    """Say in plain words what a budget allows an attacker to learn."""
-    reply = connect(context).budgets.explain(epsilon, delta, prior=prior)
-    if as_json:
-        print_json(reply)
-        return
+def _print_explanation(reply: Json) -> None:
     console.print(reply["text"], end="\n\n")
     print_table({name: f"{share:.1%}" for name, share in row.items()} for row in reply["curve"])
 
 
-@commands.command()
-def ledger(
-    context: typer.Context,
+@budget.remote(prints=_print_balances)
+def grant(
+    client: Client,
     dataset: DatasetName,
-    client: str | None = None,
+    holder: Holder,
+    limit: Annotated[Json, Options(BudgetBody)],
+) -> Json:
+    """Grant a client a budget, or change it."""
+    return client.budgets.grant(dataset, holder, **limit)
+
+
+@budget.remote("show", prints=_print_balances)
+def show_budget(client: Client, dataset: DatasetName, holder: Holder = "") -> Json:
+    """Show a client's budget and spending: by default, your own."""
+    return client.budgets.get(dataset, holder)
+
+
+@budget.remote("list", prints=_print_budgets)
+def list_budgets(client: Client, dataset: DatasetName) -> Json:
+    """Show every client's budget, and the total."""
+    return client.budgets.list(dataset)
+
+
+@budget.remote(prints=_print_balances)
+def withdraw(client: Client, dataset: DatasetName, holder: Holder) -> Json:
+    """Take a client's access away. What it spent stays spent."""
+    return client.budgets.withdraw(dataset, holder)
+
+
+@budget.remote(prints=_print_explanation)
+def explain(
+    client: Client,
+    epsilon: float,
+    delta: float = 0,
+    prior: Annotated[float, typer.Option(help="The attacker's belief beforehand.")] = 0.5,
+) -> Json:
+    """Say in plain words what a budget allows an attacker to learn."""
+    return client.budgets.explain(epsilon, delta, prior=prior)
+
+
+@commands.remote(
+    prints=partial(print_table, columns=["at", "client", "kind", "epsilon", "delta", "summary"])
+)
+def ledger(
+    client: Client,
+    dataset: DatasetName,
+    holder: Annotated[str | None, typer.Option("--client", help="Only this client's.")] = None,
     limit: Limit = 50,
-    as_json: AsJson = False,
-) -> None:
+) -> list[Json]:
     """Show a dataset's charges and changes of budget."""
-    entries = list(islice(connect(context).budgets.ledger(dataset, client=client), limit))
-    if as_json:
-        print_json(entries)
-    else:
-        print_table(entries, ["at", "client", "kind", "epsilon", "delta", "summary"])
+    return list(islice(client.budgets.ledger(dataset, client=holder), limit))
 
 
-@commands.command()
-def access_log(
-    context: typer.Context, dataset: str | None = None, limit: Limit = 50, as_json: AsJson = False
-) -> None:
+@commands.remote()
+def access_log(client: Client, dataset: str | None = None, limit: Limit = 50) -> list[Json]:
     """Show uploads, changes and downloads of exact results."""
-    show(list(islice(connect(context).budgets.access_log(dataset=dataset), limit)), as_json)
-
-
-def _show(reply: Json, balances: list[Json], as_json: bool) -> None:
-    if as_json:
-        print_json(reply)
-        return
-    rho = ["rho", "rho_spent"] if balances[0]["rho"] else []
-    print_table(balances, ["client", "epsilon", "epsilon_spent", "delta", "delta_spent", *rho])
+    return list(islice(client.budgets.access_log(dataset=dataset), limit))

@@ -1,52 +1,50 @@
 """`veilstat clients`"""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-import typer
+from veilstat_client import Client
+from veilstat_client.requests import NewClient
+from veilstat_client.transport import Json
+from veilstat_server.cli.options import Options
+from veilstat_server.cli.remote import Commands
 
-from veilstat_server.cli.common import AsJson, Yes, connect, show
-
-commands = typer.Typer(name="clients", help="Clients and their keys.", no_args_is_help=True)
+commands = Commands("clients", "Clients and their keys.")
 
 
-@commands.command()
+@commands.remote()
 def create(
-    context: typer.Context,
-    name: str,
-    role: Annotated[Literal["analyst", "curator", "auditor", "admin"], typer.Option()] = "analyst",
-    as_json: AsJson = False,
-) -> None:
-    """Create a client. Its key is shown this once."""
-    show(connect(context).clients.create(name, role=role), as_json)
+    client: Client, name: str, request: Annotated[Json, Options(NewClient, partial=True)]
+) -> Json:
+    """Create a client, by default an analyst. Its key is shown this once."""
+    request.setdefault("role", "analyst")
+    return client.clients.create(name, **request)
 
 
-@commands.command("list")
-def list_all(context: typer.Context, as_json: AsJson = False) -> None:
+@commands.remote("list")
+def list_all(client: Client) -> list[Json]:
     """List all clients."""
-    show(connect(context).clients.list(), as_json)
+    return client.clients.list()
 
 
-@commands.command()
-def me(context: typer.Context, as_json: AsJson = False) -> None:
+@commands.remote()
+def me(client: Client) -> Json:
     """Show whose key is in use."""
-    show(connect(context).clients.me(), as_json)
+    return client.clients.me()
 
 
-@commands.command()
-def rotate(context: typer.Context, name: str, as_json: AsJson = False) -> None:
+@commands.remote()
+def rotate(client: Client, name: str) -> Json:
     """Replace a client's key. The old one stops working at once."""
-    show(connect(context).clients.rotate_key(name), as_json)
+    return client.clients.rotate_key(name)
 
 
-@commands.command()
-def revoke(context: typer.Context, name: str, as_json: AsJson = False) -> None:
+@commands.remote()
+def revoke(client: Client, name: str) -> Json:
     """Shut a client out until its key is rotated."""
-    show(connect(context).clients.revoke_key(name), as_json)
+    return client.clients.revoke_key(name)
 
 
-@commands.command()
-def delete(context: typer.Context, name: str, yes: Yes = False, as_json: AsJson = False) -> None:
+@commands.remote(confirm="Delete the client {name}?")
+def delete(client: Client, name: str) -> Json:
     """Delete a client and its budgets. What it spent stays spent."""
-    if not yes:
-        typer.confirm(f"Delete the client {name}?", abort=True)
-    show(connect(context).clients.delete(name), as_json)
+    return client.clients.delete(name)

@@ -1,159 +1,136 @@
 """`veilstat datasets`"""
 
 import math
-from functools import partial
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
+from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
 
-from veilstat_client.transport import Json
-from veilstat_server.cli.common import (
-    AsJson,
-    DatasetName,
-    Version,
-    Yes,
-    connect,
-    errors,
-    print_fields,
-    print_json,
-    print_table,
-    show,
-)
-from veilstat_server.cli.uploads import send_file
+from veilstat_client import Client
+from veilstat_client.frames import OnProgress
+from veilstat_client.requests import ErasureRequest, ReadOptions, Registration
+from veilstat_client.transport import Json, given
+from veilstat_server.cli.options import Form, Options
+from veilstat_server.cli.output import cell, errors, print_fields, print_table
+from veilstat_server.cli.parsing import FILE, pairs
+from veilstat_server.cli.remote import Commands, DatasetName, Yes, ask
 
-commands = typer.Typer(name="datasets", help="Tables and their versions.", no_args_is_help=True)
+commands = Commands("datasets", "Tables and their versions.")
 
-commands.command("upload", help="Create a dataset from a file.")(send_file)
-commands.command("append", help="Add a file's rows, as a new version.")(send_file)
-commands.command("replace", help="Replace all rows, as a new version.")(send_file)
+
+def _parse_types(texts: list[str]) -> dict[str, str]:
+    return dict(pairs(texts, "COLUMN=TYPE", at_last=True))
+
 
 _BARS = " ▁▂▃▄▅▆▇█"
+_FORMATS = "CSV, Excel, Parquet, JSON Lines, SPSS or Stata."
+_READING = Options(
+    ReadOptions,
+    types=Form(
+        list[str],
+        "--type",
+        "--types",
+        parse=_parse_types,
+        metavar="COLUMN=TYPE",
+        help="A column's type. May be repeated.",
+    ),
+    missing=Form(list[str], metavar="CODE", help="A code that means missing. May be repeated."),
+    separator=Form(
+        str,
+        parse=lambda text: "\t" if text in ("tab", r"\t") else text,
+        help="The character between cells, or 'tab'.",
+    ),
+)
 
 
-@commands.command()
-def register(
-    context: typer.Context,
-    name: DatasetName,
-    table: Annotated[str | None, typer.Option(help="A table or view in the catalogue.")] = None,
-    folder: Annotated[str | None, typer.Option(help="Or a folder of Parquet files.")] = None,
-    owner: Annotated[str | None, typer.Option(help="The curator who will own it.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Create a dataset from a table that stays on Spark."""
-    reply = connect(context).datasets.register(name, table=table, folder=folder, owner=owner)
-    _show_columns(reply, as_json)
+def _add_upload(action: Literal["upload", "append", "replace"], help: str) -> None:
+    @commands.remote(action, prints=_print_upload, help=help)
+    def send(
+        client: Client,
+        name: DatasetName,
+        file: Annotated[Path, typer.Argument(help=_FORMATS, **FILE)],
+        options: Annotated[Json, _READING],
+        missing_in: Annotated[
+            list[str] | None,
+            typer.Option(metavar="COLUMN=CODE", help="A code that means missing in one column."),
+        ] = None,
+    ) -> Json:
+        if missing_in and "missing" in options:
+            raise typer.BadParameter("Use --missing or --missing-in, but not both.")
+        for column, code in pairs(missing_in, "COLUMN=CODE", at_last=True):
+            options.setdefault("missing", {}).setdefault(column, []).append(code)
+        with _progress(file.stat().st_size) as on_progress:
+            options["on_progress"] = on_progress
+            if action == "upload":
+                return client.datasets.upload(name, file, **options)
+            return client.datasets.add_version(name, file, mode=action, **options)
 
 
-@commands.command()
-def refresh(context: typer.Context, name: DatasetName, as_json: AsJson = False) -> None:
-    """Start a new version of a registered table, so that questions get new answers."""
-    _show_columns(connect(context).datasets.refresh(name), as_json)
+@contextmanager
+def _progress(size: int) -> Iterator[OnProgress]:
+    columns = TextColumn("{task.description}"), BarColumn(), DownloadColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        # One byte more than there is keeps the clock running while the service reads.
+        task = bar.add_task("Sending", total=size + 1)
+        yield lambda sent: bar.update(
+            task, completed=sent, description="Sending" if sent < size else "Reading"
+        )
 
 
-@commands.command("list")
-def list_all(context: typer.Context, as_json: AsJson = False) -> None:
-    """List the datasets that you own or hold a budget on."""
-    show(connect(context).datasets.list(), as_json)
+def _print_upload(reply: Json) -> None:
+    reading = dict(reply["reading"])
+    notes = reading.pop("notes")
+    print_fields({key: reply[key] for key in ("name", "version", "rows")} | given(**reading))
+    print_table(reply["columns"])
+    for note in notes:
+        errors.print("Note:", cell(note))
 
 
-@commands.command("show")
-def show_one(context: typer.Context, name: DatasetName, as_json: AsJson = False) -> None:
-    """Show a dataset's columns."""
-    _show_columns(connect(context).datasets.get(name), as_json)
+_add_upload("upload", "Create a dataset from a file.")
+_add_upload("append", "Add a file's rows, as a new version.")
+_add_upload("replace", "Replace all rows, as a new version.")
 
 
-def _show_columns(reply: Json, as_json: bool) -> None:
-    if as_json:
-        print_json(reply)
-        return
+def _print_columns(reply: Json) -> None:
     print_fields({key: reply[key] for key in ("name", "version", "rows") if reply[key] is not None})
     print_table(reply["columns"])
     if left_out := reply.get("left_out"):
         print_fields({"left out": ", ".join(left_out)})
 
 
-@commands.command()
-def profile(
-    context: typer.Context,
-    name: DatasetName,
-    column: Annotated[
-        list[str] | None, typer.Option(help="Only this one. May be repeated.")
-    ] = None,
-    version: Version = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show each column's missing cells, distinct values, range and distribution."""
-    reply = connect(context).datasets.profile(name, columns=column, version=version)
-    if as_json:
-        print_json(reply)
-        return
-    print_fields({key: reply[key] for key in ("name", "version", "rows")})
-    print_table(
-        (
-            found | {"distribution": _distribution(found, reply["rows"])}
-            for found in reply["columns"]
-        ),
-        ["name", "type", "missing", "distinct", "min", "max", "distribution"],
-    )
+@commands.remote(prints=_print_columns)
+def register(
+    client: Client, name: DatasetName, source: Annotated[Json, Options(Registration)]
+) -> Json:
+    """Create a dataset from a table that stays on Spark."""
+    return client.datasets.register(name, **source)
 
 
-@commands.command()
-def versions(context: typer.Context, name: DatasetName, as_json: AsJson = False) -> None:
-    """List a dataset's versions."""
-    show(connect(context).datasets.versions(name), as_json)
+@commands.remote(prints=_print_columns)
+def refresh(client: Client, name: DatasetName) -> Json:
+    """Start a new version of a registered table, so that queries get new answers."""
+    return client.datasets.refresh(name)
 
 
-@commands.command()
-def delete(
-    context: typer.Context, name: DatasetName, yes: Yes = False, as_json: AsJson = False
-) -> None:
-    """Delete a dataset's rows for good. Its ledger stays."""
-    if not yes:
-        typer.confirm(f"Delete all versions of {name}?", abort=True)
-    show(connect(context).datasets.delete(name), as_json)
+@commands.remote("list")
+def list_all(client: Client) -> list[Json]:
+    """List the datasets that you own or hold a budget on."""
+    return client.datasets.list()
 
 
-@commands.command()
-def delete_versions(
-    context: typer.Context,
-    name: DatasetName,
-    version: Annotated[int | None, typer.Option(help="Delete this version.")] = None,
-    before: Annotated[int | None, typer.Option(help="Delete all versions before this.")] = None,
-    yes: Yes = False,
-    as_json: AsJson = False,
-) -> None:
-    """Delete old versions for good, with the exact results made from them."""
-    datasets = connect(context).datasets
-    if version is not None and before is None:
-        what, act = f"version {version}", partial(datasets.delete_version, name, version)
-    elif before is not None and version is None:
-        what, act = (
-            f"the versions before {before}",
-            partial(datasets.delete_versions, name, before=before),
-        )
-    else:
-        raise typer.BadParameter("Give either --version or --before.")
-    if not yes:
-        typer.confirm(f"Delete {what} of {name}?", abort=True)
-    show(act(), as_json)
+@commands.remote("show", prints=_print_columns)
+def show_one(client: Client, name: DatasetName) -> Json:
+    """Show a dataset's columns."""
+    return client.datasets.get(name)
 
 
-@commands.command()
-def erase(
-    context: typer.Context,
-    name: DatasetName,
-    units: Annotated[list[str], typer.Argument(help="The ids of the people to erase.")],
-    column: Annotated[str | None, typer.Option(help="By default, the privacy unit.")] = None,
-    yes: Yes = False,
-    as_json: AsJson = False,
-) -> None:
-    """Erase people from every version, with the exact results made from those versions."""
-    if not yes:
-        typer.confirm(f"Erase {', '.join(units)} from all versions of {name}?", abort=True)
-    reply = connect(context).datasets.erase(name, *units, column=column)
-    show(reply, as_json)
-    if not reply["versions"]:
-        errors.print("No row has any of these ids, so nothing was erased.")
+def _print_profile(reply: Json) -> None:
+    print_fields(reply, "name", "version", "rows")
+    rows = [one | {"distribution": _distribution(one, reply["rows"])} for one in reply["columns"]]
+    print_table(rows, ["name", "type", "missing", "distinct", "min", "max", "distribution"])
 
 
 def _distribution(column: Json, rows: int) -> str:
@@ -163,3 +140,60 @@ def _distribution(column: Json, rows: int) -> str:
         f"{str(found['value'])[:20]} {found['rows'] / rows:.0%}"
         for found in column["commonest"][:3]
     )
+
+
+@commands.remote(prints=_print_profile)
+def profile(
+    client: Client,
+    name: DatasetName,
+    column: Annotated[list[str] | None, typer.Option(help="Only these. May be repeated.")] = None,
+    version: Annotated[int | None, typer.Option(help="By default, the latest.")] = None,
+) -> Json:
+    """Show each column's missing cells, distinct values, range and distribution."""
+    return client.datasets.profile(name, columns=column, version=version)
+
+
+@commands.remote()
+def versions(client: Client, name: DatasetName) -> list[Json]:
+    """List a dataset's versions."""
+    return client.datasets.versions(name)
+
+
+@commands.remote(confirm="Delete all versions of {name}?")
+def delete(client: Client, name: DatasetName) -> Json:
+    """Delete a dataset's rows for good. Its ledger stays."""
+    return client.datasets.delete(name)
+
+
+@commands.remote()
+def delete_versions(
+    client: Client,
+    name: DatasetName,
+    version: Annotated[int | None, typer.Option(help="Delete this version.")] = None,
+    before: Annotated[int | None, typer.Option(help="Delete all versions before this.")] = None,
+    yes: Yes = False,
+) -> Json:
+    """Delete old versions for good, with the exact results made from them."""
+    if version is not None and before is None:
+        ask(f"Delete version {version} of {name}?", yes)
+        return client.datasets.delete_version(name, version)
+    if before is not None and version is None:
+        ask(f"Delete the versions before {before} of {name}?", yes)
+        return client.datasets.delete_versions(name, before=before)
+    raise typer.BadParameter("Give either --version or --before.")
+
+
+@commands.remote()
+def erase(
+    client: Client,
+    name: DatasetName,
+    units: Annotated[list[str], typer.Argument(help="The ids of the people to erase.")],
+    request: Annotated[Json, Options(ErasureRequest)],
+    yes: Yes = False,
+) -> Json:
+    """Erase people from every version, with the exact results made from those versions."""
+    ask(f"Erase {', '.join(units)} from all versions of {name}?", yes)
+    reply = client.datasets.erase(name, *units, **request)
+    if not reply["versions"]:
+        errors.print("No row has any of these ids, so nothing was erased.")
+    return reply

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from veilstat.core.errors import InvalidRequest
-from veilstat_server.cli.common import cell, errors
+from veilstat_server.cli.output import cell, errors
 
 Hierarchies = Annotated[
     Path | None,

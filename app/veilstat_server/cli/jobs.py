@@ -1,144 +1,54 @@
-"""`veilstat jobs`, and `follow`, with which any command sees its job through."""
+"""`veilstat jobs`"""
 
-import shlex
-from collections.abc import Callable
 from itertools import islice
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from veilstat_client.jobs import Job
+from veilstat_client import Client, Job
 from veilstat_client.transport import Json
-from veilstat_server.cli.common import (
-    AsJson,
-    Limit,
-    Yes,
-    cell,
-    connect,
-    console,
-    describe_charge,
-    errors,
-    print_fields,
-    print_json,
-    print_table,
-    show,
-)
+from veilstat_server.cli.following import save_files, wait_for
+from veilstat_server.cli.output import print_table
+from veilstat_server.cli.remote import Commands, Limit, OutDir
 
-commands = typer.Typer(name="jobs", help="Follow jobs and fetch their files.", no_args_is_help=True)
+commands = Commands("jobs", "Follow jobs and fetch their files.")
 
 JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id.")]
-OutDir = Annotated[
-    Path | None,
-    typer.Option(
-        "--out",
-        "-o",
-        file_okay=False,
-        help="Folder for the job's files. By default a new one, named after the job.",
-    ),
-]
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
 
 
-def follow(
-    job: Job,
-    out: Path | None,
-    as_json: bool,
-    print_result: Callable[[Json], None] = print_fields,
-) -> None:
-    """Wait behind a progress bar, print the result, and save the files."""
-    _wait(job)
-    if as_json:
-        print_json(job.state)
-    else:
-        print_result(job.result)
-        if job.state["paid"]:
-            console.print(f"Job {job.id}. {describe_charge(job.result['charged'], job.replayed)}")
-    _save(job, out)
+def _print_jobs(jobs: list[Json]) -> None:
+    rows = [job | {"datasets": ", ".join(job["datasets"])} for job in jobs]
+    print_table(rows, ["id", "kind", "datasets", "status", "created_at"])
 
 
-def _wait(job: Job) -> None:
-    progress = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-        console=errors,
-        transient=True,
-        disable=not errors.is_terminal,
-    )
-    task = progress.add_task("", total=None)  # the bar pulses until there is progress to show
-
-    def update(job: Job) -> None:
-        done = job.state["progress"]
-        stage = cell(job.state["stage"] or job.status.capitalize()).plain
-        progress.update(task, description=stage, completed=done, total=1 if done else None)
-
-    try:
-        with progress:
-            job.wait(on_progress=update)
-    except KeyboardInterrupt:
-        errors.print(f"The job goes on. Follow it with: veilstat jobs wait {job.id}")
-        errors.print(f"Stop it with: veilstat jobs cancel {job.id}")
-        raise typer.Exit(130) from None
-
-
-def _save(
-    job: Job, out: Path | None, names: list[str] | None = None, *, overwrite: bool = False
-) -> None:
-    folder = out or Path(Path(f"{job.state['kind']}-{job.id[:8]}").name)
-    again = f"  veilstat jobs download {shlex.join([job.id, *(names or ())])} --out"
-    try:
-        saved = job.download_all(folder, names, overwrite=overwrite)
-    except FileExistsError as error:
-        errors.print(f"Nothing was saved, as {error.filename} exists. Take one of these:")
-        errors.print(f"{again} NEW_FOLDER\n{again} {shlex.quote(str(folder))} --overwrite")
-        raise typer.Exit(1) from None
-    except OSError as error:
-        errors.print(f"Cannot save to {folder}: {error.strerror}. The service still has the files:")
-        errors.print(f"{again} FOLDER")
-        raise typer.Exit(1) from None
-    for file in saved:
-        errors.print(f"Saved {file}")
-
-
-@commands.command("list")
+@commands.remote("list", prints=_print_jobs)
 def list_all(
-    context: typer.Context,
+    client: Client,
     status: Annotated[Status | None, typer.Option(help="Only jobs in this state.")] = None,
     kind: Annotated[str | None, typer.Option(help="Only jobs of this kind.")] = None,
     dataset: Annotated[str | None, typer.Option(help="Only jobs on this dataset.")] = None,
     limit: Limit = 20,
-    as_json: AsJson = False,
-) -> None:
+) -> list[Json]:
     """List your jobs, newest first."""
-    found = connect(context).jobs.list(status=status, kind=kind, dataset=dataset)
-    jobs = list(islice(found, limit))
-    if as_json:
-        print_json(jobs)
-    else:
-        rows = [job | {"datasets": ", ".join(job["datasets"])} for job in jobs]
-        print_table(rows, ["id", "kind", "datasets", "status", "created_at"])
+    return list(islice(client.jobs.list(status=status, kind=kind, dataset=dataset), limit))
 
 
-@commands.command("show")
-def show_one(context: typer.Context, job_id: JobId, as_json: AsJson = False) -> None:
+@commands.remote("show")
+def show_one(client: Client, job_id: JobId) -> Json:
     """Show a job as it stands now."""
-    show(connect(context).jobs.get(job_id).state, as_json)
+    return client.jobs.get(job_id).state
 
 
-@commands.command()
-def wait(
-    context: typer.Context, job_id: JobId, out: OutDir = None, as_json: AsJson = False
-) -> None:
+@commands.remote()
+def wait(client: Client, job_id: JobId) -> Job:
     """Wait for a job, print its result and save its files."""
-    follow(connect(context).jobs.get(job_id), out, as_json)
+    return client.jobs.get(job_id)
 
 
-@commands.command()
+@commands.remote()
 def download(
-    context: typer.Context,
+    client: Client,
     job_id: JobId,
     names: Annotated[list[str] | None, typer.Argument(help="By default, all files.")] = None,
     out: OutDir = None,
@@ -147,22 +57,18 @@ def download(
     ] = False,
 ) -> None:
     """Save a job's files."""
-    job = connect(context).jobs.get(job_id)
-    _wait(job)
-    _save(job, out, names, overwrite=overwrite)
+    job = client.jobs.get(job_id)
+    wait_for(job)
+    save_files(job, out, names, overwrite=overwrite)
 
 
-@commands.command()
-def cancel(context: typer.Context, job_id: JobId, as_json: AsJson = False) -> None:
+@commands.remote()
+def cancel(client: Client, job_id: JobId) -> Json:
     """Stop a job. Its charge, if it has one, stands."""
-    show(connect(context).jobs.cancel(job_id), as_json)
+    return client.jobs.cancel(job_id)
 
 
-@commands.command()
-def delete(
-    context: typer.Context, job_id: JobId, yes: Yes = False, as_json: AsJson = False
-) -> None:
+@commands.remote(confirm="Delete job {job_id} and its files?")
+def delete(client: Client, job_id: JobId) -> Json:
     """Delete a job with its result and files, stopping it first if need be."""
-    if not yes:
-        typer.confirm(f"Delete job {job_id} and its files?", abort=True)
-    show(connect(context).jobs.delete(job_id), as_json)
+    return client.jobs.delete(job_id)

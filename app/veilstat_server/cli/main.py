@@ -12,7 +12,7 @@ from typer.core import TyperGroup
 from typer.main import get_group
 
 from veilstat_client import DEFAULT_URL, VeilstatError
-from veilstat_server.cli.common import errors
+from veilstat_server.cli.output import errors
 
 # Each module of this package with `commands`, and their names, in the order of --help.
 MODULES = {
@@ -22,9 +22,8 @@ MODULES = {
     "datasets": ["datasets"],
     "policies": ["policy"],
     "budgets": ["budget", "ledger", "access-log"],
-    "queries": ["query", "plan", "answers"],
-    "rehearsal": ["rehearse", "made-up-rows"],
-    "local": ["collections"],
+    "queries": ["query", "plan", "answers", "rehearse", "made-up-rows"],
+    "ldp": ["collections"],
     "heatmaps": ["heatmap"],
     "tracks": ["tracks", "synthesize-tracks", "score-tracks"],
     "risk": ["risk"],

@@ -5,23 +5,20 @@ from typing import Annotated
 
 import typer
 
+from veilstat_client import Client
+from veilstat_client.requests import StatedSpending
 from veilstat_client.transport import Json
-from veilstat_server.cli.common import (
-    AsJson,
-    DatasetName,
-    Yes,
-    connect,
-    console,
-    print_json,
-    print_table,
-    read_json,
-)
+from veilstat_server.cli.options import Form, Options
+from veilstat_server.cli.output import console, print_table
+from veilstat_server.cli.parsing import FILE, read_json
+from veilstat_server.cli.remote import Commands, DatasetName
 from veilstat_server.cli.serve import DEFAULT_DATA_DIR, DataDir, operating
 
-commands = typer.Typer()
-hold = typer.Typer(help="The hold on noisy releases after a restore.", no_args_is_help=True)
-commands.add_typer(hold, name="hold")
+commands = Commands()
+hold = Commands("hold", "The hold on noisy releases after a restore.")
+commands.add_typer(hold)
 
+_BY_CLIENT = Form(Path, parse=read_json, help='A file such as {"ana": {"epsilon": 1}}.', **FILE)
 _AFTER_A_RESTORE = """\
 Later changes are missing, so every key is revoked, every client's budget withdrawn and every
 collection closed, and noisy releases are on hold. Start the service: the admin's key is
@@ -103,60 +100,10 @@ def place(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     typer.echo(_AFTER_A_RESTORE)
 
 
-@hold.command()
-def show(context: typer.Context, as_json: AsJson = False) -> None:
-    """Show which datasets are on hold."""
-    _print_hold(connect(context).operations.hold(), as_json)
-
-
-@hold.command()
-def supply(
-    context: typer.Context,
-    file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
-    keep_hold: Annotated[
-        bool, typer.Option("--keep-hold", help="There may have been charges after this export.")
-    ] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Take over charges and permissions from `veilstat export-ledger`, and lift the hold."""
-    reply = connect(context).operations.supply_ledger(file, keep_hold=keep_hold)
-    if not as_json:
+def _print_hold(reply: Json) -> None:
+    if "charges_added" in reply:
         console.print(f"Charges added: {reply['charges_added']:,}.")
-    _print_hold(reply, as_json)
-
-
-@hold.command()
-def state(
-    context: typer.Context,
-    dataset: DatasetName,
-    epsilon: Annotated[float | None, typer.Option(help="Under basic accounting.")] = None,
-    rho: Annotated[float | None, typer.Option(help="Under zcdp accounting.")] = None,
-    delta: Annotated[float | None, typer.Option(help="If the budget has one.")] = None,
-    clients: Annotated[
-        Path | None, typer.Option(help='A JSON file such as {"ana": {"epsilon": 1}}.')
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """State all that was ever spent on a dataset, which can then be charged again."""
-    by_client = read_json(clients) if clients else None
-    reply = connect(context).operations.state_spending(
-        dataset, epsilon=epsilon, rho=rho, delta=delta, clients=by_client
-    )
-    _print_hold(reply, as_json)
-
-
-@hold.command()
-def lift(context: typer.Context, yes: Yes = False, as_json: AsJson = False) -> None:
-    """Lift the hold from new names, once every known dataset's spending has been stated."""
-    if not yes:
-        typer.confirm("Has every dataset made after the backup been stated too?", abort=True)
-    _print_hold(connect(context).operations.lift_hold(), as_json)
-
-
-def _print_hold(reply: Json, as_json: bool) -> None:
-    if as_json:
-        print_json(reply)
-    elif not reply["on_hold"]:
+    if not reply["on_hold"]:
         console.print("Nothing is on hold.")
     elif not reply["waiting"]:
         console.print("Only new names are on hold. `veilstat hold lift` ends that.")
@@ -164,3 +111,37 @@ def _print_hold(reply: Json, as_json: bool) -> None:
         console.print(f"Charges after {reply['since']} may be missing. On hold, with any new name:")
         rows = [{"dataset": held["name"]} | (held["recorded"] or {}) for held in reply["waiting"]]
         print_table(rows, ["dataset", "accounting", "epsilon_spent", "rho_spent", "delta_spent"])
+
+
+@hold.remote("show", prints=_print_hold)
+def show_hold(client: Client) -> Json:
+    """Show which datasets are on hold."""
+    return client.operations.hold()
+
+
+@hold.remote(prints=_print_hold)
+def supply(
+    client: Client,
+    file: Annotated[Path, typer.Argument(**FILE)],
+    keep_hold: Annotated[
+        bool, typer.Option("--keep-hold", help="There may have been charges after this export.")
+    ] = False,
+) -> Json:
+    """Take over charges and permissions from `veilstat export-ledger`, and lift the hold."""
+    return client.operations.supply_ledger(file, keep_hold=keep_hold)
+
+
+@hold.remote(prints=_print_hold)
+def state(
+    client: Client,
+    dataset: DatasetName,
+    spent: Annotated[Json, Options(StatedSpending, clients=_BY_CLIENT)],
+) -> Json:
+    """State all that was ever spent on a dataset, which can then be charged again."""
+    return client.operations.state_spending(dataset, **spent)
+
+
+@hold.remote(prints=_print_hold, confirm="Has every dataset made after the backup been stated too?")
+def lift(client: Client) -> Json:
+    """Lift the hold from new names, once every known dataset's spending has been stated."""
+    return client.operations.lift_hold()

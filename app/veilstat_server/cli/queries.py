@@ -1,20 +1,16 @@
-"""`veilstat query`, `veilstat plan` and `veilstat answers`"""
+"""`veilstat query`, `plan`, `answers`, `rehearse` and `made-up-rows`"""
 
 import math
 from itertools import islice
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from veilstat_client import Answer, Client
-from veilstat_client.transport import Json, given
-from veilstat_server.cli.columns import named_bounds
-from veilstat_server.cli.common import (
-    AsJson,
-    DatasetName,
-    Limit,
-    Version,
-    connect,
+from veilstat_client.requests import PlanRequest, QueryRequest, RehearsalRequest
+from veilstat_client.transport import Json
+from veilstat_server.cli.options import Form, Options
+from veilstat_server.cli.output import (
     console,
     describe_amount,
     describe_charge,
@@ -24,66 +20,34 @@ from veilstat_server.cli.common import (
     print_table,
     show,
 )
+from veilstat_server.cli.parsing import named_bounds
+from veilstat_server.cli.remote import AsJson, Commands, DatasetName, Limit
 
-commands = typer.Typer()
+commands = Commands()
 
 Sql = Annotated[str, typer.Argument(help="A SELECT statement with aggregates.")]
-Epsilon = Annotated[float | None, typer.Option("--epsilon", "-e", help="What to pay.")]
-Delta = Annotated[float | None, typer.Option(help="By default, a share of the budget's if needed.")]
-Rho = Annotated[float | None, typer.Option(help="In place of epsilon, on a zcdp dataset.")]
-Mechanism = Annotated[
-    Literal["laplace", "gaussian"] | None, typer.Option(help="By default, laplace.")
-]
-Bounds = Annotated[list[str] | None, typer.Option(metavar="COLUMN=LOW:HIGH", help="Clamp values.")]
-RowCap = Annotated[int | None, typer.Option(help="By default the policy's, or chosen privately.")]
-GroupCap = Annotated[int | None, typer.Option(help="The same, for distinct counts by group.")]
-Weighted = Annotated[bool, typer.Option("--weighted/--unweighted", help="Apply survey weights.")]
-AsCsv = Annotated[bool, typer.Option("--csv", help="Print the rows and intervals as CSV.")]
+AsCsv = Annotated[bool, typer.Option("--csv", help="Print the rows as CSV.")]
+_FORMS: Json = {
+    "bounds": Form(list[str], parse=named_bounds, metavar="COLUMN=LOW:HIGH"),
+    "weighted": Form(bool, "--weighted/--unweighted"),
+    "dataset": None,  # the SQL holds these two
+    "limit": None,
+}
 
 
-@commands.command()
+@commands.remote()
 def query(
-    context: typer.Context,
+    client: Client,
     sql: Sql,
-    epsilon: Epsilon = None,
-    delta: Delta = None,
-    rho: Rho = None,
-    mechanism: Mechanism = None,
-    bounds: Bounds = None,
-    max_rows_per_unit: RowCap = None,
-    max_groups_per_unit: GroupCap = None,
-    weighted: Weighted = True,
-    version: Version = None,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Pay again for a new draw.")] = False,
+    request: Annotated[Json, Options(QueryRequest, **_FORMS)],
     as_csv: AsCsv = False,
     as_json: AsJson = False,
 ) -> None:
     """Pay for a noisy answer."""
-    client = connect(context)
-    show_answer(client, client.query(**query_body(context), fresh=fresh), as_csv, as_json)
+    show_answer(client, client.query(sql, **request), as_csv, as_json)
 
 
-@commands.command()
-def plan(
-    context: typer.Context,
-    sql: Sql,
-    epsilon: Epsilon = None,
-    width: Annotated[float | None, typer.Option(help="Find the epsilon for this width.")] = None,
-    group_size: Annotated[int | None, typer.Option(help="The rows to assume in a group.")] = None,
-    delta: Delta = None,
-    rho: Rho = None,
-    mechanism: Mechanism = None,
-    bounds: Bounds = None,
-    max_rows_per_unit: RowCap = None,
-    max_groups_per_unit: GroupCap = None,
-    weighted: Weighted = True,
-    as_json: AsJson = False,
-) -> None:
-    """Show a query's cost and expected error, without paying."""
-    reply = connect(context).queries.plan(**query_body(context))
-    if as_json:
-        print_json(reply)
-        return
+def _print_plan(reply: Json) -> None:
     print_table({"result": name, "95% interval's width": w} for name, w in reply["widths"].items())
     left = (
         describe_amount(reply["remaining"])
@@ -95,9 +59,17 @@ def plan(
         console.print(note, style="dim")
 
 
-@commands.command()
+@commands.remote(prints=_print_plan)
+def plan(
+    client: Client, sql: Sql, request: Annotated[Json, Options(PlanRequest, fresh=None, **_FORMS)]
+) -> Json:
+    """Show a query's cost and expected error, without paying."""
+    return client.queries.plan(sql, **request)
+
+
+@commands.remote()
 def answers(
-    context: typer.Context,
+    client: Client,
     dataset: DatasetName,
     answer_id: Annotated[str | None, typer.Argument(help="Show this answer again.")] = None,
     limit: Limit = 50,
@@ -105,17 +77,46 @@ def answers(
     as_json: AsJson = False,
 ) -> None:
     """List your earlier queries on a dataset, or show one's answer. Free."""
-    client = connect(context)
     if answer_id is None:
         show(list(islice(client.queries.history(dataset), limit)), as_json)
     else:
         show_answer(client, client.queries.get(answer_id), as_csv, as_json)
 
 
-def query_body(context: typer.Context) -> Json:
-    """The options are named as the request's fields are."""
-    fields = {k: v for k, v in context.params.items() if k not in ("fresh", "as_csv", "as_json")}
-    return given(**fields | {"bounds": named_bounds(fields["bounds"])})
+def _print_rehearsal(answer: Json) -> None:
+    print_table(map(_with_intervals, answer["rows"], answer["intervals"]))
+    for note in answer["notes"]:
+        console.print(note, style="dim")
+    console.print(
+        f"A free rehearsal on {answer['made_up_rows']:,} made-up rows. "
+        f"The real query would cost {describe_amount(answer['cost'])}.",
+        style="yellow",
+    )
+
+
+@commands.remote(prints=_print_rehearsal)
+def rehearse(
+    client: Client,
+    sql: Sql,
+    request: Annotated[Json, Options(RehearsalRequest, fresh=None, **_FORMS)],
+) -> Json:
+    """Run a query on made-up rows, to see what its answer would look like. Free."""
+    return client.rehearsal.query(sql, **request).body
+
+
+@commands.remote()
+def made_up_rows(
+    client: Client,
+    dataset: DatasetName,
+    rows: int = 10,
+    as_csv: AsCsv = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show rows in a dataset's public shape, drawn from its policy alone. Free."""
+    if as_csv:
+        typer.echo(client.rehearsal.csv(dataset, rows), nl=False)
+    else:
+        show(client.rehearsal.rows(dataset, rows), as_json)
 
 
 def show_answer(client: Client, answer: Answer, as_csv: bool, as_json: bool) -> None:
@@ -125,13 +126,13 @@ def show_answer(client: Client, answer: Answer, as_csv: bool, as_json: bool) -> 
     if as_csv:
         typer.echo(client.queries.csv(answer.body["id"]), nl=False)
     else:
-        print_table(map(with_intervals, answer.rows, answer.intervals))
+        print_table(map(_with_intervals, answer.rows, answer.intervals))
     remarks = errors if as_csv else console
     for remark in (*answer.notes, describe_charge(answer.charged, answer.replayed)):
         remarks.print(remark, style="dim")
 
 
-def with_intervals(row: Json, intervals: dict[str, list[float]]) -> Json:
+def _with_intervals(row: Json, intervals: dict[str, list[float]]) -> Json:
     """Shows two digits of each interval's width, since further digits are noise."""
     shown = dict(row)
     for name, (low, high) in intervals.items():

@@ -2,115 +2,20 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from veilstat.core.reports.formats import number, percent
+from veilstat_client import Client, Job
+from veilstat_client.requests import RiskRequest
 from veilstat_client.transport import Json, given
-from veilstat_server.cli.columns import LISTED, listed
-from veilstat_server.cli.common import (
-    AsJson,
-    Spec,
-    Version,
-    cell,
-    connect,
-    console,
-    errors,
-    print_fields,
-    print_table,
-    read_object,
-)
-from veilstat_server.cli.jobs import OutDir, follow
+from veilstat_server.cli.options import Options
+from veilstat_server.cli.output import cell, console, errors, print_fields, print_table
+from veilstat_server.cli.parsing import FILE, read_object
+from veilstat_server.cli.remote import Commands, Spec
 
-commands = typer.Typer()
-
-
-@commands.command()
-def risk(
-    context: typer.Context,
-    file: Annotated[
-        Path | None,
-        typer.Argument(
-            exists=True, dir_okay=False, help="A table, which the service does not keep."
-        ),
-    ] = None,
-    dataset: Annotated[str | None, typer.Option(help="A dataset, in place of a file.")] = None,
-    version: Version = None,
-    keys: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--keys", "--quasi-identifiers", "-q", help=f"What an outsider could know. {LISTED}"
-        ),
-    ] = None,
-    sensitive: Annotated[
-        list[str] | None, typer.Option(help=f"What they must not learn. {LISTED}")
-    ] = None,
-    weight: Annotated[str | None, typer.Option(help="The column of sampling weights.")] = None,
-    household: Annotated[str | None, typer.Option(help="The column of households.")] = None,
-    privacy_unit: Annotated[
-        str | None, typer.Option(help="The column of people, if they have several rows.")
-    ] = None,
-    missing: Annotated[
-        Literal["category", "wildcard"] | None,
-        typer.Option(help="An empty cell is one more value (the default), or matches any."),
-    ] = None,
-    population_size: Annotated[
-        int | None, typer.Option(help="How many people the table was drawn from.")
-    ] = None,
-    cluster: Annotated[
-        str | None, typer.Option(help="The column of groups that were sampled whole.")
-    ] = None,
-    sampling_fraction: Annotated[float | None, typer.Option(help="For DIS scores.")] = None,
-    max_msu_size: Annotated[
-        int | None, typer.Option(help="The most columns in a set that is searched.")
-    ] = None,
-    recursive_l: Annotated[int | None, typer.Option(help="The l of (c, l)-diversity.")] = None,
-    spec: Spec = None,
-    read: Annotated[
-        list[str] | None,
-        typer.Option(metavar="OPTION=VALUE", help="How to read the file, such as date_order=dmy."),
-    ] = None,
-    out: OutDir = None,
-    as_json: AsJson = False,
-) -> None:
-    """Find who in a table can be re-identified, and through which columns."""
-    request = read_object(spec) | given(
-        quasi_identifiers=listed(keys),
-        sensitive=listed(sensitive),
-        weight=weight,
-        household=household,
-        privacy_unit=privacy_unit,
-        missing=missing,
-        population_size=population_size,
-        cluster=cluster,
-        sampling_fraction=sampling_fraction,
-        max_msu_size=max_msu_size,
-        recursive_l=recursive_l,
-    )
-    if not (names := request.pop("quasi_identifiers", None)):
-        raise typer.BadParameter(
-            "Name the columns that an outsider could know.", param_hint="--keys"
-        )
-    if file and dataset is None and version is None:
-        options = dict(map(_read_option, read or ()))
-        job = connect(context).risk.assess_file(file, names, **request | {"read_options": options})
-    elif dataset and not (file or read):
-        job = connect(context).risk.assess(dataset, names, **request | {"version": version})
-    else:
-        raise typer.BadParameter(
-            "Give a file or --dataset. --read is for a file, and --version for a dataset."
-        )
-    follow(job, out, as_json, _print_result)
-
-
-def _read_option(text: str) -> tuple[str, Any]:
-    option, _, value = text.partition("=")
-    option = option.replace("-", "_")
-    try:
-        return option, json.loads(value) if value.startswith(("[", "{")) else value
-    except ValueError as error:
-        raise typer.BadParameter(f"{value} is not JSON: {error}", param_hint="--read") from None
+commands = Commands()
 
 
 def _print_result(result: Json) -> None:
@@ -153,3 +58,42 @@ def _print_result(result: Json) -> None:
 
 def _interval(found: Json) -> str:
     return f"{percent(found['estimate'])} ({percent(found['low'])} to {percent(found['high'])})"
+
+
+@commands.remote(prints=_print_result)
+def risk(
+    client: Client,
+    request: Annotated[Json, Options(RiskRequest)],
+    file: Annotated[
+        Path | None, typer.Argument(help="A table, which the service does not keep.", **FILE)
+    ] = None,
+    dataset: Annotated[str | None, typer.Option(help="A dataset, in place of a file.")] = None,
+    spec: Spec = None,
+    read: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OPTION=VALUE", help="How to read the file, such as date_order=dmy."),
+    ] = None,
+) -> Job:
+    """Find who in a table can be re-identified, and through which columns."""
+    request = read_object(spec) | request
+    if not request.get("quasi_identifiers"):
+        raise typer.BadParameter(
+            "Name the columns that an attacker could know.", param_hint="--keys"
+        )
+    if file and dataset is None and "version" not in request:
+        request["read_options"] = dict(map(_read_option, read or ()))
+        return client.risk.assess_file(file, **request)
+    if dataset and not (file or read):
+        return client.risk.assess(dataset, **request)
+    raise typer.BadParameter(
+        "Give a file or --dataset. --read is for a file, and --version for a dataset."
+    )
+
+
+def _read_option(text: str) -> tuple[str, Any]:
+    option, _, value = text.partition("=")
+    option = option.replace("-", "_")
+    try:
+        return option, json.loads(value) if value.startswith(("[", "{")) else value
+    except ValueError as error:
+        raise typer.BadParameter(f"{value} is not JSON: {error}", param_hint="--read") from None

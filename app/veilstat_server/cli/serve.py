@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from veilstat_server.cli.common import print_json
+from veilstat_server.cli.output import print_json
 
 if TYPE_CHECKING:
     from veilstat_server.settings import Settings

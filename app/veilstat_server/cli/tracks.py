@@ -5,42 +5,39 @@ from typing import Annotated, Literal
 
 import typer
 
+from veilstat_client import Client, Job
 from veilstat_client.geo import network
+from veilstat_client.requests import MapPeriod, TracksRequest
 from veilstat_client.transport import Json
-from veilstat_server.cli.columns import column_types
-from veilstat_server.cli.common import (
-    AsJson,
-    DatasetName,
-    Spec,
-    connect,
-    print_fields,
-    print_json,
-    read_json,
-    warn,
-)
-from veilstat_server.cli.geo_options import (
-    FILE,
-    Box,
-    Censor,
-    End,
-    Epsilon,
-    Fresh,
-    Latitude,
-    Longitude,
-    Start,
-    TimeZone,
-    Where,
-    option,
-    points_request,
-)
-from veilstat_server.cli.jobs import OutDir, follow
+from veilstat_server.cli.options import Form
+from veilstat_server.cli.output import print_fields, warn
+from veilstat_server.cli.parsing import FILE, column_types, read_json
+from veilstat_server.cli.points import point_options, points_request, time_options
+from veilstat_server.cli.remote import Commands, DatasetName, Spec
 
-commands = typer.Typer()
+commands = Commands()
+
+_ANCHORS = Form(Path, help="Public GeoJSON points, or lines to keep to.", **FILE)
 
 
-@commands.command(no_args_is_help=True)
+def _print_upload(reply: Json) -> None:
+    print_fields(reply, "name", "version", "rows")
+    warn(reply["reading"]["notes"])
+
+
+def _print_release(result: Json) -> None:
+    print_fields(result, "tracks", "points", "estimated_trips", "max_trips", "places")
+    warn(result["notes"])
+
+
+def _print_quality(result: Json) -> None:
+    divergences = {f"{name} (divergence)": value for name, value in result["divergences"].items()}
+    print_fields({name: result[name] for name in result if name != "divergences"} | divergences)
+
+
+@commands.remote(prints=_print_upload)
 def tracks(
-    context: typer.Context,
+    client: Client,
     name: DatasetName,
     files: Annotated[
         list[str],
@@ -53,8 +50,7 @@ def tracks(
     mode: Annotated[
         Literal["append", "replace"] | None, typer.Option(help="For a dataset that exists.")
     ] = None,
-    as_json: AsJson = False,
-) -> None:
+) -> Json:
     """Make a dataset from GPX or GeoJSON files."""
     if not unit_property and not all("=" in file for file in files):
         raise typer.BadParameter("Say whose each file is, as in ana=monday.gpx.")
@@ -63,76 +59,35 @@ def tracks(
         raise typer.BadParameter("A file is given twice.")
     if absent := [file for file in owned if not Path(file).is_file()]:
         raise typer.BadParameter(f"There is no file {absent[0]}.")
-    reply = connect(context).geo.upload_tracks(
+    return client.geo.upload_tracks(
         name, owned, unit_property=unit_property, time_zone=time_zone, mode=mode
     )
-    if as_json:
-        print_json(reply)
-    else:
-        print_fields({field: reply[field] for field in ("name", "version", "rows")})
-        warn(reply["reading"]["notes"])
 
 
-@commands.command(no_args_is_help=True)
+@commands.remote(prints=_print_release)
 def synthesize_tracks(
-    context: typer.Context,
+    client: Client,
     dataset: DatasetName,
+    options: Annotated[Json, point_options(TracksRequest, anchors=_ANCHORS)],
+    period: Annotated[Json, time_options(MapPeriod)],
     spec: Spec = None,
-    latitude: Latitude = None,
-    longitude: Longitude = None,
-    bbox: Box = None,
-    censor: Censor = None,
-    where: Where = None,
-    time: Annotated[str | None, option("Time", "By default, time.", "COLUMN")] = None,
-    start: Start = None,
-    end: End = None,
-    time_zone: TimeZone = None,
-    generator: Annotated[
-        Literal["ngram", "graph"] | None, option("Model", "By default, ngram.")
-    ] = None,
-    anchors: Annotated[
-        Path | None, option("Model", "Public GeoJSON points, or lines to keep to.", **FILE)
-    ] = None,
-    max_gap_seconds: Annotated[int | None, option("Model", "A pause that ends a trip.")] = None,
-    max_trips: Annotated[int | None, option("Model", "How many of one person's count.")] = None,
-    tracks: Annotated[int | None, option("Model", "How many to generate.")] = None,
-    epsilon: Epsilon = None,
-    fresh: Fresh = False,
-    out: OutDir = None,
-    as_json: AsJson = False,
-) -> None:
+) -> Job:
     """Release synthetic tracks with differential privacy, for one charge."""
-    client = connect(context)
-    types = column_types(client.datasets.get(dataset))
-    model = "generator", "max_gap_seconds", "max_trips", "tracks"
-    body = points_request(context.params, types, *model)
+    body = points_request(spec, options, period, column_types(client.datasets.get(dataset)))
     body["time"] = {"column": "time"} | (body.get("time") or {})
-    if anchors:
+    if anchors := options.get("anchors"):
         try:
             body |= network(read_json(anchors))
         except ValueError as error:
             raise typer.BadParameter(f"{anchors}: {error}") from None
-    follow(client.geo.tracks(dataset, **body), out, as_json, _print_release)
+    return client.geo.tracks(dataset, **body)
 
 
-@commands.command(no_args_is_help=True)
+@commands.remote(prints=_print_quality)
 def score_tracks(
-    context: typer.Context,
+    client: Client,
     dataset: DatasetName,
     job: Annotated[str, typer.Argument(help="The id of the job that released them.")],
-    out: OutDir = None,
-    as_json: AsJson = False,
-) -> None:
+) -> Job:
     """As the dataset's owner, compare synthetic tracks with the real trips."""
-    follow(connect(context).geo.tracks_quality(dataset, job), out, as_json, _print_quality)
-
-
-def _print_release(result: Json) -> None:
-    fields = ("tracks", "points", "estimated_trips", "max_trips", "places")
-    print_fields({field: result[field] for field in fields})
-    warn(result["notes"])
-
-
-def _print_quality(result: Json) -> None:
-    divergences = {f"{name} (divergence)": value for name, value in result["divergences"].items()}
-    print_fields({name: result[name] for name in result if name != "divergences"} | divergences)
+    return client.geo.tracks_quality(dataset, job)

@@ -5,47 +5,16 @@ from typing import Annotated
 import typer
 
 from veilstat.core.reports.formats import percent
+from veilstat_client import Client, Job
+from veilstat_client.requests import UtilityRequest
 from veilstat_client.transport import Json
-from veilstat_server.cli.columns import column_types, listed
-from veilstat_server.cli.common import AsJson, connect, console, print_fields, print_table
 from veilstat_server.cli.hierarchies import Hierarchies, read_hierarchies
-from veilstat_server.cli.jobs import OutDir, follow
+from veilstat_server.cli.options import Options
+from veilstat_server.cli.output import console, print_fields, print_table
+from veilstat_server.cli.parsing import column_types
+from veilstat_server.cli.remote import Commands
 
-commands = typer.Typer()
-
-
-@commands.command()
-def utility(
-    context: typer.Context,
-    original: Annotated[str, typer.Argument(help="The dataset with the original table.")],
-    released: Annotated[str, typer.Argument(help="The dataset with the released table.")],
-    columns: Annotated[
-        list[str] | None, typer.Option(help="What to compare. By default, all shared columns.")
-    ] = None,
-    categorical: Annotated[
-        list[str] | None, typer.Option(help="Columns whose numbers are codes.")
-    ] = None,
-    weight: Annotated[str | None, typer.Option(help="The original's sampling weights.")] = None,
-    released_weight: Annotated[
-        str | None, typer.Option(help="The released table's, if named otherwise.")
-    ] = None,
-    hierarchies: Hierarchies = None,
-    out: OutDir = None,
-    as_json: AsJson = False,
-) -> None:
-    """Measure how far a released dataset is from its original."""
-    client = connect(context)
-    names = column_types(client.datasets.get(original))
-    job = client.utility.compare(
-        original,
-        released=released,
-        columns=listed(columns),
-        categorical=listed(categorical),
-        weight=weight,
-        released_weight=released_weight,
-        hierarchies=read_hierarchies(hierarchies, names),
-    )
-    follow(job, out, as_json, _print_utility)
+commands = Commands()
 
 
 def _print_utility(result: Json) -> None:
@@ -70,3 +39,16 @@ def _print_utility(result: Json) -> None:
     if result["left_out"]:
         summary["Left out"] = ", ".join(result["left_out"])
     print_fields(summary)
+
+
+@commands.remote(prints=_print_utility)
+def utility(
+    client: Client,
+    original: Annotated[str, typer.Argument(help="The dataset with the original table.")],
+    released: Annotated[str, typer.Argument(help="The dataset with the released table.")],
+    request: Annotated[Json, Options(UtilityRequest)],
+    hierarchies: Hierarchies = None,
+) -> Job:
+    """Measure how far a released dataset is from its original."""
+    found = read_hierarchies(hierarchies, column_types(client.datasets.get(original)))
+    return client.utility.compare(original, released=released, hierarchies=found, **request)

@@ -1,43 +1,46 @@
 """Anonymised files, the search for a recipe, saved recipes and masking keys."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from veilstat_client.jobs import Job
+from veilstat_client.requests import AnonymizeRequest, Recipe, SearchRequest
 from veilstat_client.transport import Json, Resource, given, path
+
+Steps = Sequence[Mapping[str, Any]]
 
 
 class Anonymization(Resource):
     def run(
         self,
         dataset: str,
-        steps: Sequence[Mapping[str, Any]] | None = None,
-        *,
-        recipe: str | None = None,
-        version: int | None = None,
-        **options: Any,
+        steps: Steps | None = None,
+        /,
+        **fields: Unpack[AnonymizeRequest],
     ) -> Job:
-        """Apply `steps` or a saved `recipe`. Options are other fields, such as `keep`."""
-        body = given(steps=steps, recipe=recipe, version=version, **options)
-        return self._start(path("datasets", dataset, "anonymize"), body)
+        """Apply `steps` or a saved `recipe`."""
+        body = given(steps=steps) | given(**fields)
+        route = path("datasets", dataset, "anonymize")
+        return Job.start(self._transport, route, json=body)
 
     def search(
         self,
         dataset: str,
-        quasi_identifiers: Sequence[str],
-        *,
-        target: Mapping[str, Any],
-        version: int | None = None,
-        **options: Any,
+        quasi_identifiers: Sequence[str] | None = None,
+        /,
+        **fields: Unpack[SearchRequest],
     ) -> Job:
         """Score many recipes against a target such as `{"k": 5}`. `pick` then makes the file."""
-        body = given(quasi_identifiers=quasi_identifiers, target=target, version=version, **options)
-        return self._start(path("datasets", dataset, "anonymize", "search"), body)
+        body = given(quasi_identifiers=quasi_identifiers) | given(**fields)
+        route = path("datasets", dataset, "anonymize", "search")
+        return Job.start(self._transport, route, json=body)
 
-    def pick(self, search: Job, number: int | Literal["best"] = "best", **options: Any) -> Job:
+    def pick(
+        self, search: Job, number: int | Literal["best"] = "best", **changes: Unpack[Recipe]
+    ) -> Job:
         """Run one of a search's candidates on the version that was searched."""
         recipe, result = self.candidate(search, number)["recipe"], search.result
-        return self.run(result["dataset"], version=result["version"], **recipe | options)
+        return self.run(result["dataset"], version=result["version"], **recipe | changes)
 
     def candidate(self, search: Job, number: int | Literal["best"] = "best") -> Json:
         """Raises `LookupError` if there is no such candidate."""
@@ -63,10 +66,11 @@ class Anonymization(Resource):
         """Undo a `tokenize` step, for as long as the service keeps that job's files."""
         return self._reverse(dataset, {"method": "tokenize", "job": job_id, "values": tokens})
 
-    def save_recipe(self, name: str, steps: Sequence[Mapping[str, Any]], **options: Any) -> Json:
-        return self._transport.json(
-            "PUT", path("recipes", name), json=given(steps=steps, **options)
-        )
+    def save_recipe(
+        self, name: str, steps: Steps | None = None, /, **fields: Unpack[Recipe]
+    ) -> Json:
+        body = given(steps=steps) | given(**fields)
+        return self._transport.json("PUT", path("recipes", name), json=body)
 
     def recipes(self) -> list[Json]:
         return list(self._transport.json("GET", path("recipes"))["recipes"])
@@ -87,9 +91,6 @@ class Anonymization(Resource):
 
     def delete_key(self, name: str) -> Json:
         return self._transport.json("DELETE", path("masking-keys", name))
-
-    def _start(self, route: str, body: Json) -> Job:
-        return Job(self._transport, self._transport.json("POST", route, json=body))
 
     def _reverse(self, dataset: str, body: Json) -> list[str | None]:
         route = path("datasets", dataset, "anonymize", "reverse")

@@ -1,15 +1,17 @@
 """Budgets, the ledger and the access log."""
 
 from collections.abc import Iterator
+from typing import Unpack
 
+from veilstat_client.requests import BudgetBody
 from veilstat_client.transport import Json, Resource, path
 
 
 class Budgets(Resource):
-    def grant(self, dataset: str, client: str, *, epsilon: float, delta: float = 0) -> Json:
+    def grant(self, dataset: str, client: str, **budget: Unpack[BudgetBody]) -> Json:
         """Set a client's limit, which includes what it has already spent."""
-        body = {"epsilon": epsilon, "delta": delta}
-        return self._transport.json("PUT", path("datasets", dataset, "budgets", client), json=body)
+        route = path("datasets", dataset, "budgets", client)
+        return self._transport.json("PUT", route, json=budget)
 
     def get(self, dataset: str, client: str | None = None) -> Json:
         """A client's budget and spending: by default, your own."""

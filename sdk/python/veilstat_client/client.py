@@ -6,14 +6,12 @@ from typing import Self
 from veilstat_client.anonymize import Anonymization
 from veilstat_client.budgets import Budgets
 from veilstat_client.clients import Clients
-from veilstat_client.datasets import Datasets
+from veilstat_client.datasets import Datasets, Policies
 from veilstat_client.geo import Geo
 from veilstat_client.jobs import Jobs
-from veilstat_client.local import Collections
+from veilstat_client.ldp import Collections
 from veilstat_client.operations import Operations
-from veilstat_client.policies import Policies
-from veilstat_client.queries import Queries
-from veilstat_client.rehearsal import Rehearsal
+from veilstat_client.queries import Queries, Rehearsal
 from veilstat_client.risk import Risk
 from veilstat_client.synthesis import Synthesis
 from veilstat_client.transport import Transport

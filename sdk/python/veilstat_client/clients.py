@@ -1,12 +1,15 @@
 """Clients and their keys."""
 
+from typing import Unpack
+
+from veilstat_client.requests import NewClient
 from veilstat_client.transport import Json, Resource, path
 
 
 class Clients(Resource):
-    def create(self, name: str, *, role: str) -> Json:
+    def create(self, name: str | None = None, /, **fields: Unpack[NewClient]) -> Json:
         """The reply's `key` is shown this once."""
-        return self._transport.json("POST", path("clients"), json={"name": name, "role": role})
+        return self._transport.json("POST", path("clients"), json={"name": name, **fields})
 
     def list(self) -> list[Json]:
         return list(self._transport.json("GET", path("clients"))["clients"])

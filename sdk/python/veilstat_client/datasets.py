@@ -1,13 +1,12 @@
-"""Datasets and their versions."""
+"""Datasets, their versions and their privacy policies."""
 
-import io
-from collections.abc import Callable, Sequence
-from os import PathLike, fspath
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Literal, Unpack
 
+from veilstat_client.frames import OnProgress, Table, opened
+from veilstat_client.requests import PolicyBody, ReadOptions, Registration
 from veilstat_client.transport import PATIENT, Json, Resource, given, once, path, to_json
 
-OnProgress = Callable[[int], object]
 Unit = str | int | float
 
 
@@ -15,45 +14,36 @@ class Datasets(Resource):
     def upload(
         self,
         name: str,
-        file: str | PathLike[str],
+        file: Table,
         *,
         on_progress: OnProgress | None = None,
         idempotency_key: str | None = None,
-        **options: Any,
+        **options: Unpack[ReadOptions],
     ) -> Json:
-        """Create a dataset. The reply's `reading` says how the file was read.
+        """Create a dataset from a file or a data frame. The reply's `reading` says how it was read.
 
-        `options` are `types`, `missing`, `names`, `sheet`, `encoding`, `separator`, `decimal`,
-        `date_order`, `skip_rows`, `skip_footer` and `value_labels`. `on_progress` is called with
-        the number of bytes sent so far.
+        `on_progress` is called with the number of bytes sent so far.
         """
         route, fields = path("datasets"), {"name": name}
-        return self._send(route, fields, file, options, on_progress, idempotency_key)
+        return self._send(route, fields, file, given(**options), on_progress, idempotency_key)
 
     def add_version(
         self,
         name: str,
-        file: str | PathLike[str],
+        file: Table,
         *,
         mode: Literal["append", "replace"],
         on_progress: OnProgress | None = None,
         idempotency_key: str | None = None,
-        **options: Any,
+        **options: Unpack[ReadOptions],
     ) -> Json:
         """Append rows or replace them all. Takes what `upload` takes. A retry appends once."""
         route, fields = path("datasets", name, "versions"), {"mode": mode}
-        return self._send(route, fields, file, options, on_progress, idempotency_key)
+        return self._send(route, fields, file, given(**options), on_progress, idempotency_key)
 
-    def register(
-        self,
-        name: str,
-        *,
-        table: str | None = None,
-        folder: str | None = None,
-        owner: str | None = None,
-    ) -> Json:
+    def register(self, name: str | None = None, /, **fields: Unpack[Registration]) -> Json:
         """For the admin: make a dataset of a Spark table or Parquet folder, where it is."""
-        body = given(name=name, table=table, folder=folder, owner=owner)
+        body = given(name=name) | given(**fields)
         return self._transport.json("POST", path("registrations"), json=body, timeout=PATIENT)
 
     def refresh(self, name: str) -> Json:
@@ -95,14 +85,14 @@ class Datasets(Resource):
         self,
         route: str,
         fields: Json,
-        file: str | PathLike[str],
+        file: Table,
         options: Json,
         on_progress: OnProgress | None,
         idempotency_key: str | None,
     ) -> Json:
-        if options := given(**options):
+        if options:
             fields["options"] = to_json(options)
-        with _WatchedFile(file, on_progress) as content:
+        with opened(file, on_progress) as content:
             return self._transport.json(
                 "POST",
                 route,
@@ -113,13 +103,10 @@ class Datasets(Resource):
             )
 
 
-class _WatchedFile(io.FileIO):
-    def __init__(self, file: str | PathLike[str], on_progress: OnProgress | None) -> None:
-        super().__init__(fspath(file))
-        self._on_progress = on_progress
+class Policies(Resource):
+    def set(self, dataset: str, **policy: Unpack[PolicyBody]) -> Json:
+        """Replace the whole policy."""
+        return self._transport.json("PUT", path("datasets", dataset, "policy"), json=policy)
 
-    def read(self, size: int | None = -1, /) -> bytes:
-        block = super().read(size)
-        if self._on_progress:
-            self._on_progress(self.tell())
-        return block
+    def get(self, dataset: str) -> Json:
+        return self._transport.json("GET", path("datasets", dataset, "policy"))

@@ -6,38 +6,48 @@ from contextlib import ExitStack
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from veilstat_client.jobs import Job
+from veilstat_client.requests import (
+    CensoringAuditRequest,
+    CheckRequest,
+    ComparisonRequest,
+    HeatmapRequest,
+    QualityRequest,
+    TracksRequest,
+)
 from veilstat_client.transport import Json, Resource, given, once, path, to_json
 
 File = str | PathLike[str]
 
 
 class Geo(Resource):
-    """`fields` are those of the route's body."""
-
-    def heatmap(self, dataset: str, *, idempotency_key: str | None = None, **fields: Any) -> Job:
+    def heatmap(
+        self, dataset: str, *, idempotency_key: str | None = None, **fields: Unpack[HeatmapRequest]
+    ) -> Job:
         """Release a sequence of heat maps, for one charge."""
         return self._start(path("datasets", dataset, "heatmaps"), fields, once(idempotency_key))
 
-    def check(self, dataset: str, **fields: Any) -> Job:
+    def check(self, dataset: str, **fields: Unpack[CheckRequest]) -> Job:
         """For the owner: which rows the map would use, and what looks wrong with the others."""
         return self._start(path("datasets", dataset, "heatmaps", "check"), fields)
 
-    def quality(self, dataset: str, **fields: Any) -> Job:
+    def quality(self, dataset: str, **fields: Unpack[QualityRequest]) -> Job:
         """For the owner: how close the release would be to the exact maps."""
         return self._start(path("datasets", dataset, "heatmaps", "quality"), fields)
 
-    def compare(self, dataset: str, **fields: Any) -> Job:
+    def compare(self, dataset: str, **fields: Unpack[ComparisonRequest]) -> Job:
         """For the owner: how often maps of the groups `a` and `b` lead to the right decision."""
         return self._start(path("datasets", dataset, "heatmaps", "comparison"), fields)
 
-    def audit(self, dataset: str, **fields: Any) -> Job:
+    def audit(self, dataset: str, **fields: Unpack[CensoringAuditRequest]) -> Job:
         """For the owner: whether attacks can rebuild the censored areas."""
         return self._start(path("datasets", dataset, "heatmaps", "audit"), fields)
 
-    def tracks(self, dataset: str, *, idempotency_key: str | None = None, **fields: Any) -> Job:
+    def tracks(
+        self, dataset: str, *, idempotency_key: str | None = None, **fields: Unpack[TracksRequest]
+    ) -> Job:
         """Release synthetic tracks, for one charge."""
         return self._start(path("datasets", dataset, "tracks"), fields, once(idempotency_key))
 
@@ -67,9 +77,8 @@ class Geo(Resource):
             parts = [("file", stack.enter_context(Path(file).open("rb"))) for file in files]
             return self._transport.json("POST", path("track-files"), data=form, files=parts)
 
-    def _start(self, route: str, fields: Json, headers: Mapping[str, str] | None = None) -> Job:
-        body = given(**fields)
-        return Job(self._transport, self._transport.json("POST", route, json=body, headers=headers))
+    def _start(self, route: str, fields: Mapping[str, Any], headers: Json | None = None) -> Job:
+        return Job.start(self._transport, route, json=given(**fields), headers=headers)
 
 
 def network(geojson: Any) -> Json:

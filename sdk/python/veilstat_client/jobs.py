@@ -8,12 +8,16 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import httpx
 
 from veilstat_client.errors import Unreachable, VeilstatError, refusal_from
 from veilstat_client.transport import Json, Resource, Transport, given, path
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
 
 _PROGRESS_WAIT_SECONDS = 1
 _LONGEST_WAIT_SECONDS = 20
@@ -40,6 +44,10 @@ class Job:
         self.state = state
         self.replayed = bool(state["replayed"])
         """Whether the request got a job that had been paid for earlier, and cost nothing."""
+
+    @classmethod
+    def start(cls, transport: Transport, route: str, **options: Any) -> Self:
+        return cls(transport, transport.json("POST", route, **options))
 
     def __repr__(self) -> str:
         return f"<Job {self.id} {self.state['kind']} {self.status}>"
@@ -103,6 +111,31 @@ class Job:
     def read(self, name: str) -> bytes:
         """One of the job's files, in memory. Waits for the job if need be."""
         return self._transport.request("GET", self.wait()._file_route(name)).content
+
+    def to_arrow(self, name: str = "data.csv") -> "pyarrow.Table":
+        """One of the job's CSV files, with types and without its guards against formulas."""
+        from veilstat_client.result_tables import read_table
+
+        content, declared = self.read(name), {}
+        if name == "data.csv" or name.startswith("table-"):  # these hold a dataset's columns
+            dataset = self._transport.json("GET", path("datasets", self.state["datasets"][0]))
+            declared = {column["name"]: column["type"] for column in dataset["columns"]}
+        return read_table(content, declared)
+
+    def to_frame(
+        self, name: str = "data.csv", *, like: "pandas.DataFrame | None" = None
+    ) -> "pandas.DataFrame":
+        """The same for pandas. A column that is categorical in `like` is so in the result."""
+        import pandas
+        import pyarrow
+
+        nullable = {pyarrow.int64(): pandas.Int64Dtype(), pyarrow.bool_(): pandas.BooleanDtype()}
+        frame = self.to_arrow(name).to_pandas(types_mapper=nullable.get)
+        for column, kind in like.dtypes.items() if like is not None else ():
+            if column in frame and isinstance(kind, pandas.CategoricalDtype):
+                fits = frame[column].dropna().isin(kind.categories).all()
+                frame[column] = frame[column].astype(kind if fits else "category")
+        return frame
 
     def download(self, name: str, target: str | os.PathLike[str]) -> Path:
         """Save one file, whole or not at all, for your user alone. `target` may be a folder."""

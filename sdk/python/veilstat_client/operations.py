@@ -1,9 +1,10 @@
 """Metrics, and the hold on noisy releases that follows a restore."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
+from typing import Unpack
 
+from veilstat_client.requests import StatedSpending
 from veilstat_client.transport import Json, Resource, given, path
 
 
@@ -25,18 +26,9 @@ class Operations(Resource):
                 files={"file": content},
             )
 
-    def state_spending(
-        self,
-        dataset: str,
-        *,
-        epsilon: float | None = None,
-        rho: float | None = None,
-        delta: float | None = None,
-        clients: Mapping[str, Mapping[str, float]] | None = None,
-    ) -> Json:
+    def state_spending(self, dataset: str, **spent: Unpack[StatedSpending]) -> Json:
         """State all that was ever spent under a name, which can then be charged again."""
-        body = given(epsilon=epsilon, rho=rho, delta=delta, clients=clients)
-        return self._transport.json("PUT", path("hold", "datasets", dataset), json=body)
+        return self._transport.json("PUT", path("hold", "datasets", dataset), json=given(**spent))
 
     def lift_hold(self) -> Json:
         """State that nothing was spent under any name but the settled ones."""

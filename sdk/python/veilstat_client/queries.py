@@ -1,9 +1,10 @@
-"""Differentially private queries."""
+"""Differentially private queries, and free rehearsals of them on made-up rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
+from veilstat_client.requests import PlanRequest, QueryRequest, RehearsalRequest
 from veilstat_client.transport import Json, Resource, given, once, path
 
 if TYPE_CHECKING:
@@ -51,20 +52,20 @@ class Queries(Resource):
     def run(
         self,
         sql: str | None = None,
-        *,
-        epsilon: float | None = None,
+        /,
         idempotency_key: str | None = None,
-        **fields: Any,
+        **fields: Unpack[QueryRequest],
     ) -> Answer:
-        """`fields` are those of POST /v1/queries, such as `mechanism`, `fresh` or `bounds`."""
-        body = given(sql=sql, epsilon=epsilon, **fields)
+        """Pay for a noisy answer."""
+        body = given(sql=sql) | given(**fields)
         return Answer(
             self._transport.json("POST", path("queries"), json=body, headers=once(idempotency_key))
         )
 
-    def plan(self, sql: str | None = None, **fields: Any) -> Json:
+    def plan(self, sql: str | None = None, /, **fields: Unpack[PlanRequest]) -> Json:
         """The cost and expected error for an `epsilon`, or the epsilon for a `width`. Free."""
-        return self._transport.json("POST", path("queries", "plan"), json=given(sql=sql, **fields))
+        body = given(sql=sql) | given(**fields)
+        return self._transport.json("POST", path("queries", "plan"), json=body)
 
     def get(self, answer_id: str) -> Answer:
         """An answer that you have paid for."""
@@ -77,3 +78,26 @@ class Queries(Resource):
     def history(self, dataset: str) -> Iterator[Json]:
         """Your earlier queries on a dataset, newest first."""
         return self._transport.pages(path("datasets", dataset, "queries"), "queries")
+
+
+class Rehearsal(Resource):
+    def rows(self, dataset: str, count: int = 100) -> list[Json]:
+        """Rows in the dataset's public shape, drawn from its policy alone."""
+        route = path("datasets", dataset, "made-up-rows")
+        return list(self._transport.json("GET", route, params={"rows": count})["rows"])
+
+    def csv(self, dataset: str, count: int = 100) -> str:
+        route, accept = path("datasets", dataset, "made-up-rows"), {"Accept": "text/csv"}
+        return self._transport.request("GET", route, params={"rows": count}, headers=accept).text
+
+    def query(
+        self,
+        sql: str | None = None,
+        /,
+        idempotency_key: str | None = None,
+        **fields: Unpack[RehearsalRequest],
+    ) -> Answer:
+        """Stands in for `client.query`, so it ignores `idempotency_key`. `body` has the `cost`."""
+        body = given(sql=sql) | given(**fields)
+        reply = self._transport.json("POST", path("queries", "rehearsal"), json=body)
+        return Answer(reply | {"charged": dict.fromkeys(reply["cost"], 0), "replayed": False})

@@ -1,9 +1,8 @@
 import pytest
 import typer
 
-from veilstat_server.cli.columns import listed, named_bounds
-from veilstat_server.cli.geo_options import parse_box, parse_condition, parse_grid
 from veilstat_server.cli.hierarchies import read_hierarchies
+from veilstat_server.cli.parsing import listed, named_bounds, parse_box, parse_condition, parse_grid
 
 TYPES = {"mode": "text", "speed": "number"}
 

@@ -20,7 +20,6 @@ def test_the_table_of_modules_names_every_command():
             parent = typer.Typer()
             parent.add_typer(commands)
             found[module.name] = set(get_group(parent).commands)
-    del found["local_results"]  # part of `collections`
     assert found == {module: set(names) for module, names in MODULES.items()}
 
 
@@ -51,3 +50,14 @@ def test_a_letter_that_the_terminal_lacks_is_spelt_out(curator, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     answer = curator.cli("query", f"SELECT town, COUNT(*) FROM {name} GROUP BY town", "-e", 1)
     assert r"K\xf6ln" in answer.stdout
+
+
+def test_no_command_needs_the_request_models_for_its_options():
+    script = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules))\n"
+        "from veilstat_server.cli.main import main; main()"
+    )
+    done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)
+    loaded = set(done.stdout.split())
+    assert "veilstat_server.cli.queries" in loaded
+    assert loaded.isdisjoint({"numpy", "pandas", "pyarrow", "veilstat.core.models"})

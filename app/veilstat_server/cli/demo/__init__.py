@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from veilstat_client import Client
-from veilstat_server.cli.common import console
+from veilstat_server.cli.output import console
 from veilstat_server.cli.queries import show_answer
 
 if TYPE_CHECKING:
@@ -39,23 +39,23 @@ def demo(
             Client(service.url, keys["curator"]) as curator,
             Client(service.url, keys["analyst"]) as analyst,
         ):
-            _tour(curator, analyst, service.folder)
+            _tour(curator, analyst)
         _print_ways_in(service, keys | {"admin": service.admin_key})
         if service.process.wait():
             raise SystemExit(f"The service stopped:\n{service.log}")
 
 
-def _tour(curator: Client, analyst: Client, folder: Path) -> None:
+def _tour(curator: Client, analyst: Client) -> None:
     from veilstat_server.cli.demo import contents
 
-    contents.add_census(curator, folder)
+    contents.add_census(curator)
     console.print(f"\nThe curator has uploaded a census of {contents.PEOPLE:,} made-up people.")
     _print_budget(analyst)
     for sql, epsilon in contents.QUERIES:
         console.print(f"\n{sql}\n", style="bold")
         show_answer(analyst, analyst.query(sql, epsilon=epsilon), as_csv=False, as_json=False)
         _print_budget(analyst)
-    contents.add_checkins(curator, folder)
+    contents.add_checkins(curator)
     contents.add_collections(curator)
     contents.add_results(curator, analyst)
 

@@ -1,13 +1,9 @@
 """What the demo puts into the service, all through the public API."""
 
 from collections import Counter
-from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 
 from veilstat.dp.ldp.simulation import SimulatedDevices
 from veilstat_client import Client
@@ -26,7 +22,7 @@ QUERIES = (
 _KEYS = ["age", "sex", "region", "education"]
 _BROWSERS = ["Chrome", "Safari", "Edge", "Firefox", "Opera", "Other"]
 _CLINIC = [[9.93, 53.57], [9.955, 53.57], [9.955, 53.585], [9.93, 53.585], [9.93, 53.57]]
-_DAY = {"column": "time", "start": "2026-06-01", "end": "2026-06-02"}
+_DAY: Any = {"column": "time", "start": "2026-06-01", "end": "2026-06-02"}
 _PLACE: dict[str, Any] = {
     "latitude": "latitude",
     "longitude": "longitude",
@@ -35,8 +31,8 @@ _PLACE: dict[str, Any] = {
 }
 
 
-def add_census(curator: Client, folder: Path) -> None:
-    _upload(curator, "census", tables.census(PEOPLE, np.random.default_rng(1)), folder)
+def add_census(curator: Client) -> None:
+    curator.datasets.upload("census", tables.census(PEOPLE, np.random.default_rng(1)))
     curator.policies.set(
         "census",
         privacy_unit=None,
@@ -54,8 +50,8 @@ def add_census(curator: Client, folder: Path) -> None:
     curator.budgets.grant("census", "analyst", epsilon=5, delta=1e-6)
 
 
-def add_checkins(curator: Client, folder: Path) -> None:
-    _upload(curator, "checkins", tables.checkins(20_000, np.random.default_rng(2)), folder)
+def add_checkins(curator: Client) -> None:
+    curator.datasets.upload("checkins", tables.checkins(20_000, np.random.default_rng(2)))
     west, south, east, north = tables.CITY
     curator.policies.set(
         "checkins",
@@ -98,16 +94,12 @@ def _add_browsers(curator: Client) -> None:
 
 def _add_places(curator: Client) -> None:
     grid = CellGrid(tuple(tables.CITY), columns=16, rows=16)
-    collection = curator.collections.create("places", epsilon=3, grid=asdict(grid))
+    collection = curator.collections.create(
+        "places", epsilon=3, grid={"bbox": grid.bbox, "columns": grid.columns, "rows": grid.rows}
+    )
     points = tables.checkins(2000, np.random.default_rng(4)).to_pydict()
     visits = Counter(map(grid.value_at, points["latitude"], points["longitude"]))
     crowd = SimulatedDevices(from_config(collection), grid.values, seed=4)
     crowd.shares = [visits[cell] / visits.total() for cell in grid.values]
     for batch in crowd.batches(100_000):
         curator.collections.add_reports("places", batch)
-
-
-def _upload(curator: Client, name: str, table: pa.Table, folder: Path) -> None:
-    file = folder / f"{name}.csv"
-    pyarrow.csv.write_csv(table, file)
-    curator.datasets.upload(name, file)

@@ -3,49 +3,31 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from veilstat_client.jobs import Job
+from veilstat_client.requests import (
+    CollectionChange,
+    CollectionPlanRequest,
+    EstimateOptions,
+    EstimateRequest,
+    NewCollection,
+    Rotation,
+    SeriesRequest,
+)
 from veilstat_client.transport import Json, Resource, given, once, path, to_json
 
 Time = date | str | None
 
 
 class Collections(Resource):
-    def create(
-        self,
-        name: str,
-        *,
-        mechanism: str | None = None,
-        epsilon: float | None = None,
-        values: Sequence[str] | None = None,
-        other: str | None = None,
-        rappor: Mapping[str, Any] | None = None,
-        grid: Mapping[str, Any] | None = None,
-        steps: Sequence[int] | None = None,
-        window_seconds: int | None = None,
-        reports_per_minute: int | None = None,
-    ) -> Json:
+    def create(self, name: str | None = None, /, **fields: Unpack[NewCollection]) -> Json:
         """The reply's `report_key` is shown this once. With a `grid`, devices report locations."""
-        design = given(mechanism=mechanism, epsilon=epsilon, values=values, rappor=rappor)
-        limits = given(window_seconds=window_seconds, reports_per_minute=reports_per_minute)
-        body = given(name=name, other=other, grid=grid, steps=steps) | design | limits
-        return self._transport.json("POST", path("collections"), json=body)
+        return self._transport.json("POST", _route(), json=given(name=name) | given(**fields))
 
-    def plan(
-        self,
-        *,
-        margin: float,
-        mechanism: str | None = None,
-        epsilon: float | None = None,
-        size: int | None = None,
-        rappor: Mapping[str, Any] | None = None,
-        share: float | None = None,
-    ) -> Json:
+    def plan(self, **fields: Unpack[CollectionPlanRequest]) -> Json:
         """The reports needed for 95% intervals of plus or minus `margin`, with `size` values."""
-        design = given(mechanism=mechanism, epsilon=epsilon, size=size, rappor=rappor)
-        body = design | given(margin=margin, share=share)
-        return self._transport.json("POST", _route("plan"), json=body)
+        return self._transport.json("POST", _route("plan"), json=given(**fields))
 
     def list(self) -> list[Json]:
         return list(self._transport.json("GET", path("collections"))["collections"])
@@ -56,15 +38,11 @@ class Collections(Resource):
     def config(self, name: str) -> Json:
         return self._transport.json("GET", _route(name, "config"))
 
-    def update(
-        self, name: str, *, closed: bool | None = None, reports_per_minute: int | None = None
-    ) -> Json:
-        body = given(closed=closed, reports_per_minute=reports_per_minute)
-        return self._transport.json("PATCH", _route(name), json=body)
+    def update(self, name: str, **changes: Unpack[CollectionChange]) -> Json:
+        return self._transport.json("PATCH", _route(name), json=given(**changes))
 
-    def rotate_key(self, name: str, *, overlap_days: float | None = None) -> Json:
-        body = given(overlap_days=overlap_days)
-        return self._transport.json("POST", _route(name, "key"), json=body)
+    def rotate_key(self, name: str, **fields: Unpack[Rotation]) -> Json:
+        return self._transport.json("POST", _route(name, "key"), json=given(**fields))
 
     def delete(self, name: str) -> Json:
         return self._transport.json("DELETE", _route(name))
@@ -77,52 +55,21 @@ class Collections(Resource):
         return int(self._transport.json("POST", route, json=reports, headers=headers)["accepted"])
 
     def estimates(
-        self,
-        name: str,
-        *,
-        candidates: Sequence[str] | None = None,
-        map_file: str | Path | None = None,
-        start: Time = None,
-        end: Time = None,
-        reports_per_device: int | None = None,
+        self, name: str, *, map_file: str | Path | None = None, **fields: Unpack[EstimateRequest]
     ) -> Json:
         """RAPPOR needs `candidates`, or a map file in Google's format."""
-        body = _span(start, end) | given(
-            candidates=candidates, reports_per_device=reports_per_device
-        )
+        body = given(**fields)
         if map_file is not None:
             return self._upload(_route(name, "estimates", "map"), map_file, spec=to_json(body))
         return self._transport.json("POST", _route(name, "estimates"), json=body)
 
-    def series(
-        self,
-        name: str,
-        *,
-        candidates: Sequence[str] | None = None,
-        start: Time = None,
-        end: Time = None,
-        step: int | None = None,
-        reports_per_device: int | None = None,
-    ) -> Json:
+    def series(self, name: str, **fields: Unpack[SeriesRequest]) -> Json:
         """`points` has estimates for each `step` windows."""
-        options = given(candidates=candidates, step=step, reports_per_device=reports_per_device)
-        return self._transport.json(
-            "POST", _route(name, "series"), json=_span(start, end) | options
-        )
+        return self._transport.json("POST", _route(name, "series"), json=given(**fields))
 
-    def heatmap(
-        self,
-        name: str,
-        *,
-        start: Time = None,
-        end: Time = None,
-        reports_per_device: int | None = None,
-    ) -> Job:
+    def heatmap(self, name: str, **fields: Unpack[EstimateOptions]) -> Job:
         """A heat map of a collection with a grid."""
-        body = _span(start, end) | given(reports_per_device=reports_per_device)
-        return Job(
-            self._transport, self._transport.json("POST", _route(name, "heatmap"), json=body)
-        )
+        return Job.start(self._transport, _route(name, "heatmap"), json=given(**fields))
 
     def import_params(
         self, name: str, file: str | Path, *, client: str | None = None, hash: str | None = None

@@ -1,0 +1,393 @@
+"""The fields of each request. Generated from the service's models by `make openapi`: do not edit.
+
+They type the client's keyword arguments, and the command line makes its options from them.
+"""
+
+# ruff: noqa: E501, E741
+# fmt: off
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import Annotated, Any, Literal, NamedTuple, Required, TypedDict
+
+
+class About(NamedTuple):
+    description: str
+    default: object = None
+
+
+class ReadOptions(TypedDict, total=False):
+    types: Annotated[Mapping[str, Literal["integer", "number", "text", "boolean", "date", "timestamp"]], About("Types by column name. Other columns get the narrowest type that holds all their cells.")]
+    missing: Annotated[Sequence[str] | Mapping[str, Sequence[str]], About("Codes that mean missing, such as `[\"N\", \"-99\"]`: for all columns, or by column name.")]
+    names: Annotated[Sequence[str] | None, About("Column names, for a file with no header.")]
+    sheet: Annotated[str | None, About("The name of the sheet, in a workbook that has several.")]
+    encoding: Annotated[str | None, About("The encoding of text that is not UTF-8 or UTF-16, such as `windows-1250`.")]
+    separator: Annotated[str | None, About("The character between cells.")]
+    decimal: Annotated[Literal[".", ","] | None, About("The decimal mark, which says whether `1.234` is about one or about a thousand.")]
+    date_order: Annotated[Literal["dmy", "mdy", "ymd"] | None, About("The order of day, month and year in a date such as `03/04/21`.")]
+    skip_rows: Annotated[int | None, About("How many rows, empty ones included, stand above the header.")]
+    skip_footer: Annotated[int | None, About("How many rows, empty ones not counted, stand below the table.")]
+    value_labels: Annotated[bool | None, About("Whether to read the labels of an SPSS or Stata file in place of its codes.")]
+
+
+class ReportBatch(TypedDict, total=False):
+    values: Annotated[Sequence[int] | None, About("Positions in the collection's values, from 0.")]
+    cohorts: Annotated[Sequence[int] | None, About("Each report's cohort, from 0.")]
+    bits: Annotated[Sequence[str] | None, About("Each report's bits in hexadecimal, the most significant (bit k - 1) first.")]
+
+
+class RapporOptions(TypedDict, total=False):
+    k: Annotated[int, About("Bits in the Bloom filter.", 128)]
+    h: Annotated[int, About("Hash functions: up to 16 in the `python` dialect, and 8 in `java`.", 1)]
+    m: Annotated[int, About("Cohorts, each with hash functions of its own.", 64)]
+    p: Annotated[float, About("The probability of sending 1 where the permanent response has 0.", 0)]
+    q: Annotated[float, About("The probability of sending 1 where the permanent response has 1.", 1)]
+    f: Annotated[float | None, About("The probability that the permanent response replaces a bit by a fair coin.")]
+    hash: Annotated[Literal["python", "java"], About("Which of Google's clients the hashing follows. Its C++ client is `python` up to k = 256.", 'python')]
+    client: Annotated[Literal["veilstat", "google_python", "google_cpp", "google_java"], About("The library that reports. Google's round `f` to 1/128, and then so does the collection.", 'veilstat')]
+
+
+class GridOptions(TypedDict, total=False):
+    bbox: Required[Annotated[Sequence[float], About("`[west, south, east, north]`. With west > east it crosses the antimeridian.")]]
+    columns: Required[Annotated[int, About("")]]
+    rows: Required[Annotated[int, About("")]]
+
+
+class NewCollection(TypedDict, total=False):
+    mechanism: Annotated[Literal["rr", "oue", "rappor", "staircase", "auto"], About("`auto` is whichever of `rr` and `oue` has less error, or RAPPOR if its options are given.", 'auto')]
+    epsilon: Annotated[float | None, About("The privacy loss of one report.")]
+    values: Annotated[Sequence[str] | None, About("The dictionary of `rr` and `oue`.")]
+    other: Annotated[str | None, About("The one of the `values` that stands for anything else.")]
+    rappor: Annotated[RapporOptions | None, About("RAPPOR's parameters.")]
+    name: Annotated[str, About("The collection's name.")]
+    grid: Annotated[GridOptions | None, About("In place of `values`: devices report locations. `auto` is then `staircase` or `rr`.")]
+    steps: Annotated[Sequence[int] | None, About("How many of the nearest cells each step of `staircase` covers. By default, from epsilon.")]
+    window_seconds: Annotated[int, About("Reports are summed by windows of this length, and a device reports once in each.", 86400)]
+    reports_per_minute: Annotated[int, About("How many reports each report key may add in a minute.", 6000000)]
+
+
+class CollectionPlanRequest(TypedDict, total=False):
+    mechanism: Annotated[Literal["rr", "oue", "rappor", "staircase", "auto"], About("`auto` is whichever of `rr` and `oue` has less error, or RAPPOR if its options are given.", 'auto')]
+    epsilon: Annotated[float | None, About("The privacy loss of one report.")]
+    values: Annotated[Sequence[str] | None, About("The dictionary of `rr` and `oue`.")]
+    other: Annotated[str | None, About("The one of the `values` that stands for anything else.")]
+    rappor: Annotated[RapporOptions | None, About("RAPPOR's parameters.")]
+    margin: Required[Annotated[float, About("The wanted half-width of a 95% interval: 0.01 is one percentage point.")]]
+    size: Annotated[int | None, About("The number of values, in place of listing them, or of RAPPOR's candidates.")]
+    share: Annotated[float | None, About("The size of the share of interest. By default, the one that is hardest to measure.")]
+
+
+class CollectionChange(TypedDict, total=False):
+    closed: Annotated[bool | None, About("A closed collection takes no more reports, and can still be decoded.")]
+    reports_per_minute: Annotated[int | None, About("How many reports each report key may add in a minute.")]
+
+
+class Rotation(TypedDict, total=False):
+    overlap_days: Annotated[float, About("How long, at most, earlier report keys keep working for the apps that have them.", 90)]
+
+
+class EstimateRequest(TypedDict, total=False):
+    start: Annotated[str | date | None, About("Start with the window that holds this time. A time with no zone is in UTC.")]
+    end: Annotated[str | date | None, About("Leave out the windows that start at or after this time.")]
+    reports_per_device: Annotated[int | None, About("The most reports that a device sent in the range; by default, one in every window.")]
+    candidates: Annotated[Sequence[str] | None, About("The values to look for. RAPPOR only.")]
+
+
+class SeriesRequest(EstimateRequest, total=False):
+    step: Annotated[int, About("Windows in each point.", 1)]
+
+
+class MapRequest(TypedDict, total=False):
+    candidates: Required[Annotated[Sequence[str], About("The values to hash.")]]
+
+
+class QueryRequest(TypedDict, total=False):
+    epsilon: Annotated[float | None, About("The cost of the whole release. Required, unless `rho` is given.")]
+    delta: Annotated[float, About("If 0 and one is needed, the same share of your budget's delta as of its epsilon is taken.", 0)]
+    rho: Annotated[float | None, About("In place of `epsilon`, for Gaussian noise on a `zcdp` dataset.")]
+    mechanism: Annotated[Literal["laplace", "gaussian"], About("", 'laplace')]
+    fresh: Annotated[bool, About("Pay for a new draw, even if there is a stored answer.", False)]
+    version: Annotated[int | None, About("By default, the latest.")]
+    sql: Annotated[str | None, About("")]
+    dataset: Annotated[str | None, About("")]
+    aggregates: Annotated[Sequence[Mapping[str, Any]], About("")]
+    group_by: Annotated[Sequence[str | Mapping[str, Any]], About("")]
+    where: Annotated[Sequence[Mapping[str, Any]], About("All of these must hold.")]
+    order_by: Annotated[Sequence[Mapping[str, Any]], About("")]
+    limit: Annotated[int | None, About("")]
+    bounds: Annotated[Mapping[str, Sequence[float]], About("By column, in place of the policy's or of a private estimate.")]
+    max_rows_per_unit: Annotated[int | None, About("In place of the policy's cap, or of a private choice.")]
+    max_groups_per_unit: Annotated[int | None, About("For COUNT(DISTINCT unit) by group. By default it is chosen privately.")]
+    weighted: Annotated[bool, About("Whether to apply the policy's survey weights, if it has any.", True)]
+
+
+class PlanRequest(QueryRequest, total=False):
+    width: Annotated[float | Mapping[str, float] | None, About("The wanted width of the 95% intervals: of all results, or by name.")]
+    group_size: Annotated[int, About("The rows to assume in a group. Means, variances and quantiles sharpen as it grows.", 1000)]
+
+
+class NewClient(TypedDict, total=False):
+    name: Annotated[str, About("")]
+    role: Required[Annotated[Literal["admin", "curator", "analyst", "auditor"], About("")]]
+
+
+class ErasureRequest(TypedDict, total=False):
+    units: Required[Annotated[Sequence[bool | int | float | str], About("The ids of the people to erase.")]]
+    column: Annotated[str | None, About("The column that holds those ids. By default, the policy's privacy unit.")]
+
+
+class Registration(TypedDict, total=False):
+    name: Annotated[str, About("")]
+    table: Annotated[str | None, About("A table or view in Spark's catalogue, such as `census.persons`.")]
+    folder: Annotated[str | None, About("Or a folder of Parquet files, as the cluster sees it.")]
+    owner: Annotated[str | None, About("The curator who sets its policy and budgets. By default, you.")]
+
+
+class Censoring(TypedDict, total=False):
+    latitude: Required[Annotated[str, About("")]]
+    longitude: Required[Annotated[str, About("")]]
+    area: Required[Annotated[Mapping[str, Any], About("")]]
+
+
+class TotalBudget(TypedDict, total=False):
+    epsilon: Required[Annotated[float, About("The limit on all spending, past spending included.")]]
+    delta: Annotated[float, About("Needed for Gaussian noise, and for groups that the policy does not declare.", 0)]
+    accounting: Annotated[Literal["basic", "zcdp"], About("`basic` adds up epsilon and delta. `zcdp` fits in many more small queries.", 'basic')]
+
+
+class PolicyBody(TypedDict, total=False):
+    privacy_unit: Required[Annotated[str | None, About("The column that says whose row it is. Null says that each row is a different person.")]]
+    max_rows_per_unit: Annotated[int | None, About("A unit with more rows counts as this many. By default each query chooses privately.")]
+    weight: Annotated[str | None, About("A column of survey weights, with declared bounds. Queries are then weighted.")]
+    columns: Annotated[Mapping[str, Mapping[str, Any]], About("By column name. Columns that are not listed can be queried too.")]
+    censor: Annotated[Censoring | None, About("")]
+    budget: Required[Annotated[TotalBudget, About("The total over all clients.")]]
+
+
+class BudgetBody(TypedDict, total=False):
+    epsilon: Required[Annotated[float, About("The limit on all spending, past spending included.")]]
+    delta: Annotated[float, About("Needed for Gaussian noise, and for groups that the policy does not declare.", 0)]
+
+
+class Timeline(TypedDict, total=False):
+    column: Required[Annotated[str, About("The column that says when a point was taken.")]]
+    start: Annotated[str | date | None, About("Without an offset, it is read in `time_zone`.")]
+    end: Annotated[str | date | None, About("The first instant that is left out.")]
+    time_zone: Annotated[str, About("The IANA zone whose calendar and clock are meant.", 'UTC')]
+    step: Annotated[str | None, About("A frame's length in ISO 8601, such as `PT1H`, `P7D` or `P1M`. It needs `start` and `end`.")]
+    repeat: Annotated[Literal["hour_of_day", "day_of_week", "hour_of_week"] | None, About("In place of `step`, frames that recur.")]
+
+
+class HeatmapRequest(TypedDict, total=False):
+    epsilon: Annotated[float | None, About("The cost of the whole release. Required, unless `rho` is given.")]
+    delta: Annotated[float, About("If 0 and one is needed, the same share of your budget's delta as of its epsilon is taken.", 0)]
+    rho: Annotated[float | None, About("In place of `epsilon`, for Gaussian noise on a `zcdp` dataset.")]
+    mechanism: Annotated[Literal["laplace", "gaussian"], About("", 'laplace')]
+    fresh: Annotated[bool, About("Pay for a new draw, even if there is a stored answer.", False)]
+    version: Annotated[int | None, About("By default, the latest.")]
+    latitude: Required[Annotated[str, About("The column of latitudes, in degrees.")]]
+    longitude: Required[Annotated[str, About("The column of longitudes, in degrees.")]]
+    bbox: Required[Annotated[Sequence[float], About("`[west, south, east, north]`. With west > east it crosses the antimeridian.")]]
+    censor: Annotated[Mapping[str, Any] | None, About("Areas to leave out, on top of the policy's.")]
+    where: Annotated[Sequence[Mapping[str, Any]], About("Conditions that a row must all meet, as in a query.")]
+    grid: Annotated[Sequence[int] | None, About("`[columns, rows]`. Required, unless `h3` is given.")]
+    h3: Annotated[int | None, About("In place of `grid`, the resolution of H3 cells.")]
+    time: Annotated[Timeline | None, About("By default there is one frame, of all rows.")]
+    measure: Annotated[Literal["presence", "people", "time"], About("Each person's weight of 1 spread over their points, distinct people, or hours spent.", 'presence')]
+    method: Annotated[Literal["adaptive", "plain"], About("`plain` adds noise to each cell and does no more: far noisier, but unbiased.", 'adaptive')]
+    max_per_unit: Annotated[float | None, About("The most cells (`people`) or hours (`time`) of one person. By default chosen privately.")]
+    max_gap_seconds: Annotated[int, About("For `time`: a point lasts until the person's next one, but no longer than this.", 300)]
+
+
+class CheckRequest(HeatmapRequest, total=False):
+    pass
+
+
+class QualityRequest(HeatmapRequest, total=False):
+    trials: Annotated[int, About("How many releases to simulate.", 5)]
+
+
+class Group(TypedDict, total=False):
+    where: Annotated[Sequence[Mapping[str, Any]], About("Conditions on top of the map's own.")]
+    start: Annotated[str | date | None, About("In place of the map's `time.start`.")]
+    end: Annotated[str | date | None, About("In place of the map's `time.end`.")]
+
+
+class ComparisonRequest(HeatmapRequest, total=False):
+    a: Required[Annotated[Group, About("")]]
+    b: Required[Annotated[Group, About("")]]
+    epsilons: Annotated[Sequence[float] | None, About("For each of the two maps. By default from a quarter of `epsilon` to four times it.")]
+    zones: Annotated[int, About("At most this many zones lie along the map's longer side. Each gets a decision.", 8)]
+    threshold: Annotated[float, About("A zone differs if its shares of the two maps differ by more than this.", 0.01)]
+    trials: Annotated[int, About("How many pairs of releases to simulate at each epsilon.", 20)]
+
+
+class CensoringAuditRequest(HeatmapRequest, total=False):
+    people: Annotated[int, About("How many people to plant in the censored areas, beside those who were there.", 100)]
+    trials: Annotated[int, About("How many releases to simulate with the areas occupied, and as many with them empty.", 50)]
+
+
+class MapPeriod(TypedDict, total=False):
+    column: Required[Annotated[str, About("The column that says when a point was taken.")]]
+    start: Annotated[str | date | None, About("Without an offset, it is read in `time_zone`.")]
+    end: Annotated[str | date | None, About("The first instant that is left out.")]
+    time_zone: Annotated[str, About("The IANA zone whose calendar and clock are meant.", 'UTC')]
+
+
+class TracksRequest(TypedDict, total=False):
+    epsilon: Annotated[float | None, About("The cost of the whole release. Required, unless `rho` is given.")]
+    delta: Annotated[float, About("If 0 and one is needed, the same share of your budget's delta as of its epsilon is taken.", 0)]
+    rho: Annotated[float | None, About("In place of `epsilon`, for Gaussian noise on a `zcdp` dataset.")]
+    mechanism: Annotated[Literal["laplace", "gaussian"], About("", 'laplace')]
+    fresh: Annotated[bool, About("Pay for a new draw, even if there is a stored answer.", False)]
+    version: Annotated[int | None, About("By default, the latest.")]
+    latitude: Required[Annotated[str, About("The column of latitudes, in degrees.")]]
+    longitude: Required[Annotated[str, About("The column of longitudes, in degrees.")]]
+    bbox: Required[Annotated[Sequence[float], About("`[west, south, east, north]`. With west > east it crosses the antimeridian.")]]
+    censor: Annotated[Mapping[str, Any] | None, About("Areas to leave out, on top of the policy's.")]
+    where: Annotated[Sequence[Mapping[str, Any]], About("Conditions that a row must all meet, as in a query.")]
+    time: Required[Annotated[MapPeriod, About("The column of timestamps and, if wanted, the period.")]]
+    generator: Annotated[Literal["ngram", "graph"], About("A variable-order n-gram model, or a walk between neighbouring places with stay times.", 'ngram')]
+    order: Annotated[int, About("For `ngram`: the most places on which the next one depends.", 3)]
+    grid: Annotated[Sequence[int], About("Without anchors: the finest `[columns, rows]`, from which places are merged privately.", [128, 128])]
+    anchors: Annotated[Sequence[Mapping[str, Any]] | None, About("Public points to snap to, in place of the grid. They must not be taken from the rows.")]
+    edges: Annotated[Sequence[Sequence[int]] | None, About("Pairs of positions in `anchors`, from 0, such as roads. Every step follows one.")]
+    directed: Annotated[bool, About("Whether an edge leads only from its first anchor to its second.", False)]
+    max_gap_seconds: Annotated[int, About("A longer silence, or a longer rest in one spot, ends a trip.", 14400)]
+    max_trips: Annotated[int | None, About("A person with more trips counts as if they had this many. By default chosen privately.")]
+    tracks: Annotated[int | None, About("How many to generate. By default `estimated_trips`, up to 20,000.")]
+
+
+class TracksQualityRequest(TypedDict, total=False):
+    job: Required[Annotated[str, About("The id of a finished job of yours that released tracks of this dataset.")]]
+
+
+class EstimateOptions(TypedDict, total=False):
+    start: Annotated[str | date | None, About("Start with the window that holds this time. A time with no zone is in UTC.")]
+    end: Annotated[str | date | None, About("Leave out the windows that start at or after this time.")]
+    reports_per_device: Annotated[int | None, About("The most reports that a device sent in the range; by default, one in every window.")]
+
+
+class RiskRequest(TypedDict, total=False):
+    version: Annotated[int | None, About("The version of the dataset to read. By default, the latest.")]
+    quasi_identifiers: Annotated[Sequence[str], About("The columns that an outsider could know about a person, such as age, sex and region.")]
+    sensitive: Annotated[Sequence[str], About("The columns that an outsider must not learn. Each gets its l-diversity and t-closeness.")]
+    weight: Annotated[str | None, About("The column of sampling weights: how many people each record stands for.")]
+    household: Annotated[str | None, About("The column that tells who lives together.")]
+    privacy_unit: Annotated[str | None, About("The column that tells whose each row is, so that classes count people and not rows. By default the one in the dataset's policy, if any.")]
+    missing: Annotated[Literal["category", "wildcard"], About("Whether an empty cell is one more value, or matches any value as in sdcMicro.", 'category')]
+    population_size: Annotated[int | None, About("The number of people that the table was drawn from. Turns on the population estimates.")]
+    cluster: Annotated[str | None, About("The column of groups that were sampled whole, such as school classes.")]
+    sampling_fraction: Annotated[float | None, About("For DIS. By default from `population_size`, else from the weights, else 1.")]
+    max_msu_size: Annotated[int | None, About("The most columns in a set that is searched. By default as many as the limits allow.")]
+    recursive_l: Annotated[int, About("The l of recursive (c, l)-diversity.", 2)]
+    records: Annotated[Sequence[Mapping[str, bool | int | float | str | None]], About("People to score against the population, each with a value for every quasi-identifier.")]
+
+
+class Target(TypedDict, total=False):
+    l: Annotated[float | None, About("The least diversity of each sensitive column in a class.")]
+    l_kind: Annotated[Literal["distinct", "entropy"], About("Whether l counts values, or is exp(entropy).", 'distinct')]
+    t: Annotated[float | None, About("The greatest earth mover's distance between a class and the whole file.")]
+    k: Annotated[int | None, About("The fewest people who may share their quasi-identifiers.")]
+    risk: Annotated[float | None, About("The greatest share re-identified by an intruder who knows who is in the file.")]
+
+
+class AnonymizeRequest(TypedDict, total=False):
+    version: Annotated[int | None, About("The version of the dataset to read. By default, the latest.")]
+    keep: Annotated[Sequence[str], About("Columns to release unchanged. Those that neither this nor a step names are left out.")]
+    quasi_identifiers: Annotated[Sequence[str] | None, About("The columns on which risk is measured. By default, those that the steps protect.")]
+    sensitive: Annotated[Sequence[str], About("Columns to report l and t for, besides those that the steps name.")]
+    weight: Annotated[str | None, About("The column of sampling weights, for the risk and the utility.")]
+    target: Annotated[Target | None, About("The job fails, and yields no file, if the written file misses this.")]
+    utility: Annotated[Literal["summary", "full"], About("`full` adds the whole utility report, with its plots and classifier.", 'summary')]
+    steps: Annotated[Sequence[Mapping[str, Any]], About("The methods, which are applied in this order.")]
+    recipe: Annotated[str | None, About("In place of `steps`: a saved recipe. Other fields that are given replace its own.")]
+
+
+class SearchRequest(TypedDict, total=False):
+    version: Annotated[int | None, About("The version of the dataset to read. By default, the latest.")]
+    quasi_identifiers: Annotated[Sequence[str], About("The columns to protect.")]
+    target: Required[Annotated[Target, About("The risk that is acceptable.")]]
+    sensitive: Annotated[Sequence[str], About("The columns for l and t. They are released unchanged.")]
+    keep: Annotated[Sequence[str], About("Other columns to release unchanged. Their relations count towards utility.")]
+    weight: Annotated[str | None, About("The column of sampling weights.")]
+    hierarchies: Annotated[Mapping[str, Sequence[Sequence[str | None]] | Mapping[str, Any]], About("By column, as in `k_anonymize`.")]
+    grid: Annotated[Sequence[Mapping[str, Any]] | None, About("Methods, each with lists of values to try. By default, all that suit the columns.")]
+    loss: Annotated[Literal["two_way", "one_way", "entropy_lost", "information_loss"], About("The measure of lost usefulness by which candidates are ranked.", 'two_way')]
+
+
+class Decryption(TypedDict, total=False):
+    key: Annotated[str, About("The name of one of the owner's keys. Encrypting makes it when it is first used.", 'default')]
+    alphabet: Annotated[str | None, About("The characters to encrypt. By default digits stay digits, and A to Z keep their case.")]
+    tweak: Annotated[str, About("Public text that changes the result, so that releases under one key cannot be joined.", '')]
+    method: Required[Annotated[Literal["encrypt"], About("")]]
+    values: Required[Annotated[Sequence[str | None], About("Values that an `encrypt` step with these options wrote.")]]
+
+
+class TokenLookup(TypedDict, total=False):
+    method: Required[Annotated[Literal["tokenize"], About("")]]
+    job: Required[Annotated[str, About("The id of the job that made the tokens.")]]
+    values: Required[Annotated[Sequence[str | None], About("The tokens.")]]
+
+
+class Recipe(TypedDict, total=False):
+    keep: Annotated[Sequence[str], About("Columns to release unchanged. Those that neither this nor a step names are left out.")]
+    quasi_identifiers: Annotated[Sequence[str] | None, About("The columns on which risk is measured. By default, those that the steps protect.")]
+    sensitive: Annotated[Sequence[str], About("Columns to report l and t for, besides those that the steps name.")]
+    weight: Annotated[str | None, About("The column of sampling weights, for the risk and the utility.")]
+    target: Annotated[Target | None, About("The job fails, and yields no file, if the written file misses this.")]
+    utility: Annotated[Literal["summary", "full"], About("`full` adds the whole utility report, with its plots and classifier.", 'summary')]
+    steps: Annotated[Sequence[Mapping[str, Any]], About("The methods, which are applied in this order.")]
+
+
+class NewKey(TypedDict, total=False):
+    name: Annotated[str, About("What steps will call it.")]
+    secret: Annotated[str | None, About("16, 24 or 32 bytes in hexadecimal, to agree with another system. By default, random.")]
+
+
+class SynthesisRequest(TypedDict, total=False):
+    version: Annotated[int | None, About("The version of the dataset to read. By default, the latest.")]
+    method: Annotated[Literal["xgboost", "forest", "logit", "compare", "dp"], About("A model of the rows, `compare` for the best of the three, or `dp`: differential privacy.", 'xgboost')]
+    columns: Annotated[Sequence[str] | None, About("The columns to synthesise. By default all, except those that the policy hides.")]
+    rows: Annotated[int | None, About("How many people to make. By default what the weights imply, or the data's size.")]
+    rules: Annotated[Sequence[Mapping[str, Any]], About("What must hold in every row.")]
+    report: Annotated[bool, About("Whether to measure utility and disclosure and write `report.html`.", True)]
+    household: Annotated[str | None, About("The column that identifies households. By default the policy's privacy unit, if any.")]
+    weight: Annotated[str | None, About("The column of sampling weights. It is not output: each synthetic row is one person.")]
+    stratum: Annotated[str | None, About("The column, such as the region, within which household counts and totals are kept.")]
+    age: Annotated[str | None, About("The column of ages. By default one with a name such as `age`.")]
+    sex: Annotated[str | None, About("The column of sexes. By default one with such a name, or with values such as `female`.")]
+    categorical: Annotated[Sequence[str], About("Columns of numbers that are codes. Those with `values` in the policy are known to be.")]
+    amounts: Annotated[Literal["classes", "regression"], About("Draw a class and then a value within it, or use a two-step regression.", 'classes')]
+    totals: Annotated[Sequence[Mapping[str, Any]], About("Columns that are the sums of others.")]
+    margins: Annotated[Sequence[Mapping[str, Any]], About("Known counts, to which the population is calibrated.")]
+    identifiers: Annotated[Literal["replace", "refuse"], About("Whether a column that looks like an identifier gets serial numbers, or stops the job.", 'replace')]
+    holdout: Annotated[float, About("The share of households kept from the models, to measure disclosure against. With 0, all are used, and each in turn is held out and compared with the rest.", 0)]
+    epsilon: Annotated[float | None, About("For `dp`: what to spend.")]
+    delta: Annotated[float, About("For `dp`. By default the same share of the budget's delta as of its epsilon.", 0)]
+    rho: Annotated[float | None, About("For `dp` on a dataset with zCDP accounting, in place of `epsilon`.")]
+    fresh: Annotated[bool, About("For `dp`: pay for a new release even if the same one is stored.", False)]
+
+
+class SynthesisAuditRequest(TypedDict, total=False):
+    job: Required[Annotated[str, About("The id of a finished job of yours that used the method `dp`.")]]
+
+
+class UtilityRequest(TypedDict, total=False):
+    version: Annotated[int | None, About("The version of the dataset to read. By default, the latest.")]
+    columns: Annotated[Sequence[str] | None, About("The columns to compare. By default all that the tables share, but for a privacy unit.")]
+    categorical: Annotated[Sequence[str], About("Columns whose numbers are codes, and must not be put in bands.")]
+    weight: Annotated[str | None, About("The original's column of sampling weights.")]
+    released_weight: Annotated[str | None, About("The released table's. By default the column that `weight` names, if it has one.")]
+    hierarchies: Annotated[Mapping[str, Sequence[Sequence[str]]], About("By column, rows of a value and its labels. `*`, ranges and masks are read without one.")]
+    released: Required[Annotated[str, About("The dataset whose latest version is the released table. You must own it too.")]]
+
+
+class RehearsalRequest(QueryRequest, total=False):
+    made_up_rows: Annotated[int | None, About("How many rows to make up. By default 10,000, or fewer for a very wide table.")]
+
+
+class StatedSpending(TypedDict, total=False):
+    epsilon: Annotated[float | None, About("Under `basic` accounting.")]
+    rho: Annotated[float | None, About("Under `zcdp` accounting.")]
+    delta: Annotated[float | None, About("Required if the budget has a delta.")]
+    clients: Annotated[Mapping[str, Any], About("A client that this ledger knows, and that is not named, is taken to have spent all that the total rises by. Name those whose first budget came after the backup, or they start from 0.")]
