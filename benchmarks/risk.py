@@ -142,11 +142,11 @@ def trial(population, keys, fraction, rng):
     ordered = [key.ordered for key in data.keys]
     design = SamplingDesign(len(population))
     model = PopulationModel(data.key_codes, ordered, classes, classes.sizes, design, others)
-    chances = model.chances().unique
+    probabilities = model.probabilities().unique
     # Somebody outside the sample is not unique if a member of it has the same values.
     whole = equivalence_classes(code_columns(population, keys)).of_row.codes
-    strangers = chances[classes.of_row.size :] * ~np.isin(whole[outside], whole[inside])
-    scored = (chances[classes.of_row.codes], unique[inside]), (strangers, unique[outside])
+    strangers = probabilities[classes.of_row.size :] * ~np.isin(whole[outside], whole[inside])
+    scored = (probabilities[classes.of_row.codes], unique[inside]), (strangers, unique[outside])
     return model.uniqueness, unique.mean(), scored
 
 

@@ -1,4 +1,4 @@
-"""A table's public shape."""
+"""Column names and types, and looking a column up by name."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

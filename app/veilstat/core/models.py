@@ -19,7 +19,7 @@ _MOST_FIELDS = 200
 
 
 def _stop_at_first_fault(schema: object) -> None:
-    """A finding takes a kilobyte, so one for each item of a long list would take gigabytes."""
+    """An error takes a kilobyte, so one for each item of a long list would take gigabytes."""
     if isinstance(schema, dict):
         if schema.get("type") in ("list", "dict"):
             schema["fail_fast"] = True
@@ -44,7 +44,7 @@ class RequestBody(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _limit_fields(cls, given: object) -> object:
-        """Each unknown field would be a finding of its own."""
+        """Each unknown field would be an error of its own."""
         if isinstance(given, dict) and len(given) > _MOST_FIELDS:
             raise ValueError(f"An object may have {_MOST_FIELDS} fields")
         return given

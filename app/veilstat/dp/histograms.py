@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from veilstat.core.arrays import Floats, Integers
-from veilstat.core.coding import Coded
+from veilstat.core.coding import Coded, table_cells
 from veilstat.privacy.contributions import Bounded, WeightedRows, distances
 from veilstat.privacy.meter import Meter
 from veilstat.privacy.plan.terms import GRID
@@ -45,10 +45,8 @@ class Measurer:
 
     def exact(self, columns: list[Coded]) -> Bounded:
         """The flat table of weights, with every cell. For `measure` and `choose` alone."""
-        cells, size = np.zeros(len(self.rows.weights), dtype=np.int64), 1
-        for column in columns:
-            cells, size = cells * column.size + column.codes, size * column.size
-        return self.rows.histogram(cells, size)
+        cells = table_cells([Coded.alike(len(self.rows.weights)), *columns])
+        return self.rows.histogram(cells.codes, cells.size)
 
     def measure(self, exact: Bounded, share: Fraction) -> NoisyCounts:
         noisy = self.meter.noise(exact, share)

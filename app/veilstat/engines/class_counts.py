@@ -11,7 +11,7 @@ from veilstat.engines.session import Session, Statement
 
 
 class ClassCounts:
-    """A class is the people who agree on `keys`. Rows with no unit count as one person."""
+    """The equivalence classes of `keys`. Rows with no unit count as one person."""
 
     def __init__(
         self,

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from veilstat.sdc.synthesis.constraints import Rule
 from veilstat.sdc.synthesis.rules import bind_rules
+from veilstat.sdc.synthesis.schemas import Rule
 from veilstat.sdc.synthesis.variables import Variable
 
 # One cell of each kind, and how many rows hold it: a count then tells which kinds were selected.

@@ -1,1 +1,1 @@
-"""What people open: self-contained HTML pages, their plots, and CSV that is safe to open."""
+"""Self-contained HTML reports, their plots, and CSV that is safe to open in a spreadsheet."""

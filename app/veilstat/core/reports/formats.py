@@ -1,4 +1,4 @@
-"""Numbers as a reader wants to see them."""
+"""Numbers, shares and counts formatted for reports."""
 
 import math
 from numbers import Real

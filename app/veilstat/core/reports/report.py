@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Literal
@@ -83,12 +83,12 @@ class Plot:
     html: Markup
     caption: str = ""
     wide: bool = False
-    """Takes the page's full width."""
+    """Takes the report's full width."""
 
 
 @dataclass(frozen=True)
 class Widget:
-    """Markup from a feature's own autoescaped template. Only then may the page run scripts."""
+    """Markup from a feature's own autoescaped template. Only then may a report run scripts."""
 
     html: Markup
 
@@ -119,7 +119,8 @@ class Report:
 
     def html(self) -> str:
         scripts = any(isinstance(block, Widget) for s in self.sections for block in s.blocks)
-        return render("page.html", report=self, scripts=scripts)
+        filled = replace(self, sections=[section for section in self.sections if section.blocks])
+        return render("report.html", report=filled, scripts=scripts)
 
     def write(self, path: Path) -> None:
         path.write_text(self.html(), encoding="utf-8")

@@ -9,8 +9,7 @@ from veilstat.dp.requests import MIN_RHO, ReleaseRequest
 from veilstat.privacy.accounting import MAX_REQUEST_EPSILON
 from veilstat.privacy.budgets import MIN_EPSILON, Charged, ChargedRho, Delta
 from veilstat.privacy.noise import Mechanism
-from veilstat.sdc.synthesis.constraints import Rule
-from veilstat.sdc.synthesis.schemas import Model, ModelRequest
+from veilstat.sdc.synthesis.schemas import Model, ModelRequest, Rule
 
 MAX_PRIVATE_ROWS = 10_000_000
 

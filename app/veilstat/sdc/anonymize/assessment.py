@@ -1,4 +1,4 @@
-"""What a recipe achieved: risk before and after, the promises it kept, and what it cost."""
+"""A recipe's risk before and after, the guarantees that it meets, and its information loss."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,10 +11,11 @@ from veilstat.core.coding import Coded
 from veilstat.core.conversion import is_ordered, to_numbers, to_text, to_weights
 from veilstat.core.equivalence import equivalence_classes, groups_of
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.anonymize import cells, steps
-from veilstat.sdc.anonymize.draft import Draft, SourceTable
-from veilstat.sdc.anonymize.kanonymity.criteria import ROUNDING
+from veilstat.sdc.anonymize import steps
+from veilstat.sdc.anonymize.draft import Draft, SourceTable, with_columns
+from veilstat.sdc.anonymize.kanonymity.criteria import ROUNDING, SUPPRESSED, code_sensitive
 from veilstat.sdc.anonymize.linkage import link_records
+from veilstat.sdc.anonymize.methods.numeric import standardise
 from veilstat.sdc.anonymize.recipe import Recipe, Target
 from veilstat.sdc.anonymize.schemas import (
     ClassRisk,
@@ -40,15 +41,15 @@ def assess(
         weighted = released
         if weight and weight not in released.column_names:
             weighted = released.append_column(weight, draft.table[weight])
-        before = class_risk(source.table, keys, recipe.secrets(), source.units, weight)
-        after = class_risk(weighted, keys, recipe.secrets(), units, weight)
+        before = class_risk(source.table, keys, recipe.sensitive_columns(), source.units, weight)
+        after = class_risk(weighted, keys, recipe.sensitive_columns(), units, weight)
         risk = after.match_rate
         shown = [name for name in keys if name in released.column_names]
         if {*shown} & {*recipe.changed(Effect.PERTURBS)}:
             replaced = {
                 name: released[name] for name in recipe.changed(Effect.REPLACES) if name in shown
             }
-            truth = cells.replace(draft.truth.select(shown), replaced)
+            truth = with_columns(draft.truth.select(shown), replaced)
             transitions = {
                 name: one
                 for name, one in draft.transitions.items()
@@ -111,7 +112,7 @@ def class_risk(
     disclosures = {}
     for name in sensitive:
         if name in present:
-            counts = value_counts(classes, *cells.code_sensitive(table[name]))
+            counts = value_counts(classes, *code_sensitive(table[name]))
             disclosures[name] = SensitiveRisk(
                 distinct_l=int(counts.distinct_l().min()),
                 entropy_l=counts.entropy_l().min(),
@@ -139,10 +140,8 @@ def _step_guarantees(
             keys, sensitive, target = [*step.columns, *step.within], [], Target(k=step.k)
         else:
             continue
-        risk, source = (
-            class_risk(released, keys, sensitive, units),
-            f"step {position + 1} ({step.method})",
-        )
+        risk = class_risk(released, keys, sensitive, units)
+        source = f"step {position + 1} ({step.method})"
         yield from check_target(target, keys, risk, risk.match_rate, source)
 
 
@@ -176,10 +175,10 @@ def _loss(draft: Draft, name: str) -> ColumnLoss:
     label_losses = draft.label_losses.get(name)
     suppressed = 0
     if label_losses is not None and pa.types.is_string(released.type):
-        suppressed = pc.sum(pc.equal(released, cells.SUPPRESSED), min_count=0).as_py()
+        suppressed = pc.sum(pc.equal(released, SUPPRESSED), min_count=0).as_py()
     if is_ordered(true) and is_ordered(released) and (label_losses is None or true != released):
         before, after = (to_numbers(side).clip(-1e100, 1e100)[:, None] for side in (true, released))
-        gaps = np.square(cells.standardise(after, before) - cells.standardise(before))
+        gaps = np.square(standardise(after, before) - standardise(before))
         errors = np.where(np.isnan(before) != np.isnan(after), 1, np.nan_to_num(gaps))
         loss, measure = errors.sum() / max(np.count_nonzero(~np.isnan(before)), 1), "squared_error"
     else:

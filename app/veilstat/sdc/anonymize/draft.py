@@ -1,4 +1,4 @@
-"""A table on its way through a recipe."""
+"""The working copy of a table, which each step of a recipe changes."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,6 @@ from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.coding import Coded, code_column
 from veilstat.core.conversion import ArrowColumn
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.anonymize.cells import replace
 from veilstat.sdc.anonymize.methods.randomization import Transitions
 from veilstat.sdc.utility.released import Hierarchy
 
@@ -49,7 +48,7 @@ class Draft:
         self.hierarchies: dict[str, Hierarchy] = {}
         """The labels that do not say by themselves which values they cover."""
         self.transitions: dict[str, Transitions] = {}
-        """For randomised columns, the chances that an intruder is taken to know."""
+        """For randomised columns, the probabilities that an intruder is taken to know."""
         self.added: list[str] = []
         self.written: list[str] = []
         """The columns that were changed or added."""
@@ -64,7 +63,7 @@ class Draft:
         return self.source.units and self.source.units.take(self.origins)
 
     def set(self, columns: dict[str, ArrowColumn]) -> None:
-        self.table = replace(self.table, columns)
+        self.table = with_columns(self.table, columns)
         self.written += columns
 
     def add(self, name: str, column: ArrowColumn) -> None:
@@ -87,6 +86,12 @@ class Draft:
         positions = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
         self.table = self.table.take(positions)
         true_values = {name: self.truth[name].take(positions) for name in {*self.written}}
-        self.truth = replace(self.table, true_values)
+        self.truth = with_columns(self.table, true_values)
         self.label_losses = {name: loss[rows] for name, loss in self.label_losses.items()}
         self.transitions = {name: one.take(positions) for name, one in self.transitions.items()}
+
+
+def with_columns(table: pa.Table, columns: dict[str, ArrowColumn]) -> pa.Table:
+    for name, column in columns.items():
+        table = table.set_column(table.column_names.index(name), name, column)
+    return table

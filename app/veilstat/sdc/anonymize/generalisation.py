@@ -1,7 +1,7 @@
 """The steps that replace values by labels: `generalize`, `suppress` and `k_anonymize`."""
 
 from collections.abc import Mapping
-from dataclasses import replace as altered
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,10 +13,9 @@ from veilstat.core.equivalence import count_people
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.reports.formats import count
 from veilstat.sdc.anonymize import steps
-from veilstat.sdc.anonymize.cells import code_sensitive, replace
-from veilstat.sdc.anonymize.draft import Draft
+from veilstat.sdc.anonymize.draft import Draft, with_columns
 from veilstat.sdc.anonymize.hierarchies import Hierarchy
-from veilstat.sdc.anonymize.kanonymity.criteria import Criteria, Sensitive
+from veilstat.sdc.anonymize.kanonymity.criteria import Criteria, Sensitive, code_sensitive
 from veilstat.sdc.anonymize.kanonymity.full_domain import generalise_columns
 from veilstat.sdc.anonymize.kanonymity.lattice import Lattice, Tree
 from veilstat.sdc.anonymize.kanonymity.local import recode_locally
@@ -87,7 +86,7 @@ def _criteria(draft: Draft, step: steps.ReachK) -> Criteria:
     everybody = Coded.alike(draft.table.num_rows)
     require_people(everybody, criteria.units, step.k)
     for name, sensitive in zip(step.sensitive, criteria.sensitive, strict=False):
-        if not altered(criteria, sensitive=[sensitive]).passes(everybody).all():
+        if not replace(criteria, sensitive=[sensitive]).passes(everybody).all():
             raise InvalidRequest(
                 f"Even the whole table has less {step.l_kind} diversity in {name!r} than "
                 f"l = {step.l:g}. Empty and suppressed cells do not count, and each person counts "
@@ -119,7 +118,7 @@ def _relabel(
         return
     labels = hierarchy.labels(levels)
     draft.set({name: labels})
-    draft.truth = replace(draft.truth, {name: labels})
+    draft.truth = with_columns(draft.truth, {name: labels})
     draft.transitions.pop(name, None)
     if len(hierarchy.levels) > 2 and hierarchy.leaves.size <= _MOST_LISTED_VALUES:
         rows = zip(*map(pa.Array.to_pylist, hierarchy.levels[:-1]), strict=True)

@@ -17,7 +17,7 @@ from veilstat.core.coding import Coded, code_column, code_values, combine, sum_b
 from veilstat.core.conversion import ArrowColumn, is_number, to_numbers, to_text
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.anonymize import hierarchy_specs as specs
-from veilstat.sdc.anonymize.cells import SUPPRESSED
+from veilstat.sdc.anonymize.kanonymity.criteria import SUPPRESSED
 from veilstat.sdc.anonymize.kanonymity.lattice import Tree
 
 _MOST_WIDTHS = 7

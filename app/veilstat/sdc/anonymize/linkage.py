@@ -1,7 +1,7 @@
 """Distance-based record linkage: the risk of perturbed values, of which k says nothing.
 
 The intruder knows a person's true quasi-identifiers and that the person is in the file, and picks
-the nearest released record, or one of several equally near. No one distance suits every method, so
+the closest released record, or one of several equally near. No one distance suits every method, so
 several are tried and the most successful counts. One uses the matrices of randomised columns, under
 which the likeliest record need not be a near one.
 """
@@ -20,7 +20,7 @@ from veilstat.core.arrays import Floats, Integers
 from veilstat.core.coding import Coded, code_column, combine, run_starts
 from veilstat.core.conversion import is_ordered, to_numbers
 from veilstat.core.equivalence import count_people
-from veilstat.sdc.anonymize.cells import standardise
+from veilstat.sdc.anonymize.methods.numeric import standardise
 from veilstat.sdc.anonymize.methods.randomization import Transitions
 from veilstat.sdc.anonymize.schemas import Linkage
 
@@ -121,7 +121,7 @@ def link_records(
     rng = np.random.default_rng()
     targets = rng.choice(rows, tried, replace=False)
     file = File.of(distinct, units, targets, rng)
-    rate = max(success(space, targets, file) for space in spaces)
+    rate = max(linkage_rate(space, targets, file) for space in spaces)
     return Linkage(rate=rate, high=_upper_bound(rate, tried, rows), tried=tried)
 
 
@@ -153,14 +153,14 @@ def _likelihoods(column: Transitions) -> tuple[Integers, Floats]:
 
 
 def _upper_bound(rate: float, tried: int, rows: int) -> float:
-    """Wilson's, corrected for the share of the rows that was tried."""
-    spread = _Z**2 * (1 - tried / rows) / tried
-    reach = math.sqrt(max(0.0, spread * rate * (1 - rate)) + spread**2 / 4)
-    return min(1.0, (rate + spread / 2 + reach) / (1 + spread))
+    """The upper end of Wilson's interval, with a finite population correction."""
+    ratio = _Z**2 * (1 - tried / rows) / tried
+    half_width = math.sqrt(max(0.0, ratio * rate * (1 - rate)) + ratio**2 / 4)
+    return min(1.0, (rate + ratio / 2 + half_width) / (1 + ratio))
 
 
-def success(space: Space, targets: Integers, file: File) -> float:
-    """The mean chance that the nearest record is the target's."""
+def linkage_rate(space: Space, targets: Integers, file: File) -> float:
+    """The mean probability that the closest record is the target's."""
     search, records = _Search(space, targets, file), len(file.rows)
     # Most targets soon meet a stranger who is nearer than their own record, and drop out.
     search.compare_with_all(0, min(_FIRST_LOOK, records))
@@ -171,7 +171,7 @@ def success(space: Space, targets: Integers, file: File) -> float:
 
 
 class _Search:
-    """`seekers` are the targets that no stranger has beaten yet.
+    """`seekers` are the targets whose own record is still the closest that was found.
 
     |p - q|^2 is taken as |q|^2 - 2 p.q, without the term that is the same for every q.
     """
@@ -184,9 +184,9 @@ class _Search:
         self._copies = file.copies
 
         whose, own = file.own[0], self._distances(*file.own)
-        nearest = np.minimum.reduceat(own, run_starts(whose))
-        rounding = 1e-12 * (np.square(self._known).sum(axis=1) + np.abs(nearest))
-        self._beaten_below, self._tied_up_to = nearest - rounding, nearest + rounding
+        closest = np.minimum.reduceat(own, run_starts(whose))
+        rounding = 1e-12 * (np.square(self._known).sum(axis=1) + np.abs(closest))
+        self._beaten_below, self._tied_up_to = closest - rounding, closest + rounding
         self.right = np.bincount(whose, own <= self._tied_up_to[whose])
         self.seekers, self.ties = np.arange(len(targets)), np.zeros(len(targets))
 
@@ -207,7 +207,7 @@ class _Search:
         seekers = self.seekers
         if not 0 < self._points.shape[1] + 2 * len(self._categories) <= _MOST_TREE_AXES:
             return False
-        known, offered, radii = self._shadows(start)
+        known, offered, radii = self._projections(start)
         tree = KDTree(offered, balanced_tree=False, compact_nodes=False)
         counts = tree.query_ball_point(known, radii, return_length=True)
         if counts.sum() * _TREE_PAIR_COST > len(seekers) * len(offered):
@@ -224,22 +224,22 @@ class _Search:
         self.seekers = seekers[~beaten[seekers]]
         return True
 
-    def _shadows(self, start: int) -> tuple[Floats, Floats, Floats]:
-        """Points for seekers and records, never further apart than those are, and the radii."""
+    def _projections(self, start: int) -> tuple[Floats, Floats, Floats]:
+        """Points for seekers and records whose distances are lower bounds, and the radii."""
         seekers = self.seekers
         known, offered = [self._known[seekers, :-1]], [self._points[start:]]
         lengths = np.square(known[0]).sum(axis=1)
-        reach = self._tied_up_to[seekers] + lengths
+        squared_radii = self._tied_up_to[seekers] + lengths
         for theirs, others, cost in self._categories:
             step = 0.0
             if isinstance(cost, np.ndarray):
-                reach -= cost.min(axis=1)[theirs[seekers]]
+                squared_radii -= cost.min(axis=1)[theirs[seekers]]
             else:
                 step = cost**0.5 / max(int(theirs.max()), int(others.max()), 1)
             known.append(step * theirs[seekers, None].astype(np.float64))
             offered.append(step * others[start:, None].astype(np.float64))
-        slack = 1e-11 * (1 + lengths + np.abs(reach))
-        return np.hstack(known), np.hstack(offered), np.sqrt(np.maximum(reach, 0) + slack)
+        slack = 1e-11 * (1 + lengths + np.abs(squared_radii))
+        return np.hstack(known), np.hstack(offered), np.sqrt(np.maximum(squared_radii, 0) + slack)
 
     def _distances(self, whose: Integers, records: Integers) -> Floats:
         found: Floats = np.einsum("ij,ij->i", self._known[whose], self._offers[records])
@@ -249,10 +249,7 @@ class _Search:
 
 
 def _apart(known: Integers, offered: Integers, cost: float | Floats) -> Floats:
-    added: Floats = (
-        cost[known, offered] if isinstance(cost, np.ndarray) else cost * (known != offered)
-    )
-    return added
+    return cost[known, offered] if isinstance(cost, np.ndarray) else cost * (known != offered)
 
 
 def _each_apart(known: Integers, offered: Integers, cost: float | Floats) -> Floats:

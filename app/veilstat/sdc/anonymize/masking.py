@@ -19,11 +19,18 @@ from veilstat.core.coding import (
     sort_keys,
     sum_by,
 )
-from veilstat.core.conversion import is_ordered, to_text, to_weights, value_type
+from veilstat.core.conversion import (
+    is_number,
+    is_ordered,
+    to_numbers,
+    to_text,
+    to_weights,
+    value_type,
+)
 from veilstat.core.equivalence import count_people, equivalence_classes, groups_of, households_of
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.reports.formats import count
-from veilstat.sdc.anonymize import cells, steps
+from veilstat.sdc.anonymize import steps
 from veilstat.sdc.anonymize.draft import Draft, SourceTable
 from veilstat.sdc.anonymize.generalisation import generalize, reach_k, require_people
 from veilstat.sdc.anonymize.methods import (
@@ -33,8 +40,7 @@ from veilstat.sdc.anonymize.methods import (
     randomization,
     replacement,
 )
-from veilstat.sdc.anonymize.methods.sampling import sample
-from veilstat.sdc.anonymize.methods.surplus import surplus_rows
+from veilstat.sdc.anonymize.methods.sampling import sample, surplus_rows
 from veilstat.sdc.anonymize.recipe import NEW_WEIGHT, SHUFFLE_ID, TOKENS_FILE, Recipe
 
 TRANSITIONS_FILE = "private-transitions.csv"
@@ -124,13 +130,13 @@ def _naming(column: str) -> Iterator[None]:
 
 
 def _coarsened(draft: Draft, step: steps.Round | steps.TopBottomCode, name: str) -> pa.Array:
-    values = cells.numbers(draft.table, [name], finite=isinstance(step, steps.Round))[:, 0]
+    values = _numbers(draft.table, [name], finite=isinstance(step, steps.Round))[:, 0]
     if isinstance(step, steps.Round):
         coarse = numeric.round_to(values, step.base)
     else:
         with _naming(name):
             coarse = _tails_coded(draft, step, name, values)
-    return cells.number_column(coarse, whole=bool((np.nan_to_num(coarse) % 1 == 0).all()))
+    return _number_column(coarse, whole=bool((np.nan_to_num(coarse) % 1 == 0).all()))
 
 
 def _tails_coded(draft: Draft, step: steps.TopBottomCode, name: str, values: Floats) -> Floats:
@@ -184,7 +190,7 @@ def _level_weights(draft: Draft, recipe: Recipe) -> None:
 
 
 def _microaggregate(draft: Draft, step: steps.Microaggregate) -> None:
-    values, units = cells.numbers(draft.table, step.columns), draft.units
+    values, units = _numbers(draft.table, step.columns), draft.units
     strata = groups_of(draft.table, step.within)
     require_people(strata, units, step.k, "A group of `within`" if step.within else "The table")
     equals = combine([strata, *code_columns(draft.table, step.columns)])
@@ -199,15 +205,15 @@ def _microaggregate(draft: Draft, step: steps.Microaggregate) -> None:
             effort=len(rows) / len(values),
             like=values[stratum],
         )
-    draft.set(dict(zip(step.columns, map(cells.number_column, values.T), strict=True)))
+    draft.set(dict(zip(step.columns, map(_number_column, values.T), strict=True)))
 
 
 def _add_noise(draft: Draft, step: steps.AddNoise) -> None:
-    values = cells.numbers(draft.table, step.columns)
+    values = _numbers(draft.table, step.columns)
     noisy = numeric.add_noise(values, step.level, draft.rng, correlated=step.correlated)
     for name, column in zip(step.columns, noisy.T, strict=True):
         whole = pa.types.is_integer(value_type(draft.table[name]))
-        draft.set({name: cells.number_column(column, whole=whole)})
+        draft.set({name: _number_column(column, whole=whole)})
 
 
 def _randomised(draft: Draft, step: steps.Pram | steps.RandomizedResponse, name: str) -> pa.Array:
@@ -227,17 +233,17 @@ def _randomised(draft: Draft, step: steps.Pram | steps.RandomizedResponse, name:
         if step.invariant:
             matrix = randomization.invariant(matrix, coded.counts())
     true, released = np.nonzero(matrix)
-    chances = {
+    probabilities = {
         "value": texts.take(true),
         "released": texts.take(released),
         "chance": matrix[true, released],
     }
-    draft.attach(TRANSITIONS_FILE, pa.table({"column": pa.repeat(name, len(true)), **chances}))
-    outcomes = randomization.transition(coded.codes, matrix, draft.rng)
-    made, earlier = (
-        randomization.Transitions(matrix, coded.codes, outcomes),
-        draft.transitions.get(name),
+    draft.attach(
+        TRANSITIONS_FILE, pa.table({"column": pa.repeat(name, len(true)), **probabilities})
     )
+    outcomes = randomization.transition(coded.codes, matrix, draft.rng)
+    made = randomization.Transitions(matrix, coded.codes, outcomes)
+    earlier = draft.transitions.get(name)
     draft.transitions[name] = earlier.then(made) if earlier else made
     return values.take(outcomes)
 
@@ -246,16 +252,18 @@ def _given_matrix(name: str, values: list[str], given: Mapping[str, Mapping[str,
     place = {value: position for position, value in enumerate(values)}
     matrix = np.zeros((len(values), len(values)))
     for value, row in zip(values, matrix, strict=True):
-        chances = given.get(value, {} if value else {"": 1.0})  # Missing cells may be left out.
-        if strays := [outcome for outcome in chances if outcome not in place]:
+        probabilities = given.get(
+            value, {} if value else {"": 1.0}
+        )  # Missing cells may be left out.
+        if strays := [outcome for outcome in probabilities if outcome not in place]:
             raise InvalidRequest(
                 f"The matrix for {name!r} leads to {strays[0]!r}, which is not in the column."
             )
-        row[[place[outcome] for outcome in chances]] = list(chances.values())
+        row[[place[outcome] for outcome in probabilities]] = list(probabilities.values())
         if abs(row.sum() - 1) > 1e-6:
             raise InvalidRequest(
-                f"In the matrix for {name!r}, the chances for {value!r} add up to {row.sum():g}. "
-                "They must add up to 1."
+                f"In the matrix for {name!r}, the probabilities for {value!r} add up to "
+                f"{row.sum():g}. They must add up to 1."
             )
     return matrix
 
@@ -298,10 +306,8 @@ def _swap_records(draft: Draft, step: steps.SwapRecords) -> None:
     rare = equivalence_classes(keys, draft.units).fk < step.k
     at_risk = sum_by(households.codes, rare, households.size) > 0
     # Random numbers for the members' values add up to the same only for the same members.
-    kinds, profiles = (
-        groups_of(draft.table, step.similar),
-        np.zeros(households.size, np.int64),
-    )
+    kinds = groups_of(draft.table, step.similar)
+    profiles = np.zeros(households.size, np.int64)
     np.add.at(profiles, households.codes, draft.rng.integers(2**63, size=kinds.size)[kinds.codes])
     donors = permutations.swap_places(
         places.take(heads), code_column(pa.array(profiles)), at_risk, step.rate, draft.rng
@@ -319,3 +325,33 @@ def _swap_records(draft: Draft, step: steps.SwapRecords) -> None:
             f"{count(stranded, 'household')} at risk found no similar one elsewhere and stayed in "
             "place. Match on fewer columns, or suppress cells as well."
         )
+
+
+def _numbers(table: pa.Table, names: list[str], *, finite: bool = True) -> Floats:
+    """A row of numbers for each record, with NaN for a missing cell."""
+    for name in names:
+        if not is_number(table[name]):
+            raise InvalidRequest(
+                f"The column {name!r} does not hold numbers at this point of the recipe. "
+                "Use a method for categories, or put this step before the one that recodes it."
+            )
+    values = np.array([to_numbers(table[name]) for name in names]).T
+    for name, column in zip(names, values.T, strict=True):
+        if pa.types.is_integer(value_type(table[name])) and (np.abs(column) > 2**53).any():
+            raise InvalidRequest(
+                f"The whole numbers in {name!r} are too long to compute with exactly. "
+                "If they are identifiers, use pseudonymize, tokenize or encrypt."
+            )
+        if finite and (np.abs(column) > 1e100).any():
+            raise InvalidRequest(
+                f"The column {name!r} holds an infinite or enormous number. "
+                "Cap it with a top_bottom_code step first."
+            )
+    return values
+
+
+def _number_column(values: Floats, *, whole: bool = False) -> pa.Array:
+    """NaN becomes a missing cell."""
+    column = pa.array((np.rint(values) if whole else values) + 0.0, from_pandas=True)
+    fits = whole and not (np.abs(values) >= 2**63).any()
+    return column.cast(pa.int64(), safe=False) if fits else column

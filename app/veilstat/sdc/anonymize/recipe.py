@@ -62,7 +62,11 @@ class Recipe(RecipeOptions):
             raise ValueError("no column would be released; list some in keep")
         if self.target and not self.key_columns():
             raise ValueError("a target needs quasi_identifiers")
-        if self.target and (self.target.l or self.target.t is not None) and not self.secrets():
+        if (
+            self.target
+            and (self.target.l or self.target.t is not None)
+            and not self.sensitive_columns()
+        ):
             raise ValueError("a target's l and t need sensitive columns")
         return self
 
@@ -96,8 +100,7 @@ class Recipe(RecipeOptions):
                 others += step.quasi_identifiers
         return [*dict.fromkeys(grouped if self.promises_k() else others)]
 
-    def secrets(self) -> list[str]:
-        """The sensitive columns."""
+    def sensitive_columns(self) -> list[str]:
         named = [
             n for step in self.steps if isinstance(step, methods.ReachK) for n in step.sensitive
         ]

@@ -1,4 +1,4 @@
-"""From a recipe to its files, which are measured as written and refused if they break a promise."""
+"""Applies a recipe and writes its files, which are refused if they miss a stated guarantee."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from veilstat.sdc.anonymize.masking import mask
 from veilstat.sdc.anonymize.output import released_columns, write_release
 from veilstat.sdc.anonymize.recipe import Recipe
 from veilstat.sdc.anonymize.schemas import AnonymizeResult, Guarantee, RecipeAssessment
-from veilstat.sdc.risk.identifiers import IdentifierKind, find_identifiers
+from veilstat.sdc.risk.identifiers import find_identifiers
 from veilstat.sdc.utility.comparison import Comparison
 
 
@@ -76,8 +76,8 @@ def _identifier_warnings(draft: Draft, unchanged: pa.Table) -> Iterator[str]:
     if unit in unchanged.column_names:
         yield f"{unit!r}, the privacy unit, is released unchanged: it says whose each row is."
     for one in find_identifiers(unchanged, draft.units):
-        if one.kind is not IdentifierKind.NEAR_UNIQUE:
-            kind = one.kind.value.replace("_", " ")
+        if one.kind != "near_unique":
+            kind = one.kind.replace("_", " ")
             yield f"{one.column!r} is released unchanged, and looks like an identifier ({kind})."
         elif one.column != unit:
             yield f"{one.column!r} is released unchanged, and nearly all of its values are unique."

@@ -1,4 +1,4 @@
-"""The pages that go with a release and with a search. Both are for the dataset's owner."""
+"""The reports of a release and of a search. Both are for the dataset's owner."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -32,7 +32,7 @@ _LIMITS = Section(
             "release of the same people, can undo the protection.",
             "neutral",
         ),
-        "This page describes the original data too. Hand over the data, not the page.",
+        "This report describes the original data too. Hand over the data, not the report.",
     ],
 )
 _MEASURES = {
@@ -64,7 +64,7 @@ def release_report(release: AnonymizedRelease) -> Report:
     return Report(
         "Anonymisation report",
         _verdict(result),
-        [section for section in sections if section.blocks],
+        sections,
         f"{result.dataset}, version {result.version}",
         figures,
     )
@@ -121,7 +121,7 @@ def _risk(result: AnonymizeResult) -> Iterator[Block]:
 
 def _figures(risk: ClassRisk) -> Iterator[tuple[str, float]]:
     yield "k", risk.k
-    yield "Classes", risk.classes
+    yield "Equivalence classes", risk.classes
     yield "People alone in their class", risk.sample_uniques
     yield "Expected re-identifications, by class sizes", risk.expected_reidentifications
     for name, sensitive in risk.sensitive.items():

@@ -22,11 +22,11 @@ class SensitiveRisk(ResponseBody):
 
 class ClassRisk(ResponseBody):
     k: int
-    """The people in the smallest class."""
+    """The people in the smallest equivalence class."""
     classes: int
     """The different combinations of the quasi-identifiers."""
     sample_uniques: int
-    """The people who are alone in their class."""
+    """The people who are alone in their equivalence class."""
     expected_reidentifications: float
     """The sum of people's risks."""
     global_risk: float

@@ -11,11 +11,11 @@ from veilstat.sdc.anonymize.recipe import Recipe, Target
 from veilstat.sdc.anonymize.schemas import ClassRisk
 from veilstat.sdc.anonymize.steps import (
     MAX_KEY_COLUMNS,
-    Chance,
     ColumnNames,
     GroupSize,
     Level,
     NoiseLevel,
+    Probability,
     Recoding,
     Share,
 )
@@ -57,7 +57,7 @@ class GeneralizeGrid(RequestBody):
 
 class PramGrid(RequestBody):
     method: Literal["pram"]
-    retention: Choices[Chance] = Field([0.9, 0.7, 0.5])
+    retention: Choices[Probability] = Field([0.9, 0.7, 0.5])
     """For the quasi-identifiers that are categories."""
 
 
@@ -67,15 +67,15 @@ class NoiseGrid(RequestBody):
     """For the quasi-identifiers that are numbers."""
     correlated: Choices[bool] = Field([True])
     """The kinds of noise to try."""
-    retention: Choices[Chance] = Field([0.8])
+    retention: Choices[Probability] = Field([0.8])
     """For invariant PRAM on the quasi-identifiers that are categories."""
 
 
 class RankSwapGrid(RequestBody):
     method: Literal["rank_swap"]
-    window: Choices[Chance] = Field([0.02, 0.05, 0.15])
+    window: Choices[Probability] = Field([0.02, 0.05, 0.15])
     """For the quasi-identifiers that are numbers or dates."""
-    retention: Choices[Chance] = Field([0.8])
+    retention: Choices[Probability] = Field([0.8])
     """For invariant PRAM on the quasi-identifiers that are categories."""
 
 

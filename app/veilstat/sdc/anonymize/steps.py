@@ -20,7 +20,7 @@ def distinct(names: list[str]) -> list[str]:
 
 ColumnNames = Annotated[list[str], Field(max_length=MAX_COLUMNS), AfterValidator(distinct)]
 GroupSize = Annotated[int, Field(ge=1, le=100_000)]
-Chance = Annotated[float, Field(gt=0, lt=1)]
+Probability = Annotated[float, Field(gt=0, lt=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Level = Annotated[int, Field(ge=0, le=MAX_LEVELS + 1)]
 NoiseLevel = Annotated[float, Field(gt=0, le=100)]
@@ -237,17 +237,17 @@ class AddNoise(ColumnStep):
 
 
 class Pram(ColumnStep):
-    """Change categories at random. `private-transitions.csv` gives the chances."""
+    """Change categories at random. `private-transitions.csv` gives the probabilities."""
 
     method: Literal["pram"]
-    retention: Chance = 0.8
-    """The chance that a cell stays as it is, before any change for invariance."""
+    retention: Probability = 0.8
+    """The probability that a cell stays as it is, before any change for invariance."""
     matrices: dict[str, dict[str, dict[str, Annotated[float, Field(ge=0, le=1)]]]] = Field(
         default_factory=dict
     )
-    """In place of `retention`, by column: for each value, the chance of each outcome."""
+    """In place of `retention`, by column: for each value, the probability of each outcome."""
     invariant: bool = False
-    """Adjust the chances so that each category's expected count stays the same."""
+    """Adjust the probabilities so that each category's expected count stays the same."""
     effect = Effect.PERTURBS
 
 
@@ -279,7 +279,7 @@ class RankSwap(ColumnStep):
     """Swap each column's numbers or dates between rows that are close in rank."""
 
     method: Literal["rank_swap"]
-    window: Chance = 0.05
+    window: Probability = 0.05
     """How far apart two swapped ranks may be, as a share of the rows."""
     effect = Effect.PERTURBS
 
@@ -311,7 +311,7 @@ class Sample(BaseStep):
     """Keep a random sample of records or of whole households, and raise their weights."""
 
     method: Literal["sample"]
-    fraction: Chance
+    fraction: Probability
     """The share to keep."""
     household: str | None = None
     """The column whose rows are kept or left out together."""

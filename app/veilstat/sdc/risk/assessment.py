@@ -1,4 +1,4 @@
-"""Every measure of one table, class by class."""
+"""Every risk measure of one table, for each equivalence class."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ from veilstat.core.arrays import Floats, Integers
 from veilstat.core.coding import Coded, combine, greatest_by
 from veilstat.core.equivalence import EquivalenceClasses, equivalence_classes
 from veilstat.core.errors import InvalidRequest
+from veilstat.sdc.risk import schemas
 from veilstat.sdc.risk.diversity import ValueCounts, value_counts
 from veilstat.sdc.risk.individual import household_risk, individual_risk
-from veilstat.sdc.risk.microdata import CodedVariable, Microdata
-from veilstat.sdc.risk.population.determined import Dependency
+from veilstat.sdc.risk.microdata import Microdata
 from veilstat.sdc.risk.population.estimate import (
-    Chances,
+    MatchProbabilities,
     PopulationModel,
     SamplingDesign,
     Uniqueness,
@@ -26,11 +26,12 @@ from veilstat.sdc.risk.uniques import Uniques, find_uniques, members
 from veilstat.sdc.risk.wildcard import wildcard_sizes
 
 Progress = Callable[[float, str], None]
+_LIKELY = 0.95
 
 
 @dataclass(frozen=True)
 class AttributeDisclosure:
-    """What each class gives away about one sensitive column."""
+    """The l-diversity and t-closeness of each equivalence class, for one sensitive column."""
 
     ordered: bool
     distinct_l: Integers
@@ -40,33 +41,16 @@ class AttributeDisclosure:
 
     @classmethod
     def of(cls, counts: ValueCounts, recursive_l: int, *, ordered: bool) -> Self:
-        return cls(
-            ordered=ordered,
-            distinct_l=counts.distinct_l(),
-            entropy_l=counts.entropy_l(),
-            recursive_c=counts.recursive_c(recursive_l),
-            t=counts.t(ordered=ordered),
-        )
-
-
-@dataclass(frozen=True)
-class Subset:
-    keys: Sequence[int]
-    uniques: int
+        c, t = counts.recursive_c(recursive_l), counts.t(ordered=ordered)
+        return cls(ordered, counts.distinct_l(), counts.entropy_l(), c, t)
 
 
 @dataclass(frozen=True)
 class PopulationRisk:
-    """Chances are for each class, and then for each supplied record that is in no class."""
-
-    uniqueness: Uniqueness
-    by_subset: Sequence[Uniqueness]
-    determined: Sequence[Dependency]
-    keys_fix_cluster: bool
-    chances: Chances
-    copula_chances: Chances
-    supplied: Integers
-    """Each supplied record's place among the chances."""
+    summary: schemas.PopulationUniqueness
+    probabilities: MatchProbabilities
+    """For each equivalence class, and then for each supplied record that is in none."""
+    copula_probabilities: MatchProbabilities
 
 
 @dataclass(frozen=True)
@@ -84,16 +68,13 @@ class Assessment:
     uniques: Uniques
     sampling_fraction: float
     suda: SudaScores
-    worst_subsets: Sequence[Subset]
+    worst_subsets: list[schemas.WorstSubset]
     population: PopulationRisk | None
-
-    def names(self, keys: Sequence[int]) -> list[str]:
-        return [self.request.quasi_identifiers[key] for key in keys]
 
 
 def assess(data: Microdata, request: RiskRequest, progress: Progress) -> Assessment:
     keys, wildcard = data.key_codes, request.missing == "wildcard"
-    progress(0, "Counting classes")
+    progress(0, "Counting equivalence classes")
     classes = equivalence_classes(keys, data.units)
     fraction = _sampling_fraction(request, classes, data.weights)
     supplied = data.code_records(request.records)
@@ -108,7 +89,7 @@ def assess(data: Microdata, request: RiskRequest, progress: Progress) -> Assessm
         max_size=request.max_msu_size,
         progress=lambda done: progress(searched * done, "Finding minimal sample uniques"),
     )
-    worst, population = _worst_subsets(uniques, len(keys), classes, sizes), None
+    worst, population = _worst_subsets(uniques, request.quasi_identifiers, classes, sizes), None
     if request.population_size:
         population = _population(
             data,
@@ -128,7 +109,9 @@ def assess(data: Microdata, request: RiskRequest, progress: Progress) -> Assessm
         risk=risk,
         household_risk=_household_risk(classes, risk, data.households) if data.households else None,
         disclosures={
-            column.name: _disclosure(classes, column, request.recursive_l)
+            column.name: AttributeDisclosure.of(
+                value_counts(classes, column.coded), request.recursive_l, ordered=column.ordered
+            )
             for column in data.sensitive
         },
         uniques=uniques,
@@ -177,25 +160,27 @@ def _household_risk(classes: EquivalenceClasses, risk: Floats, households: Coded
     return household_risk(by_resident, homes)[residents.codes]
 
 
-def _disclosure(
-    classes: EquivalenceClasses, column: CodedVariable, recursive_l: int
-) -> AttributeDisclosure:
-    return AttributeDisclosure.of(
-        value_counts(classes, column.coded), recursive_l, ordered=column.ordered
-    )
-
-
 def _worst_subsets(
-    uniques: Uniques, keys: int, classes: EquivalenceClasses, sizes: Integers
-) -> list[Subset]:
+    uniques: Uniques, names: list[str], classes: EquivalenceClasses, sizes: Integers
+) -> list[schemas.WorstSubset]:
     """The worst of each size that was searched, and then all the keys."""
     worst = []
     for size in range(1, uniques.max_size + 1):
         at = np.argmax(np.where(uniques.sizes == size, uniques.people, -1))
-        worst.append(Subset(members(int(uniques.subsets[at])), int(uniques.people[at])))
-    if uniques.max_size < keys:
-        worst.append(Subset(range(keys), classes.people_in(sizes == 1)))
-    return worst
+        worst.append(
+            ([names[key] for key in members(int(uniques.subsets[at]))], uniques.people[at])
+        )
+    if uniques.max_size < len(names):
+        worst.append((names, classes.people_in(sizes == 1)))
+    return [
+        schemas.WorstSubset(
+            columns=columns,
+            sample_uniques=int(people),
+            sample_uniqueness=people / classes.people,
+            population_uniqueness=None,
+        )
+        for columns, people in worst
+    ]
 
 
 def _population(
@@ -204,36 +189,58 @@ def _population(
     sizes: Integers,
     design: SamplingDesign,
     supplied: Integers,
-    subsets: Sequence[Subset],
+    subsets: Sequence[schemas.WorstSubset],
     progress: Callable[[float], None],
 ) -> PopulationRisk:
+    """Also fills in the population uniqueness of the `subsets`, of which the last has every key."""
     keys, ordered = data.key_codes, [key.ordered for key in data.keys]
+    names, in_table = [key.name for key in data.keys], classes.of_row.size
     places = _classes_of(supplied, keys, classes)
     outside = places < 0
-    places[outside] = classes.of_row.size + np.arange(np.count_nonzero(outside))
+    places[outside] = in_table + np.arange(np.count_nonzero(outside))
     progress(0)
     model = PopulationModel(keys, ordered, classes, sizes, design, supplied[:, outside])
-    chances, copula_chances = model.chances(), model.copula_chances()
+    modelled, copula = model.probabilities(), model.copula_probabilities()
 
-    by_subset = []
     for done, subset in enumerate(subsets[:-1], start=1):
         progress(done / len(subsets))
-        uniqueness = model.uniqueness
-        if sizes is not classes.sizes or not set(model.kept) <= set(subset.keys):
-            chosen = [keys[key] for key in subset.keys]
+        uniqueness, positions = model.uniqueness, [names.index(name) for name in subset.columns]
+        if sizes is not classes.sizes or not set(model.kept) <= set(positions):
+            chosen, order = [keys[at] for at in positions], [ordered[at] for at in positions]
             coarser = equivalence_classes(chosen, data.units)
-            order = [ordered[key] for key in subset.keys]
             uniqueness = PopulationModel(chosen, order, coarser, coarser.sizes, design).uniqueness
-        by_subset.append(uniqueness.at_most(subset.uniques / classes.people))
-    return PopulationRisk(
-        uniqueness=model.uniqueness,
-        by_subset=[*by_subset, model.uniqueness],
-        determined=model.determined,
+        subset.population_uniqueness = _interval(uniqueness.at_most(subset.sample_uniqueness))
+    subsets[-1].population_uniqueness = interval = _interval(model.uniqueness)
+
+    summary = schemas.PopulationUniqueness(
+        **dict(interval),
+        population_size=design.population,
+        correct_match=classes.worst_by_person(modelled.correct_match).mean(),
+        likely_uniques=classes.people_in(modelled.unique[:in_table] > _LIKELY),
+        models=schemas.ModelEstimates.model_validate(model.uniqueness, from_attributes=True),
+        determined_columns=[
+            schemas.DeterminedColumn(
+                column=names[found.key], determined_by=[names[key] for key in found.determinants]
+            )
+            for found in model.determined
+        ],
         keys_fix_cluster=model.keys_fix_cluster,
-        chances=chances,
-        copula_chances=copula_chances,
-        supplied=places,
+        records=[
+            schemas.RecordChances(
+                sample_matches=int(sizes[place]) if place < in_table else 0,
+                p_unique=modelled.unique[place],
+                p_correct_match=modelled.correct_match[place],
+                copula_p_unique=copula.unique[place],
+                copula_p_correct_match=copula.correct_match[place],
+            )
+            for place in places
+        ],
     )
+    return PopulationRisk(summary, modelled, copula)
+
+
+def _interval(uniqueness: Uniqueness) -> schemas.Interval:
+    return schemas.Interval(estimate=uniqueness.estimate, low=uniqueness.low, high=uniqueness.high)
 
 
 def _classes_of(records: Integers, keys: Sequence[Coded], classes: EquivalenceClasses) -> Integers:

@@ -1,4 +1,4 @@
-"""What a class gives away about a sensitive column: l-diversity and t-closeness."""
+"""Attribute disclosure in equivalence classes: l-diversity and t-closeness."""
 
 from dataclasses import dataclass
 from functools import cached_property

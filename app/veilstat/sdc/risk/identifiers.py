@@ -1,7 +1,5 @@
-"""Columns that seem to name a person outright."""
+"""Detection of direct identifiers: contact details, and values that only one person has."""
 
-from dataclasses import dataclass
-from enum import StrEnum
 from functools import lru_cache
 
 import numpy as np
@@ -12,22 +10,7 @@ from veilstat.core.arrays import Integers
 from veilstat.core.coding import Coded, code_column
 from veilstat.core.conversion import is_text, value_type
 from veilstat.core.equivalence import count_people
-
-
-class IdentifierKind(StrEnum):
-    EMAIL = "email"
-    PHONE = "phone"
-    IP_ADDRESS = "ip_address"
-    NEAR_UNIQUE = "near_unique"
-
-
-@dataclass(frozen=True)
-class Identifier:
-    column: str
-    kind: IdentifierKind
-    share: float
-    """Of the filled cells that were looked at, the share that are of this kind."""
-
+from veilstat.sdc.risk.schemas import DirectIdentifier
 
 _SAMPLE_ROWS = 20_000
 _NEAR_UNIQUE_SHARE = 0.9
@@ -36,15 +19,15 @@ _NEAR_UNIQUE_MIN_CELLS = 20
 # Each pattern, with the share of cells that must match. An address is unmistakable even in a
 # few cells of free text, whereas digits in groups may be any code.
 _PATTERNS = (
-    (IdentifierKind.EMAIL, r"[\pL\pN._%+-]+@[\pL\pN-]+(\.[\pL\pN-]+)*\.\pL{2,}", 0.01),
-    (IdentifierKind.IP_ADDRESS, r"^((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}\d{1,3}$", 0.5),
-    (IdentifierKind.PHONE, r"(^|\s)\+\d([ ()./-]{0,2}\d){8,14}\b", 0.05),
-    (IdentifierKind.PHONE, r"^(\(?0\d([ ()/-]{0,2}\d){7,11}|(\d ?)?\(\d{2,5}\)[ \d-]{6,10})$", 0.5),
-    (IdentifierKind.PHONE, r"^(\d[ .-])?\d{3}[ .-]\d{3}[ .-]\d{2}[ -]?\d{2}$", 0.5),
+    ("email", r"[\pL\pN._%+-]+@[\pL\pN-]+(\.[\pL\pN-]+)*\.\pL{2,}", 0.01),
+    ("ip_address", r"^((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}\d{1,3}$", 0.5),
+    ("phone", r"(^|\s)\+\d([ ()./-]{0,2}\d){8,14}\b", 0.05),
+    ("phone", r"^(\(?0\d([ ()/-]{0,2}\d){7,11}|(\d ?)?\(\d{2,5}\)[ \d-]{6,10})$", 0.5),
+    ("phone", r"^(\d[ .-])?\d{3}[ .-]\d{3}[ .-]\d{2}[ -]?\d{2}$", 0.5),
 )
 
 
-def find_identifiers(table: pa.Table, units: Coded | None = None) -> list[Identifier]:
+def find_identifiers(table: pa.Table, units: Coded | None = None) -> list[DirectIdentifier]:
     """The columns of text or whole numbers that look like direct identifiers.
 
     With `units`, a value that only one person has is unique however many rows repeat it.
@@ -76,18 +59,18 @@ def _take(column: pa.ChunkedArray, rows: Integers) -> pa.ChunkedArray:
     return column.filter(pa.array(wanted))
 
 
-def _matching_pattern(name: str, cells: pa.ChunkedArray) -> Identifier | None:
+def _matching_pattern(name: str, cells: pa.ChunkedArray) -> DirectIdentifier | None:
     if len(cells) == 0:
         return None
     values, counts = pc.value_counts(cells).flatten()
     for kind, pattern, least_share in _PATTERNS:
         matches = pc.sum(counts.filter(pc.match_substring_regex(values, pattern)), min_count=0)
         if (share := matches.as_py() / len(cells)) >= least_share:
-            return Identifier(name, kind, share)
+            return DirectIdentifier(column=name, kind=kind, share=share)
     return None
 
 
-def _near_unique(name: str, cells: pa.ChunkedArray, units: Coded | None) -> Identifier | None:
+def _near_unique(name: str, cells: pa.ChunkedArray, units: Coded | None) -> DirectIdentifier | None:
     coded = code_column(cells)
     filled = coded.codes[~coded.is_missing()]
     if len(filled) < _NEAR_UNIQUE_MIN_CELLS:
@@ -95,4 +78,4 @@ def _near_unique(name: str, cells: pa.ChunkedArray, units: Coded | None) -> Iden
     share = float(np.mean(count_people(coded, units)[filled] == 1))
     if share < _NEAR_UNIQUE_SHARE:
         return None
-    return Identifier(name, IdentifierKind.NEAR_UNIQUE, share)
+    return DirectIdentifier(column=name, kind="near_unique", share=share)

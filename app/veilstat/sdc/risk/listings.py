@@ -23,9 +23,10 @@ def record_scores(assessment: Assessment) -> pa.Table:
     if assessment.weighted_sizes is not None:
         by_class["weighted_fk"] = assessment.weighted_sizes
     if population is not None:
-        for prefix, chances in ("", population.chances), ("copula_", population.copula_chances):
-            by_class[f"{prefix}p_unique"] = _significant(chances.unique)
-            by_class[f"{prefix}p_correct_match"] = _significant(chances.correct_match)
+        models = {"": population.probabilities, "copula_": population.copula_probabilities}
+        for prefix, probabilities in models.items():
+            by_class[f"{prefix}p_unique"] = _significant(probabilities.unique)
+            by_class[f"{prefix}p_correct_match"] = _significant(probabilities.correct_match)
     for name, disclosure in assessment.disclosures.items():
         by_class[f"distinct_l_{name}"] = disclosure.distinct_l
         by_class[f"entropy_l_{name}"] = disclosure.entropy_l
@@ -84,6 +85,6 @@ def _by_row(by_class: Integers | Floats, classes: Integers) -> pa.DictionaryArra
     return pa.DictionaryArray.from_arrays(codes.take(classes), values)
 
 
-def _significant(chances: Floats) -> Floats:
+def _significant(probabilities: Floats) -> Floats:
     """Four digits, which is more than a model can vouch for."""
-    return np.char.mod("%.4g", chances).astype(np.float64)
+    return np.char.mod("%.4g", probabilities).astype(np.float64)

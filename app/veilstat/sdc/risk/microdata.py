@@ -11,8 +11,9 @@ from veilstat.core.arrays import Floats, Integers
 from veilstat.core.coding import Coded, code_column, code_values
 from veilstat.core.conversion import is_ordered, to_weights
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.risk.identifiers import Identifier, find_identifiers
+from veilstat.sdc.risk.identifiers import find_identifiers
 from veilstat.sdc.risk.request import Cell, RiskRequest
+from veilstat.sdc.risk.schemas import DirectIdentifier
 
 ReadColumn = Callable[[str], pa.ChunkedArray]
 
@@ -52,7 +53,7 @@ class Microdata:
     households: Coded | None
     units: Coded | None
     clusters: Coded | None
-    identifiers: Sequence[Identifier]
+    identifiers: list[DirectIdentifier]
 
     @property
     def key_codes(self) -> list[Coded]:

@@ -1,4 +1,4 @@
-"""The page that a data protection officer reads."""
+"""The risk report, written for a data protection officer."""
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def _report(
         "Who stands out": [*_classes(request, result), *exposed],
         "Through which columns": _columns(result, result.suda) if result.suda else [],
         "In the whole population": _population(population, request.cluster) if population else [],
-        "What a class gives away": _sensitive(result),
+        "What an equivalence class gives away": _sensitive(result),
         "How this was measured": _method(request, result, notes),
     }
     figures = [
@@ -63,7 +63,7 @@ def _report(
     return Report(
         "Re-identification risk",
         Verdict(_tone(result), result.verdict, " ".join(_findings(request, result))),
-        [Section(title, blocks) for title, blocks in sections.items() if blocks],
+        [Section(title, blocks) for title, blocks in sections.items()],
         subtitle=f"{count(result.rows, 'row')}. Quasi-identifiers: "
         f"{', '.join(request.quasi_identifiers)}.",
         key_figures=figures,
@@ -107,10 +107,10 @@ def _findings(request: RiskRequest, result: RiskResult) -> list[str]:
     if result.k < _SAFE_K:
         small = sum(band.people for band in result.class_sizes if band.smallest < _SAFE_K)
         findings.append(
-            f"Classes of fewer than {_SAFE_K} hold {_people(small)}: coarsen or suppress values "
-            "before you share this table."
+            f"Equivalence classes of fewer than {_SAFE_K} hold {_people(small)}: coarsen or "
+            "suppress values before you share this table."
         )
-    return findings or ["This holds against an outsider who knows these columns and no others."]
+    return findings or ["This holds against an intruder who knows these columns and no others."]
 
 
 def _identifiers(result: RiskResult) -> list[Block]:
@@ -141,17 +141,17 @@ def _classes(request: RiskRequest, result: RiskResult) -> list[Block]:
     assumption = (
         "It takes the weights to say how many people outside the table look the same."
         if request.weight
-        else "Without weights, it assumes that the outsider knows who is in the table."
+        else "Without weights, it assumes that the intruder knows who is in the table."
     )
     return [
-        "A class is the people who agree on every quasi-identifier. The smaller it is, the easier "
-        f"its members are to find. This table has {count(result.classes, 'class', 'classes')}.",
+        "An equivalence class is the people who agree on every quasi-identifier. The smaller it "
+        f"is, the easier its members are to find. This table has {number(result.classes)}.",
         bar_chart(
-            "People by the size of their class",
+            "People by the size of their equivalence class",
             [_band(band) for band in result.class_sizes],
             {"People": [band.people for band in result.class_sizes]},
         ),
-        f"Risk is the chance that a match on the quasi-identifiers is right. {assumption}",
+        f"Risk is the probability that a match on the quasi-identifiers is right. {assumption}",
         Table(["Risk by", "People expected to be affected", "Mean risk", "Greatest risk"], risks),
     ]
 
@@ -181,22 +181,15 @@ def _columns(result: RiskResult, suda: Suda) -> list[Block]:
     sizes = [len(subset.columns) for subset in worst]
     header = ["Columns", "Worst set", "Unique in the table", "Share"]
     rows: list[list[object]] = [
-        [
-            len(one.columns),
-            ", ".join(one.columns),
-            one.sample_uniques,
-            percent(one.sample_uniqueness),
-        ]
-        for one in worst
+        [size, ", ".join(one.columns), one.sample_uniques, percent(one.sample_uniqueness)]
+        for size, one in zip(sizes, worst, strict=True)
     ]
     lines = [Series("In the table", sizes, [one.sample_uniqueness for one in worst], "line+points")]
     if estimates := [one.population_uniqueness for one in worst if one.population_uniqueness]:
         header += ["In the population", "95% interval"]
         for row, interval in zip(rows, estimates, strict=True):
             row += [percent(interval.estimate), _range(interval)]
-        middle, low, high = zip(
-            *((one.estimate, one.low, one.high) for one in estimates), strict=True
-        )
+        middle, low, high = np.transpose([(one.estimate, one.low, one.high) for one in estimates])
         lines.append(Series("In the population", sizes, middle, "line+points", band=(low, high)))
     ranked = sorted(suda.contributions.items(), key=lambda item: -item[1])
     return [
@@ -210,7 +203,7 @@ def _columns(result: RiskResult, suda: Suda) -> list[Block]:
         xy_chart(
             "People unique on the worst set of each size",
             lines,
-            x=Axis("Columns that the outsider knows", whole=True),
+            x=Axis("Columns that the intruder knows", whole=True),
             y=Axis("Unique", share, low=0),
         ),
         Table(header, rows),
@@ -222,7 +215,7 @@ def _population(population: PopulationUniqueness, cluster: str | None) -> list[B
     blocks: list[Block] = [
         "Somebody unique in the table may have a double outside it. We estimate that "
         f"{percent(population.estimate)} of the population have none ({_range(population)}). For "
-        f"{_people(population.likely_uniques)} in the table, that chance is above 95%."
+        f"{_people(population.likely_uniques)} in the table, that probability is above 95%."
     ]
     if population.keys_fix_cluster:
         blocks.append(
@@ -230,22 +223,15 @@ def _population(population: PopulationUniqueness, cluster: str | None) -> list[B
             "So whoever is unique in the table is unique in the population."
         )
     else:
-        blocks.append(
-            bar_chart(
-                "Population uniqueness by model",
-                ["Estimate", "Latent classes", "Gaussian copula", "Pitman-Yor"],
-                {
-                    "Unique": [
-                        population.estimate,
-                        models.latent_class,
-                        models.copula,
-                        models.pitman_yor,
-                    ]
-                },
-                format=percent,
-                caption="The estimate uses latent classes and, in small samples, the copula.",
-            )
+        estimates = [population.estimate, models.latent_class, models.copula, models.pitman_yor]
+        chart = bar_chart(
+            "Population uniqueness by model",
+            ["Estimate", "Latent classes", "Gaussian copula", "Pitman-Yor"],
+            {"Unique": estimates},
+            format=percent,
+            caption="The estimate uses latent classes and, in small samples, the copula.",
         )
+        blocks.append(chart)
     if determined := population.determined_columns:
         rows = [(one.column, ", ".join(one.determined_by)) for one in determined]
         blocks.append(Table(["Column", "Follows from"], rows, "Left out of the models"))
@@ -258,12 +244,12 @@ def _population(population: PopulationUniqueness, cluster: str | None) -> list[B
             )
         )
     if population.records:
-        chances = [
+        probabilities = [
             (str(place), one.sample_matches, percent(one.p_unique), percent(one.p_correct_match))
             for place, one in enumerate(population.records)
         ]
         header = ["Record", "Matches in the table", "Unique", "A match is right"]
-        blocks.append(Table(header, chances, "The records that you supplied"))
+        blocks.append(Table(header, probabilities, "The records that you supplied"))
     return blocks
 
 
@@ -276,7 +262,7 @@ def _sensitive(result: RiskResult) -> list[Block]:
     ]
     recursive = f"Recursive c (l = {next(iter(result.sensitive.values())).recursive_l})"
     return [
-        "An outsider need not find the exact row if everybody in the class has the same secret. "
+        "An intruder need not find the exact row if everybody in the class has the same secret. "
         "Diversity (l) counts the values in the least varied class: higher is safer. Recursive c "
         "is how far a class's commonest value outweighs its rarer ones, and closeness (t), from 0 "
         "to 1, how far a class departs from the whole table: lower is safer.",
@@ -297,7 +283,5 @@ def _method(request: RiskRequest, result: RiskResult, notes: list[str]) -> list[
             "records.csv scores every row, msus.csv lists the smallest sets of columns that single "
             "each one out, and subsets.csv counts the uniques of every set.",
         ]
-    warning = (
-        "These figures are exact and describe real people. Guard this page as you do the table."
-    )
+    warning = "These figures are exact and describe real people. Guard this report like the table."
     return [*map(Note, notes), Bullets([*facts, warning])]

@@ -19,9 +19,9 @@ Cell = bool | _Integer | float | _Text | None
 
 class RiskRequest(DatasetRequest):
     quasi_identifiers: list[str] = Field(min_length=1, max_length=MAX_KEYS)
-    """The columns that an outsider could know about a person, such as age, sex and region."""
+    """The columns that an intruder could know about a person, such as age, sex and region."""
     sensitive: list[str] = Field(default_factory=list, max_length=50)
-    """The columns that an outsider must not learn. Each gets its l-diversity and t-closeness."""
+    """The columns that an intruder must not learn. Each gets its l-diversity and t-closeness."""
     weight: str | None = None
     """The column of sampling weights: how many people each record stands for."""
     household: str | None = None

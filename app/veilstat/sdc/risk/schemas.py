@@ -7,7 +7,7 @@ from veilstat.core.models import ResponseBody
 
 class ClassSizes(ResponseBody):
     smallest: int
-    """The least class size in this band."""
+    """The least size of an equivalence class in this band."""
     largest: int | None
     """The greatest class size in this band; null for the last, which has no end."""
     classes: int
@@ -18,7 +18,7 @@ class ClassSizes(ResponseBody):
 
 class Diversity(ResponseBody):
     distinct_l: int
-    """The fewest different values in any class."""
+    """The fewest different values in any equivalence class."""
     entropy_l: float
     """The least exp(entropy) of any class."""
     recursive_l: int
@@ -39,7 +39,7 @@ class HouseholdRisk(ResponseBody):
     global_risk: float
     """That number as a share of all people."""
     max_risk: float
-    """The greatest chance, for any household, that a member is re-identified."""
+    """The greatest probability, for any household, that a member is re-identified."""
 
 
 class Suda(ResponseBody):
@@ -95,9 +95,9 @@ class RecordChances(ResponseBody):
     sample_matches: int
     """The people in the table who have these values. One of them is taken to be this person."""
     p_unique: float
-    """The chance that nobody else in the population has these values."""
+    """The probability that nobody else in the population has these values."""
     p_correct_match: float
-    """The chance that somebody who has these values is this person."""
+    """The probability that somebody who has these values is this person."""
     copula_p_unique: float
     """`p_unique` by the Gaussian copula alone."""
     copula_p_correct_match: float
@@ -108,9 +108,9 @@ class PopulationUniqueness(Interval):
     population_size: int
     """As in the request."""
     correct_match: float
-    """The chance that a match is right, on average over the table's people."""
+    """The probability that a match is right, on average over the table's people."""
     likely_uniques: int
-    """The table's people whose chance of being unique in the population is above 95%."""
+    """The table's people whose probability of being unique in the population is above 95%."""
     models: ModelEstimates
     """What each model gives alone."""
     determined_columns: list[DeterminedColumn]
@@ -144,9 +144,9 @@ class RiskResult(ResponseBody):
     classes: int
     """The number of such combinations."""
     class_sizes: list[ClassSizes]
-    """The distribution of class sizes."""
+    """The distribution of equivalence class sizes."""
     sample_uniques: int
-    """The people who are alone in a class."""
+    """The people who are alone in an equivalence class."""
     sample_uniqueness: float
     """Their share of the table's people."""
     expected_reidentifications: float

@@ -54,7 +54,7 @@ def suda_scores(
 
 
 def _dis(scores: Floats, keys: int, people_in_pairs: int, fraction: float) -> Floats:
-    """Spread the table's chance that a unique match is correct over the records, by score."""
+    """DIS-SUDA: the table's probability of a correct unique match, shared out by score."""
     scored = scores > 0
     raised = scores[scored] ** max(1 + (8 - keys) / 20, _LEAST_DIS_EXPONENT)
     odds_against = people_in_pairs * (1 - fraction) / (fraction * raised * np.sum(1 / raised))

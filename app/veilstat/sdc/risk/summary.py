@@ -1,4 +1,4 @@
-"""An assessment as the job's result."""
+"""An assessment summarised as a `RiskResult`."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,18 +8,15 @@ from veilstat.core.arrays import Flags, Integers
 from veilstat.core.coding import greatest_by
 from veilstat.core.reports.formats import count, percent
 from veilstat.sdc.risk import schemas
-from veilstat.sdc.risk.assessment import Assessment, AttributeDisclosure, PopulationRisk
-from veilstat.sdc.risk.population.estimate import Uniqueness
+from veilstat.sdc.risk.assessment import Assessment, AttributeDisclosure
 
 _BAND_STARTS = (1, 2, 3, 4, 5, 10, 20, 50, 100)
-_LIKELY = 0.95
 
 
 def summarise(assessment: Assessment, notes: Sequence[str] = ()) -> schemas.RiskResult:
     classes, sizes, population = assessment.classes, assessment.sizes, assessment.population
     risk, uniques = classes.worst_by_person(assessment.risk), classes.people_in(sizes == 1)
     k, recursive_l = int(sizes.min()), assessment.request.recursive_l
-    estimates = population.by_subset if population else [None] * len(assessment.worst_subsets)
     return schemas.RiskResult(
         verdict=verdict(k, uniques, classes.people),
         rows=len(classes.of_row.codes),
@@ -39,20 +36,9 @@ def summarise(assessment: Assessment, notes: Sequence[str] = ()) -> schemas.Risk
             for name, disclosure in assessment.disclosures.items()
         },
         suda=_suda(assessment),
-        worst_subsets=[
-            schemas.WorstSubset(
-                columns=assessment.names(subset.keys),
-                sample_uniques=subset.uniques,
-                sample_uniqueness=subset.uniques / classes.people,
-                population_uniqueness=_interval(estimate) if estimate else None,
-            )
-            for subset, estimate in zip(assessment.worst_subsets, estimates, strict=True)
-        ],
-        population_uniqueness=_population(assessment, population) if population else None,
-        direct_identifiers=[
-            schemas.DirectIdentifier(column=found.column, kind=found.kind.value, share=found.share)
-            for found in assessment.data.identifiers
-        ],
+        worst_subsets=assessment.worst_subsets,
+        population_uniqueness=population.summary if population else None,
+        direct_identifiers=assessment.data.identifiers,
         notes=[*notes, *caveats(assessment)],
     )
 
@@ -119,40 +105,6 @@ def _suda(assessment: Assessment) -> schemas.Suda:
     )
 
 
-def _interval(uniqueness: Uniqueness) -> schemas.Interval:
-    return schemas.Interval(estimate=uniqueness.estimate, low=uniqueness.low, high=uniqueness.high)
-
-
-def _population(assessment: Assessment, population: PopulationRisk) -> schemas.PopulationUniqueness:
-    classes, uniqueness = assessment.classes, population.uniqueness
-    chances, copula, in_table = population.chances, population.copula_chances, classes.of_row.size
-    return schemas.PopulationUniqueness(
-        **dict(_interval(uniqueness)),
-        population_size=assessment.request.population_size,
-        correct_match=classes.worst_by_person(chances.correct_match).mean(),
-        likely_uniques=classes.people_in(chances.unique[:in_table] > _LIKELY),
-        models=schemas.ModelEstimates.model_validate(uniqueness, from_attributes=True),
-        determined_columns=[
-            schemas.DeterminedColumn(
-                column=assessment.request.quasi_identifiers[found.key],
-                determined_by=assessment.names(found.determinants),
-            )
-            for found in population.determined
-        ],
-        keys_fix_cluster=population.keys_fix_cluster,
-        records=[
-            schemas.RecordChances(
-                sample_matches=int(assessment.sizes[place]) if place < in_table else 0,
-                p_unique=chances.unique[place],
-                p_correct_match=chances.correct_match[place],
-                copula_p_unique=copula.unique[place],
-                copula_p_correct_match=copula.correct_match[place],
-            )
-            for place in population.supplied
-        ],
-    )
-
-
 def unowned_rows(rows: int) -> list[str]:
     note = f"The privacy unit is empty in {count(rows, 'row')}. They count together as one person."
     return [note] if rows else []
@@ -171,7 +123,7 @@ def caveats(assessment: Assessment) -> list[str]:
     ):
         notes.append(
             "An empty cell matches anything in class sizes and risk, which assumes that an "
-            "outsider cannot tell that it is empty. In SUDA and the subsets it matches nothing, so "
+            "intruder cannot tell that it is empty. In SUDA and the subsets it matches nothing, so "
             "they can show more uniques."
         )
     return notes

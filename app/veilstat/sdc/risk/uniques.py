@@ -162,7 +162,7 @@ class _Groups:
 
     records: Integers
     open: Flags
-    """Whether the record may yet be unique. The others only keep their neighbours company."""
+    """Whether the record may yet be unique. The others only prevent that in their group."""
     group: Integers
     masks: Integers
     """Each group's set."""
@@ -202,7 +202,7 @@ class Search:
     ) -> None:
         self._keys, self._owners = keys, owners
         self._max_size, self._skip_missing = max_size, skip_missing
-        # The columns that split most come first, so that fates are settled early.
+        # The columns that split most come first, so that records drop out early.
         self._order = sorted(range(len(keys)), key=lambda key: concentration(keys[key]))
         self._tails = [keys[self._order[-1]]]
         for key in reversed(self._order[:-1]):

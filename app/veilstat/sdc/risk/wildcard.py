@@ -1,4 +1,4 @@
-"""Class sizes when a missing cell matches anything, which is sdcMicro's rule."""
+"""Equivalence class sizes when a missing cell matches anything, which is sdcMicro's rule."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ class _Blocks:
 def wildcard_sizes(
     keys: Sequence[Coded], classes: EquivalenceClasses, weights: Floats | None
 ) -> tuple[Integers, Floats]:
-    """fk and Fk for each class: the people, and their weight, whom no filled cell sets apart."""
+    """fk and Fk for each class: the number and weight of the people who match its filled cells."""
     size = classes.of_row.size
     if weights is None:
         weights = np.ones(len(classes.of_row.codes))

@@ -12,7 +12,7 @@ from scipy.sparse import csc_array
 
 from veilstat.core.arrays import Integers
 from veilstat.core.coding import Coded, cross_tabulate
-from veilstat.sdc.synthesis.draws import Chances
+from veilstat.sdc.synthesis.draws import Probabilities
 from veilstat.sdc.synthesis.learners import Examples
 from veilstat.sdc.synthesis.variables import Variable
 
@@ -24,18 +24,18 @@ _PRIOR = 10.0
 @dataclass(frozen=True)
 class Adjustment:
     classes: Integers
-    by_predictor: list[Chances]
+    by_predictor: list[Probabilities]
     """For each predictor, a factor for each of its levels and each class of the target."""
-    by_level: Chances
+    by_level: Probabilities
 
     @classmethod
     def fit(
-        cls, chances: Chances, examples: Examples, target: Variable, outcomes: Integers
+        cls, probabilities: Probabilities, examples: Examples, target: Variable, outcomes: Integers
     ) -> Self:
-        """`chances` are the model's for the `examples`, and `outcomes` their true levels."""
+        """`probabilities` are the model's for the `examples`, and `outcomes` their true levels."""
         weights = examples.weights.astype(np.float32)
         count = target.class_count
-        current = chances @ np.eye(count, dtype=np.float32)[target.classes]
+        current = probabilities @ np.eye(count, dtype=np.float32)[target.classes]
         before = current.copy()
         # The stratum comes first and is raked last, level by level, so that it fits best.
         groupings = [np.arange(examples.predictors[0].size)]
@@ -58,12 +58,12 @@ class Adjustment:
             current *= change.take(groups[index], axis=0)
 
         gains = current / np.maximum(before, 1e-30) * (weights / (current @ ones))[:, None]
-        expected = (gains.T @ chances)[target.classes, np.arange(target.size)]
+        expected = (gains.T @ probabilities)[target.classes, np.arange(target.size)]
         by_level = (np.bincount(outcomes, weights, target.size) + 1) / (expected + 1)
         by_predictor = [factor[of] for factor, of in zip(factors, groupings, strict=True)]
         return cls(target.classes, by_predictor, by_level.astype(np.float32))
 
-    def factors(self, levels: list[Integers]) -> Chances:
+    def factors(self, levels: list[Integers]) -> Probabilities:
         product = self.by_predictor[0].take(levels[0], axis=0)
         for table, column in zip(self.by_predictor[1:], levels[1:], strict=True):
             product *= table.take(column, axis=0)

@@ -1,4 +1,4 @@
-"""Draws amounts within ranges, with generalised Pareto tails, and never a rare real one."""
+"""Draws amounts within ranges, with generalised Pareto tails, and never repeats a rare real one."""
 
 import math
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _MAX_HEAPS = 500
 _TAIL_SHARE = 0.01
 _MAX_TAIL_SHAPE = 0.5  # beyond it the variance is infinite
 _DECOYS_PER_AMOUNT = 3
-_CROWDED = 0.9
+_DENSE = 0.9
 _OUTLYING = 5
 
 
@@ -66,7 +66,7 @@ class Reserved:
         for run in np.array_split(points, max(1, len(points) // 50)) if len(points) else []:
             room = run[-1] - run[0] + 1
             # Where nearly every possible value occurs, as birth dates do, a value tells nothing.
-            if len(run) >= COMMON and len(run) > _CROWDED * room:
+            if len(run) >= COMMON and len(run) > _DENSE * room:
                 continue
             decoys = int(min(_DECOYS_PER_AMOUNT * len(run), (room - len(run)) / 2))
             reserved += [run, np.rint(rng.uniform(run[0], run[-1], decoys))]
@@ -89,36 +89,36 @@ class Reserved:
 
 @dataclass(frozen=True)
 class ParetoTail:
-    """A generalised Pareto distribution of the distance beyond a threshold, cut off at `reach`."""
+    """A generalised Pareto distribution of the distance beyond a threshold, cut off at `cutoff`."""
 
     shape: float
-    spread: float
-    reach: float
+    scale: float
+    cutoff: float
 
     @classmethod
-    def fit(cls, excesses: Floats, reach: float) -> Self:
+    def fit(cls, excesses: Floats, cutoff: float) -> Self:
         """By probability-weighted moments (Hosking and Wallis 1987), which suit few points."""
         ordered = np.sort(excesses)
         # One or two people far beyond the rest would otherwise set the tail, and show in it.
         if ordered[-1] > (limit := _OUTLYING * ordered[-3]):
-            ordered, reach = ordered.clip(max=limit), float(f"{limit:.0e}")
+            ordered, cutoff = ordered.clip(max=limit), float(f"{limit:.0e}")
         mean = float(ordered.mean())
         weighted = float(np.mean(ordered * (1 - (np.arange(len(ordered)) + 0.65) / len(ordered))))
         shape = 2 - mean / (mean - 2 * weighted) if mean > 2 * weighted else -1.0
         shape = float(np.clip(shape, -1, _MAX_TAIL_SHAPE)) or 1e-9
-        return cls(shape, max(mean * (1 - shape), 1e-300), reach)
+        return cls(shape, max(mean * (1 - shape), 1e-300), cutoff)
 
     def quantile(self, shares: Floats) -> Floats:
-        beyond = max(1 + self.shape * self.reach / self.spread, 0.0) ** (-1 / self.shape)
+        beyond = max(1 + self.shape * self.cutoff / self.scale, 0.0) ** (-1 / self.shape)
         excesses: Floats = (
-            self.spread / self.shape * ((1 - shares * (1 - beyond)) ** -self.shape - 1)
+            self.scale / self.shape * ((1 - shares * (1 - beyond)) ** -self.shape - 1)
         )
         return excesses
 
 
 @dataclass(frozen=True)
 class Amounts:
-    """A `Scale` fitted to real amounts. Heaps keep their share; the rest is spread smoothly."""
+    """`Ranges` fitted to real amounts. Heaps keep their share; the rest is spread smoothly."""
 
     lows: Floats
     highs: Floats
@@ -144,7 +144,7 @@ class Amounts:
 
 
 def fit_amounts(
-    values: Floats, holders: Integers, masses: Floats, reserved: Reserved
+    values: Floats, holders: Integers, totals: Floats, reserved: Reserved
 ) -> tuple[Amounts, Integers]:
     """The scale of sorted distinct `values`, and the range that each falls in."""
     ranges = _cut(values, holders)
@@ -160,7 +160,7 @@ def fit_amounts(
         return ParetoTail.fit(np.abs(rare - threshold), abs(limit - threshold))
 
     tails = tail(0, highs[0], lows[0]), tail(len(firsts) - 1, lows[-1], highs[-1])
-    within = masses / np.bincount(ranges, masses)[ranges]
+    within = totals / np.bincount(ranges, totals)[ranges]
     cumulative = np.cumsum(within)
     cumulative[lasts] = np.arange(1, len(lasts) + 1)
     heaps = np.where(common, values, np.nan)

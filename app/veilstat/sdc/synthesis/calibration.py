@@ -9,9 +9,9 @@ from scipy.sparse import csc_array, csr_array
 
 from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.synthesis.constraints import Margin
 from veilstat.sdc.synthesis.households import Layout
 from veilstat.sdc.synthesis.rules import Check
+from veilstat.sdc.synthesis.schemas import Margin
 from veilstat.sdc.synthesis.variables import Frame, Variable
 
 _TOLERANCE = 0.01

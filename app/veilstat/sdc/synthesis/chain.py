@@ -10,14 +10,14 @@ from veilstat.core.arrays import Floats, Integers
 from veilstat.core.coding import sum_by
 from veilstat.sdc.synthesis.adjustment import Adjustment
 from veilstat.sdc.synthesis.components import Splitter
-from veilstat.sdc.synthesis.draws import Chances, draw_outcomes, even_shares
+from veilstat.sdc.synthesis.draws import Probabilities, draw_outcomes, even_shares
 from veilstat.sdc.synthesis.encoding import Encoded, Encoder
 from veilstat.sdc.synthesis.households import Layout
 from veilstat.sdc.synthesis.learners import (
     LEARNERS,
     Examples,
     Learner,
-    fit_chances,
+    fit_probabilities,
     fit_regression,
     fitting_threads,
 )
@@ -35,8 +35,8 @@ from veilstat.sdc.synthesis.variables import CodedCells, Frame, Variable
 from veilstat.sdc.synthesis.zeros import Zeros
 
 _MAX_EXAMPLES = 200_000
-_MAX_CHANCES = 4_000_000
-"""The most entries in one matrix of chances, which bounds memory."""
+_MAX_PROBABILITIES = 4_000_000
+"""The most entries in one matrix of probabilities, which bounds memory."""
 _FLOOR = np.float32(1e-6)
 Progress = Callable[[float], None]
 
@@ -47,9 +47,9 @@ class Step:
     predictors: list[Predictor]
     """The first is the stratum."""
     per_household: bool
-    model: Callable[[list[Integers]], Chances]
+    model: Callable[[list[Integers]], Probabilities]
     zeros: Zeros
-    shares: Chances
+    shares: Probabilities
     """Of each level in the population, and 0 for those that are withheld."""
     rules: list[BoundRule]
     adjustment: Adjustment | None = None
@@ -60,35 +60,37 @@ class Step:
         for position in range(1 if self.per_household else int(layout.positions.max()) + 1):
             members = np.flatnonzero(layout.positions == position)
             for rows in np.array_split(
-                members, 1 + len(members) * self.variable.size // _MAX_CHANCES
+                members, 1 + len(members) * self.variable.size // _MAX_PROBABILITIES
             ):
                 levels = [predictor.levels(frame, layout, rows) for predictor in self.predictors]
-                chances = self._within_rules(self.chances(levels), frame, rows)
+                probabilities = self._within_rules(self.probabilities(levels), frame, rows)
                 shares = even_shares(self._keys(levels), len(rows), rng)
-                cells.put(rows, self.variable.draw(draw_outcomes(chances, shares), rng))
+                cells.put(rows, self.variable.draw(draw_outcomes(probabilities, shares), rng))
         if self.per_household:
             frame[self.variable.name] = cells.take(layout.heads[layout.of_row])
 
-    def chances(self, levels: list[Integers]) -> Chances:
-        chances = self.model(levels)
-        chances += _FLOOR * self.shares
+    def probabilities(self, levels: list[Integers]) -> Probabilities:
+        probabilities = self.model(levels)
+        probabilities += _FLOOR * self.shares
         if self.adjustment:
-            chances *= self.adjustment.factors(levels)
-        chances *= self.zeros.possible(levels, self.shares > 0)
-        return chances
+            probabilities *= self.adjustment.factors(levels)
+        probabilities *= self.zeros.possible(levels, self.shares > 0)
+        return probabilities
 
-    def _within_rules(self, chances: Chances, frame: Frame, rows: Integers) -> Chances:
+    def _within_rules(
+        self, probabilities: Probabilities, frame: Frame, rows: Integers
+    ) -> Probabilities:
         if not self.rules:
-            return chances
-        allowed = np.ones(chances.shape, dtype=np.bool_)
+            return probabilities
+        allowed = np.ones(probabilities.shape, dtype=np.bool_)
         for rule in self.rules:
             known = {name: frame[name].take(rows) for name in rule.columns - {self.variable.name}}
             allowed &= rule.open_levels(known, self.variable)
         # A rule outranks the data. A row that nothing can save is drawn again later.
-        for fallback in (self.shares * allowed, np.broadcast_to(self.shares, chances.shape)):
-            stuck = ~(chances * allowed).any(axis=1)
-            chances[stuck], allowed[stuck] = fallback[stuck], True
-        return chances * allowed
+        for fallback in (self.shares * allowed, np.broadcast_to(self.shares, probabilities.shape)):
+            stuck = ~(probabilities * allowed).any(axis=1)
+            probabilities[stuck], allowed[stuck] = fallback[stuck], True
+        return probabilities * allowed
 
     def _keys(self, levels: list[Integers]) -> list[Integers]:
         """Rows that agree on these have their draws spread evenly: the stratum, then the latest."""
@@ -120,34 +122,38 @@ class Trainer:
         outcomes = target.cells.levels[rows]
         variables = [predictor.variable for predictor in predictors]
         levels = [predictor.levels(self.frame, self.layout, rows) for predictor in predictors]
-        masses = sum_by(outcomes, weights, variable.size)
+        totals = sum_by(outcomes, weights, variable.size)
 
-        most = min(_MAX_EXAMPLES, 10 * _MAX_CHANCES // variable.size)
+        most = min(_MAX_EXAMPLES, 10 * _MAX_PROBABILITIES // variable.size)
         some = rng.choice(len(rows), most, replace=False) if len(rows) > most else slice(None)
         seed = int(rng.integers(2**31))
         examples = Examples(variables, [column[some] for column in levels], weights[some], seed)
         if self.regression and variable.scale:
             model = fit_regression(self.learner, examples, variable, outcomes[some])
         else:
-            model = self._fit_classes(examples, variable, outcomes[some], masses)
+            model = self._fit_classes(examples, variable, outcomes[some], totals)
         step = Step(
             variable,
             predictors,
             per_household,
             model,
             Zeros.learn(variables, levels, variable, outcomes),
-            shares=(masses * ~target.withheld / masses.sum()).astype(np.float32),
+            shares=(totals * ~target.withheld / totals.sum()).astype(np.float32),
             rules=rules,
         )
-        chances = step.chances(examples.levels)
-        return replace(step, adjustment=Adjustment.fit(chances, examples, variable, outcomes[some]))
+        probabilities = step.probabilities(examples.levels)
+        return replace(
+            step, adjustment=Adjustment.fit(probabilities, examples, variable, outcomes[some])
+        )
 
     def _fit_classes(
-        self, examples: Examples, variable: Variable, outcomes: Integers, masses: Floats
-    ) -> Callable[[list[Integers]], Chances]:
+        self, examples: Examples, variable: Variable, outcomes: Integers, totals: Floats
+    ) -> Callable[[list[Integers]], Probabilities]:
         classes = variable.classes
-        of_class = fit_chances(self.learner, examples, classes[outcomes], variable.class_count)
-        within = (masses / np.bincount(classes, masses + 1e-300)[classes]).astype(np.float32)
+        of_class = fit_probabilities(
+            self.learner, examples, classes[outcomes], variable.class_count
+        )
+        within = (totals / np.bincount(classes, totals + 1e-300)[classes]).astype(np.float32)
         return lambda levels: of_class(levels).take(classes, axis=1) * within
 
 

@@ -10,8 +10,8 @@ from veilstat.core.arrays import Floats, Integers
 from veilstat.core.coding import Coded, combine
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.synthesis.amounts import Reserved
-from veilstat.sdc.synthesis.constraints import Total
 from veilstat.sdc.synthesis.encoding import Encoded
+from veilstat.sdc.synthesis.schemas import Total
 from veilstat.sdc.synthesis.variables import CodedCells, EvenScale, Variable, to_amounts
 
 _MAX_PATTERNS = 200
@@ -130,5 +130,4 @@ def _signs(numbers: Floats) -> Integers:
 
 def _keys(totals: Floats, patterns: Integers, ranked: Floats) -> Floats:
     ranks = np.searchsorted(ranked, totals) / (len(ranked) + 1)
-    keys: Floats = _signs(totals) * (_MAX_PATTERNS + 1) + patterns + ranks
-    return keys
+    return _signs(totals) * (_MAX_PATTERNS + 1) + patterns + ranks

@@ -1,4 +1,4 @@
-"""How near synthetic records come to the real ones, beside how near other real ones come.
+"""Disclosure risk of synthetic data: exact copies, and the distance to closest record.
 
 People resemble each other, so some matches are innocent. Real records that the model never saw
 show how many. Without a holdout, each real household in turn stands in for one, and is compared
@@ -39,7 +39,7 @@ class Audit:
 
     @cached_property
     def disclosure(self) -> Disclosure:
-        synthetic, held_out = self.nearest
+        synthetic, held_out = self.closest_record_distances
         nearer = np.sign(held_out[None, :] - synthetic[:, None]).mean()
         return Disclosure(
             copied_records=self.copied_records(),
@@ -77,8 +77,8 @@ class Audit:
         return _copies(np.isin(synthetic, signatures), np.isin(held, others), weights)
 
     @cached_property
-    def nearest(self) -> tuple[Floats, Floats]:
-        """For some synthetic and some held-out records, the distance to the nearest real one."""
+    def closest_record_distances(self) -> tuple[Floats, Floats]:
+        """For some synthetic and some held-out records, the distance to the closest real one."""
         sample, held = self.survey.sample, self._held
         most = max(1_000, _MAX_CELLS_COMPARED // len(self._columns))
         real = self.rng.permutation(len(sample.weights))[:most]

@@ -4,7 +4,7 @@ import numpy as np
 
 from veilstat.core.arrays import Floats, Integers, Singles
 
-Chances = Singles
+Probabilities = Singles
 """A row for each record and a column for each outcome. Rows need not sum to one."""
 
 BATCH_ROWS = 100_000
@@ -48,9 +48,9 @@ def _stratified(rows: int, rng: np.random.Generator) -> Floats:
     return shares
 
 
-def draw_outcomes(chances: Chances, shares: Floats) -> Integers:
-    """The outcome at each row's share of its cumulative chances. It never has a chance of zero."""
-    cumulative = np.cumsum(chances, axis=1)
+def draw_outcomes(probabilities: Probabilities, shares: Floats) -> Integers:
+    """Inverse transform sampling, at each row's share. No outcome of probability 0 is drawn."""
+    cumulative = np.cumsum(probabilities, axis=1)
     points = (shares * (1 - 1e-6)).astype(np.float32) * cumulative[:, -1]
     outcomes: Integers = (cumulative > points[:, None]).argmax(axis=1).astype(np.int32)
     return outcomes

@@ -105,10 +105,10 @@ class Encoder:
         numbers = _snap_rare_codes(numbers, holders) if parts is None else numbers
         distinct, position = np.unique(numbers[~is_label], return_inverse=True)
         held = np.bincount(position, holders[~is_label]).astype(np.int64)
-        masses = sum_by(coded.codes, self.weights, coded.size)
-        masses = sum_by(position, masses[~is_label], len(distinct))
+        totals = sum_by(coded.codes, self.weights, coded.size)
+        totals = sum_by(position, totals[~is_label], len(distinct))
         reserved = self.reserve([values.take(coded.codes), *(parts.columns if parts else [])])
-        scale, ranges = fit_amounts(distinct, held, masses, reserved)
+        scale, ranges = fit_amounts(distinct, held, totals, reserved)
         level_of = np.empty(coded.size, dtype=np.int32)
         level_of[is_label] = np.arange(len(labels))
         level_of[~is_label] = len(labels) + ranges[position]

@@ -1,10 +1,11 @@
-"""Who lives with whom, and how many households of each kind a population has."""
+"""Household structure: the members of each, and the number of each kind in a population."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from pandas.util import hash_array
 
 from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.coding import sum_by
@@ -53,7 +54,7 @@ class Layout:
         """A hash of each household's members, whatever their order."""
         members = np.zeros(len(self.of_row), dtype=np.uint64)
         for codes in columns:
-            members = _scramble(members + codes.astype(np.uint64) + np.uint64(1))
+            members = hash_array(members + codes.astype(np.uint64) + np.uint64(1))
         return np.add.reduceat(members, self.heads).view(np.int64)
 
 
@@ -92,10 +93,3 @@ class Structure:
         if not counts.any():
             counts[self.sizes.argmin()] = 1
         return counts
-
-
-def _scramble(words: np.typing.NDArray[np.uint64]) -> np.typing.NDArray[np.uint64]:
-    """The mixing function of SplitMix64."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        words = (words ^ (words >> np.uint64(shift))) * np.uint64(factor)
-    return words ^ (words >> np.uint64(31))

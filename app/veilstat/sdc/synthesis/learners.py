@@ -19,7 +19,7 @@ from threadpoolctl import ThreadpoolController
 
 from veilstat.core.arrays import Floats, Integers, Singles
 from veilstat.core.coding import Coded, combine, cross_tabulate, sum_by
-from veilstat.sdc.synthesis.draws import Chances
+from veilstat.sdc.synthesis.draws import Probabilities
 from veilstat.sdc.synthesis.variables import Variable
 
 Predict = Callable[[list[Integers]], Singles]
@@ -41,7 +41,7 @@ class Examples:
 
 class Learner(Protocol):
     def classify(self, examples: Examples, classes: Integers) -> Predict:
-        """Predicts the chance of each class. There are at least two, and all occur."""
+        """Predicts the probability of each class. There are at least two, and all occur."""
 
     def regress(self, examples: Examples, scores: Floats) -> Predict:
         """Predicts the mean score."""
@@ -143,21 +143,21 @@ def fitting_threads() -> Iterator[ThreadPoolExecutor]:
         yield pool
 
 
-def fit_chances(
+def fit_probabilities(
     learner: Learner, examples: Examples, classes: Integers, size: int
-) -> Callable[[list[Integers]], Chances]:
+) -> Callable[[list[Integers]], Probabilities]:
     """`classify` for any classes in `range(size)`, even if one alone occurs."""
     seen, dense = np.unique(classes, return_inverse=True)
     shares = (np.bincount(dense, examples.weights) / len(dense)).astype(np.float32)
     informed = len(seen) > 1 and any(np.ptp(levels) for levels in examples.levels)
     predict = learner.classify(examples, dense) if informed else lambda _: shares
 
-    def chances(levels: list[Integers]) -> Chances:
+    def probabilities(levels: list[Integers]) -> Probabilities:
         result = np.zeros((len(levels[0]), size), dtype=np.float32)
         result[:, seen] = predict(levels)
         return result
 
-    return chances
+    return probabilities
 
 
 def _quintiles(scores: Floats) -> Integers:
@@ -201,24 +201,24 @@ def _indicator_design(examples: Examples) -> Design:
 
 def fit_regression(
     learner: Learner, examples: Examples, variable: Variable, levels: Integers
-) -> Callable[[list[Integers]], Chances]:
-    """Predicts the chance of each level of an amount.
+) -> Callable[[list[Integers]], Probabilities]:
+    """Predicts the probability of each level of an amount.
 
     The regression is on normal scores, which tame skew and allow negative amounts. Adding a real
-    residual at random lands in each level with a chance that can be read off their distribution,
+    residual at random lands in each level with a probability given by their distribution,
     and in that form rules and structural zeros apply as they do to any column.
     """
     apart = np.isnan(variable.lows) | ((variable.lows == 0) & (variable.highs == 0))
     kinds = np.where(apart, np.cumsum(apart), 0)
-    kind_chances = fit_chances(learner, examples, kinds[levels], int(kinds.max()) + 1)
+    kind_probabilities = fit_probabilities(learner, examples, kinds[levels], int(kinds.max()) + 1)
 
     rows = ~apart[levels]
     if not rows.any():
-        return lambda predictors: kind_chances(predictors)[:, kinds] * apart
-    masses = np.bincount(levels[rows], examples.weights[rows], variable.size)[~apart]
-    upto = np.cumsum(masses) / masses.sum()
+        return lambda predictors: kind_probabilities(predictors)[:, kinds] * apart
+    totals = np.bincount(levels[rows], examples.weights[rows], variable.size)[~apart]
+    upto = np.cumsum(totals) / totals.sum()
     scores = np.zeros(variable.size)
-    scores[~apart] = ndtri(np.clip(upto - masses / masses.sum() / 2, 1e-9, 1 - 1e-9))
+    scores[~apart] = ndtri(np.clip(upto - totals / totals.sum() / 2, 1e-9, 1 - 1e-9))
     edges = ndtri(np.clip(upto[:-1], 0, 1))
     having = replace(
         examples,
@@ -228,10 +228,10 @@ def fit_regression(
     mean = learner.regress(having, scores[levels[rows]])
     residuals = np.quantile(scores[levels[rows]] - mean(having.levels), _RESIDUAL_QUANTILES)
 
-    def chances(predictors: list[Integers]) -> Chances:
+    def probabilities(predictors: list[Integers]) -> Probabilities:
         below = np.interp(edges - mean(predictors)[:, None], residuals, _RESIDUAL_QUANTILES)
-        result = kind_chances(predictors)[:, kinds]
+        result = kind_probabilities(predictors)[:, kinds]
         result[:, ~apart] *= np.diff(below, axis=1, prepend=0, append=1)
         return result
 
-    return chances
+    return probabilities

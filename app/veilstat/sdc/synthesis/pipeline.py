@@ -88,30 +88,22 @@ def synthesise(
 
 def _check_implied(people: float, least: int) -> int:
     if not max(1, least / 2) <= round(people) <= MAX_ROWS:
+        flaw = f"over the limit of {MAX_ROWS:,}" if people > MAX_ROWS else "far fewer than the rows"
         raise InvalidRequest(
-            f"The weights imply {people:,.0f} people, which is "
-            + (
-                f"over the limit of {MAX_ROWS:,}"
-                if people > MAX_ROWS
-                else "far fewer than the rows"
-            )
-            + ". Say how many to make in `rows`.",
+            f"The weights imply {people:,.0f} people, which is {flaw}. Say how many to make in "
+            "`rows`.",
             field="rows",
         )
     return round(people)
 
 
 def _treatment(survey: Survey, name: str) -> ColumnTreatment:
-    treatment = ColumnTreatment(
-        column=name, treatment="replaced", per_household=name in survey.shared
-    )
+    variable, treatment = survey.variables.get(name), "replaced"
     if name in survey.components:
-        treatment.treatment = "component"
-    elif variable := survey.variables.get(name):
-        treatment.treatment = (
-            "amount" if variable.scale else "count" if variable.ordered else "category"
-        )
-    return treatment
+        treatment = "component"
+    elif variable:
+        treatment = "amount" if variable.scale else "count" if variable.ordered else "category"
+    return ColumnTreatment(column=name, treatment=treatment, per_household=name in survey.shared)
 
 
 def _margin_fits(population: Population, counted: Floats, people: int) -> list[MarginFit]:

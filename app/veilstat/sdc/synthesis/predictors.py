@@ -1,4 +1,4 @@
-"""What a model knows as it draws a person's next column: their values and their household's."""
+"""The predictors of a column: a person's earlier columns, and those of their household."""
 
 from dataclasses import dataclass
 from enum import Enum, auto

@@ -42,7 +42,7 @@ def synthesis_report(
         "This is not differential privacy, and the report holds exact figures: keep it private."
     )
     return audit_report(
-        comparison, audit, f"{subtitle}: {made}", caveat, [_method(result), *_constraints(result)]
+        comparison, audit, f"{subtitle}: {made}", caveat, [_method(result), _constraints(result)]
     )
 
 
@@ -69,10 +69,8 @@ def _verdict(disclosure: Disclosure, utility: Utility, caveat: str) -> Verdict:
         or (households and households.excess > _TOLERATED_HOUSEHOLDS)
         or disclosure.nearest_record.closer > _TOLERATED_CLOSENESS
     ):
-        tone, headline = (
-            "danger",
-            "The synthetic people are nearer to real ones than chance explains.",
-        )
+        tone = "danger"
+        headline = "The synthetic people are nearer to real ones than chance explains."
     elif tone == "good":
         headline = "The synthetic people behave like the real ones, and copy no more than chance."
     else:
@@ -99,9 +97,10 @@ def _disclosure(audit: Audit) -> Section:
         for name, each in copies.items()
         if each
     ]
+    distances = audit.closest_record_distances
     curves = [
-        Series(name, np.sort(distances), np.linspace(0, 1, len(distances)), "step")
-        for name, distances in zip(("Synthetic", "Held out"), audit.nearest, strict=True)
+        Series(name, np.sort(each), np.linspace(0, 1, len(each)), "step")
+        for name, each in zip(("Synthetic", "Held out"), distances, strict=True)
     ]
     blocks: list[Block] = [
         "People resemble each other, so some matches are innocent. A holdout shows how many. "
@@ -110,7 +109,7 @@ def _disclosure(audit: Audit) -> Section:
         "A synthetic record is nearer to the real data than a held-out one is "
         f"{percent(nearest.closer)} of the time. Up to about 50% is no nearer than a stranger.",
         xy_chart(
-            "Distance to the nearest real record",
+            "Distance to closest record",
             curves,
             x=Axis("Gower distance", low=0),
             y=Axis("Records within it", share, low=0),
@@ -141,7 +140,7 @@ def _method(result: SynthesisResult) -> Section:
     return Section("How it was made", blocks)
 
 
-def _constraints(result: SynthesisResult) -> list[Section]:
+def _constraints(result: SynthesisResult) -> Section:
     blocks: list[Block] = []
     if result.rules:
         rules = [[rule.rule, rule.real_rows] for rule in result.rules]
@@ -152,7 +151,7 @@ def _constraints(result: SynthesisResult) -> list[Section]:
         worst = sorted(result.margins, key=lambda m: -abs(m.achieved - m.target))[:_MOST_MARGINS]
         rows = [[margin.margin, margin.target, margin.achieved] for margin in worst]
         blocks.append(Table(["Margin", "Target", "Achieved"], rows, "The furthest off first"))
-    return [Section("Rules and margins", blocks)] if blocks else []
+    return Section("Rules and margins", blocks)
 
 
 def _points(copies: Copies) -> str:

@@ -17,10 +17,10 @@ class Copies(ResponseBody):
 
 
 class ClosestRecordDistances(ResponseBody):
-    """Gower distances to the nearest training record, from 0 (the same) to 1."""
+    """Gower distances to the closest training record, from 0 (the same) to 1."""
 
     fifth_percentile: float
-    """The distance that the nearest twentieth lie within."""
+    """The distance that the closest 5% lie within."""
     median: float
     """The distance that half lie within."""
 
@@ -40,7 +40,7 @@ class Disclosure(ResponseBody):
     copied_households: Copies | None
     """Households that equal a training household in stratum and in each member's age and sex."""
     nearest_record: NearestRecords
-    """How near records come to the training records."""
+    """The distance to closest record, from synthetic and from held-out records."""
 
 
 class ModelScore(ResponseBody):

@@ -1,4 +1,4 @@
-"""Settles what part each column plays, from its name and its values."""
+"""Infers each column's role (identifier, age, sex) from its name and its values."""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from veilstat.core.coding import Coded, code_column
 from veilstat.core.conversion import is_text
 from veilstat.core.equivalence import count_people
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.risk.identifiers import IdentifierKind, find_identifiers
+from veilstat.sdc.risk.identifiers import find_identifiers
 from veilstat.sdc.synthesis.planning import named_columns, output_columns
 from veilstat.sdc.synthesis.schemas import ModelRequest
 from veilstat.sdc.synthesis.variables import to_amounts
@@ -70,7 +70,7 @@ def _identifiers(table: pa.Table, households: Coded) -> list[str]:
     found = []
     for name in table.column_names:
         column, kind = table[name], kinds.get(name)
-        if kind == IdentifierKind.NEAR_UNIQUE and _is_numbers(column):
+        if kind == "near_unique" and _is_numbers(column):
             identifies = _is_serial(name, column)
         else:
             identifies = kind is not None or (is_text(column) and _is_personal(column, households))

@@ -13,7 +13,7 @@ import pyarrow as pa
 from veilstat.core.arrays import Flags
 from veilstat.core.conversion import SECONDS_PER_DAY, TEXT_TYPES
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.synthesis.constraints import Rule, RuleCondition, Value
+from veilstat.sdc.synthesis.schemas import Rule, RuleCondition, Value
 from veilstat.sdc.synthesis.variables import CodedCells, Frame, Variable, to_amounts
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -53,7 +53,7 @@ class Check:
         return cls(condition, constants(condition, variable.labels.type, field), named, empty)
 
     def holds(self, frame: Mapping[str, CodedCells], *, unknown: bool = False) -> Flags:
-        """`unknown` is the answer where an empty cell is to differ from a value, or be in order."""
+        """`unknown` is the answer for an empty cell, except under `=`, `in` and tests of null."""
         op, other, cells = self.condition.op, self.condition.other, frame[self.condition.column]
         if op in ("is null", "is not null"):
             return self.empty[cells.levels] ^ (op == "is not null")

@@ -1,4 +1,4 @@
-"""A column as the models see it: a short list of levels, some of which stand for many numbers."""
+"""A column coded for synthesis: a short list of levels, each a label or a range of numbers."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -166,12 +166,12 @@ def from_amounts(numbers: Floats, kind: pa.DataType) -> pa.Array:
     return values.cast(kind, safe=False)
 
 
-def group_neighbours(masses: Floats | Integers, groups: int) -> Integers:
-    """Join neighbours into about `groups` runs of like mass. A heavy entry stands alone."""
-    if len(masses) <= groups:
-        return np.arange(len(masses))
-    target = masses.sum() / groups
-    heavy = masses >= target
-    before = np.cumsum(np.where(heavy, 0, masses)) - np.where(heavy, 0, masses / 2)
+def group_neighbours(totals: Floats | Integers, groups: int) -> Integers:
+    """Join neighbours into about `groups` runs with similar totals. A heavy entry stands alone."""
+    if len(totals) <= groups:
+        return np.arange(len(totals))
+    target = totals.sum() / groups
+    heavy = totals >= target
+    before = np.cumsum(np.where(heavy, 0, totals)) - np.where(heavy, 0, totals / 2)
     starts = (np.diff(before // target) > 0) | heavy[1:] | heavy[:-1]
     return np.append(0, np.cumsum(starts))

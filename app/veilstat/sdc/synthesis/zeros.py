@@ -1,6 +1,6 @@
-"""Finds the combinations that the data rule out, such as a married child.
+"""Structural zeros: the combinations that the data rule out, such as a married child.
 
-A model gives every outcome some chance. Where a combination is absent although chance would
+A model gives every outcome some probability. Where a combination is absent although chance would
 have produced it many times, it is taken to be impossible, and is never drawn.
 """
 
@@ -90,7 +90,7 @@ def _absences(table: Floats, variable: Variable) -> Flags:
     """The impossible cells of a table of counts whose rows are the levels of `variable`."""
     sizes, totals = table.sum(axis=1), table.sum(axis=0)
     empty = table == 0
-    # The log of the chance that one row misses each column, and that it hits it.
+    # The log of the probability that one row misses each column, and that it hits it.
     shares = np.clip(totals / totals.sum(), 1e-12, 1 - 1e-12)
     miss, hit = -np.log1p(-shares), -np.log(shares)
     impossible: Flags = empty & (np.outer(sizes, miss) >= _SURPRISE)

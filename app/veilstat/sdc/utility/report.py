@@ -36,10 +36,8 @@ def verdict(utility: Utility) -> Verdict:
     if moved <= 0.05 and auc <= 0.65 and worst.total_variation <= 0.15:
         tone, headline = "good", "The released table is close to the original."
     elif moved <= 0.2:
-        tone, headline = (
-            "caution",
-            "The released table keeps the broad picture, but not all detail.",
-        )
+        tone = "caution"
+        headline = "The released table keeps the broad picture, but not all detail."
     else:
         tone, headline = "danger", "The released table differs widely from the original."
     tables = "two columns" if utility.two_way else "one column"

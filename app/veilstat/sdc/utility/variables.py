@@ -1,4 +1,4 @@
-"""A column of the original table, as the yardstick for both tables.
+"""A column of the original table, which defines the categories of both tables.
 
 Every cell becomes a *point*: a number, a time in seconds, or a category's rank by frequency.
 A missing cell is NaN, and a released value that the original cannot place is `NEW`.

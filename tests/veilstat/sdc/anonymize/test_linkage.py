@@ -26,7 +26,7 @@ def test_the_tree_finds_what_comparing_every_pair_does(monkeypatch, noise, has_u
     file = linkage.File.of(distinct, units, targets, random)
 
     monkeypatch.setattr(linkage, "_TREE_PAIR_COST", 0)
-    by_tree = linkage.success(space, targets, file)
+    by_tree = linkage.linkage_rate(space, targets, file)
     monkeypatch.setattr(linkage, "_FIRST_LOOK", ROWS)
-    assert by_tree == pytest.approx(linkage.success(space, targets, file), abs=1e-12)
+    assert by_tree == pytest.approx(linkage.linkage_rate(space, targets, file), abs=1e-12)
     assert 0.1 < by_tree < 1

@@ -174,7 +174,7 @@ def test_randomized_response_has_the_odds_of_its_epsilon(run):
 def test_pram_follows_a_given_matrix_and_checks_it(run):
     table, matrix = {"x": ["a", "b", None]}, {"a": {"b": 1}, "b": {"a": 1}}
     assert run(table, step("pram", "x", matrices={"x": matrix})).column("x") == ["b", "a", ""]
-    with pytest.raises(InvalidRequest, match=r"chances for 'b' add up to 0\.5"):
+    with pytest.raises(InvalidRequest, match=r"probabilities for 'b' add up to 0\.5"):
         run(table, step("pram", "x", matrices={"x": matrix | {"b": {"a": 0.5}}}))
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from veilstat.core.coding import densify
 from veilstat.core.equivalence import count_people
-from veilstat.sdc.anonymize.methods.surplus import surplus_rows
+from veilstat.sdc.anonymize.methods.sampling import surplus_rows
 
 
 @pytest.mark.parametrize("seed", range(20))

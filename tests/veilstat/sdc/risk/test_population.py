@@ -9,7 +9,7 @@ from tests.veilstat.sdc.risk.scoring import assessment_of, result_of, school_sur
 from veilstat.core.coding import Coded, code_columns, combine
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.risk.population import copula, pitman_yor
-from veilstat.sdc.risk.population.determined import Dependency, find_determined
+from veilstat.sdc.risk.population.dependencies import Dependency, find_determined
 from veilstat.sdc.risk.population.sample import KeyFrequencies
 from veilstat.sdc.risk.summary import summarise
 
@@ -58,19 +58,19 @@ def test_the_estimate_is_near_the_truth_and_far_from_the_samples_uniqueness(popu
     assert found.correct_match == pytest.approx(np.mean(1 / sizes_in(population)), abs=0.07)
 
 
-def test_records_chances_average_to_the_estimate(assessment):
-    chances, classes = assessment.population.chances, assessment.classes.of_row.codes
-    estimate = assessment.population.uniqueness.estimate
-    assert chances.unique[classes].mean() == pytest.approx(estimate, abs=1e-3)
-    assert (chances.unique <= chances.correct_match).all()
-    assert (chances.correct_match[classes] <= 1 / assessment.classes.fk).all()
+def test_records_probabilities_average_to_the_estimate(assessment):
+    probabilities, classes = assessment.population.probabilities, assessment.classes.of_row.codes
+    estimate = assessment.population.summary.estimate
+    assert probabilities.unique[classes].mean() == pytest.approx(estimate, abs=1e-3)
+    assert (probabilities.unique <= probabilities.correct_match).all()
+    assert (probabilities.correct_match[classes] <= 1 / assessment.classes.fk).all()
 
 
 def test_supplied_records_are_told_apart(population, assessment):
     member, *strangers, novel = summarise(assessment).population_uniqueness.records
     own_class = assessment.classes.of_row.codes[-1]
     assert member.sample_matches == assessment.sizes[own_class]
-    assert member.p_correct_match == assessment.population.chances.correct_match[own_class]
+    assert member.p_correct_match == assessment.population.probabilities.correct_match[own_class]
     assert novel.p_unique > 0.99
     unique = sizes_in(population)[SAMPLE : SAMPLE + 500] == 1
     for field, least_auc in ("p_unique", 0.8), ("copula_p_unique", 0.7):

@@ -87,7 +87,7 @@ def test_the_gaps_in_a_large_population_do_not_list_the_real_amounts():
 def test_the_tail_recovers_a_generalised_pareto_distribution(shape):
     from scipy.stats import genpareto
 
-    tail = ParetoTail.fit(genpareto.rvs(shape, scale=2, size=20_000, random_state=0), reach=1e9)
+    tail = ParetoTail.fit(genpareto.rvs(shape, scale=2, size=20_000, random_state=0), cutoff=1e9)
     shares = np.array([0.5, 0.9, 0.99])
     assert np.allclose(tail.quantile(shares), genpareto.ppf(shares, shape, scale=2), rtol=0.06)
 

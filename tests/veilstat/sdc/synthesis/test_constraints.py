@@ -4,7 +4,7 @@ from pydantic import ValidationError
 
 from tests.veilstat.sdc.synthesis.people import HOUSEHOLDS, SOURCES, TOTALS, condition, run, survey
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.synthesis.constraints import RuleCondition
+from veilstat.sdc.synthesis.schemas import RuleCondition
 
 REAL = survey(600)
 FEW = ["region", "age", "sex", "status"]

@@ -1,4 +1,4 @@
-"""The classes worth considering: those of k rows whose labels are as fine as they can be."""
+"""Candidate equivalence classes: those of k rows whose labels are as fine as they can be."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -86,10 +86,10 @@ class CandidateFinder:
         self._signatures, self._branch_masks = _signatures(lattice)
         self._visited = 0
 
-    def find(self, weights: Integers, reach: Floats, slack: float = 1) -> Candidates:
+    def find(self, weights: Integers, max_costs: Floats, slack: float = 1) -> Candidates:
         """Classes among the records that have weight, of which there must be k in all.
 
-        A record is followed up to nodes that cost `reach`, or `slack` times its cheapest class.
+        A record is followed up to nodes that cost `max_costs`, or `slack` times its cheapest class.
         """
         active, cheapest = np.flatnonzero(weights), np.full(len(weights), np.inf)
         found: list[Candidates] = []
@@ -107,7 +107,7 @@ class CandidateFinder:
             members += len(classes.members)
             limits = cheapest[active]
             if members < _MAX_MEMBERS:
-                limits = np.maximum(reach[active], slack * limits)
+                limits = np.maximum(max_costs[active], slack * limits)
             going_on = limits >= self._node_costs[ahead[0] if len(ahead) else -1]
             active, limits = active[going_on], limits[going_on]
         return Candidates(

@@ -1,17 +1,21 @@
-"""What every released class must satisfy: k, and l and t where they are asked for."""
+"""What every released equivalence class must satisfy: k, and l and t where they are asked for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from veilstat.core.arrays import Flags, Integers
-from veilstat.core.coding import Coded, combine, sum_by
+from veilstat.core.coding import Coded, code_values, combine, sum_by
+from veilstat.core.conversion import ArrowColumn, to_text
 from veilstat.core.equivalence import count_people
 from veilstat.sdc.risk.diversity import ValueCounts, attribute_people
 
 ROUNDING = 1e-12
+SUPPRESSED = "*"
 
 
 @dataclass(frozen=True)
@@ -91,3 +95,9 @@ class Criteria:
                 values, counts = np.append(values, others), np.append(counts, rest[others])
                 attributed, size = np.append(attributed, rest[others]), size + 1
         return ValueCounts(owners, values, counts, attributed, size)
+
+
+def code_sensitive(column: ArrowColumn) -> tuple[Coded, Flags]:
+    """The codes, and for each whether it is an empty or suppressed cell."""
+    coded, values = code_values(column)
+    return coded, np.array(pc.is_in(to_text(values).fill_null(""), pa.array(["", SUPPRESSED])))

@@ -18,7 +18,7 @@ _MAX_ROUNDS = 40
 _NEGLIGIBLE_SHARE = 0.02
 _EXHAUSTIVE_CELLS = 200_000
 # Losses, in cells. A record is followed up the lattice this far beyond a multiple of its price.
-_REACH_MARGIN = 0.3
+_COST_MARGIN = 0.3
 _TOLERANCE = 0.02
 # A class opens if it was wanted in this share of the steps.
 _STEADY_DEMAND = 0.55
@@ -31,19 +31,19 @@ def group_rows(lattice: Lattice, k: int) -> Integers:
         return placement.groups()
     finder = CandidateFinder(lattice, k)
     # A first guess at the prices tells how far up the lattice each record is worth following.
-    classes = finder.find(placement.waiting, np.full(len(lattice), _REACH_MARGIN), slack=1.3)
+    classes = finder.find(placement.waiting, np.full(len(lattice), _COST_MARGIN), slack=1.3)
     prices = np.minimum(1.2 * classes.cheapest(len(lattice)), len(lattice.trees))
-    prices, _ = _negotiate(placement.fillable(classes), placement, prices, steps=20)
+    prices, _ = _update_prices(placement.fillable(classes), placement, prices, steps=20)
     for factor, steps in [_FIRST_ROUND] + [_LATER_ROUND] * _MAX_ROUNDS:
-        # An outlier may need the company of records that are cheap to place by themselves.
+        # An outlier may have to share a class with records that are cheap to place by themselves.
         few = np.count_nonzero(placement.waiting) * lattice.node_count <= _EXHAUSTIVE_CELLS
-        reach = factor * prices + (np.inf if few else _REACH_MARGIN)
-        classes = placement.fillable(finder.find(placement.waiting, reach))
-        prices, demand = _negotiate(classes, placement, prices, steps)
+        max_costs = factor * prices + (np.inf if few else _COST_MARGIN)
+        classes = placement.fillable(finder.find(placement.waiting, max_costs))
+        prices, demand = _update_prices(classes, placement, prices, steps)
         before = placement.opened
         placement.open_wanted(classes, prices, demand)
         stalled = placement.opened - before <= _NEGLIGIBLE_SHARE * before
-        if placement.waiting.sum() < k or (stalled and placement.homeless() < (1 if few else k)):
+        if placement.waiting.sum() < k or (stalled and placement.unplaceable() < (1 if few else k)):
             break
     return placement.groups()
 
@@ -70,7 +70,7 @@ class _Placement:
     def opened(self) -> int:
         return len(self._founders) // self.k
 
-    def homeless(self) -> int:
+    def unplaceable(self) -> int:
         """The waiting rows that no open class could take."""
         return int(self.waiting[self._fallback < 0].sum())
 
@@ -113,7 +113,7 @@ class _Placement:
         return groups[np.argsort(records, kind="stable")]
 
 
-def _negotiate(
+def _update_prices(
     classes: Candidates, placement: _Placement, prices: Floats, steps: int
 ) -> tuple[Floats, Floats]:
     """Subgradient steps on the prices, and how often each class was wanted in the later half."""

@@ -7,7 +7,7 @@ from veilstat.core.coding import Coded, combine, densify, sort_keys, sum_by
 from veilstat.sdc.anonymize.kanonymity.criteria import Criteria
 from veilstat.sdc.anonymize.kanonymity.lagrangian import group_rows
 from veilstat.sdc.anonymize.kanonymity.lattice import MAX_NODES, Lattice
-from veilstat.sdc.anonymize.methods.surplus import surplus_rows
+from veilstat.sdc.anonymize.methods.sampling import surplus_rows
 
 _BLOCK_RECORDS = 40_000
 _SWEEP_NODES = 1024
@@ -97,11 +97,8 @@ def _sweep(rows: Lattice, criteria: Criteria) -> Integers:
         if passed.any():
             groups[waiting[passed]] = numbered + classes.codes[passed]
             numbered += classes.size
-            waiting, lattice, pending = (
-                waiting[~passed],
-                lattice.take(~passed),
-                pending.take(~passed),
-            )
+            waiting = waiting[~passed]
+            lattice, pending = lattice.take(~passed), pending.take(~passed)
             if not len(waiting):
                 break
     return groups[records.codes]

@@ -12,7 +12,8 @@ from scipy.spatial import KDTree
 from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.coding import Coded, densify, sum_by
 from veilstat.core.equivalence import count_people
-from veilstat.sdc.anonymize.cells import disjoint_pairs, standardise
+from veilstat.sdc.anonymize.methods.numeric import standardise
+from veilstat.sdc.anonymize.methods.permutations import disjoint_pairs
 
 _WHOLE_TABLE_ROWS = 5_000
 _MDAV_BLOCK = 2_048

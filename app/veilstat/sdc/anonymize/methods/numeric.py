@@ -6,7 +6,6 @@ import numpy as np
 
 from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.anonymize.cells import moments, standardise
 
 # Of two people, each could work out the other's value from their mean.
 FEWEST_IN_MEAN = 3
@@ -53,5 +52,21 @@ def add_noise(
         scaled /= np.where(lengths > 0, lengths, 1)
         variances, axes = np.linalg.eigh(scaled.T @ scaled)
         noise = noise @ (axes * np.sqrt(variances.clip(min=0))).T
-    noisy: Floats = values + level * moments(values)[1] * noise
-    return noisy
+    return values + level * moments(values)[1] * noise
+
+
+def standardise(values: Floats, like: Floats | None = None) -> Floats:
+    """Columns on the scale on which `like` has mean 0 and variance 1. NaN stays NaN."""
+    mean, standard_deviation = moments(values if like is None else like)
+    scaled = values - mean
+    scaled /= np.where(standard_deviation > 0, standard_deviation, 1)
+    return scaled
+
+
+def moments(values: Floats) -> tuple[Floats, Floats]:
+    """The mean and standard deviation of each column's numbers; 0 if it has none."""
+    found = np.zeros((2, values.shape[1]))
+    for position, column in enumerate(values.T):
+        if len(present := column[~np.isnan(column)]):
+            found[:, position] = present.mean(), present.std()
+    return found[0], found[1]

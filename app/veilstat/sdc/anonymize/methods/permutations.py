@@ -9,13 +9,20 @@ import numpy as np
 
 from veilstat.core.arrays import Flags, Integers
 from veilstat.core.coding import Coded, run_starts, sort_keys
-from veilstat.sdc.anonymize.cells import disjoint_pairs
 
 
 def grouped_at_random(groups: Coded, rng: np.random.Generator) -> Integers:
     """The rows group by group, and in random order within each."""
     rows = rng.permutation(len(groups.codes))
     return rows[sort_keys(groups.codes[rows], groups.size)[0]]
+
+
+def random_ranks(groups: Coded, rng: np.random.Generator) -> Integers:
+    """Each row's place, from 0, in a random order of its group."""
+    order, sizes = grouped_at_random(groups, rng), groups.counts()
+    ranks = np.empty(len(order), dtype=np.intp)
+    ranks[order] = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return ranks
 
 
 def shuffle(groups: Coded, rng: np.random.Generator) -> Integers:
@@ -37,13 +44,13 @@ def rank_swap(values: Coded, window: float, rng: np.random.Generator) -> Integer
     """Swap values in pairs whose ranks differ by at most `window` of the rows (Moore 1996)."""
     ranked = grouped_at_random(values, rng)[: np.count_nonzero(~values.is_missing())]
     donors, count = np.arange(len(values.codes)), len(ranked)
-    reach = max(1, int(window * count))
+    max_gap = max(1, int(window * count))
     free = np.arange(count)
     # Rounds of random proposals, so that there are no fixed blocks for an intruder to find.
     for _ in range(40):
         if len(free) < 2:
             break
-        choices = free.searchsorted(free + reach, "right") - np.arange(len(free)) - 1
+        choices = free.searchsorted(free + max_gap, "right") - np.arange(len(free)) - 1
         first = rng.permutation(np.flatnonzero((choices > 0) & (rng.random(len(free)) < 0.5)))
         second = first + 1 + rng.integers(choices[first])
         agreed = disjoint_pairs(first, second, len(free))
@@ -101,3 +108,11 @@ def _pairs(seekers: Integers, partners: Integers, place: list[int]) -> list[tupl
             pairs.append((seeker, queue.popleft()))
             used.update(pairs[-1])
     return pairs
+
+
+def disjoint_pairs(first: Integers, second: Integers, size: int) -> Flags:
+    """Some of the pairs, such that no number in `range(size)` is in two of them."""
+    pairs, claim = np.arange(len(first)), np.empty(size, dtype=np.intp)
+    claim[np.column_stack([first, second]).ravel()] = pairs.repeat(2)
+    kept: Flags = (claim[first] == pairs) & (claim[second] == pairs)
+    return kept

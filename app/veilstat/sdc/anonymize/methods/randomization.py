@@ -1,6 +1,6 @@
 """Post-randomisation (PRAM) and randomized response: categories change by a transition matrix.
 
-`matrix[i, j]` is the chance that a cell of category i is released as j.
+`matrix[i, j]` is the probability that a cell of category i is released as j.
 """
 
 import math
@@ -35,7 +35,7 @@ class Transitions:
 
 
 def retention_matrix(size: int, retention: float) -> Floats:
-    """A cell stays with chance `retention`, and otherwise becomes any other category alike."""
+    """A cell stays with probability `retention`, and otherwise becomes any other category alike."""
     if size == 1:
         return np.ones((1, 1))
     return np.where(np.eye(size, dtype=np.bool_), retention, (1 - retention) / (size - 1))
@@ -62,6 +62,8 @@ def transition(codes: Integers, matrix: Floats, rng: np.random.Generator) -> Int
     order, ordered = sort_keys(codes, len(matrix))
     bounds = ordered.searchsorted(np.arange(len(matrix) + 1))
     released = np.empty_like(codes)
-    for chances, start, end in zip(matrix, bounds[:-1], bounds[1:], strict=True):
-        released[order[start:end]] = rng.choice(len(matrix), end - start, p=chances / chances.sum())
+    for probabilities, start, end in zip(matrix, bounds[:-1], bounds[1:], strict=True):
+        released[order[start:end]] = rng.choice(
+            len(matrix), end - start, p=probabilities / probabilities.sum()
+        )
     return released

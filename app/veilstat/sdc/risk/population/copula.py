@@ -63,7 +63,7 @@ class Copula:
         return float(np.mean(shares))
 
     def probabilities(self, codes: Sequence[Integers]) -> Floats:
-        """Each record's probability q: the mass of its box, averaged over placements.
+        """Each record's probability q: the Gaussian mass of its box, averaged over placements.
 
         A code of -1 is a value that the sample lacks, taken to be as rare as the rarest.
         """
@@ -156,11 +156,8 @@ def _matching_correlation(first: Coded, second: Coded, rng: np.random.Generator)
         order = np.argsort(middle * latent + np.sqrt(1 - middle**2) * noise)
         paired = np.take_along_axis(left, order, axis=1)
         simulated = [run, Coded(paired.ravel(), first.size), Coded(right.ravel(), second.size)]
-        low, high = (
-            (middle, high)
-            if concentration(combine(simulated)) < repeats * target
-            else (low, middle)
-        )
+        too_weak = concentration(combine(simulated)) < repeats * target
+        low, high = (middle, high) if too_weak else (low, middle)
     return low
 
 

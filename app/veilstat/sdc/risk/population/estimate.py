@@ -1,4 +1,4 @@
-"""The default estimate of population uniqueness, with its interval and each record's chances.
+"""The default estimate of population uniqueness, with its interval and each record's probabilities.
 
 Only a sample unique can be unique in the population, so every model is asked which share of the
 sample uniques stays unique. The estimate therefore cannot exceed the sample's uniqueness.
@@ -16,7 +16,7 @@ from veilstat.core.coding import Coded, combine, greatest_by, sum_by
 from veilstat.core.equivalence import EquivalenceClasses, count_people
 from veilstat.sdc.risk.population import latent_class, pitman_yor
 from veilstat.sdc.risk.population.copula import Copula
-from veilstat.sdc.risk.population.determined import (
+from veilstat.sdc.risk.population.dependencies import (
     Dependency,
     beyond_chance,
     determines,
@@ -55,14 +55,14 @@ class Uniqueness:
     latent_class: float
 
     def at_most(self, share: float) -> "Uniqueness":
-        """Where a missing cell matches nothing, fewer may be unique than the models assume."""
+        """Capped at the sample's share, which is lower if a missing cell matches nothing."""
         if self.estimate <= share:
             return self
         return Uniqueness(*(min(value, share) for value in astuple(self)))
 
 
 @dataclass(frozen=True)
-class Chances:
+class MatchProbabilities:
     unique: Floats
     """That nobody else in the population has the record's values."""
     correct_match: Floats
@@ -73,7 +73,7 @@ class PopulationModel:
     """Models of the population behind `classes`, in which `sizes` people are known to match.
 
     `others` are records from outside the sample: a row of codes for each key, with -1 for a value
-    that the sample lacks. Chances are given for each class and then for each of them.
+    that the sample lacks. MatchProbabilities are given for each class and then for each of them.
     """
 
     def __init__(
@@ -124,10 +124,12 @@ class PopulationModel:
         def stays_unique(shift: float) -> Floats:
             return np.where(alone, np.exp(-np.exp(self._log_expected + shift)), 0)
 
-        doubt = _Z * (
+        half_width = _Z * (
             _LOG_ERROR_PER_STEP * np.log(self._growth) + _LOG_ERROR_OF_FIT / np.sqrt(sample.size)
         )
-        above, latent, below = (self._share(stays_unique(shift)) for shift in (-doubt, 0, doubt))
+        above, latent, below = (
+            self._share(stays_unique(shift)) for shift in (-half_width, 0, half_width)
+        )
         seen_once = np.count_nonzero(sample.counts == 1) / sample.size
         copula = ceiling * min(self._copula.unique_share(population) / seen_once, 1)
         trust = _COPULA_PEOPLE / (_COPULA_PEOPLE + sample.size)
@@ -144,34 +146,34 @@ class PopulationModel:
             latent_class=min(latent, ceiling),
         )
 
-    def chances(self) -> Chances:
-        """Each record's chances, moved together so that they average to the estimate."""
+    def probabilities(self) -> MatchProbabilities:
+        """Each record's probabilities, moved together so that they average to the estimate."""
         if self._all_seen:
-            return self._chances_in_sample()
+            return self._probabilities_in_sample()
         alone, target = self._sizes == 1, self.uniqueness.estimate
         shift = solve(
             lambda shift: (
-                self._share(alone * chance_of_nobody(self._log_expected + shift)) - target
+                self._share(alone * probability_of_nobody(self._log_expected + shift)) - target
             ),
-            reach=2,
+            limit=2,
         )
         log_shares = self._log_shares + shift * alone
-        return modelled_chances(log_shares, self._sizes, self._sample.size, self._unseen)
+        return modelled_probabilities(log_shares, self._sizes, self._sample.size, self._unseen)
 
-    def copula_chances(self) -> Chances:
+    def copula_probabilities(self) -> MatchProbabilities:
         if self._all_seen:
-            return self._chances_in_sample()
+            return self._probabilities_in_sample()
         codes = np.hstack([np.array([key.codes for key in self._sample.keys]), self._others])
         shares = self._copula.probabilities(list(codes))[self._places]
-        return copula_chances(shares, self._sizes, self._sample.size * self._growth)
+        return copula_probabilities(shares, self._sizes, self._sample.size * self._growth)
 
-    def _chances_in_sample(self) -> Chances:
-        """Nobody unseen can match. Somebody in another cluster fares as the sample's people do."""
-        chances = Chances((self._sizes == 1).astype(np.float64), 1 / self._sizes)
+    def _probabilities_in_sample(self) -> MatchProbabilities:
+        """For when only sampled people can match. Other clusters' records get the mean."""
+        probabilities = MatchProbabilities((self._sizes == 1).astype(np.float64), 1 / self._sizes)
         if self._growth > 1:
-            for values in (chances.unique, chances.correct_match):
+            for values in (probabilities.unique, probabilities.correct_match):
                 values[self._classes.of_row.size :] = self._share(values)
-        return chances
+        return probabilities
 
     @cached_property
     def _copula(self) -> Copula:
@@ -179,7 +181,7 @@ class PopulationModel:
 
     @cached_property
     def _log_shares(self) -> Floats:
-        """The latent-class model's, scaled to expect as many sample uniques as there are."""
+        """The latent-class log-probabilities, calibrated to the number of sample uniques."""
         counts = self._sample.counts
         logs = latent_class.log_probabilities(self._sample, list(self._others))
         expected, uniques = counts.sum() * np.exp(logs[: len(counts)]), np.sum(counts == 1)
@@ -188,7 +190,7 @@ class PopulationModel:
             predicted = counts @ np.exp(-expected * np.exp(shift))
             return float(predicted - uniques - _CALIBRATION_PRIOR * shift)
 
-        calibrated: Floats = logs[self._places] + solve(surplus, reach=8)
+        calibrated: Floats = logs[self._places] + solve(surplus, limit=8)
         return calibrated
 
     @cached_property
@@ -203,8 +205,7 @@ class PopulationModel:
 
     @cached_property
     def _log_expected(self) -> Floats:
-        logs: Floats = self._log_shares + np.log(self._unseen)
-        return logs
+        return self._log_shares + np.log(self._unseen)
 
     @cached_property
     def _person_shares(self) -> Floats:
@@ -242,43 +243,47 @@ def _fix_cluster(
     return beyond_chance(classes.of_row.take(rows), clusters.take(rows), np.ones_like(rows))
 
 
-def _averaged(chance: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
-    """`chance` of an expected number, as a function of its log, averaged over the model's error."""
+def _averaged(probability: Callable[[Floats], Floats]) -> Callable[[Floats], Floats]:
+    """`probability` as a function of the expected count's log, averaged over the model's error."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(31)
-    table = chance(np.exp(_GRID[:, None] + _LOG_ERROR * nodes)) @ weights / weights.sum()
+    table = probability(np.exp(_GRID[:, None] + _LOG_ERROR * nodes)) @ weights / weights.sum()
     return lambda log_expected: np.interp(log_expected, _GRID, table.round(10))
 
 
-chance_of_nobody = _averaged(lambda expected: np.exp(-expected))
-_chance_of_right_pick = _averaged(lambda expected: special.exprel(-expected))
+probability_of_nobody = _averaged(lambda expected: np.exp(-expected))
+_probability_of_right_pick = _averaged(lambda expected: special.exprel(-expected))
 
 
-def modelled_chances(log_shares: Floats, sizes: Integers, seen: int, unseen: Floats) -> Chances:
-    """For records that `sizes` of the `seen` people have, with `unseen` people to come."""
-    # Others in the sample are evidence on the share, beside the model's one person's worth.
+def modelled_probabilities(
+    log_shares: Floats, sizes: Integers, seen: int, unseen: Floats
+) -> MatchProbabilities:
+    """For records shared by `sizes` of the `seen` sampled people, with `unseen` others."""
+    # Matches in the sample update the model's share, which counts as one person.
     expected = unseen * sizes / (seen + np.exp(-np.maximum(log_shares, -500)))
-    crowd = sizes + expected
+    matches = sizes + expected
     log_expected = log_shares + np.log(unseen)
     alone = sizes == 1
-    return Chances(
-        np.where(alone, chance_of_nobody(log_expected), 0),
-        np.where(alone, _chance_of_right_pick(log_expected), 1 / (crowd - expected / crowd)),
+    return MatchProbabilities(
+        np.where(alone, probability_of_nobody(log_expected), 0),
+        np.where(
+            alone, _probability_of_right_pick(log_expected), 1 / (matches - expected / matches)
+        ),
     )
 
 
-def copula_chances(shares: Floats, sizes: Integers, population: float) -> Chances:
+def copula_probabilities(shares: Floats, sizes: Integers, population: float) -> MatchProbabilities:
     """The paper's formulas, bounded by what the sample itself shows."""
     unique = np.exp(special.xlog1py(population - 1, -shares))
     correct = -np.expm1(special.xlog1py(population, -shares)) / (population * shares)
-    return Chances(np.where(sizes == 1, unique, 0), np.minimum(correct, 1 / sizes))
+    return MatchProbabilities(np.where(sizes == 1, unique, 0), np.minimum(correct, 1 / sizes))
 
 
-def solve(falling: Callable[[float], float], reach: float) -> float:
-    """Where a falling function is zero, or the nearer end of [-reach, reach]."""
-    if falling(0) == 0:
+def solve(decreasing: Callable[[float], float], limit: float) -> float:
+    """The root of a decreasing function, or the nearer end of [-limit, limit]."""
+    if decreasing(0) == 0:
         return 0.0
-    if falling(-reach) <= 0:
-        return -reach
-    if falling(reach) >= 0:
-        return reach
-    return float(optimize.brentq(falling, -reach, reach, xtol=1e-4))
+    if decreasing(-limit) <= 0:
+        return -limit
+    if decreasing(limit) >= 0:
+        return limit
+    return float(optimize.brentq(decreasing, -limit, limit, xtol=1e-4))

@@ -67,8 +67,8 @@ class _Key:
         self.bins = (places * _BINS).astype(np.intp)
         distances = np.abs(np.subtract.outer(np.arange(_BINS), np.arange(_BINS))) / _BINS
         kernel = np.exp(-distances / _BANDWIDTH)
-        reach = kernel @ sum_by(self.bins, self.shares[:, 0], _BINS) / self.shares.sum()
-        self.kernel = (kernel / reach).astype(np.float32)
+        coverage = kernel @ sum_by(self.bins, self.shares[:, 0], _BINS) / self.shares.sum()
+        self.kernel = (kernel / coverage).astype(np.float32)
         self.binning = _indicator(self.bins, np.ones(len(totals)), _BINS)
 
     def count(self, counts: Matrix) -> None:

@@ -7,7 +7,7 @@ from veilstat.core.arrays import Floats, Integers
 
 
 def stays_unique(class_sizes: Integers, population: float) -> float:
-    """The chance that somebody who is unique in the sample is unique in the population."""
+    """The probability that somebody who is unique in the sample is unique in the population."""
     people = int(class_sizes.sum())
     if len(class_sizes) == people:
         return 1.0

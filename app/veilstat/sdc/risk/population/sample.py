@@ -1,4 +1,4 @@
-"""A sample as the population models see it."""
+"""The input of the population models: the frequency of each combination of keys."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Keys that follow from other keys. They change no class, but a model takes them for news."""
+"""Keys that follow from other keys. A model would count them twice, so they are left out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
