@@ -8,10 +8,10 @@ import pyarrow.csv
 
 from veilstat.core.output import REPORT_FILE, Destination
 from veilstat.core.reports.safe_csv import read_options
-from veilstat.sdc.synthesis.comparison import as_original
 from veilstat.sdc.synthesis.disclosure import Audit
 from veilstat.sdc.synthesis.draws import BATCH_ROWS
 from veilstat.sdc.synthesis.households import Layout
+from veilstat.sdc.synthesis.ranking import as_original
 from veilstat.sdc.synthesis.report import audit_report
 from veilstat.sdc.synthesis.results import SynthesisAuditResult
 from veilstat.sdc.synthesis.schemas import ModelRequest

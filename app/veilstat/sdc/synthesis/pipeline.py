@@ -9,9 +9,9 @@ import pyarrow as pa
 from veilstat.core.arrays import Floats
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.reports.formats import count
-from veilstat.sdc.synthesis.comparison import as_original, rank_models
 from veilstat.sdc.synthesis.disclosure import Audit
 from veilstat.sdc.synthesis.population import Population
+from veilstat.sdc.synthesis.ranking import as_original, rank_models
 from veilstat.sdc.synthesis.results import ColumnTreatment, MarginFit, RuleBreaches, SynthesisResult
 from veilstat.sdc.synthesis.schemas import MAX_ROWS, ModelRequest
 from veilstat.sdc.synthesis.survey import Survey, arrange, encode
