@@ -41,7 +41,9 @@ class MemoryTable(Generic[Frame]):
     """A caller's table as the service would store it. A pandas index is no part of it."""
 
     def __init__(self, frame: Frame, name: str = "table") -> None:
-        self.name, self.version, self._frame = name, 1, cast(Any, frame)
+        self.name, self.version = name, 1
+        # A shallow copy keeps the index and types as they are now, whatever the caller does next.
+        self._frame: Any = frame.copy(deep=False) if isinstance(frame, pd.DataFrame) else frame
         self._given = _as_arrow(frame, name)
         self.rows = pa.table({name: _plain(column) for name, column in self._given.items()})
         self.columns = [Column(field.name, _TYPES[field.type]) for field in self.rows.schema]

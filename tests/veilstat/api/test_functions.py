@@ -70,8 +70,10 @@ def test_anonymize_and_utility_have_the_results_of_the_jobs(curator, upload, peo
 
 def test_scores_are_numbers_and_keep_the_index(people):
     frame = people.set_axis([f"row {n}" for n in range(len(people))]).assign(fk="text")[::-1]
-    scores = veilstat.risk(frame, quasi_identifiers=KNOWN).data
-    assert scores["fk"].equals(frame.groupby(KNOWN)["pay"].transform("size"))
+    found = veilstat.risk(frame, quasi_identifiers=KNOWN)
+    sizes = frame.groupby(KNOWN)["pay"].transform("size")
+    frame.index = range(len(frame))
+    assert found.data["fk"].equals(sizes)
 
 
 def test_a_candidate_of_a_search_still_counts_people(people):

@@ -3,20 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from veilstat.core.errors import InvalidRequest
-from veilstat.core.output import Destination
+from veilstat.core.output import DATA_FILE, Destination
 from veilstat.core.reports.formats import count, number
 from veilstat.sdc.anonymize import steps
 from veilstat.sdc.anonymize.assessment import assess, compare, prepare_original
 from veilstat.sdc.anonymize.draft import Draft, SourceTable
 from veilstat.sdc.anonymize.masking import mask
-from veilstat.sdc.anonymize.output import released_columns, write_release
-from veilstat.sdc.anonymize.recipe import Recipe
+from veilstat.sdc.anonymize.methods.replacement import random_tokens
+from veilstat.sdc.anonymize.recipe import EXACT_TOKENS_FILE, RECORD_ID, TOKENS_FILE, Recipe
 from veilstat.sdc.anonymize.schemas import AnonymizeResult, Guarantee, RecipeAssessment
 from veilstat.sdc.risk.identifiers import find_identifiers
 from veilstat.sdc.utility.comparison import Comparison
+
+LINKS_FILE = "private-links.csv"
 
 
 @dataclass(frozen=True)
@@ -36,19 +39,21 @@ def release(source: SourceTable, recipe: Recipe, out: Destination) -> Anonymized
 
     draft = mask(source, recipe, on_step)
     out.progress(0.7, "Writing the files")
-    written = write_release(recipe, draft, out)
+    wanted = {*recipe.released(), *draft.added} - recipe.removed()
+    columns = [name for name in draft.table.column_names if name in wanted]
+    written = _write(draft.table.select(columns), recipe, draft, out)
     out.progress(0.8, "Measuring risk and loss")
     comparison = compare(prepare_original(source, recipe), recipe, draft)
     assessment = assess(recipe, draft, written, comparison)
     if missed := [one for one in assessment.guarantees if not one.met]:
         raise InvalidRequest(_explain(missed[0]))
-    unchanged = [name for name in released_columns(recipe, draft) if name not in draft.written]
+    unchanged = [name for name in columns if name not in draft.written]
     result = AnonymizeResult(
         **dict(assessment),
         dataset=source.dataset,
         version=source.version,
         privacy_unit=source.privacy_unit,
-        columns=released_columns(recipe, draft),
+        columns=columns,
         utility=comparison.utility if comparison and recipe.utility == "full" else None,
         warnings=[
             *draft.warnings,
@@ -58,6 +63,33 @@ def release(source: SourceTable, recipe: Recipe, out: Destination) -> Anonymized
         notes=draft.notes,
     )
     return AnonymizedRelease(recipe, result, comparison, unchanged)
+
+
+def _write(table: pa.Table, recipe: Recipe, draft: Draft, out: Destination) -> pa.Table:
+    """Write every file, and return the released columns as the files have them."""
+    for name, side_table in draft.side_tables.items():
+        out.write(name, side_table)
+        if name == TOKENS_FILE:  # CSV changes text that could pass for a formula, such as +49 30.
+            out.write(EXACT_TOKENS_FILE, side_table)
+    if not isinstance(last := recipe.steps[-1], steps.Decompose):
+        out.write(DATA_FILE, table)
+        return out.read_back(DATA_FILE, table.schema)
+
+    if RECORD_ID in table.column_names:
+        raise InvalidRequest(f"decompose adds a column {RECORD_ID!r}. Rename the one in the data.")
+    rest = [name for name in table.column_names if name not in last.consulted()]
+    links: dict[str, pa.Array] = {}
+    read_back: dict[str, pa.ChunkedArray] = {}
+    for part, columns in {"data": rest, **last.tables}.items():
+        # Each table has ids and an order of its own: the links alone can join them.
+        links[part], order = random_tokens(table.num_rows), draft.rng.permutation(table.num_rows)
+        rows = table.select(columns).add_column(0, RECORD_ID, links[part]).take(order)
+        file = DATA_FILE if part == "data" else f"table-{part}.csv"
+        out.write(file, rows)
+        written = out.read_back(file, rows.schema).take(np.argsort(order))
+        read_back |= {name: written[name] for name in columns}
+    out.write(LINKS_FILE, pa.table(links))
+    return pa.table(read_back)
 
 
 def _explain(missed: Guarantee) -> str:
