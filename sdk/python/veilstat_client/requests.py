@@ -269,8 +269,8 @@ class EstimateOptions(TypedDict, total=False):
 
 class RiskRequest(TypedDict, total=False):
     version: Annotated[int | None, About("The version of the dataset to read. By default, the latest.")]
-    quasi_identifiers: Annotated[Sequence[str], About("The columns that an outsider could know about a person, such as age, sex and region.")]
-    sensitive: Annotated[Sequence[str], About("The columns that an outsider must not learn. Each gets its l-diversity and t-closeness.")]
+    quasi_identifiers: Annotated[Sequence[str], About("The columns that an intruder could know about a person, such as age, sex and region.")]
+    sensitive: Annotated[Sequence[str], About("The columns that an intruder must not learn. Each gets its l-diversity and t-closeness.")]
     weight: Annotated[str | None, About("The column of sampling weights: how many people each record stands for.")]
     household: Annotated[str | None, About("The column that tells who lives together.")]
     privacy_unit: Annotated[str | None, About("The column that tells whose each row is, so that classes count people and not rows. By default the one in the dataset's policy, if any.")]

@@ -5,7 +5,7 @@ import { latestJobPanel } from "../lib/jobs.js";
 
 export const keyFields = (names) => [
   choices("quasi_identifiers", "Quasi-identifiers", names, {
-    hint: "What an outsider could know about a person.",
+    hint: "What an intruder could know about a person.",
   }),
   choices("sensitive", "Sensitive columns", names, { hint: "What they must not learn. Optional." }),
 ];
