@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from veilstat.core.columns import MAX_COLUMNS, ColumnType
 from veilstat.core.errors import InvalidRequest, TooLarge
 from veilstat.engines.connection import PADDING
+from veilstat.ingest.assumptions import Assumption
 from veilstat.ingest.options import Reading
 
 MAX_NAME_LENGTH = 1000
@@ -32,6 +33,12 @@ class Field:
     """Whether its text may have a `GUARD`."""
     is_tidy: bool = False
     """Whether its text is known to need no cleaning at all."""
+    is_narrowed: bool = False
+    """Whether `stored` was chosen by looking at its values."""
+    presence_sql: str | None = None
+    """The rows that have it, if it is a column only because some rows do."""
+    unquoted_sql: str | None = None
+    """The rows that do not mark it as text, if others do."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,8 @@ class Cells:
     reading: Reading
     with_numbers: Callable[[Collection[str]], str] | None = None
     """`sql` with these fields read as doubles, where the file allows that."""
+    assumptions: Sequence[Assumption] = ()
+    """What the format's reader took from the rows."""
 
 
 def literal(text: str) -> str:

@@ -115,6 +115,11 @@ class ColumnDraft:
         )
         return f"CASE WHEN {self._shortcut(self.spelling, written)} IS NULL THEN {odd} END"
 
+    def fits_none_sql(self, spellings: Sequence[Spelling]) -> str:
+        """Whether the file has a cell here that none of `spellings` matches."""
+        fits = " OR ".join(spelling.matches_sql("cell") for spelling in spellings)
+        return self._if_present(self.written_sql(), f"NOT ({fits})")
+
     def _shortcut(self, spelling: Spelling, written: str) -> str:
         return spelling.shortcut_sql(_unless(written, self._code_forms), self.type)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from veilstat.core.errors import InvalidRequest, TooLarge
 from veilstat.engines.connection import PADDING
+from veilstat.ingest.assumptions import Assumption
 from veilstat.ingest.body import MAX_LINE_BYTES, csv_sql, may_be_footer, write_body
 from veilstat.ingest.cells import GUARD, Cells, Field, literal
 from veilstat.ingest.encoding import Text, not_in_encoding
@@ -45,6 +46,7 @@ def read_delimited(
     with closing(_rows(text.path, separator)) as rows:
         head = list(islice(rows, head_rows))
     header = find_header(head, options, known)
+    close_calls = [] if options.separator else [*_close_calls(first_lines, header, separator)]
 
     def cells(
         sql: str, positions: Collection[int], notes: list[str], *, is_tidy: bool = False
@@ -56,10 +58,17 @@ def read_delimited(
             notes=[*text.notes, *header.notes, *notes],
         )
         fields = [
-            Field(GUARD.sub(r"\1\2", name), f"f{position}", may_be_guarded=True, is_tidy=is_tidy)
-            for name, position in zip(header.names.values(), positions, strict=True)
+            Field(
+                GUARD.sub(r"\1\2", name),
+                f"f{position}",
+                may_be_guarded=True,
+                is_tidy=is_tidy,
+                presence_sql=f"f{position} <> ''" if header.is_unnamed(original) else None,
+            )
+            for (original, name), position in zip(header.names.items(), positions, strict=True)
         ]
-        return Cells(sql, fields, reading)
+        row = f"concat_ws(' ', {', '.join(field.sql for field in fields)})"
+        return Cells(sql, fields, reading, assumptions=[*text.assumptions(row), *close_calls])
 
     if _seems_regular(text.path, head, header, separator) and not options.skip_footer:
         found = survey(text.path, separator)
@@ -127,6 +136,25 @@ def _find_separator(lines: list[str], options: ReadOptions, known: Collection[st
     # Spaces are common inside cells, so they part columns only in a table of numbers.
     has_numbers = all(any(map(is_value, line.split())) for line in lines[1:])
     return " " if has_numbers and _regularity(lines, " ", options) == len(lines) > 1 else ","
+
+
+def _close_calls(lines: list[str], header: Header, separator: str) -> Iterator[Assumption]:
+    """The separator is assumed where another would have been preferred but for some rows."""
+    rivals = " " if len(header.names) == 1 else _SEPARATORS.partition(separator)[0]
+    for rival in rivals if separator in _SEPARATORS else "":
+
+        def parted(row: Row, rival: str = rival) -> list[str]:
+            line = lines[row.line - 1].strip(" \r\n") if row.line <= len(lines) else ""
+            return next(csv.reader([line], delimiter=rival, skipinitialspace=True))
+
+        width = len(parted(header.row)) if header.row else len(header.names)
+        misfits = [
+            number
+            for number, cells in enumerate(map(parted, header.sample if width > 1 else ()), 1)
+            if len(cells) != width or (rival == " " and not any(map(is_value, cells)))
+        ]
+        if 0 < len(misfits) < len(header.sample):
+            yield Assumption(subject="separator", value=separator, rows=(*misfits,))
 
 
 def _regularity(lines: list[str], separator: str, options: ReadOptions) -> int:

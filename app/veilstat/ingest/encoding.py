@@ -2,15 +2,19 @@
 
 import re
 import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import chardet
 
 from veilstat.core.errors import InvalidRequest
-from veilstat.ingest.cells import shown
+from veilstat.ingest.assumptions import Assumption
+from veilstat.ingest.cells import literal, shown
 
 _SAMPLE_BYTES = 200_000
+_FEW_WORDS = 20
 _WORD = re.compile(rb"[\x40-\xff]+")
 _FOREIGN_WORD = re.compile(r"\w*[^\x00-\x7f]\w*")
 
@@ -20,17 +24,26 @@ class Text:
     path: Path
     encoding: str
     notes: list[str]
+    deciding_words: Sequence[str] = ()
+    """Those on which a guess at the encoding may have turned, if they are few."""
+
+    def assumptions(self, row: str) -> Iterator[Assumption]:
+        """`row` is the SQL for all of a row's text."""
+        if words := "|".join(map(re.escape, self.deciding_words)):
+            witness = f"regexp_matches({row}, {literal(words)})"
+            yield Assumption(subject="encoding", value=self.encoding, witness_sql=witness)
 
 
-def as_utf8(source: Path, work: Path, legacy_encoding: str | None) -> Text:
-    """Unicode shows itself, so `legacy_encoding` applies only to a file that is not Unicode."""
-    sample = _telling_bytes(source)
+def as_utf8(source: Path, work: Path, stated: str | None) -> Text:
+    """A `stated` encoding is obeyed, unless the file's bytes show that it is Unicode."""
+    sample, words = _telling_bytes(source)
     found = chardet.detect(
         sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True
     )["encoding"]
     encoding = (found or "").lower()
-    if not encoding.startswith("utf"):
-        encoding = legacy_encoding or encoding
+    # Bytes of ASCII alone show nothing: ISO-2022-JP and UTF-7 use no others.
+    if stated and not (encoding.startswith("utf") and (sample or _is_wide(stated))):
+        encoding = stated
     if not encoding:
         raise InvalidRequest(
             "The file has NUL or other control bytes, so it is not text, and it is not Excel, "
@@ -50,10 +63,17 @@ def as_utf8(source: Path, work: Path, legacy_encoding: str | None) -> Text:
     except UnicodeError:
         raise not_in_encoding(encoding) from None
     word = _FOREIGN_WORD.search(sample.decode(encoding, errors="ignore"))
-    if legacy_encoding or encoding.startswith("utf") or not word:
+    if encoding.startswith("utf") or not word:
         return Text(target, encoding, [])
-    note = f"The text looks like {encoding}. If {shown(word[0])} is misspelt, set `encoding`."
-    return Text(target, encoding, [note])
+    advice = f"If {shown(word[0])} is misspelt, set `encoding`."
+    if stated:  # perhaps for an earlier file
+        return Text(target, encoding, [f"The text was read as {encoding}. {advice}"])
+    deciding = filter(None, (one.decode(encoding, errors="ignore") for one in _deciding(words)))
+    return Text(target, encoding, [f"The text looks like {encoding}. {advice}"], [*deciding])
+
+
+def _is_wide(encoding: str) -> bool:
+    return "a".encode(encoding).endswith((b"\0", b"\0a"))
 
 
 def not_in_encoding(encoding: str) -> InvalidRequest:
@@ -64,14 +84,25 @@ def not_in_encoding(encoding: str) -> InvalidRequest:
     )
 
 
-def _telling_bytes(source: Path) -> bytes:
+def _deciding(words: Counter[bytes]) -> list[bytes]:
+    """The guess weighs each distinct word alike, however rare, and one word can rule UTF-8 out."""
+    not_utf8 = [word for word in words if word.decode(errors="ignore").encode() != word]
+    if 0 < len(not_utf8) <= min(_FEW_WORDS, len(words) / 2):
+        return not_utf8
+    if not 1 < len(words) <= _FEW_WORDS:
+        return []
+    commonest = max(words.values())
+    return [word for word, count in words.items() if count * _FEW_WORDS < commonest] or [*words]
+
+
+def _telling_bytes(source: Path) -> tuple[bytes, Counter[bytes]]:
     """The first words outside ASCII, which may follow a million rows that would drown them."""
     with source.open("rb") as file:
         block = file.read(_SAMPLE_BYTES)
-        if b"\0" in block:  # UTF-16, or not text
-            return block
+        if b"\0" in block or b"\x1b$" in block:  # UTF-16, ISO-2022, or not text
+            return block, Counter()
         while block and block.isascii():
             block = file.read(_SAMPLE_BYTES)
         block += file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES)
-    words = dict.fromkeys(_WORD.findall(block))
-    return b"".join(word + b" " for word in words if not word.isascii())
+    words = Counter(word for word in _WORD.findall(block) if not word.isascii())
+    return b"".join(word + b" " for word in words), words

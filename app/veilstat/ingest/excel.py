@@ -38,8 +38,13 @@ def read_workbook(source: Path, work: Path, options: ReadOptions, known: Collect
     return Cells(
         csv_sql(copy, len(header.names)),
         [
-            Field(name.replace(SURE_POINT, "."), f"f{position}", has_sure_points=True)
-            for position, name in enumerate(header.names.values())
+            Field(
+                name.replace(SURE_POINT, "."),
+                f"f{copied}",
+                has_sure_points=True,
+                presence_sql=f"f{copied} <> ''" if header.is_unnamed(position) else None,
+            )
+            for copied, (position, name) in enumerate(header.names.items())
         ],
         Reading(format="excel", sheet=sheet.name, notes=notes),
     )

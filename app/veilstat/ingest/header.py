@@ -27,6 +27,9 @@ class Header:
     """The first rows of the data."""
     notes: Sequence[str]
 
+    def is_unnamed(self, position: int) -> bool:
+        return self.row is not None and position not in self.row.filled
+
 
 def find_header(head: Sequence[Row], options: ReadOptions, known: Collection[str]) -> Header:
     """`known` are the names that the columns are expected to have, if any are."""

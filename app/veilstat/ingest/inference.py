@@ -59,6 +59,26 @@ def ambiguity(draft: ColumnDraft) -> InvalidRequest:
     )
 
 
+def is_customary(draft: ColumnDraft, separator: str | None) -> bool:
+    """Whether the column would be read as it is even if no cell proved its convention."""
+    return bool(draft.spelling and _customary(draft, [draft.spelling], separator))
+
+
+def is_unproven(draft: ColumnDraft, options: ReadOptions) -> bool:
+    """Whether the column's own cells leave its convention open."""
+    return bool(draft.spelling and draft.spelling.convention) and len(_fitting(draft, options)) > 1
+
+
+def rival_conventions(draft: ColumnDraft) -> set[str]:
+    """The conventions that some cell had to rule out for the column to be read as it is."""
+    spelling = draft.spelling
+    if not isinstance(spelling, Moment):
+        return {".", ","} - {spelling and spelling.convention}
+    year_first = spellings(declared=False)[-1]
+    is_likely = spelling.short_years and _without_unlikely_years(draft, [spelling, year_first])[1:]
+    return {"dmy", "mdy", *(["ymd"] if is_likely else [])} - {spelling.convention}
+
+
 def _is_sure(cell: str) -> bool:
     return any(s.matches(cell) for s in spellings(declared=True) if s.convention is None)
 
@@ -71,7 +91,7 @@ def _fitting(draft: ColumnDraft, options: ReadOptions) -> list[Spelling]:
     obstacle = ""
     furthest = -1
     for spelling in spellings(declared=draft.declared):
-        if spelling.convention in by_convention or not _is_allowed(spelling, draft, options):
+        if spelling.convention in by_convention or not is_allowed(spelling, draft, options):
             continue
         read, cell = next(
             ((n, cell) for n, cell in enumerate(draft.examples) if not spelling.matches(cell)),
@@ -88,7 +108,7 @@ def _fitting(draft: ColumnDraft, options: ReadOptions) -> list[Spelling]:
     return _without_unlikely_years(draft, list(by_convention.values()))
 
 
-def _is_allowed(spelling: Spelling, draft: ColumnDraft, options: ReadOptions) -> bool:
+def is_allowed(spelling: Spelling, draft: ColumnDraft, options: ReadOptions) -> bool:
     stated = options.decimal if isinstance(spelling, Numeral) else options.date_order
     if stated and spelling.convention not in (None, stated):
         return False
@@ -107,7 +127,7 @@ def _without_unlikely_years(draft: ColumnDraft, fitting: list[Spelling]) -> list
     if len(fitting) < 2 or fitting[-1].convention != "ymd":
         return fitting
     dates = [match.groups() for match in map(_SHORT_DATE.match, draft.examples) if match]
-    firsts, marks, lasts = (set(part) for part in zip(*dates, strict=True))
+    firsts, marks, lasts = ({date[part] for date in dates} for part in range(3))
     if marks == {"-"} or (marks == {"/"} and len(firsts) < len(lasts)):
         return fitting
     return fitting[:-1]

@@ -3,13 +3,15 @@
 import codecs
 import re
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import duckdb
 
 from veilstat.core.columns import MAX_COLUMNS, ColumnType
 from veilstat.core.errors import InvalidRequest
+from veilstat.ingest.assumptions import SMALL_TABLE_UNITS
 from veilstat.ingest.cells import (
     SURE_POINT,
     Cells,
@@ -26,6 +28,27 @@ from veilstat.ingest.options import Reading
 _START = re.compile(rb'(\xef\xbb\xbf)?((#|//|```).*\n)*\s*(\[\s*)?\{\s*("(\\.|[^"\\])*"\s*:|\})')
 
 
+@dataclass
+class _Key:
+    kinds: set[str] = field(default_factory=set)
+    positions: Counter[int] = field(default_factory=Counter)
+    """How many records have it first, second and so on."""
+
+    @property
+    def records(self) -> int:
+        return self.positions.total()
+
+    @property
+    def position(self) -> int:
+        """Where it stands in the fuller records. A few records in another order do not move it."""
+        later = 0
+        for position in sorted(self.positions, reverse=True):
+            later += self.positions[position]
+            if later * SMALL_TABLE_UNITS >= self.records:
+                break
+        return position
+
+
 def is_json(path: Path) -> bool:
     with path.open("rb") as file:
         return _START.match(file.read(4096)) is not None
@@ -37,19 +60,25 @@ def read_json(connection: duckdb.DuckDBPyConnection, text: Text, work: Path) -> 
         f"read_json_objects({literal(str(path))}, format = 'auto', compression = 'uncompressed', "
         "hive_partitioning = false)"
     )
-    kinds = _kinds_by_key(connection, objects)
-    pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in kinds)
+    keys = _keys(connection, objects)
+    records = max((key.records for key in keys.values()), default=0)
+    pointers = {name: literal("/" + name.replace("~", "~0").replace("/", "~1")) for name in keys}
     fields = [
-        _field(tidy(key), f"cells[{position}]", found)
-        for position, (key, found) in enumerate(kinds.items(), start=1)
+        replace(
+            _field(tidy(name), f"cells[{position}]", key.kinds, pointers[name]),
+            presence_sql=f"json_exists(json, {pointers[name]})" if key.records < records else None,
+        )
+        for position, (name, key) in enumerate(keys.items(), start=1)
     ]
     notes = [*text.notes]
-    if nested := [key for key, found in kinds.items() if found & {"OBJECT", "ARRAY"}]:
+    if nested := [name for name, key in keys.items() if key.kinds & {"OBJECT", "ARRAY"}]:
         notes.append(f"Lists and records in {listed(nested)} were kept as JSON text.")
     return Cells(
-        f"(SELECT json_extract_string(json, [{pointers}]) AS cells FROM {objects})",  # noqa: S608
+        f"(SELECT json, json_extract_string(json, [{', '.join(pointers.values())}]) AS cells "  # noqa: S608
+        f"FROM {objects})",
         fields,
         Reading(format="jsonl", encoding=text.encoding, notes=notes),
+        assumptions=[*text.assumptions("json::VARCHAR")],
     )
 
 
@@ -62,18 +91,19 @@ def _without_mark(path: Path, work: Path) -> Path:
     return work / "unmarked"
 
 
-def _kinds_by_key(connection: duckdb.DuckDBPyConnection, objects: str) -> dict[str, set[str]]:
-    """The JSON types under each key of any object, with the keys in order of appearance."""
+def _keys(connection: duckdb.DuckDBPyConnection, objects: str) -> dict[str, _Key]:
+    """The keys of all objects, in their usual order, and then the rare ones by name."""
     try:
         shapes = connection.execute(
-            "SELECT key, kind, bool_or(repeats) FROM ("  # noqa: S608
-            "  SELECT row, unnest(keys) AS key, unnest(kinds) AS kind,"
+            "SELECT key, list(kind), list((n, records)), bool_or(repeats) FROM ("  # noqa: S608
+            "SELECT key, kind, n, sum(records) AS records, bool_or(repeats) AS repeats FROM ("
+            "  SELECT records, unnest(keys) AS key, unnest(kinds) AS kind,"
             "    unnest(range(len(keys))) AS n, len(keys) > list_unique(keys) AS repeats"
-            "  FROM (SELECT min(row) AS row, keys, kinds FROM ("
-            "    SELECT row_number() OVER () AS row, json_type(json, '$.*') AS kinds,"
+            "  FROM (SELECT count(*) AS records, keys, kinds FROM ("
+            "    SELECT json_type(json, '$.*') AS kinds,"
             "      if(json_type(json) = 'OBJECT', json_keys(json), [NULL]) AS keys"
             f"    FROM {objects}) GROUP BY ALL)"
-            f") GROUP BY ALL ORDER BY min((row, n)) LIMIT {10 * MAX_COLUMNS}"
+            f") GROUP BY ALL) GROUP BY key ORDER BY key NULLS FIRST LIMIT {MAX_COLUMNS + 1}"
         ).fetchall()
     except duckdb.InvalidInputException as error:
         place = re.search(r"in (line|record/value) (\d+)", str(error))
@@ -82,20 +112,28 @@ def _kinds_by_key(connection: duckdb.DuckDBPyConnection, objects: str) -> dict[s
             "whether it was cut short, and that each line holds one object.",
             field="file",
         ) from None
-    kinds: defaultdict[str, set[str]] = defaultdict(set)
-    for key, kind, repeats in shapes:
+    keys: defaultdict[str, _Key] = defaultdict(_Key)
+    for key, kinds, positions, repeats in shapes:
         if key is None or repeats:
             fault = "is not an object" if key is None else f"has a key twice, near {shown(key)}"
             raise InvalidRequest(f"A record of the JSON file {fault}. Correct it.", field="file")
-        kinds[key] |= {kind} - {"NULL"}
-    check_width(len(kinds))
-    return kinds
+        keys[key].kinds = set(kinds) - {"NULL"}
+        for position, records in positions:
+            keys[key].positions[position] += records
+    check_width(len(keys))
+    rare = max((key.records for key in keys.values()), default=0) / SMALL_TABLE_UNITS
+    places = {
+        name: MAX_COLUMNS if key.records < rare else key.position for name, key in keys.items()
+    }
+    return {name: keys[name] for name in sorted(keys, key=places.__getitem__)}
 
 
-def _field(name: str, cell: str, kinds: set[str]) -> Field:
+def _field(name: str, cell: str, kinds: set[str], pointer: str) -> Field:
     if kinds <= {"VARCHAR", "OBJECT", "ARRAY"}:
         return Field(name, cell, ColumnType.TEXT)
+    is_unquoted = f"json_type(json, {pointer}) NOT IN ('VARCHAR', 'NULL')"
+    untyped = Field(name, cell, unquoted_sql=is_unquoted if "VARCHAR" in kinds else None)
     if "DOUBLE" in kinds:
         number = rf"regexp_replace({cell}, '^(-?\d+)\.([-+\deE]+)$', '\1{SURE_POINT}\2')"
-        return Field(name, number, has_sure_points=True)
-    return Field(name, cell)
+        return replace(untyped, sql=number, has_sure_points=True)
+    return untyped

@@ -10,7 +10,10 @@ from veilstat.core.models import RequestBody, ResponseBody
 FileFormat = Literal["csv", "excel", "parquet", "jsonl", "spss", "stata"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
-MissingCodes = Annotated[list[Annotated[str, Field(max_length=100)]], Field(max_length=100)]
+MOST_MISSING_CODES = 100
+MissingCodes = Annotated[
+    list[Annotated[str, Field(max_length=100)]], Field(max_length=MOST_MISSING_CODES)
+]
 Separator = Annotated[str, StringConstraints(pattern=r'^[^"\r\n\x00A-Za-z0-9]$')]
 
 

@@ -14,15 +14,18 @@ from veilstat.core.errors import InvalidRequest, TooLarge
 from veilstat.engines.settings import EngineSettings
 from veilstat.ingest import loading
 from veilstat.ingest.advice import notes_on_types
+from veilstat.ingest.assumptions import Assumption
 from veilstat.ingest.cells import Cells, Field, check_names, listed, shown, tidy
 from veilstat.ingest.columns import ColumnDraft
 from veilstat.ingest.delimited import read_delimited
+from veilstat.ingest.doubts import Witnesses, explained
 from veilstat.ingest.encoding import as_utf8
+from veilstat.ingest.evidence import find_assumptions
 from veilstat.ingest.isolation import run_apart
 from veilstat.ingest.json_lines import is_json, read_json
 from veilstat.ingest.options import Reading, ReadOptions
 from veilstat.ingest.parquet import read_parquet
-from veilstat.ingest.stored import building, workspace
+from veilstat.ingest.stored import TABLE, building, workspace
 from veilstat.ingest.unpack import find_format, unpack
 
 
@@ -33,6 +36,7 @@ class LoadedTable:
     reading: Reading
     options: ReadOptions
     """The options with which to read later batches, so that they are read as this file was."""
+    assumptions: tuple[Assumption, ...]
 
 
 def read_table(
@@ -100,8 +104,8 @@ def _cells(
 
             copy = work / "copy.parquet"
             rewrite = partial(rewrite_as_parquet, source, copy, kind, options, wanted)
-            reading = run_apart(rewrite, "SPSS" if kind == "spss" else "Stata", settings)
-            yield read_parquet(connection, copy, reading, limit)
+            rewritten = run_apart(rewrite, "SPSS" if kind == "spss" else "Stata", settings)
+            yield rewritten.describe(read_parquet(connection, copy, rewritten.reading, limit))
         case _:
             text = as_utf8(source, work, options.encoding)
             if is_json(text.path):
@@ -145,13 +149,16 @@ def _load(
         "date_order": _only(conventions & {"dmy", "mdy", "ymd"}),
     }
     notes = [*cells.reading.notes, *notes_on_types(connection, drafts)]
+    columns = tuple(Column(draft.name, draft.type) for draft in drafts)
+    witnesses = Witnesses(connection, TABLE, columns)
+    assumptions = find_assumptions(witnesses, cells, drafts, options, rows)
+    # Text that is nearly numbers has its note already, and widespread witnesses are never few.
+    rare = [one for one in assumptions if one.sign != "text" and not one.is_widespread]
+    if doubts := witnesses.doubts(rare):
+        notes.append(f"{explained(doubts)} Noisy releases wait until that is settled.")
     reading = cells.reading.model_copy(update={**used, "notes": notes})
-    return LoadedTable(
-        tuple(Column(draft.name, draft.type) for draft in drafts),
-        rows,
-        reading,
-        _for_later_batches(options, reading),
-    )
+    later = _for_later_batches(options, reading)
+    return LoadedTable(columns, rows, reading, later, tuple(assumptions))
 
 
 def _only(conventions: Collection[str | None]) -> str | None:
@@ -160,13 +167,12 @@ def _only(conventions: Collection[str | None]) -> str | None:
 
 def _for_later_batches(options: ReadOptions, reading: Reading) -> ReadOptions:
     """Keeps what cells mean, not where they were: a later file's footer may be a row of data."""
-    is_legacy = reading.encoding and not reading.encoding.startswith("utf")
     return ReadOptions(
         types=options.types,
         missing=options.missing,
         names=options.names if options.skip_rows in (None, 0) else None,
         value_labels=options.value_labels,
-        encoding=options.encoding or (reading.encoding if is_legacy else None),
+        encoding=options.encoding,
         decimal=options.decimal or reading.decimal,
         date_order=options.date_order or reading.date_order,
     )
@@ -196,7 +202,9 @@ def _drafts(
             )
     wanted = declared | {column.name: column.type for column in expected or ()}
     if isinstance(options.missing, dict):
-        codes = {known(name, "missing"): codes for name, codes in options.missing.items()}
+        codes: dict[str, list[str]] = {}
+        for name, these in options.missing.items():
+            codes.setdefault(known(name, "missing"), []).extend(these)
     else:
         codes = {field.name: options.missing for field in fields}
     return [

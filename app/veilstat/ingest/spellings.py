@@ -176,6 +176,19 @@ def spellings(*, declared: bool) -> tuple[Spelling, ...]:
     return (*_numerals(declared), Truth(ColumnType.BOOLEAN, f"(?i:{truth})"), *_moments(declared))
 
 
+@cache
+def widest_spellings(conventions: tuple[str | None, ...] = ()) -> tuple[Spelling, ...]:
+    """Those that between them match all that any spelling does, under these conventions or all."""
+    return tuple(
+        spelling
+        for spelling in spellings(declared=False)
+        if not conventions or spelling.convention in conventions
+        if isinstance(spelling, Truth) or spelling.convention
+        if not isinstance(spelling, Moment)
+        or (spelling.short_years and spelling.type is ColumnType.TIMESTAMP)
+    )
+
+
 def _numerals(declared: bool) -> list[Spelling]:
     # Left to itself, a column stays text if a number would lose something: the zeros of `007`,
     # the plus of a telephone number, or the last digits of a long identifier.

@@ -10,6 +10,7 @@ from veilstat.privacy.budgets import TotalBudget
 from veilstat.privacy.policy import Censoring, ColumnRules, Rules, bind_policy
 from veilstat_server.auth.access import CallerDep, Role, closed_router
 from veilstat_server.auth.access_log import record
+from veilstat_server.datasets.assumptions import check_version, taking_effect
 from veilstat_server.datasets.catalog import known_dataset, owned_dataset
 from veilstat_server.datasets.policies import load_policy, required_policy_id, save_policy
 from veilstat_server.datasets.policy_fit import PolicyFit, policy_fit
@@ -58,11 +59,14 @@ def set_policy(
     rules = Rules.model_construct(**{field: getattr(body, field) for field in Rules.model_fields})
     with database.read() as connection:
         checked = owned_dataset(connection, caller, name)
-    policy = bind_policy(rules, checked.latest.columns)
+        policy = bind_policy(rules, checked.latest.columns)
+        assumed = taking_effect(connection, checked, policy)
+    check_version(settings, checked.latest, policy, assumed)
     fit = policy_fit(settings, checked.latest, policy)
     with database.write() as connection:
         dataset = owned_dataset(connection, caller, name)
-        if (dataset.id, dataset.latest.columns) != (checked.id, policy.columns):
+        is_unchecked = dataset != checked and taking_effect(connection, dataset, policy)
+        if (dataset.id, dataset.latest.columns) != (checked.id, policy.columns) or is_unchecked:
             raise Conflict("The dataset changed in the meantime. Send the policy again.")
         set_total(
             connection,

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from sqlalchemy import Connection, select, update
-
 from veilstat.core.columns import Column
 from veilstat.core.disk import sync
 from veilstat.core.errors import Conflict
@@ -14,12 +12,13 @@ from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.reader import LoadedTable, read_table
 from veilstat_server.auth.access import Caller
 from veilstat_server.auth.access_log import record
+from veilstat_server.datasets.assumptions import KeptReading, check_file, keep_reading, kept_reading
 from veilstat_server.datasets.catalog import Dataset, Version, owned_dataset
 from veilstat_server.datasets.compaction import join_latest
 from veilstat_server.datasets.creation import check_name_is_free, insert_dataset, insert_version
-from veilstat_server.datasets.db import datasets
 from veilstat_server.datasets.frozen_options import for_next_file, with_what_was_learnt
 from veilstat_server.datasets.parts import changing_parts
+from veilstat_server.datasets.policies import load_policy
 from veilstat_server.datasets.receipts import Receipt
 from veilstat_server.datasets.schemas import Upload
 from veilstat_server.db.database import Database
@@ -52,7 +51,9 @@ def create_dataset(
         if earlier := receipt.earlier_reply(connection):
             return earlier
         version = Version(new_id(), 1, loaded.columns, (parts.add(stored),), loaded.rows)
-        dataset_id = insert_dataset(connection, name, owner, loaded.options, version)
+        dataset_id = insert_dataset(
+            connection, name, owner, KeptReading.of(loaded, version), version
+        )
         record(connection, actor=owner.name, action="upload", dataset=name, detail="version 1")
         return receipt.keep(
             connection, dataset_id, Upload.of(name, version, reading=loaded.reading)
@@ -72,7 +73,7 @@ def add_version(
     idempotency_key: str | None = None,
 ) -> Upload:
     """An append stores the new rows alone, and shares the earlier ones with the last version."""
-    options = options or ReadOptions()
+    stated = options = options or ReadOptions()
     receipt = Receipt.of(idempotency_key, caller, name, mode, file, options)
     with database.read() as connection:
         before = owned_dataset(connection, caller, name)
@@ -80,18 +81,22 @@ def add_version(
         before.latest.engine.require(Ability.CHANGE_ROWS, advice)
         if earlier := receipt.earlier_reply(connection):
             return earlier
-        kept = _kept_options(connection, before)
+        kept = kept_reading(connection, before)
+        policy = load_policy(connection, before.policy_id) if before.policy_id else None
     expected = _required_columns(before, mode)
     if expected is not None:
-        options = for_next_file(kept, options, is_frozen=before.policy_id is not None)
+        options = for_next_file(kept, stated, expected, is_frozen=policy is not None)
     loaded, stored = _read(settings, file, filename, options, expected)
+    if policy:
+        loaded = check_file(settings, stored, loaded, policy, before.latest.rows)
     joined = join_latest(before.latest.parts, file.parent, settings) if mode == "append" else None
 
     with changing_parts(database, settings) as (connection, parts):
         dataset = owned_dataset(connection, caller, name)
         if earlier := receipt.earlier_reply(connection):
             return earlier
-        if dataset.id != before.id or _required_columns(dataset, mode) != expected:
+        is_unchecked = loaded.assumptions and dataset.policy_id != before.policy_id
+        if dataset.id != before.id or _required_columns(dataset, mode) != expected or is_unchecked:
             raise Conflict("The dataset changed during the upload. Send the file again.")
         latest = dataset.latest
         old_parts, old_rows = (latest.parts, latest.rows) if mode == "append" else ((), 0)
@@ -102,12 +107,11 @@ def add_version(
             new_id(), latest.number + 1, loaded.columns, all_parts, old_rows + loaded.rows
         )
         insert_version(connection, dataset.id, version)
-        to_keep = loaded.options
+        kept = KeptReading.of(loaded, version)
         if expected is not None:
-            to_keep = with_what_was_learnt(_kept_options(connection, dataset), loaded.options)
-        connection.execute(
-            update(datasets).filter_by(id=dataset.id).values(read_options=to_keep.model_dump_json())
-        )
+            kept = kept_reading(connection, dataset).with_file(loaded, stated, old_rows)
+            kept = with_what_was_learnt(kept, loaded.options, expected)
+        keep_reading(connection, dataset, kept)
         detail = f"version {version.number} ({mode})"
         record(connection, actor=caller.name, action="upload", dataset=name, detail=detail)
         return receipt.keep(
@@ -128,11 +132,6 @@ def _read(
     )
     sync(stored)  # now, and not while all other writers wait
     return loaded, stored
-
-
-def _kept_options(connection: Connection, dataset: Dataset) -> ReadOptions:
-    kept = connection.scalar(select(datasets.c.read_options).where(datasets.c.id == dataset.id))
-    return ReadOptions.model_validate_json(kept or "{}")
 
 
 def _required_columns(dataset: Dataset, mode: Mode) -> tuple[Column, ...] | None:

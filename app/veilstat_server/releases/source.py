@@ -12,6 +12,7 @@ from veilstat.engines.session import Session
 from veilstat.privacy.accounting import Account, Cost
 from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access import Caller, Role
+from veilstat_server.datasets.assumptions import require_checked
 from veilstat_server.datasets.catalog import Dataset, Version, find_version, known_dataset
 from veilstat_server.datasets.policies import load_policy, required_policy_id
 from veilstat_server.datasets.storage import open_rows
@@ -39,6 +40,7 @@ def find_source(
     policy_id = required_policy_id(dataset)
     policy = load_policy(connection, policy_id)
     chosen = find_version(connection, dataset, version)
+    require_checked(connection, dataset, chosen)
     account = held.own or held.total
     if account is None or chosen.columns != policy.columns:
         raise Conflict("That version has other columns than the policy. Use a later one.")

@@ -145,6 +145,15 @@ def test_each_encoding_gives_the_same_table_as_utf8(read, encoding, cities):
     assert read(text.encode(encoding)).cells[-len(cities) :] == cities
 
 
+@pytest.mark.parametrize("encoding", ["iso-2022-jp", "utf-7", "hz", "euc-jp", "utf-16-be"])
+def test_a_stated_encoding_is_obeyed(read, encoding):
+    assert read("city\n大阪府\n".encode(encoding), encoding=encoding).cells == ["大阪府"]
+
+
+def test_iso_2022_jp_does_not_pass_for_ascii(read):
+    assert read("city\n大阪府\nさいたま市\n".encode("iso-2022-jp")).cells[0] == "大阪府"
+
+
 def test_a_stated_encoding_does_not_spoil_a_batch_in_utf8(read):
     for encoding in ("cp852", "utf-8"):
         assert read("city\nŁódź\n".encode(encoding), encoding="cp852").cells == ["Łódź"]

@@ -53,7 +53,7 @@ class Sheet:
     def _post(self, route, text, options, headers=None, **fields):
         if options:
             fields["options"] = json.dumps(options)
-        files = {"file": ("table.csv", text.encode())}
+        files = {"file": ("table.csv", text.encode() if isinstance(text, str) else text)}
         return self.owner.http.post(route, data=fields, files=files, headers=headers)
 
 

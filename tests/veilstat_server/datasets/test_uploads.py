@@ -51,9 +51,30 @@ def test_a_policy_freezes_the_columns_and_what_cells_mean(sheet):
     data.set_policy()
     assert data.add("c\n1\n", "replace").status_code == 422
     assert data.add("a;b\n1.5;1\n", decimal=".").status_code == 409
-    assert data.add("a;b\n1;1\n", missing=["1"]).status_code == 409
     assert data.add("a|b\n1.234|N\nTotal|9\n", "replace", missing=["N"], skip_footer=1).is_success
     assert data.rows() == [(1234.0, None)]
+
+
+def test_a_further_missing_code_keeps_the_earlier_ones(sheet):
+    data = sheet("a,b\n1,N\n2,3\n", missing=["N", "-9"])
+    data.add("a,b\nN,X\n", missing=["X"])
+    data.set_policy()
+    data.add("a,b\nX,-9\n", missing=["-9", "N"])
+    data.add("a,b\n99,99\nN,X\n", missing={"B": ["99"]})
+    data.add("a,b\n99,99\n")
+    nothing = (None, None)
+    assert data.rows()[2:] == [nothing, nothing, (99, None), nothing, (99, None)]
+
+
+def test_a_stated_encoding_is_carried_to_the_next_file_and_a_guess_is_not(sheet):
+    first, second = "name\nMüller\nJosé\nKöln\n", "name\nHélène\nBesançon\nNîmes\nSète\n"
+    guessed = sheet(first.encode("cp1252"))
+    assert guessed.reply.json()["reading"]["encoding"] == "windows-1250"
+    assert "looks like" in guessed.add(second.encode("cp1252")).json()["reading"]["notes"][0]
+    assert guessed.rows()[3] == ("Hélène",)
+    stated = sheet(first.encode("cp850"), encoding="cp850")
+    stated.add(second.encode("cp850"))
+    assert stated.rows()[3] == ("Hélène",)
 
 
 def test_the_first_batch_with_dates_settles_their_order(sheet):

@@ -1,7 +1,7 @@
 import { api, route } from "../lib/api.js";
 import { card, fill, h, hint, more, notes, row } from "../lib/dom.js";
 import { count, words } from "../lib/format.js";
-import { file, form, lines, numeric, select, text } from "../lib/forms.js";
+import { file, form, lines, numeric, refuse, select, text } from "../lib/forms.js";
 import { table } from "../lib/tables.js";
 
 const FOUND = [undefined, "As the file shows"];
@@ -23,14 +23,41 @@ const readingOptions = () => [
     ["mdy", "Month, day, year"],
     ["ymd", "Year, month, day"],
   ]),
+  select("value_labels", "Labelled codes in SPSS or Stata", [
+    FOUND,
+    [true, "Read the labels"],
+    [false, "Read the codes"],
+  ]),
   row(
     numeric("skip_rows", "Rows above the header", { min: 0 }),
     numeric("skip_footer", "Rows below the table", { min: 0 }),
   ),
-  lines("missing", "Codes that mean missing", { hint: "One a line, such as -99." }),
-  lines("types", "Columns to keep as text", { hint: "One name a line." }),
+  lines("missing", "Codes that mean missing", {
+    hint: "One a line: age=99 for one column, or N/K for all of them.",
+  }),
+  lines("types", "Types of columns", {
+    hint: "One a line, such as age=number: integer, number, text, boolean, date or timestamp. A name alone is text.",
+  }),
   lines("names", "Column names", { hint: "One a line, for a file with no header." }),
 ];
+
+/** Parts `column=value` at its last sign, as the command line does. */
+const parted = (line) =>
+  line
+    .match(/^(.+)=(.+)$/)
+    ?.slice(1)
+    .map((part) => part.trim());
+
+const typesOf = (lines) => Object.fromEntries(lines.map((line) => parted(line) ?? [line, "text"]));
+
+function codesOf(lines) {
+  const pairs = lines.map(parted);
+  if (!pairs.some(Boolean)) return lines;
+  if (!pairs.every(Boolean)) refuse("missing", "Name the column on every line, or on none.");
+  const codes = new Map();
+  for (const [column, code] of pairs) codes.set(column, [...(codes.get(column) ?? []), code]);
+  return Object.fromEntries(codes);
+}
 
 const nameFor = (filename) =>
   filename
@@ -71,11 +98,12 @@ export function uploadForm(path, chooser, detail, onUploaded) {
     share < 1 ? (progress.value = share) : progress.removeAttribute("value");
   const detailName = detail.dataset.field;
 
-  async function upload({ file: chosen, [detailName]: value, types: texts, ...options }) {
-    const types = texts && Object.fromEntries(texts.map((column) => [column, "text"]));
+  async function upload({ file: chosen, [detailName]: value, ...options }) {
+    options.types &&= typesOf(options.types);
+    options.missing &&= codesOf(options.missing);
     const body = new FormData();
     body.set(detailName, value);
-    body.set("options", JSON.stringify({ ...options, types }));
+    body.set("options", JSON.stringify(options));
     body.set("file", chosen);
     progress.hidden = false;
     const reply = await api.upload(path, body, showShare).finally(() => (progress.hidden = true));
