@@ -23,8 +23,8 @@ bench: .venv/tools
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 
 openapi: .venv/runtime
-	$(BIN)/veilstat openapi > openapi/openapi.json
 	$(BIN)/python sdk/python/generate_requests.py
+	$(BIN)/veilstat openapi > openapi/openapi.json
 
 # Needs npm and Java.
 sdk:

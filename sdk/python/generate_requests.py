@@ -1,11 +1,10 @@
 """Writes veilstat_client/requests.py from the service's request models. `make openapi` runs it."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Any
-
-from veilstat.ingest.options import ReadOptions
-from veilstat_server.main import create_app
+from unittest.mock import MagicMock
 
 Schema = dict[str, Any]
 
@@ -28,8 +27,8 @@ class About(NamedTuple):
     default: object = None
 '''
 SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
-# The client also takes these by position, so a type checker must not demand them by name.
-POSITIONAL = {"name", "quasi_identifiers", "steps"}
+# The client takes these by position or has a default, so they are not marked as required.
+POSITIONAL = {"name", "quasi_identifiers", "steps", "kind"}
 
 
 class Module:
@@ -45,6 +44,7 @@ class Module:
         self.fields[name] = [
             self.field(field, about, field in required)
             for field, about in schema["properties"].items()
+            if field != "file"  # a form's upload is an argument of its own
         ]
 
     def field(self, name: str, schema: Schema, is_required: bool) -> str:
@@ -103,6 +103,9 @@ def choices_of(schema: Schema) -> list[Any]:
 
 
 def generate() -> str:
+    from veilstat.ingest.options import ReadOptions
+    from veilstat_server.main import create_app
+
     document = create_app().openapi()
     # Uploads send these as JSON inside a form, so the document does not describe them.
     reading = ReadOptions.model_json_schema()
@@ -110,12 +113,14 @@ def generate() -> str:
     module.add("ReadOptions")
     for methods in document["paths"].values():
         for operation in methods.values():
-            body = operation.get("requestBody", {}).get("content", {}).get("application/json")
-            for request in module.members(body["schema"]) if body else ():
-                if "name" in request:
-                    module.add(request["name"])
+            for body in operation.get("requestBody", {}).get("content", {}).values():
+                for request in module.members(body["schema"]):
+                    if "name" in request:
+                        module.add(request["name"])
     return module.text()
 
 
 if __name__ == "__main__":
+    # The service imports the client, whose present types may be out of date or half merged.
+    sys.modules["veilstat_client.requests"] = MagicMock()
     TARGET.write_text(generate(), encoding="utf-8")

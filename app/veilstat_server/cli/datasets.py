@@ -1,20 +1,16 @@
 """`veilstat datasets`"""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
 
 from veilstat_client import Client
-from veilstat_client.frames import OnProgress
 from veilstat_client.requests import ErasureRequest, ReadOptions, Registration
 from veilstat_client.transport import Json, given
 from veilstat_server.cli.options import Form, Options
-from veilstat_server.cli.output import cell, errors, print_fields, print_table
+from veilstat_server.cli.output import cell, errors, print_fields, print_table, progress_bar
 from veilstat_server.cli.parsing import FILE, pairs
 from veilstat_server.cli.remote import Commands, DatasetName, Yes, ask
 
@@ -62,22 +58,15 @@ def _add_upload(action: Literal["upload", "append", "replace"], help: str) -> No
             raise typer.BadParameter("Use --missing or --missing-in, but not both.")
         for column, code in pairs(missing_in, "COLUMN=CODE", at_last=True):
             options.setdefault("missing", {}).setdefault(column, []).append(code)
-        with _progress(file.stat().st_size) as on_progress:
-            options["on_progress"] = on_progress
+        size = file.stat().st_size
+        with progress_bar() as draw:
+            # One byte more than there is keeps the clock running while the service reads.
+            options["on_progress"] = lambda sent: draw(
+                "Sending" if sent < size else "Reading", sent / (size + 1)
+            )
             if action == "upload":
                 return client.datasets.upload(name, file, **options)
             return client.datasets.add_version(name, file, mode=action, **options)
-
-
-@contextmanager
-def _progress(size: int) -> Iterator[OnProgress]:
-    columns = TextColumn("{task.description}"), BarColumn(), DownloadColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        # One byte more than there is keeps the clock running while the service reads.
-        task = bar.add_task("Sending", total=size + 1)
-        yield lambda sent: bar.update(
-            task, completed=sent, description="Sending" if sent < size else "Reading"
-        )
 
 
 def _print_upload(reply: Json) -> None:

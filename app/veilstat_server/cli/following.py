@@ -6,7 +6,14 @@ from pathlib import Path
 import typer
 
 from veilstat_client import Job
-from veilstat_server.cli.output import Printer, cell, console, describe_charge, errors, print_json
+from veilstat_server.cli.output import (
+    Printer,
+    console,
+    describe_charge,
+    errors,
+    print_json,
+    progress_bar,
+)
 
 
 def follow(job: Job, out: Path | None, as_json: bool, prints: Printer) -> None:
@@ -21,26 +28,11 @@ def follow(job: Job, out: Path | None, as_json: bool, prints: Printer) -> None:
 
 
 def wait_for(job: Job) -> None:
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-
-    progress = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-        console=errors,
-        transient=True,
-        disable=not errors.is_terminal,
-    )
-    task = progress.add_task("", total=None)  # the bar pulses until there is progress to show
-
     def update(job: Job) -> None:
-        done = job.state["progress"]
-        stage = cell(job.state["stage"] or job.status.capitalize()).plain
-        progress.update(task, description=stage, completed=done, total=1 if done else None)
+        draw(job.state["stage"] or job.status.capitalize(), job.state["progress"])
 
     try:
-        with progress:
+        with progress_bar() as draw:
             job.wait(on_progress=update)
     except KeyboardInterrupt:
         errors.print(f"The job goes on. Follow it with: veilstat jobs wait {job.id}")

@@ -1,6 +1,6 @@
 """`veilstat heatmap`"""
 
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -40,10 +40,8 @@ def _add(action: str, request: type, prints: Printer, help: str) -> None:
         body |= {name: _group(options[name], types) for name in ("a", "b") if name in options}
         if action == "release" and described["rows"] is not None:
             _warn_owner(client, dataset, body)
-        job: Job = getattr(client.geo, "heatmap" if action == "release" else action)(
-            dataset, **body
-        )
-        return job
+        start = getattr(client.geo, "heatmap" if action == "release" else action)
+        return cast(Job, start(dataset, **body))
 
 
 def _group(texts: list[str], types: dict[str, str]) -> Json:

@@ -13,6 +13,8 @@ from veilstat_client.requests import (
     CollectionPlanRequest,
     EstimateOptions,
     EstimateRequest,
+    ImportParamsForm,
+    ImportReportsForm,
     NewCollection,
     Rotation,
     SeriesRequest,
@@ -176,20 +178,16 @@ def import_file(
     name: CollectionName,
     kind: Literal["params", "reports", "counts"],
     file: Annotated[Path, typer.Argument(**FILE)],
-    library: Annotated[
-        Literal["veilstat", "google_python", "google_cpp", "google_java"] | None,
-        typer.Option("--client", help="The library that made the reports."),
-    ] = None,
-    dialect: Annotated[Literal["python", "java"] | None, typer.Option("--hash")] = None,
-    at: Annotated[str | None, typer.Option(help="A time in the reports' window.")] = None,
+    params: Annotated[Json, Options(ImportParamsForm)],
+    reports: Annotated[Json, Options(ImportReportsForm, client=None)],
     as_json: AsJson = False,
 ) -> None:
     """Read a file of Google's RAPPOR. Params create the collection; the others add to it."""
     if kind == "params":
-        created = client.collections.import_params(name, file, client=library, hash=dialect)
-        show(created, as_json, _print_collection)
+        show(client.collections.import_params(name, file, **params), as_json, _print_collection)
     else:
-        accepted = client.collections.import_reports(name, file, kind=kind, client=library, at=at)
+        reports |= {"kind": kind, "client": params.get("client")}
+        accepted = client.collections.import_reports(name, file, **reports)
         show({"accepted": accepted}, as_json)
 
 

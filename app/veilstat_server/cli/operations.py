@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from veilstat_client import Client
-from veilstat_client.requests import StatedSpending
+from veilstat_client.requests import StatedSpending, SupplyLedgerForm
 from veilstat_client.transport import Json
 from veilstat_server.cli.options import Form, Options
 from veilstat_server.cli.output import console, print_table
@@ -123,12 +123,10 @@ def show_hold(client: Client) -> Json:
 def supply(
     client: Client,
     file: Annotated[Path, typer.Argument(**FILE)],
-    keep_hold: Annotated[
-        bool, typer.Option("--keep-hold", help="There may have been charges after this export.")
-    ] = False,
+    form: Annotated[Json, Options(SupplyLedgerForm)],
 ) -> Json:
     """Take over charges and permissions from `veilstat export-ledger`, and lift the hold."""
-    return client.operations.supply_ledger(file, keep_hold=keep_hold)
+    return client.operations.supply_ledger(file, **form)
 
 
 @hold.remote(prints=_print_hold)

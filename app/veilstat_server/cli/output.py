@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import typer
@@ -60,6 +61,20 @@ def print_reply(reply: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> None:
 
 def show(reply: object, as_json: bool, prints: Printer = print_reply) -> None:
     (print_json if as_json else prints)(reply)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """Yields a function that takes the stage and the share done. The bar pulses at a share of 0."""
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    stage = TextColumn("{task.description}", markup=False)
+    columns = stage, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda text, done: bar.update(
+            task, description=cell(text).plain, completed=done, total=1 if done else None
+        )
 
 
 def warn(notes: Iterable[str]) -> None:

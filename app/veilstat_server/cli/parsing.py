@@ -93,7 +93,15 @@ def parse_condition(text: str, types: dict[str, str]) -> Json:
         raise typer.BadParameter(
             f"{text!r} is more than one condition. Repeat the option for AND, or use --spec for OR."
         )
-    elif types.get(column) in ("integer", "number", "boolean"):
-        with suppress(ValueError):  # the service names the fault
-            value = json.loads(value.lower())
+    else:
+        value = parse_value(value, types.get(column))
     return {"column": column, "op": _OPERATORS[operator], "value": value}
+
+
+def parse_value(text: str, column_type: str | None) -> Any:
+    if column_type not in ("integer", "number", "boolean"):
+        return text
+    try:
+        return json.loads(text.lower())
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not of the column's type, {column_type}.") from None

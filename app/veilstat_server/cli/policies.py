@@ -1,7 +1,6 @@
 """`veilstat policy`"""
 
 import csv
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -11,16 +10,13 @@ from veilstat_client import Client, Conflict
 from veilstat_client.requests import PolicyBody, TotalBudget
 from veilstat_client.transport import Json, given
 from veilstat_server.cli.options import Form, Options
-from veilstat_server.cli.output import (
-    console,
-    print_fields,
-    print_table,
-)
+from veilstat_server.cli.output import console, print_fields, print_table
 from veilstat_server.cli.parsing import (
     FILE,
     column_types,
     named_bounds,
     pairs,
+    parse_value,
     read_object,
 )
 from veilstat_server.cli.remote import Commands, DatasetName
@@ -119,14 +115,7 @@ def _groups(options: list[str] | None, types: dict[str, str]) -> dict[str, list[
     groups: dict[str, list[object]] = {}
     for name, text in pairs(options, "COLUMN=A,B"):
         cells = next(csv.reader([text], skipinitialspace=True)) or [""]
-        groups.setdefault(name, []).extend(_value(c, types.get(name)) for c in cells)
+        groups.setdefault(name, []).extend(
+            parse_value(c, types.get(name)) if c else None for c in cells
+        )
     return groups
-
-
-def _value(text: str, kind: str | None) -> object:
-    if text and kind in ("integer", "number", "boolean"):
-        try:
-            return json.loads(text.lower())
-        except ValueError:
-            raise typer.BadParameter(f"{text!r} is not of the column's type, {kind}.") from None
-    return text or None

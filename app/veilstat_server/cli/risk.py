@@ -78,7 +78,7 @@ def risk(
     request = read_object(spec) | request
     if not request.get("quasi_identifiers"):
         raise typer.BadParameter(
-            "Name the columns that an attacker could know.", param_hint="--keys"
+            "Name the columns that an intruder could know.", param_hint="--keys"
         )
     if file and dataset is None and "version" not in request:
         request["read_options"] = dict(map(_read_option, read or ()))

@@ -1,15 +1,15 @@
 """`veilstat tracks`, `veilstat synthesize-tracks` and `veilstat score-tracks`"""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from veilstat_client import Client, Job
 from veilstat_client.geo import network
-from veilstat_client.requests import MapPeriod, TracksRequest
+from veilstat_client.requests import MapPeriod, TracksRequest, UploadTracksForm
 from veilstat_client.transport import Json
-from veilstat_server.cli.options import Form
+from veilstat_server.cli.options import Form, Options
 from veilstat_server.cli.output import print_fields, warn
 from veilstat_server.cli.parsing import FILE, column_types, read_json
 from veilstat_server.cli.points import point_options, points_request, time_options
@@ -17,6 +17,7 @@ from veilstat_server.cli.remote import Commands, DatasetName, Spec
 
 commands = Commands()
 
+_PROPERTY = Form(str, help="The GeoJSON property that says whose a track is. Then give bare files.")
 _ANCHORS = Form(Path, help="Public GeoJSON points, or lines to keep to.", **FILE)
 
 
@@ -43,15 +44,10 @@ def tracks(
         list[str],
         typer.Argument(metavar="UNIT=FILE...", help="Whose each file is, as in ana=monday.gpx."),
     ],
-    unit_property: Annotated[
-        str | None, typer.Option(help="The GeoJSON property that says so. Then give bare files.")
-    ] = None,
-    time_zone: Annotated[str | None, typer.Option(help="Of times without an offset.")] = None,
-    mode: Annotated[
-        Literal["append", "replace"] | None, typer.Option(help="For a dataset that exists.")
-    ] = None,
+    form: Annotated[Json, Options(UploadTracksForm, unit=None, unit_property=_PROPERTY)],
 ) -> Json:
     """Make a dataset from GPX or GeoJSON files."""
+    unit_property = form.get("unit_property")
     if not unit_property and not all("=" in file for file in files):
         raise typer.BadParameter("Say whose each file is, as in ana=monday.gpx.")
     owned = files if unit_property else {f.partition("=")[2]: f.partition("=")[0] for f in files}
@@ -59,9 +55,7 @@ def tracks(
         raise typer.BadParameter("A file is given twice.")
     if absent := [file for file in owned if not Path(file).is_file()]:
         raise typer.BadParameter(f"There is no file {absent[0]}.")
-    return client.geo.upload_tracks(
-        name, owned, unit_property=unit_property, time_zone=time_zone, mode=mode
-    )
+    return client.geo.upload_tracks(name, owned, **form)
 
 
 @commands.remote(prints=_print_release)

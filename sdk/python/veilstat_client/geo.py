@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from veilstat_client.jobs import Job
 from veilstat_client.requests import (
@@ -16,6 +16,7 @@ from veilstat_client.requests import (
     HeatmapRequest,
     QualityRequest,
     TracksRequest,
+    UploadTracksForm,
 )
 from veilstat_client.transport import Json, Resource, given, once, path, to_json
 
@@ -60,19 +61,15 @@ class Geo(Resource):
         self,
         name: str,
         files: Mapping[Any, str] | Sequence[File],
-        *,
-        unit_property: str | None = None,
-        time_zone: str | None = None,
-        mode: Literal["append", "replace"] | None = None,
+        /,
+        **fields: Unpack[UploadTracksForm],
     ) -> Json:
         """Make a dataset from GPX or GeoJSON files, or with `mode` a new version of one.
 
         `files` maps each path to whose it is. With `unit_property`, it is a list of paths.
         """
         units = list(files.values()) if isinstance(files, Mapping) else None
-        form = given(
-            name=name, unit=units, unit_property=unit_property, time_zone=time_zone, mode=mode
-        )
+        form = given(name=name, unit=units) | given(**fields)
         with ExitStack() as stack:
             parts = [("file", stack.enter_context(Path(file).open("rb"))) for file in files]
             return self._transport.json("POST", path("track-files"), data=form, files=parts)

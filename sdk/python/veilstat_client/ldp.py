@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from veilstat_client.jobs import Job
 from veilstat_client.requests import (
@@ -11,6 +11,8 @@ from veilstat_client.requests import (
     CollectionPlanRequest,
     EstimateOptions,
     EstimateRequest,
+    ImportParamsForm,
+    ImportReportsForm,
     NewCollection,
     Rotation,
     SeriesRequest,
@@ -72,33 +74,30 @@ class Collections(Resource):
         return Job.start(self._transport, _route(name, "heatmap"), json=given(**fields))
 
     def import_params(
-        self, name: str, file: str | Path, *, client: str | None = None, hash: str | None = None
+        self, name: str, file: str | Path, /, **form: Unpack[ImportParamsForm]
     ) -> Json:
         """Creates a collection from a params file of Google's RAPPOR."""
-        return self._upload(_route("import"), file, name=name, client=client, hash=hash)
+        return self._upload(_route("import"), file, **{"name": name, **form})
 
     def import_reports(
         self,
         name: str,
         file: str | Path,
         *,
-        kind: Literal["reports", "counts"] = "reports",
-        client: str | None = None,
-        at: Time = None,
         idempotency_key: str | None = None,
+        **form: Unpack[ImportReportsForm],
     ) -> int:
-        """Adds a reports file or a counts file of Google's RAPPOR to the window that holds `at`."""
+        """Adds a file of Google's RAPPOR, by default of reports, to the window that holds `at`."""
         route, headers = _route(name, "imports"), once(idempotency_key)
-        reply = self._upload(route, file, headers, kind=kind, client=client, at=at and str(at))
-        return int(reply["accepted"])
+        return int(self._upload(route, file, headers, **{"kind": "reports", **form})["accepted"])
 
     def export_params(self, name: str, *, start: Time = None, end: Time = None) -> str:
         route = _route(name, "params.csv")
-        return self._transport.request("GET", route, params=_span(start, end)).text
+        return self._transport.request("GET", route, params=given(start=start, end=end)).text
 
     def export_counts(self, name: str, *, start: Time = None, end: Time = None) -> str:
         route = _route(name, "counts.csv")
-        return self._transport.request("GET", route, params=_span(start, end)).text
+        return self._transport.request("GET", route, params=given(start=start, end=end)).text
 
     def export_map(self, name: str, candidates: Sequence[str]) -> str:
         route = _route(name, "map.csv")
@@ -107,15 +106,11 @@ class Collections(Resource):
     def _upload(
         self, route: str, file: str | Path, headers: Mapping[str, str] | None = None, /, **form: Any
     ) -> Json:
+        data = {name: str(value) for name, value in given(**form).items()}
         with Path(file).open("rb") as content:
-            return self._transport.json(
-                "POST", route, headers=headers, data=given(**form), files={"file": content}
-            )
+            files = {"file": content}
+            return self._transport.json("POST", route, headers=headers, data=data, files=files)
 
 
 def _route(*segments: str) -> str:
     return path("collections", *segments)
-
-
-def _span(start: Time, end: Time) -> Json:
-    return given(start=start and str(start), end=end and str(end))

@@ -96,6 +96,22 @@ class SeriesRequest(EstimateRequest, total=False):
     step: Annotated[int, About("Windows in each point.", 1)]
 
 
+class ImportParamsForm(TypedDict, total=False):
+    name: Annotated[str, About("")]
+    client: Annotated[Literal["veilstat", "google_python", "google_cpp", "google_java"] | None, About("The library that made the reports. Needed unless 128 f is a whole number.")]
+    hash: Annotated[Literal["python", "java"] | None, About("By default, that of the client.")]
+
+
+class ImportReportsForm(TypedDict, total=False):
+    kind: Annotated[Literal["reports", "counts"], About("")]
+    client: Annotated[Literal["veilstat", "google_python", "google_cpp", "google_java"] | None, About("The library that made the reports. Needed unless 128 f is a whole number.")]
+    at: Annotated[str | date | None, About("A time in their window; by default now.")]
+
+
+class EstimateFromMapForm(TypedDict, total=False):
+    spec: Annotated[str, About("JSON: `start`, `end`, `reports_per_device`.", '{}')]
+
+
 class MapRequest(TypedDict, total=False):
     candidates: Required[Annotated[Sequence[str], About("The values to hash.")]]
 
@@ -128,6 +144,16 @@ class PlanRequest(QueryRequest, total=False):
 class NewClient(TypedDict, total=False):
     name: Annotated[str, About("")]
     role: Required[Annotated[Literal["admin", "curator", "analyst", "auditor"], About("")]]
+
+
+class CreateDatasetForm(TypedDict, total=False):
+    name: Annotated[str, About("")]
+    options: Annotated[str | None, About("How to read the file, as JSON: types, missing, names, sheet, encoding, separator, decimal, date_order, skip_rows, skip_footer, value_labels.")]
+
+
+class AddVersionForm(TypedDict, total=False):
+    mode: Required[Annotated[Literal["append", "replace"], About("")]]
+    options: Annotated[str | None, About("How to read the file, as JSON: types, missing, names, sheet, encoding, separator, decimal, date_order, skip_rows, skip_footer, value_labels.")]
 
 
 class ErasureRequest(TypedDict, total=False):
@@ -267,6 +293,14 @@ class EstimateOptions(TypedDict, total=False):
     reports_per_device: Annotated[int | None, About("The most reports that a device sent in the range; by default, one in every window.")]
 
 
+class UploadTracksForm(TypedDict, total=False):
+    name: Annotated[str, About("The dataset.")]
+    unit: Annotated[Sequence[str] | None, About("Whose each file is: one for every file, in order, or one for all.")]
+    unit_property: Annotated[str | None, About("In place of `unit`: the property that says whose a GeoJSON feature is.")]
+    time_zone: Annotated[str | None, About("Of times without an offset. By default UTC.")]
+    mode: Annotated[Literal["append", "replace"] | None, About("To add a version to a dataset that exists.")]
+
+
 class RiskRequest(TypedDict, total=False):
     version: Annotated[int | None, About("The version of the dataset to read. By default, the latest.")]
     quasi_identifiers: Annotated[Sequence[str], About("The columns that an intruder could know about a person, such as age, sex and region.")]
@@ -281,6 +315,11 @@ class RiskRequest(TypedDict, total=False):
     max_msu_size: Annotated[int | None, About("The most columns in a set that is searched. By default as many as the limits allow.")]
     recursive_l: Annotated[int, About("The l of recursive (c, l)-diversity.", 2)]
     records: Annotated[Sequence[Mapping[str, bool | int | float | str | None]], About("People to score against the population, each with a value for every quasi-identifier.")]
+
+
+class AssessFileRiskForm(TypedDict, total=False):
+    spec: Required[Annotated[str, About("The body of POST /v1/datasets/{name}/risk, as JSON.")]]
+    options: Annotated[str | None, About("How to read the file, as JSON: types, missing, names, sheet, encoding, separator, decimal, date_order, skip_rows, skip_footer, value_labels.")]
 
 
 class Target(TypedDict, total=False):
@@ -384,6 +423,10 @@ class UtilityRequest(TypedDict, total=False):
 
 class RehearsalRequest(QueryRequest, total=False):
     made_up_rows: Annotated[int | None, About("How many rows to make up. By default 10,000, or fewer for a very wide table.")]
+
+
+class SupplyLedgerForm(TypedDict, total=False):
+    keep_hold: Annotated[bool, About("For a file that may not be the last: add only its charges.", False)]
 
 
 class StatedSpending(TypedDict, total=False):
