@@ -11,7 +11,7 @@ from fastapi_offline import FastAPIOffline
 from veilstat_server.auth import routes as clients
 from veilstat_server.backup import routes as backup
 from veilstat_server.console import routes as console
-from veilstat_server.datasets import budget_routes, policy_routes, registration
+from veilstat_server.datasets import budget_routes, name_routes, policy_routes, registration
 from veilstat_server.datasets import routes as datasets
 from veilstat_server.db.database import Database
 from veilstat_server.features.anonymize import routes as anonymize
@@ -42,7 +42,8 @@ from veilstat_server.worker import KINDS
 _FEATURES = (
     device_routes, owner_routes, file_routes, queries, jobs, clients, datasets, registration,
     policy_routes, budget_routes, ledger, heatmaps, check_routes, tracks, location_routes,
-    upload_routes, risk, anonymize, synthesis, utility, rehearsal, metrics, backup, health, console,
+    upload_routes, risk, anonymize, synthesis, utility, rehearsal, name_routes, metrics, backup,
+    health, console,
 )  # fmt: skip
 
 
@@ -53,6 +54,7 @@ def create_app() -> FastAPI:
         summary="Privacy-preserving analytics",
         version=version("veilstat"),
         redoc_url=None,
+        redirect_slashes=False,  # behind a proxy the redirect would send the key over plain HTTP
         lifespan=_lifespan,
         generate_unique_id_function=lambda route: route.name,
         # Telemetry can record exception messages, and those can quote a row.

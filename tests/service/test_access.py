@@ -131,6 +131,8 @@ ACCESS = {
     "delete_earlier_versions": Rule(OWNER, query={"before": 2}),
     "withdraw_budget": Rule(OWNER),
     "delete_dataset": Rule(OWNER),
+    "list_reserved_names": Rule(CURATORS),
+    "hand_on_name": Rule(ADMIN, {"owner": "admin"}),
     "rotate_key": Rule(ADMIN, path={"name": "new"}),
     "revoke_key": Rule(ADMIN, path={"name": "new"}),
     "delete_client": Rule(ADMIN, path={"name": "new"}),

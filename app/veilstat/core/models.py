@@ -1,5 +1,6 @@
 """Building blocks of request and response bodies."""
 
+import re
 from typing import Annotated
 
 from pydantic import (
@@ -16,6 +17,11 @@ NAME_PATTERN = r"^[a-z][a-z0-9_]{0,62}$"
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 
 _MOST_FIELDS = 200
+
+
+def is_name(text: str) -> bool:
+    """Ask before a look-up: a database fails on NUL, or on half a surrogate pair."""
+    return re.fullmatch(NAME_PATTERN, text) is not None
 
 
 def _stop_at_first_fault(schema: object) -> None:

@@ -1,6 +1,7 @@
 """New stored files from old ones, which never change: joined, or without some rows."""
 
 import errno
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,21 +63,27 @@ def join(sources: Sequence[Path], target: Path, settings: EngineSettings) -> Non
         connection.execute(f"CREATE TABLE {TABLE} AS {' UNION ALL '.join(tables)}")
 
 
+def values_with_digits(
+    source: Path, position: int, ids: Sequence[object], settings: EngineSettings
+) -> set[object]:
+    """A column's values that have the digits of one of `ids`, apart from zeros at either end."""
+    wanted = list({re.sub("[^0-9]", "", str(one)).strip("0") for one in ids})
+    digits = f"trim(regexp_replace({storage_name(position)}::VARCHAR, '[^0-9]', '', 'g'), '0')"
+    has_digits = f"{digits} IN ({', '.join('?' * len(wanted))})"
+    return set(_rows_by_value(source, position, has_digits, wanted, settings))
+
+
 def copy_without(
     source: Path, target: Path, position: int, values: Sequence[object], settings: EngineSettings
-) -> int:
-    """Count the rows with one of `values` in a column and, if there are any, copy the others.
+) -> dict[object, int]:
+    """Count the rows with each of `values` in a column and, if there are any, copy the others.
 
     A copy, since a row that is deleted in place stays in the file's bytes.
     """
     if not values:
-        return 0
+        return {}
     is_sought = f"coalesce({storage_name(position)} IN ({', '.join('?' * len(values))}), false)"
-    with _existing([source]), engine_for(settings).session([source]) as session:
-        [(found,)] = session.connection.execute(
-            f'SELECT count(*) FROM "{session.databases[0]}".{ROWS_TABLE} WHERE {is_sought}',  # noqa: S608
-            values,
-        ).fetchall()
+    found = _rows_by_value(source, position, is_sought, values, settings)
     if found:
         with (
             _existing([source]),
@@ -85,7 +92,16 @@ def copy_without(
         ):
             rows = _attach(connection, source, 0)
             connection.execute(f"CREATE TABLE {TABLE} AS FROM {rows} WHERE NOT {is_sought}", values)
-    return int(found)
+    return found
+
+
+def _rows_by_value(
+    source: Path, position: int, condition: str, values: Sequence[object], settings: EngineSettings
+) -> dict[object, int]:
+    with _existing([source]), engine_for(settings).session([source]) as session:
+        rows = f'"{session.databases[0]}".{ROWS_TABLE} WHERE {condition}'
+        counts = f"SELECT {storage_name(position)}, count(*) FROM {rows} GROUP BY 1"  # noqa: S608
+        return dict(session.connection.execute(counts, values).fetchall())
 
 
 def _attach(connection: duckdb.DuckDBPyConnection, source: Path, number: int) -> str:

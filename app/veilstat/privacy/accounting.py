@@ -1,6 +1,6 @@
 """What a release costs, and whether a budget covers it. Amounts are exact fractions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from enum import StrEnum, auto
 from fractions import Fraction
@@ -188,4 +188,6 @@ class Account:
         return accountant_for(self.accounting, self.budget)
 
     def covers(self, cost: Cost) -> bool:
-        return self.accountant.covers(self.spent + cost)
+        """A budget whose delta was lowered below its spending still covers what needs no delta."""
+        total = self.spent + cost
+        return self.accountant.covers(total if cost.delta else replace(total, delta=ZERO))

@@ -42,7 +42,7 @@ class Caller:
     key_hash: str = field(default="", compare=False, repr=False)
     """Of the key with which this request came."""
 
-    def owns(self, owner_id: str) -> bool:
+    def owns(self, owner_id: str | None) -> bool:
         """The admin counts as the owner of everything."""
         return self.role is Role.ADMIN or self.id == owner_id
 

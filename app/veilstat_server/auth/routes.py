@@ -14,7 +14,7 @@ from veilstat_server.auth.access import (
     closed_router,
     confirm_key,
 )
-from veilstat_server.auth.access_log import record
+from veilstat_server.auth.access_log import AccessChange, record
 from veilstat_server.auth.db import clients
 from veilstat_server.auth.keys import new_key
 from veilstat_server.auth.schemas import (
@@ -68,7 +68,9 @@ def rotate_key(
     with _changing_clients(database, caller) as connection:
         client = registry.find_client(connection, name)
         registry.set_key(connection, name, key)
-        record(connection, actor=caller.name, action="rotate_key", detail=name)
+        record(
+            connection, actor=caller.name, action=AccessChange.ROTATE_KEY, subject=name, detail=name
+        )
     return ClientWithKey(name=name, role=client.role, key=key)
 
 
@@ -79,7 +81,9 @@ def revoke_key(name: Name, admin: AdminDep, database: DatabaseDep) -> Identity:
     with _changing_clients(database, admin) as connection:
         client = registry.find_client(connection, name)
         registry.set_key(connection, name, None)
-        record(connection, actor=admin.name, action="revoke_key", detail=name)
+        record(
+            connection, actor=admin.name, action=AccessChange.REVOKE_KEY, subject=name, detail=name
+        )
     return Identity(name=name, role=client.role)
 
 

@@ -12,29 +12,34 @@ from sqlalchemy import Connection, Table, delete, func, insert, select, update
 from veilstat.core.errors import Conflict
 from veilstat.privacy.policy import Rules, bind_policy
 from veilstat_server.auth.access import Caller
-from veilstat_server.auth.access_log import access_events
+from veilstat_server.auth.access_log import AccessChange, access_events
 from veilstat_server.auth.db import clients
-from veilstat_server.backup.access_snapshot import AccessSnapshot
+from veilstat_server.backup.access_snapshot import AccessSnapshot, SavedDataset
 from veilstat_server.backup.ledger_file import LedgerHeader, SavedAccount, doubtful
 from veilstat_server.backup.recovery import PLACE_HOLD
 from veilstat_server.datasets import db as tables
 from veilstat_server.datasets.catalog import Dataset, all_datasets, all_versions
 from veilstat_server.datasets.deletion import drop_dataset, drop_versions
 from veilstat_server.datasets.parts import PartChanges
-from veilstat_server.datasets.policies import save_policy
+from veilstat_server.datasets.policies import set_policy_and_total
 from veilstat_server.features.anonymize.db import masking_keys
+from veilstat_server.features.ldp import registry
 from veilstat_server.features.ldp.db import collections, report_keys
 from veilstat_server.ledger import budgets
 from veilstat_server.ledger.db import TOTAL
+from veilstat_server.ledger.owners import set_owner
+from veilstat_server.settings import Settings
 
 
 @dataclass(frozen=True)
 class _Restore:
     at: datetime
-    acts_since: set[tuple[str, str | None, str]]
-    """Each one's action and dataset, and the name with which its detail starts."""
+    acts_since: set[tuple[str, str | None, str | None]]
+    """Each one's action, dataset and subject."""
 
-    def has_seen(self, *actions: str, dataset: str | None = None, of: str = "") -> bool:
+    def has_seen(
+        self, *actions: AccessChange, dataset: str | None = None, of: str | None = None
+    ) -> bool:
         return any((action, dataset, of) in self.acts_since for action in actions)
 
     def revived(self, connection: Connection, table: Table) -> dict[str, str]:
@@ -49,7 +54,7 @@ def reconcile_access(
     later = header.access
     restore = _find_restore(connection, later)
     _adopt_clients(connection, restore, later)
-    _adopt_collections(connection, restore, later)
+    _adopt_collections(connection, parts.settings, restore, later)
     _adopt_masking_keys(connection, restore, later)
     revived = restore.revived(connection, tables.datasets)
     accounts: dict[str, dict[str, SavedAccount]] = defaultdict(dict)
@@ -58,11 +63,13 @@ def reconcile_access(
     for dataset in all_datasets(connection):
         if saved := later.datasets.get(dataset.id):
             _adopt_rows(connection, parts, admin, restore, dataset, saved.rows)
+            _adopt_numbering(connection, dataset, saved)
             if dataset.policy_id and saved.rules:
                 own = accounts[dataset.name]
                 _adopt_policy(connection, admin, restore, dataset, saved.rules, own)
         elif dataset.id in revived:
             drop_dataset(connection, parts, admin, dataset)
+    _adopt_name_owners(connection, restore, later)
 
 
 def _find_restore(connection: Connection, later: AccessSnapshot) -> _Restore:
@@ -78,9 +85,7 @@ def _find_restore(connection: Connection, later: AccessSnapshot) -> _Restore:
     if last_shared and (later.last_act_at is None or later.last_act_at < last_shared):
         raise doubtful("is older than the state that was restored")
     acts = connection.execute(select(access_events).where(at > parted))
-    return _Restore(
-        parted, {(act.action, act.dataset, act.detail.split(" ")[0].rstrip(":")) for act in acts}
-    )
+    return _Restore(parted, {(act.action, act.dataset, act.subject) for act in acts})
 
 
 def _adopt_clients(connection: Connection, restore: _Restore, later: AccessSnapshot) -> None:
@@ -88,20 +93,22 @@ def _adopt_clients(connection: Connection, restore: _Restore, later: AccessSnaps
         this = clients.c.id == client_id
         if client_id not in later.key_hashes:
             connection.execute(delete(clients).where(this))
-        elif not restore.has_seen("rotate_key", "revoke_key", of=name):
+        elif not restore.has_seen(AccessChange.ROTATE_KEY, AccessChange.REVOKE_KEY, of=name):
             shut_out = update(clients).where(this, clients.c.key_hash.is_(None))
             connection.execute(shut_out.values(key_hash=later.key_hashes[client_id]))
 
 
-def _adopt_collections(connection: Connection, restore: _Restore, later: AccessSnapshot) -> None:
+def _adopt_collections(
+    connection: Connection, settings: Settings, restore: _Restore, later: AccessSnapshot
+) -> None:
     for collection_id, name in restore.revived(connection, collections).items():
         this, saved = collections.c.id == collection_id, later.collections.get(collection_id)
         if saved is None:
-            connection.execute(delete(collections).where(this))
+            registry.remove(connection, settings, collection_id)
             continue
-        if not restore.has_seen("change_collection", of=name):
+        if not restore.has_seen(AccessChange.CHANGE_COLLECTION, of=name):
             connection.execute(update(collections).where(this).values(closed=saved.closed))
-        if not restore.has_seen("rotate_report_key", of=name):
+        if not restore.has_seen(AccessChange.ROTATE_REPORT_KEY, of=name):
             own = report_keys.c.collection_id == collection_id
             connection.execute(delete(report_keys).where(own))
             add = insert(report_keys).values(collection_id=collection_id, busy_until=0)
@@ -117,6 +124,20 @@ def _adopt_masking_keys(connection: Connection, restore: _Restore, later: Access
             connection.execute(
                 delete(masking_keys).where(key.owner_id == owner_id, key.name == name)
             )
+
+
+def _adopt_name_owners(connection: Connection, restore: _Restore, later: AccessSnapshot) -> None:
+    in_use = set(connection.scalars(select(tables.datasets.c.name)))
+    for name, owner_id in later.name_owners.items():
+        if name not in in_use and not restore.has_seen(AccessChange.HAND_ON_NAME, dataset=name):
+            set_owner(connection, name, owner_id)
+
+
+def _adopt_numbering(connection: Connection, dataset: Dataset, saved: SavedDataset) -> None:
+    """The hold reserved many version numbers. The file says how many were really used."""
+    if saved.next_version is not None:
+        this = update(tables.datasets).filter_by(id=dataset.id)
+        connection.execute(this.values(reserved_version=saved.next_version - 1))
 
 
 def _adopt_rows(
@@ -159,14 +180,13 @@ def _adopt_policy(
     accounts: dict[str, SavedAccount],
 ) -> None:
     actor, total = dataset.actor(admin), accounts[TOTAL]
-    if not restore.has_seen("set_policy", dataset=dataset.name):
-        accounting, unit = total.accounting, total.privacy_unit
-        budgets.set_total(connection, actor, total.budget, accounting=accounting, privacy_unit=unit)
-        save_policy(connection, dataset, bind_policy(rules, dataset.latest.columns))
+    if not restore.has_seen(AccessChange.SET_POLICY, dataset=dataset.name):
+        policy = bind_policy(rules, dataset.latest.columns)
+        set_policy_and_total(connection, admin, dataset, policy, total.budget, total.accounting)
     for name, account in accounts.items():
         holder_id = connection.scalar(select(clients.c.id).where(clients.c.id == account.holder_id))
         is_decided = restore.has_seen(
-            "set_budget", "withdraw_budget", dataset=dataset.name, of=name
+            AccessChange.SET_BUDGET, AccessChange.WITHDRAW_BUDGET, dataset=dataset.name, of=name
         )
         if holder_id and not is_decided:
             budgets.grant(connection, actor, name, holder_id, account.budget)

@@ -15,12 +15,15 @@ from veilstat_server.datasets.catalog import all_datasets, all_versions
 from veilstat_server.datasets.policies import load_policy
 from veilstat_server.features.anonymize.db import masking_keys
 from veilstat_server.features.ldp.db import collections, report_keys
+from veilstat_server.ledger.owners import name_owners
 
 
 class SavedDataset(BaseModel):
     rules: Rules | None
     rows: dict[str, int]
     """By version id. Only an erasure changes a version's rows, and who was erased is not kept."""
+    next_version: int | None = None
+    """Files from version 0.1.0 lack it."""
 
 
 class SavedCollection(BaseModel):
@@ -38,6 +41,7 @@ class AccessSnapshot(BaseModel):
     datasets: dict[str, SavedDataset]
     collections: dict[str, SavedCollection]
     masking_keys: list[tuple[str, str, AwareDatetime]]
+    name_owners: dict[str, str | None] = {}
 
     @classmethod
     def read(cls, connection: Connection) -> Self:
@@ -55,6 +59,7 @@ class AccessSnapshot(BaseModel):
                     if dataset.policy_id
                     else None,
                     rows={each.id: each.rows for each in all_versions(connection, dataset)},
+                    next_version=dataset.next_version,
                 )
                 for dataset in all_datasets(connection)
             },
@@ -66,4 +71,5 @@ class AccessSnapshot(BaseModel):
                 (row.owner_id, row.name, row.created_at)
                 for row in connection.execute(select(masking_keys))
             ],
+            name_owners=name_owners(connection),
         )

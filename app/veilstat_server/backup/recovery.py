@@ -11,6 +11,7 @@ from veilstat.core.errors import Conflict
 from veilstat_server.auth.access_log import record
 from veilstat_server.auth.db import clients
 from veilstat_server.datasets.catalog import all_datasets
+from veilstat_server.datasets.db import datasets
 from veilstat_server.db.database import Database, embedded_file
 from veilstat_server.db.migrate import require_current_schema
 from veilstat_server.db.schema import now
@@ -21,13 +22,14 @@ from veilstat_server.jobs.queue import end
 from veilstat_server.jobs.schemas import ACTIVE
 from veilstat_server.ledger import holds
 from veilstat_server.ledger.budgets import withdraw
-from veilstat_server.ledger.db import entries
+from veilstat_server.ledger.db import accounts, entries
 from veilstat_server.ledger.entries import Actor
 from veilstat_server.settings import Settings
 
 OPERATOR = "(operator)"  # in the access log; no client can have this name
 PLACE_HOLD = "place_hold"
 
+_NUMBERS_SKIPPED = 100_000
 _RESTORED = Failure("restored", "The service was restored from a backup. Submit the job again.")
 _OTHER_SESSIONS = text("""
     SELECT count(*) FROM pg_stat_activity
@@ -77,6 +79,7 @@ def place_hold(connection: Connection, settings: Settings, since: datetime | Non
     holds.place(connection, since or connection.scalar(select(func.max(entries.c.at))) or now())
     end_unfinished_jobs(connection, settings)
     _shut_everybody_out(connection)
+    _skip_lost_numbers(connection)
     record(connection, actor=OPERATOR, action=PLACE_HOLD)
 
 
@@ -86,6 +89,18 @@ def _shut_everybody_out(connection: Connection) -> None:
     connection.execute(update(collections).values(closed=True))
     for dataset in all_datasets(connection):
         withdraw(connection, Actor(OPERATOR, dataset.name, dataset.id))
+
+
+def _skip_lost_numbers(connection: Connection) -> None:
+    """Version numbers and ETags that were given out after the backup must not come again."""
+    for dataset in all_datasets(connection):
+        skipped = {
+            "reserved_version": dataset.next_version - 1 + _NUMBERS_SKIPPED,
+            "policy_revision": dataset.policy_revision + _NUMBERS_SKIPPED,
+            "public_revision": dataset.public_revision + _NUMBERS_SKIPPED,
+        }
+        connection.execute(update(datasets).filter_by(id=dataset.id).values(skipped))
+    connection.execute(update(accounts).values(revision=accounts.c.revision + _NUMBERS_SKIPPED))
 
 
 def end_unfinished_jobs(connection: Connection, settings: Settings) -> None:

@@ -2,22 +2,24 @@
 
 from datetime import datetime
 
+from fastapi import Response
 from sqlalchemy import Connection, select
 
 from veilstat.core.errors import Conflict, InvalidRequest, NotFound
 from veilstat.core.models import Name, ResponseBody
 from veilstat.privacy.budgets import Balance, Balances, BudgetBody
 from veilstat_server.auth.access import Caller, CallerDep, Role, closed_router
-from veilstat_server.auth.access_log import access_events, record
+from veilstat_server.auth.access_log import AccessChange, access_events, record
 from veilstat_server.auth.registry import find_client
 from veilstat_server.datasets.catalog import known_dataset, owned_dataset
 from veilstat_server.datasets.db import datasets
 from veilstat_server.datasets.policies import required_policy_id
 from veilstat_server.http.dependencies import DatabaseDep
 from veilstat_server.http.paging import PageDep
+from veilstat_server.http.preconditions import PreconditionFailed, PreconditionsDep, send_etag
 from veilstat_server.http.problems import documented
 from veilstat_server.ledger import budgets
-from veilstat_server.ledger.accounts import all_accounts, client_accounts
+from veilstat_server.ledger.accounts import all_accounts, budget_etag, client_accounts
 from veilstat_server.ledger.db import TOTAL, entries
 
 router = closed_router("budgets")
@@ -62,41 +64,73 @@ class AccessLog(ResponseBody):
     """Pass as `before` for the next page."""
 
 
-@router.put("/datasets/{name}/budgets/{client}", responses=documented(Conflict))
+@router.put("/datasets/{name}/budgets/{client}", responses=documented(Conflict, PreconditionFailed))
 def set_budget(
-    name: Name, client: Name, body: BudgetBody, caller: CallerDep, database: DatabaseDep
+    name: Name,
+    client: Name,
+    body: BudgetBody,
+    caller: CallerDep,
+    database: DatabaseDep,
+    preconditions: PreconditionsDep,
+    response: Response,
 ) -> Balance:
-    """Grant a client a budget, or change it. What it has spent stays spent."""
+    """Grant a client a budget, or replace it. What it has spent stays spent."""
     with database.write() as connection:
         dataset = owned_dataset(connection, caller, name)
         required_policy_id(dataset)
         holder = find_client(connection, client)
         if holder.role is Role.AUDITOR:
             raise InvalidRequest("An auditor cannot hold a budget. Create an analyst for that.")
+        preconditions.check(budget_etag(connection, name, client), f"The budget of {client!r}")
         budgets.grant(connection, dataset.actor(caller), client, holder.id, body.exact())
         detail = f"{client}: epsilon {body.epsilon:g}, delta {body.delta:g}"
-        record(connection, actor=caller.name, action="set_budget", dataset=name, detail=detail)
+        record(
+            connection,
+            actor=caller.name,
+            action=AccessChange.SET_BUDGET,
+            dataset=name,
+            subject=client,
+            detail=detail,
+        )
+        send_etag(response, budget_etag(connection, name, client))
         return _balance(connection, name, client)
 
 
 @router.get("/datasets/{name}/budgets/{client}")
-def get_budget(name: Name, client: Name, caller: CallerDep, database: DatabaseDep) -> Balance:
-    """A client's budget and spending. An analyst may read only its own."""
-    with database.read() as connection:
-        dataset, _ = known_dataset(connection, caller, name)
+def get_budget(
+    name: Name, client: Name, caller: CallerDep, database: DatabaseDep, response: Response
+) -> Balance:
+    """A client's budget and spending, with an `ETag`. An analyst may read only its own."""
+    with database.snapshot() as connection:
+        known_dataset(connection, caller, name)
         if client != caller.name and caller.role is not Role.AUDITOR:
             owned_dataset(connection, caller, name)
-        return _balance(connection, dataset.name, client)
+        send_etag(response, budget_etag(connection, name, client))
+        return _balance(connection, name, client)
 
 
-@router.delete("/datasets/{name}/budgets/{client}")
-def withdraw_budget(name: Name, client: Name, caller: CallerDep, database: DatabaseDep) -> Balance:
+@router.delete("/datasets/{name}/budgets/{client}", responses=documented(PreconditionFailed))
+def withdraw_budget(
+    name: Name,
+    client: Name,
+    caller: CallerDep,
+    database: DatabaseDep,
+    preconditions: PreconditionsDep,
+) -> Balance:
     """Take a client's access to the dataset away. What it has spent stays spent."""
     with database.write() as connection:
         dataset = owned_dataset(connection, caller, name)
         balance = _balance(connection, name, client)
+        preconditions.check(budget_etag(connection, name, client), f"The budget of {client!r}")
         budgets.withdraw(connection, dataset.actor(caller), client)
-        record(connection, actor=caller.name, action="withdraw_budget", dataset=name, detail=client)
+        record(
+            connection,
+            actor=caller.name,
+            action=AccessChange.WITHDRAW_BUDGET,
+            dataset=name,
+            subject=client,
+            detail=client,
+        )
     return balance
 
 

@@ -9,9 +9,10 @@ from sqlalchemy import Connection, Row, bindparam, select
 
 from veilstat.core.columns import Column
 from veilstat.core.errors import Forbidden, NotFound
+from veilstat.core.models import is_name
 from veilstat.engines.abilities import EngineKind
 from veilstat.engines.spark.locations import Location
-from veilstat_server.auth.access import Caller, Role
+from veilstat_server.auth.access import Caller, Role, confirm_key
 from veilstat_server.datasets.db import datasets, versions
 from veilstat_server.jobs.kinds import JobSource
 from veilstat_server.ledger.accounts import ClientAccounts, client_accounts
@@ -42,6 +43,11 @@ class Dataset:
     owner_id: str
     policy_id: str | None
     latest: Version
+    next_version: int
+    """The number that the next version takes."""
+    policy_revision: int
+    public_revision: int
+    """How often the policy has changed, and how often the part that analysts see has."""
 
     def source(self, version: Version | None = None) -> JobSource:
         """What a job that reads this version, or the latest, must name."""
@@ -54,7 +60,9 @@ class Dataset:
 
 _COLUMNS = TypeAdapter(tuple[Column, ...])
 _WITH_LATEST = select(
-    versions, datasets.c.name, datasets.c.owner_id, datasets.c.policy_id
+    versions,
+    *datasets.c["name", "owner_id", "policy_id"],
+    *datasets.c["reserved_version", "policy_revision", "public_revision"],
 ).join_from(
     datasets,
     versions,
@@ -76,19 +84,20 @@ def all_datasets(connection: Connection) -> list[Dataset]:
 def known_dataset(
     connection: Connection, caller: Caller, name: str
 ) -> tuple[Dataset, ClientAccounts]:
-    """For its owner, auditors and those who hold a budget on it. To others it does not exist."""
-    dataset = find_dataset(connection, name)
-    held = client_accounts(connection, name, caller.name)
-    if dataset is None or not (
-        caller.owns(dataset.owner_id)
-        or caller.role is Role.AUDITOR
-        or (held.own is not None and held.own.holder_id == caller.id)
-    ):
-        raise NotFound(
-            f"There is no dataset {name!r} that you own or hold a budget on. "
-            "GET /v1/datasets lists those."
-        )
-    return dataset, held
+    """For its owner, auditors and those who hold a budget on it. To others it does not exist.
+
+    The key is checked again, since a request may have waited long since it was admitted.
+    """
+    confirm_key(connection, caller)
+    if is_name(name) and (dataset := find_dataset(connection, name)):
+        held = client_accounts(connection, name, caller.name)
+        holds_budget = held.own is not None and held.own.holder_id == caller.id
+        if holds_budget or caller.owns(dataset.owner_id) or caller.role is Role.AUDITOR:
+            return dataset, held
+    raise NotFound(
+        f"There is no dataset {name!r} that you own or hold a budget on. "
+        "GET /v1/datasets lists those."
+    )
 
 
 def owned_dataset(connection: Connection, caller: Caller, name: str) -> Dataset:
@@ -142,4 +151,13 @@ def _version(row: Row[*tuple[Any, ...]]) -> Version:
 
 
 def _dataset(row: Row[*tuple[Any, ...]]) -> Dataset:
-    return Dataset(row.dataset_id, row.name, row.owner_id, row.policy_id, _version(row))
+    return Dataset(
+        row.dataset_id,
+        row.name,
+        row.owner_id,
+        row.policy_id,
+        _version(row),
+        next_version=max(row.number, row.reserved_version) + 1,
+        policy_revision=row.policy_revision,
+        public_revision=row.public_revision,
+    )

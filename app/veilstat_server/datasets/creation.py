@@ -4,26 +4,44 @@ from dataclasses import asdict
 
 from sqlalchemy import Connection, insert, update
 
-from veilstat.core.errors import Conflict, TooLarge
+from veilstat.core.errors import Conflict, InvalidRequest, TooLarge
 from veilstat.engines.session import MAX_ROWS
 from veilstat.ingest.options import ReadOptions
-from veilstat_server.auth.access import Caller
+from veilstat_server.auth.access import Caller, Role
+from veilstat_server.auth.registry import find_client
 from veilstat_server.datasets.catalog import Version, encode_columns, find_dataset
 from veilstat_server.datasets.db import datasets, versions
 from veilstat_server.db.schema import new_id, now
+from veilstat_server.ledger.owners import name_owners, set_owner
 
 
-def check_name_is_free(connection: Connection, name: str) -> None:
-    if find_dataset(connection, name) is not None:
+def find_owner(connection: Connection, name: str) -> Caller:
+    """A client that can own datasets."""
+    owner = find_client(connection, name)
+    if owner.role not in (Role.CURATOR, Role.ADMIN):
+        raise InvalidRequest(
+            f"Only a curator can own a dataset; {name!r} is not one.", field="owner"
+        )
+    return owner
+
+
+def check_name_is_free(connection: Connection, name: str, owner: Caller) -> None:
+    """A name carries a ledger and its spending, so another curator cannot take it over."""
+    if find_dataset(connection, name) or not owner.owns(
+        name_owners(connection).get(name, owner.id)
+    ):
         raise Conflict(
-            f"The name {name!r} is taken. Choose another, or add a version.", field="name"
+            f"The name {name!r} is taken. Choose another, or add a version. A deleted dataset's "
+            "name stays with its owner until the admin hands it on.",
+            field="name",
         )
 
 
 def insert_dataset(
     connection: Connection, name: str, owner: Caller, options: ReadOptions, first: Version
 ) -> str:
-    check_name_is_free(connection, name)
+    check_name_is_free(connection, name, owner)
+    set_owner(connection, name, owner.id)
     dataset_id = new_id()
     connection.execute(
         insert(datasets).values(

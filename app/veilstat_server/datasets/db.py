@@ -1,6 +1,6 @@
 from sqlalchemy import JSON, BigInteger, Column, Integer, String, Table, UniqueConstraint
 
-from veilstat_server.db.schema import Instant, metadata, parent_id
+from veilstat_server.db.schema import Instant, counter, metadata, parent_id
 
 datasets = Table(
     "datasets",
@@ -11,6 +11,9 @@ datasets = Table(
     Column("read_options", String, nullable=False),
     Column("latest_version", Integer, nullable=False),
     Column("policy_id", String),
+    counter("policy_revision"),
+    counter("public_revision"),
+    counter("reserved_version"),  # numbers up to this one may have been used before a restore
     Column("created_at", Instant, nullable=False),
 )
 

@@ -18,7 +18,8 @@ from veilstat.core.errors import Conflict, InvalidRequest
 from veilstat.core.values import JsonValue, Value, typed_value
 from veilstat.engines.abilities import Ability
 from veilstat.ingest.cells import tidy
-from veilstat.ingest.stored import copy_without, workspace
+from veilstat.ingest.lookalikes import has_lookalike
+from veilstat.ingest.stored import copy_without, values_with_digits, workspace
 from veilstat_server.auth.access import Caller
 from veilstat_server.auth.access_log import record
 from veilstat_server.datasets.catalog import Dataset, Version, all_versions, owned_dataset
@@ -43,34 +44,60 @@ class _Copies:
     units: Sequence[JsonValue]
     seen: set[str] = field(default_factory=set)
     erased: dict[str, int] = field(default_factory=dict)
+    """How many rows each copy lacks."""
+    matched: set[int] = field(default_factory=set)
+    """The positions in `units` of the ids that were found."""
 
     def catch_up(self, found: Sequence[Version]) -> None:
+        """Before there was a policy, a version may have had other columns, or other types."""
+        unlike = _read_otherwise(found, self.column)
         for version in found:
-            unseen = [part for part in version.parts if part not in self.seen]
-            position, values = self._sought(version) if unseen else (0, [])
-            for part in unseen:
-                source = part_path(self.settings, part)
-                if rows := copy_without(source, self.file(part), position, values, self.settings):
-                    sync(self.file(part))
-                    self.erased[part] = rows
-                self.seen.add(part)
+            for position, column in enumerate(version.columns):
+                if column.name == self.column:
+                    self._search(version, position, unlike)
 
     def file(self, part: str) -> Path:
         return self.folder / f"{part}.duckdb"
 
-    def _sought(self, version: Version) -> tuple[int, list[Value]]:
-        """Before there was a policy, a version may have had other columns, or other types."""
-        for position, column in enumerate(version.columns):
-            if column.name == self.column:
-                values = []
-                for unit in self.units:
-                    with suppress(InvalidRequest):
-                        values.append(_as_stored(unit, column))
-                return position, values
-        raise Conflict(
-            f"Version {version.number} has no column {self.column!r} by which to find the rows. "
-            "Delete that version, then erase again."
-        )
+    def unmatched(self) -> list[JsonValue]:
+        return [unit for index, unit in enumerate(self.units) if index not in self.matched]
+
+    def _search(self, version: Version, position: int, unlike: Sequence[Version]) -> None:
+        unseen = [part for part in version.parts if part not in self.seen]
+        column, sought = version.columns[position], {}
+        for index, unit in enumerate(self.units if unseen else ()):
+            with suppress(InvalidRequest):
+                sought[index] = _as_stored(unit, column)
+        values = list(sought.values())
+        for part in unseen:
+            source = part_path(self.settings, part)
+            if unlike and self._may_hide_an_id(source, position, column, values):
+                raise Conflict(
+                    f"Version {(version if version in unlike else unlike[0]).number} read "
+                    f"{column.name!r} otherwise than the latest, and the two may write one of "
+                    "these ids differently, as with 1.002 and 1002. Nothing was erased. Delete "
+                    "that version, then erase again."
+                )
+            if rows := copy_without(source, self.file(part), position, values, self.settings):
+                sync(self.file(part))
+                self.erased[part] = sum(rows.values())
+                self.matched |= {index for index, value in sought.items() if value in rows}
+            self.seen.add(part)
+
+    def _may_hide_an_id(
+        self, source: Path, position: int, column: Column, values: list[Value]
+    ) -> bool:
+        """Whether a cell that is not among `values` could stand for one of the ids."""
+        if column.type is not ColumnType.TEXT and not column.type.is_numeric:
+            return True  # a date has too many spellings to compare
+        similar = values_with_digits(source, position, self.units, self.settings)
+        return has_lookalike(similar.difference(values), self.units)
+
+
+def _read_otherwise(found: Sequence[Version], name: str) -> list[Version]:
+    """The versions in which the column has another type than in the latest."""
+    types = [{column.type for column in each.columns if column.name == name} for each in found]
+    return [each for each, own in zip(found, types, strict=True) if own and own != types[-1]]
 
 
 def erase(
@@ -82,12 +109,11 @@ def erase(
         before.latest.engine.require(Ability.CHANGE_ROWS, advice)
         column = _unit_column(connection, before, request.column)
         found = all_versions(connection, before)
-    for unit in request.units:
-        _as_stored(unit, column)
+    units = list({json.dumps(unit): unit for unit in request.units}.values())
     sweep_parts(database, settings)  # an erasure that crashed may have left its old files
 
     with workspace(settings) as folder:
-        copies = _Copies(settings, folder, column.name, request.units)
+        copies = _Copies(settings, folder, column.name, units)
         with suppress(FileNotFoundError):  # another erasure, or a deletion, came first
             copies.catch_up(found)
         with changing_parts(database, settings) as (connection, parts):
@@ -96,6 +122,10 @@ def erase(
                 raise Conflict("The dataset was made anew during the erasure. Ask again.")
             found = all_versions(connection, dataset)
             copies.catch_up(found)  # with what has been uploaded meanwhile
+            unmatched = copies.unmatched()
+            for unit in unmatched:
+                _as_stored(unit, column)  # an id of the wrong type suggests the wrong column
+            _require_column(found, column.name)
 
             touched = [v for v in found if not copies.erased.keys().isdisjoint(v.parts)]
             old = {part for version in touched for part in version.parts} & copies.erased.keys()
@@ -113,14 +143,25 @@ def erase(
                 )
             jobs_deleted = purge(connection, settings, dataset_id=dataset.id, version_ids=rows)
             forget_notes(connection, dataset.id)
-            record(connection, actor=caller.name, action="erase", dataset=name)
+            detail = f"ids: {len(copies.matched)} matched, {len(unmatched)} unmatched"
+            record(connection, actor=caller.name, action="erase", dataset=name, detail=detail)
     return Erasure(
         name=name,
         column=column.name,
         rows_erased=rows.get(dataset.latest.id, 0),
         versions=[version.number for version in touched],
         jobs_deleted=jobs_deleted,
+        unmatched=unmatched,
     )
+
+
+def _require_column(found: Sequence[Version], name: str) -> None:
+    for version in found:
+        if all(column.name != name for column in version.columns):
+            raise Conflict(
+                f"Version {version.number} has no column {name!r} by which to find the rows. "
+                "Delete that version, then erase again."
+            )
 
 
 def _unit_column(connection: Connection, dataset: Dataset, name: str | None) -> Column:

@@ -3,10 +3,14 @@
 from sqlalchemy import Connection, insert, select, update
 
 from veilstat.core.errors import Conflict, NotFound
+from veilstat.privacy.accounting import Accounting, Budget
 from veilstat.privacy.policy import Policy, Rules, bind_policy
+from veilstat_server.auth.access import Caller
 from veilstat_server.datasets.catalog import Dataset, decode_columns, encode_columns
 from veilstat_server.datasets.db import datasets, policies
 from veilstat_server.db.schema import new_id
+from veilstat_server.ledger.accounts import client_accounts
+from veilstat_server.ledger.budgets import set_total
 
 _MOST_REMEMBERED = 256
 _remembered: dict[str, Policy] = {}  # safe, since what an id stands for never changes
@@ -33,10 +37,42 @@ def required_policy_id(dataset: Dataset) -> str:
     return dataset.policy_id
 
 
-def save_policy(connection: Connection, dataset: Dataset, policy: Policy) -> None:
+def public_rules(rules: Rules) -> Rules:
+    """What analysts see of them."""
+    visible = {name: column for name, column in rules.columns.items() if not column.hidden}
+    return rules.model_copy(update={"columns": visible})
+
+
+def policy_etag(dataset: Dataset, *, is_public: bool = False) -> str | None:
+    """Analysts have a count of their own, which tells them nothing of hidden changes."""
+    revision = f"public-{dataset.public_revision}" if is_public else dataset.policy_revision
+    return dataset.policy_id and f'"{dataset.id[:12]}-{revision}"'
+
+
+def set_policy_and_total(
+    connection: Connection,
+    caller: Caller,
+    dataset: Dataset,
+    policy: Policy,
+    budget: Budget,
+    accounting: Accounting,
+) -> None:
     """Rules that have not changed keep their id, and so their stored answers."""
-    if dataset.policy_id and load_policy(connection, dataset.policy_id) == policy:
+    old = load_policy(connection, dataset.policy_id) if dataset.policy_id else None
+    total = client_accounts(connection, dataset.name, caller.name).total
+    if old == policy and total and (total.budget, total.accounting) == (budget, accounting):
         return
+    unit = policy.rules.privacy_unit
+    set_total(connection, dataset.actor(caller), budget, accounting=accounting, privacy_unit=unit)
+    changes: dict[str, object] = {"policy_revision": dataset.policy_revision + 1}
+    if old != policy:
+        changes["policy_id"] = _insert_policy(connection, dataset, policy)
+    if old is None or public_rules(old.rules) != public_rules(policy.rules):
+        changes["public_revision"] = dataset.public_revision + 1
+    connection.execute(update(datasets).filter_by(id=dataset.id).values(changes))
+
+
+def _insert_policy(connection: Connection, dataset: Dataset, policy: Policy) -> str:
     policy_id = new_id()
     connection.execute(
         insert(policies).values(
@@ -46,6 +82,4 @@ def save_policy(connection: Connection, dataset: Dataset, policy: Policy) -> Non
             columns=encode_columns(policy.columns),
         )
     )
-    connection.execute(
-        update(datasets).where(datasets.c.id == dataset.id).values(policy_id=policy_id)
-    )
+    return policy_id

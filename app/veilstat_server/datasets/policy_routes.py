@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fastapi import Response
 from pydantic import ConfigDict
 
 from veilstat.core.errors import Conflict
@@ -9,14 +10,20 @@ from veilstat.core.models import Name, ResponseBody
 from veilstat.privacy.budgets import TotalBudget
 from veilstat.privacy.policy import Censoring, ColumnRules, Rules, bind_policy
 from veilstat_server.auth.access import CallerDep, Role, closed_router
-from veilstat_server.auth.access_log import record
+from veilstat_server.auth.access_log import AccessChange, record
 from veilstat_server.datasets.assumptions import check_version, taking_effect
 from veilstat_server.datasets.catalog import known_dataset, owned_dataset
-from veilstat_server.datasets.policies import load_policy, required_policy_id, save_policy
+from veilstat_server.datasets.policies import (
+    load_policy,
+    policy_etag,
+    public_rules,
+    required_policy_id,
+    set_policy_and_total,
+)
 from veilstat_server.datasets.policy_fit import PolicyFit, policy_fit
 from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
+from veilstat_server.http.preconditions import PreconditionFailed, PreconditionsDep, send_etag
 from veilstat_server.http.problems import documented
-from veilstat_server.ledger.budgets import set_total
 
 router = closed_router("policies")
 
@@ -51,9 +58,15 @@ class PolicySet(PolicyView, PolicyFit):
     pass
 
 
-@router.put("/datasets/{name}/policy", responses=documented(Conflict))
+@router.put("/datasets/{name}/policy", responses=documented(Conflict, PreconditionFailed))
 def set_policy(
-    name: Name, body: PolicyBody, caller: CallerDep, database: DatabaseDep, settings: SettingsDep
+    name: Name,
+    body: PolicyBody,
+    caller: CallerDep,
+    database: DatabaseDep,
+    settings: SettingsDep,
+    preconditions: PreconditionsDep,
+    response: Response,
 ) -> PolicySet:
     """Set the policy. This makes the names and types of columns public, and freezes them."""
     rules = Rules.model_construct(**{field: getattr(body, field) for field in Rules.model_fields})
@@ -65,28 +78,27 @@ def set_policy(
     fit = policy_fit(settings, checked.latest, policy)
     with database.write() as connection:
         dataset = owned_dataset(connection, caller, name)
+        preconditions.check(policy_etag(dataset), "The policy")
         is_unchecked = dataset != checked and taking_effect(connection, dataset, policy)
         if (dataset.id, dataset.latest.columns) != (checked.id, policy.columns) or is_unchecked:
             raise Conflict("The dataset changed in the meantime. Send the policy again.")
-        set_total(
-            connection,
-            dataset.actor(caller),
-            body.budget.exact(),
-            accounting=body.budget.accounting,
-            privacy_unit=rules.privacy_unit,
-        )
-        save_policy(connection, dataset, policy)
-        record(connection, actor=caller.name, action="set_policy", dataset=name)
+        budget, accounting = body.budget.exact(), body.budget.accounting
+        set_policy_and_total(connection, caller, dataset, policy, budget, accounting)
+        record(connection, actor=caller.name, action=AccessChange.SET_POLICY, dataset=name)
+        send_etag(response, policy_etag(owned_dataset(connection, caller, name)))
     return PolicySet(**dict(body), **dict(fit))
 
 
 @router.get("/datasets/{name}/policy", responses=documented(Conflict))
-def get_policy(name: Name, caller: CallerDep, database: DatabaseDep) -> PolicyView:
-    """Read the policy."""
+def get_policy(
+    name: Name, caller: CallerDep, database: DatabaseDep, response: Response
+) -> PolicyView:
+    """Read the policy. Its `ETag` changes whenever what you see of it does."""
     with database.read() as connection:
         dataset, held = known_dataset(connection, caller, name)
         rules = load_policy(connection, required_policy_id(dataset)).rules
     if held.total and (caller.owns(dataset.owner_id) or caller.role is Role.AUDITOR):
+        send_etag(response, policy_etag(dataset))
         limits = held.total.budget
         budget = TotalBudget(
             epsilon=float(limits.epsilon),
@@ -94,5 +106,5 @@ def get_policy(name: Name, caller: CallerDep, database: DatabaseDep) -> PolicyVi
             accounting=held.total.accounting,
         )
         return PolicyView(**dict(rules), budget=budget)
-    public = {column: declared for column, declared in rules.columns.items() if not declared.hidden}
-    return PolicyView(**dict(rules) | {"columns": public}, budget=None)
+    send_etag(response, policy_etag(dataset, is_public=True))
+    return PolicyView(**dict(public_rules(rules)), budget=None)

@@ -9,11 +9,15 @@ from veilstat.engines.exact import count_rows
 from veilstat.engines.spark.locations import Location
 from veilstat.ingest.options import ReadOptions
 from veilstat.privacy.plan.operations import is_null
-from veilstat_server.auth.access import AdminDep, Role, closed_router
+from veilstat_server.auth.access import AdminDep, closed_router, confirm_key
 from veilstat_server.auth.access_log import record
-from veilstat_server.auth.registry import find_client
 from veilstat_server.datasets.catalog import Version, owned_dataset
-from veilstat_server.datasets.creation import check_name_is_free, insert_dataset, insert_version
+from veilstat_server.datasets.creation import (
+    check_name_is_free,
+    find_owner,
+    insert_dataset,
+    insert_version,
+)
 from veilstat_server.datasets.schemas import Registered, Registration
 from veilstat_server.datasets.storage import open_registered
 from veilstat_server.db.schema import new_id
@@ -33,14 +37,11 @@ def register_table(
     """Make a dataset of a Spark table or Parquet folder. Its rows stay where they are."""
     name = body.name
     with database.read() as connection:
-        check_name_is_free(connection, name)
-        owner = find_client(connection, body.owner) if body.owner else admin
-    if owner.role not in (Role.CURATOR, Role.ADMIN):
-        raise InvalidRequest(
-            f"Only a curator can own a dataset; {owner.name!r} is not one.", field="owner"
-        )
+        owner = find_owner(connection, body.owner) if body.owner else admin
+        check_name_is_free(connection, name, owner)
     version, left_out = _as_it_is_now(settings, body.location, 1, None)
     with database.write() as connection:
+        confirm_key(connection, admin)
         insert_dataset(connection, name, owner, ReadOptions(), version)
         detail = f"version 1, for {owner.name}"
         record(connection, actor=admin.name, action="register", dataset=name, detail=detail)
@@ -58,7 +59,7 @@ def refresh_table(
     if latest.location is None:
         raise Conflict(f"{name!r} was uploaded, not registered. Upload a new version instead.")
     frozen = latest.columns if before.policy_id else None
-    version, left_out = _as_it_is_now(settings, latest.location, latest.number + 1, frozen)
+    version, left_out = _as_it_is_now(settings, latest.location, before.next_version, frozen)
     with database.write() as connection:
         if owned_dataset(connection, admin, name) != before:
             raise Conflict("The dataset changed in the meantime. Refresh it again.")

@@ -123,3 +123,5 @@ class Erasure(ResponseBody):
     """The versions that had any of the rows. Empty if nobody was found."""
     jobs_deleted: int
     """Jobs with exact results from them, which were stopped or deleted with their files."""
+    unmatched: list[JsonValue]
+    """The ids, as they were given, that no row of any version had. Check their spelling."""

@@ -10,7 +10,7 @@ from veilstat.core.errors import Conflict
 from veilstat.engines.abilities import Ability
 from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.reader import LoadedTable, read_table
-from veilstat_server.auth.access import Caller
+from veilstat_server.auth.access import Caller, confirm_key
 from veilstat_server.auth.access_log import record
 from veilstat_server.datasets.assumptions import KeptReading, check_file, keep_reading, kept_reading
 from veilstat_server.datasets.catalog import Dataset, Version, owned_dataset
@@ -44,10 +44,11 @@ def create_dataset(
     with database.read() as connection:
         if earlier := receipt.earlier_reply(connection):
             return earlier
-        check_name_is_free(connection, name)
+        check_name_is_free(connection, name, owner)
     loaded, stored = _read(settings, file, filename, options)
 
     with changing_parts(database, settings) as (connection, parts):
+        confirm_key(connection, owner)
         if earlier := receipt.earlier_reply(connection):
             return earlier
         version = Version(new_id(), 1, loaded.columns, (parts.add(stored),), loaded.rows)
@@ -104,7 +105,7 @@ def add_version(
             old_parts = joined.replace_in(old_parts, parts)
         all_parts = (*old_parts, parts.add(stored))
         version = Version(
-            new_id(), latest.number + 1, loaded.columns, all_parts, old_rows + loaded.rows
+            new_id(), dataset.next_version, loaded.columns, all_parts, old_rows + loaded.rows
         )
         insert_version(connection, dataset.id, version)
         kept = KeptReading.of(loaded, version)

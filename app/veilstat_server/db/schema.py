@@ -47,6 +47,10 @@ def parent_id(name: str, parent: Table, **options: Any) -> Column[str]:
     return Column(name, ForeignKey(parent.c.id, ondelete="CASCADE"), nullable=False, **options)
 
 
+def counter(name: str) -> Column[int]:
+    return Column(name, Integer, nullable=False, server_default="0")
+
+
 def new_id() -> str:
     """An id that is never used again, even after its row is deleted."""
     return uuid.uuid4().hex

@@ -60,6 +60,7 @@ class Jobs:
     ) -> Response:
         """Queue a job in a transaction of its own, and answer with it. Call from a `def` route."""
         with self.database.write() as connection:
+            confirm_key(connection, self.caller)
             job_id = enqueue(
                 connection,
                 self.settings,

@@ -130,6 +130,11 @@ def purge(
     if version_ids is not None:
         readers = readers.where(job_sources.c.version_id.in_(version_ids))
         affected = jobs.c.id.in_(readers) & ~jobs.c.paid
+    return discard(connection, settings, affected)
+
+
+def discard(connection: Connection, settings: Settings, affected: ColumnElement[bool]) -> int:
+    """Stop or delete jobs whose data has been removed, and count them."""
     deleted = delete_ended(connection, settings, affected)
     active = connection.scalars(select(jobs.c.id).where(affected, jobs.c.status.in_(ACTIVE))).all()
     for job_id in active:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, false, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, exists, false, select, union
 
 from veilstat.core.errors import Conflict, NotFound
 from veilstat_server.auth import access_log as events
@@ -16,6 +16,7 @@ from veilstat_server.http.paging import Page
 from veilstat_server.jobs.db import job_sources, jobs
 from veilstat_server.jobs.folders import JobFolders
 from veilstat_server.jobs.schemas import AnyJob, JobList, JobStatus, JobSummary
+from veilstat_server.ledger.db import accounts, owners
 from veilstat_server.settings import Settings
 
 _SUMMARY = select(*(jobs.c[name] for name in JobSummary.model_fields if name in jobs.c))
@@ -107,7 +108,17 @@ def _has_id(job_id: str) -> ColumnElement[bool]:
 
 def _visible_to(caller: Caller) -> ColumnElement[bool]:
     current = jobs.c.expires_at.is_(None) | (jobs.c.expires_at > now())
-    return current if caller.role is Role.ADMIN else current & (jobs.c.client_id == caller.id)
+    if caller.role is Role.ADMIN:
+        return current
+    # A paid result is a stored answer, so it is closed to a client whose budget was withdrawn.
+    open_names = union(
+        select(accounts.c.dataset).where(accounts.c.holder_id == caller.id),
+        select(owners.c.dataset).where(owners.c.owner_id == caller.id),
+    )
+    is_closed = (jobs.c.status == JobStatus.DONE) & exists().where(
+        job_sources.c.job_id == jobs.c.id, job_sources.c.dataset_name.not_in(open_names)
+    )
+    return current & (jobs.c.client_id == caller.id) & ~(jobs.c.paid & is_closed)
 
 
 def _summaries(connection: Connection, rows: Sequence[RowMapping]) -> list[JobSummary]:
@@ -121,5 +132,6 @@ def _summaries(connection: Connection, rows: Sequence[RowMapping]) -> list[JobSu
 def _no_such_job() -> NotFound:
     return NotFound(
         "You have no job with that id. Exact results are deleted when they expire and when "
-        "their data is erased or deleted; if that happened, run the job again."
+        "their data is erased or deleted; if that happened, run the job again. A paid result "
+        "can be read while you hold a budget on its dataset."
     )

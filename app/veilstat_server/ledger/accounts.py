@@ -33,6 +33,13 @@ def client_accounts(connection: Connection, dataset: str, client: str) -> Client
     return ClientAccounts(total, next((_account(row) for row in rows if row.holder_id), None))
 
 
+def budget_etag(connection: Connection, dataset: str, client: str) -> str | None:
+    """None unless the client holds a budget now."""
+    held = select(accounts.c.revision).where(accounts.c.holder_id.is_not(None))
+    revision = connection.scalar(held.filter_by(dataset=dataset, client=client))
+    return None if revision is None else f'"{revision}"'
+
+
 def all_accounts(connection: Connection, dataset: str) -> dict[str, Account]:
     """By client, the total and withdrawn budgets included."""
     rows = connection.execute(_ACCOUNTS.order_by(accounts.c.client), {"dataset": dataset})

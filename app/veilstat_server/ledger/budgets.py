@@ -10,6 +10,8 @@ from veilstat_server.ledger.accounts import all_accounts
 from veilstat_server.ledger.db import TOTAL, accounts, terms
 from veilstat_server.ledger.entries import Actor, append
 
+_NEXT_REVISION = accounts.c.revision + 1
+
 
 def set_total(
     connection: Connection,
@@ -57,7 +59,8 @@ def withdraw(connection: Connection, actor: Actor, client: str | None = None) ->
     held = [accounts.c.dataset == actor.dataset, accounts.c.holder_id.is_not(None)]
     if client is not None:
         held.append(accounts.c.client == client)
-    if connection.execute(update(accounts).where(*held).values(holder_id=None)).rowcount:
+    withdrawal = update(accounts).where(*held).values(holder_id=None, revision=_NEXT_REVISION)
+    if connection.execute(withdrawal).rowcount:
         append(connection, actor, "budget", f"{client or 'every client'}: withdrawn", Cost())
 
 
@@ -100,7 +103,7 @@ def _save(
         _open_account(connection, actor.dataset, client, budget)
     limits = {"budget_epsilon": budget.epsilon, "budget_delta": budget.delta}
     this = update(accounts).filter_by(dataset=actor.dataset, client=client)
-    connection.execute(this.values(holder_id=holder_id, **limits))
+    connection.execute(this.values(holder_id=holder_id, revision=_NEXT_REVISION, **limits))
     amounts = f"epsilon {float(budget.epsilon):g}, delta {float(budget.delta):g}"
     append(connection, actor, "budget", f"{client or 'all clients together'}: {amounts}", Cost())
 

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Column, Dialect, ForeignKey, Index, Row, String, Table, TypeDecorator
 
 from veilstat.privacy.accounting import Cost
-from veilstat_server.db.schema import Instant, Serial, metadata
+from veilstat_server.db.schema import Instant, Serial, counter, metadata
 
 TOTAL = ""  # in place of a client's name: the account of all clients together
 
@@ -42,6 +42,13 @@ terms = Table(
     Column("privacy_unit", String),
 )
 
+owners = Table(
+    "ledger_owners",
+    metadata,
+    Column("dataset", String, primary_key=True),
+    Column("owner_id", String),
+)
+
 accounts = Table(
     "ledger_accounts",
     metadata,
@@ -51,6 +58,7 @@ accounts = Table(
     Column("holder_id", String, ForeignKey("clients.id", ondelete="SET NULL"), index=True),
     Column("budget_epsilon", Amount, nullable=False),
     Column("budget_delta", Amount, nullable=False),
+    counter("revision"),  # of the budget and its holder; charges do not count
     *cost_columns(),
 )
 

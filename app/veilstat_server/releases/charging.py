@@ -20,7 +20,6 @@ from veilstat.privacy.accounting import Cost
 from veilstat.privacy.plan.canonical import CANONICAL_VERSION
 from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access import Caller
-from veilstat_server.datasets.db import datasets
 from veilstat_server.db.database import Database
 from veilstat_server.db.schema import new_id, now
 from veilstat_server.jobs.db import jobs
@@ -85,7 +84,6 @@ class StoredRelease:
 
 
 _RECORD = insert(releases)
-_POLICY_ID = select(datasets.c.policy_id).where(datasets.c.id == bindparam("id"))
 _BY_KEY = select(releases.c.id, releases.c.job_id, releases.c.request_hash).where(
     releases.c.idempotency_key == bindparam("key")
 )
@@ -156,9 +154,11 @@ def replay_or_charge(
     session = open_before_charge(source, cost, settings, opened) if is_remote else None
 
     with database.write() as connection:
+        # The key may have been revoked, the budget withdrawn or the version deleted by now.
+        current = find_source(connection, caller, call.dataset, source.version.number)
         if found := first_try(connection) or same_plan(connection):
             return found
-        if connection.scalar(_POLICY_ID, {"id": source.dataset.id}) != source.policy_id:
+        if current.policy_id != source.policy_id:
             raise Conflict("The policy has just changed. Nothing was charged; ask again.")
         release_id, summary = new_id(), _storable(plan.summary)
         charge(

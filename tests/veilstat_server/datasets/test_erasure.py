@@ -115,3 +115,41 @@ def test_deleting_a_dataset_removes_its_files_and_keeps_its_ledger(curator, shee
     assert curator.http.get(result).status_code == 404
     curator.http.post("/v1/datasets", data={"name": data.name}, files={"file": b"n\n2\n"})
     assert 0.25 in [entry["epsilon"] for entry in curator.budgets.ledger(data.name)]
+
+
+def test_ids_that_match_nobody_are_named_in_the_reply_and_counted_in_the_log(curator, sheet):
+    data = sheet("user\nP-00\nP-01\n")
+    data.add("user\nP-01\nP-02\n", "replace")
+
+    reply = curator.datasets.erase(data.name, "P-01", "p-02", "P-00", "p-02", column="user")
+
+    assert (reply["unmatched"], reply["versions"]) == (["p-02"], [1, 2])
+    event = next(curator.budgets.access_log(dataset=data.name))
+    assert (event["action"], event["detail"]) == ("erase", "ids: 2 matched, 1 unmatched")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "unit"),
+    [
+        ("1.002;0\nx;0", "1002;0\n7;0", 1002),
+        ("1 002;0\nx;0", "1002;0\n7;0", "1002"),
+        ("001002;0\nx;0", "1002;0\n7;0", 1002),
+        ("1.200;0\n2.5;0", "1200;0\n7;0", 1200),
+        ("1002;0\n7;0", "1.002;0\nx;0", "1.002"),
+        ("1002;0\n7;0", "1.002;0\nx;0", 1002),
+        ("31.01.2020;0\nx;0", "2020-01-31;0\n2020-02-01;0", "2020-01-31"),
+    ],
+)
+def test_a_version_that_read_an_id_otherwise_stops_the_erasure(curator, sheet, old, new, unit):
+    data = sheet(f"user;n\n{old}\n", types={"user": "text"} if "x" in old else {}, decimal=".")
+    data.add(f"user;n\n{new}\n", "replace", types={"user": "text"} if "x" in new else {})
+    with pytest.raises(Conflict, match="Version 1 read 'user' otherwise"):
+        curator.datasets.erase(data.name, unit, column="user")
+    assert len(data.rows(1)) == len(data.rows(2)) == 2
+
+
+def test_an_id_is_erased_in_every_form_that_is_given_and_no_other(curator, sheet):
+    data = sheet("user;n\n1.002;0\n10020;0\nx;0\n", types={"user": "text"})
+    data.add("user\n1002\n10020\n", "replace")
+    assert not curator.datasets.erase(data.name, 1002, "1.002", "x", column="user")["unmatched"]
+    assert (data.rows(1), data.rows(2)) == ([("10020", 0)], [(10020,)])

@@ -9,7 +9,8 @@ import pytest
 
 from veilstat.core.errors import Conflict
 from veilstat.ingest.options import Reading, ReadOptions
-from veilstat_server.auth.access import Caller, Role
+from veilstat_server.auth.access import Role, authenticate
+from veilstat_server.auth.registry import create_client
 from veilstat_server.datasets import deletion, erasure, uploads
 from veilstat_server.datasets.catalog import find_dataset
 from veilstat_server.datasets.parts import PartChanges, changing_parts, sweep_parts
@@ -19,7 +20,12 @@ from veilstat_server.jobs.queue import enqueue
 from veilstat_server.scratch import claim_scratch
 from veilstat_server.settings import Settings
 
-OWNER = Caller("id", "owner", Role.CURATOR)
+
+@pytest.fixture
+def owner(database):
+    with database.write() as connection:
+        key = create_client(connection, "owner", Role.CURATOR)
+    return authenticate(database, key)
 
 
 @pytest.fixture
@@ -40,8 +46,8 @@ def stored(settings):
     return {path.name for path in settings.rows_dir.iterdir()}
 
 
-def test_a_sweep_removes_only_the_files_of_interrupted_changes(database, settings, tmp_path):
-    where = database, settings, OWNER, "data"
+def test_a_sweep_removes_only_the_files_of_interrupted_changes(database, settings, owner, tmp_path):
+    where = database, settings, owner, "data"
     file = written(tmp_path / "upload")
     uploads.create_dataset(*where, file, filename="", options=ReadOptions(), idempotency_key="1")
     uploads.add_version(*where, file, filename="", mode="replace", options=None)
@@ -58,8 +64,10 @@ def test_a_sweep_removes_only_the_files_of_interrupted_changes(database, setting
     assert stored(settings) == {kept, "of-another-database.duckdb"}
 
 
-def test_a_version_stays_until_a_job_that_was_paid_for_has_read_it(database, settings, tmp_path):
-    where, file = (database, settings, OWNER, "data"), written(tmp_path / "upload")
+def test_a_version_stays_until_a_job_that_was_paid_for_has_read_it(
+    database, settings, owner, tmp_path
+):
+    where, file = (database, settings, owner, "data"), written(tmp_path / "upload")
     uploads.create_dataset(*where, file, filename="", options=ReadOptions())
     with database.write() as connection:
         kind = JobKind("paid", ReadOptions, Reading, "", paid=True)

@@ -5,9 +5,10 @@ from veilstat.dp.ldp.schemas import EstimateOptions, LocationsJob
 from veilstat.dp.ldp.tally import Tally
 from veilstat_server.auth.access import closed_router
 from veilstat_server.features.heatmaps.jobs import LOCATIONS
-from veilstat_server.features.ldp import windows
+from veilstat_server.features.ldp import registry, windows
 from veilstat_server.features.ldp.owner_routes import CollectionDep
 from veilstat_server.jobs.answers import JobsDep, job_route
+from veilstat_server.jobs.queue import enqueue
 
 router = closed_router("collections")
 
@@ -29,4 +30,7 @@ def map_locations(
         sizes.append(tally.reports)
     repeats = body.reports_per_device or most_repeats(sizes)
     task = LocationsJob(config=collection.config(), counts=total.counts.tolist(), repeats=repeats)
-    return jobs.submit(LOCATIONS, task)
+    with jobs.database.write() as connection:
+        job_id = enqueue(connection, jobs.settings, LOCATIONS, task, client_id=jobs.caller.id)
+        registry.link_job(connection, collection, job_id)
+    return jobs.answer(job_id)

@@ -11,6 +11,7 @@ from sqlalchemy import (
 )
 
 from veilstat_server.db.schema import Instant, metadata, parent_id
+from veilstat_server.jobs.db import jobs
 
 collections = Table(
     "collections",
@@ -43,6 +44,14 @@ tallies = Table(
     Column("reports", BigInteger, nullable=False),
     Column("excess_f", Double, nullable=False),
     Column("counts", LargeBinary, nullable=False),  # little-endian 64-bit integers
+)
+
+# The jobs that made maps of a collection, which are deleted with it.
+collection_jobs = Table(
+    "collection_jobs",
+    metadata,
+    parent_id("collection_id", collections, primary_key=True),
+    parent_id("job_id", jobs, primary_key=True, index=True),
 )
 
 # Nothing here depends on what was reported, not even a hash: a report is too short to hide in one.

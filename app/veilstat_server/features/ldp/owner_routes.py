@@ -23,11 +23,11 @@ from veilstat.dp.ldp.schemas import (
     Rotation,
     SeriesRequest,
 )
-from veilstat_server.auth.access import Caller, CallerDep, CuratorDep, closed_router
-from veilstat_server.auth.access_log import record
+from veilstat_server.auth.access import Caller, CallerDep, CuratorDep, closed_router, confirm_key
+from veilstat_server.auth.access_log import AccessChange, record
 from veilstat_server.features.ldp import registry
 from veilstat_server.features.ldp.registry import Collection
-from veilstat_server.http.dependencies import DatabaseDep
+from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
 from veilstat_server.http.problems import documented
 
 router = closed_router("collections")
@@ -80,18 +80,21 @@ def change_collection(
     """Close or reopen a collection, or change its rate limit."""
     with database.write() as connection:
         change = body.model_dump_json(exclude_none=True)
-        collection = _find_for(connection, caller, name, "change_collection", change)
+        collection = _find_for(connection, caller, name, AccessChange.CHANGE_COLLECTION, change)
         registry.change(connection, collection, body)
         return registry.summarize(connection, registry.find_owned(connection, caller, name))
 
 
 @router.delete("/collections/{name}")
-def delete_collection(name: Name, caller: CallerDep, database: DatabaseDep) -> CollectionSummary:
-    """Delete a collection with its tallies and report keys."""
+def delete_collection(
+    name: Name, caller: CallerDep, database: DatabaseDep, settings: SettingsDep
+) -> CollectionSummary:
+    """Delete a collection with its tallies, report keys and maps."""
     with database.write() as connection:
         collection = _find_for(connection, caller, name, "delete_collection")
         summary = registry.summarize(connection, collection)
-        registry.remove(connection, collection)
+        registry.remove(connection, settings, collection.id)
+    database.scrub()
     return summary
 
 
@@ -102,7 +105,7 @@ def rotate_report_key(
     """Issue a new report key. The earlier ones keep working for the overlap."""
     overlap = timedelta(days=(body or Rotation()).overlap_days)
     with database.write() as connection:
-        collection = _find_for(connection, caller, name, "rotate_report_key")
+        collection = _find_for(connection, caller, name, AccessChange.ROTATE_REPORT_KEY)
         return _with_new_key(connection, collection, overlap)
 
 
@@ -131,8 +134,10 @@ def estimate_series(
 def _find_for(
     connection: Connection, caller: Caller, name: str, action: str, detail: str = ""
 ) -> Collection:
+    confirm_key(connection, caller)
     collection = registry.find_owned(connection, caller, name)
-    record(connection, actor=caller.name, action=action, detail=f"{name} {detail}".strip())
+    detail = f"{name} {detail}".strip()
+    record(connection, actor=caller.name, action=action, subject=name, detail=detail)
     return collection
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, or_, select, update
 
 from veilstat.core.errors import Conflict, InvalidRequest, NotFound, Unauthorized
+from veilstat.core.models import is_name
 from veilstat.dp.ldp.design import design_collection, guarantee
 from veilstat.dp.ldp.schemas import (
     CollectionChange,
@@ -20,7 +21,10 @@ from veilstat_client.randomizers import Dictionary, Randomizer, Rappor, Staircas
 from veilstat_server.auth.access import Caller
 from veilstat_server.auth.keys import hash_key, new_key
 from veilstat_server.db.schema import new_id, now
-from veilstat_server.features.ldp.db import collections, report_keys, tallies
+from veilstat_server.features.ldp.db import collection_jobs, collections, report_keys, tallies
+from veilstat_server.jobs.db import jobs
+from veilstat_server.jobs.queue import discard
+from veilstat_server.settings import Settings
 
 REPORT_KEY_PREFIX = "vsr"
 
@@ -93,7 +97,7 @@ def list_owned(connection: Connection, caller: Caller) -> list[Collection]:
 
 
 def find_owned(connection: Connection, caller: Caller, name: str) -> Collection:
-    if "\0" in name:  # PostgreSQL cannot compare it, and devices' routes take any name
+    if not is_name(name):  # devices' routes take any text
         raise not_found(name)
     row = connection.execute(select(collections).where(collections.c.name == name)).first()
     if row is None or not caller.owns(row.owner_id):
@@ -140,8 +144,17 @@ def change(connection: Connection, collection: Collection, wanted: CollectionCha
         connection.execute(update(report_keys).where(_keys_of(collection)).values(busy_until=0))
 
 
-def remove(connection: Connection, collection: Collection) -> None:
-    connection.execute(delete(collections).where(collections.c.id == collection.id))
+def link_job(connection: Connection, collection: Collection, job_id: str) -> None:
+    """The job's result is made from the collection's reports, and goes when they do."""
+    if connection.scalar(select(collections.c.id).filter_by(id=collection.id)) is None:
+        raise not_found(collection.name)
+    connection.execute(insert(collection_jobs).values(collection_id=collection.id, job_id=job_id))
+
+
+def remove(connection: Connection, settings: Settings, collection_id: str) -> None:
+    linked = select(collection_jobs.c.job_id).filter_by(collection_id=collection_id)
+    discard(connection, settings, jobs.c.id.in_(linked))
+    connection.execute(delete(collections).filter_by(id=collection_id))
 
 
 def summarize(connection: Connection, collection: Collection) -> CollectionSummary:

@@ -129,3 +129,19 @@ def test_a_map_needs_a_grid_and_its_owner(curator, analyst):
     with pytest.raises(InvalidRequest, match="no grid"):
         curator.collections.heatmap(name)
     assert analyst.http.post(f"/v1/collections/{name}/heatmap").status_code == 404
+
+
+def test_deleting_a_collection_deletes_its_maps_and_no_others(service, curator):
+    grid = {"bbox": [0, 0, 1, 1], "columns": 2, "rows": 2}
+    deleted, kept = unique_name("places"), unique_name("places")
+    for name in (deleted, kept):
+        curator.http.post("/v1/collections", json={"name": name, "epsilon": 1, "grid": grid})
+    maps = [who.collections.heatmap(deleted).wait() for who in (curator, service.admin)]
+    other = curator.collections.heatmap(kept).wait()
+
+    curator.collections.delete(deleted)
+
+    for job in maps:
+        assert service.admin.http.get(f"/v1/jobs/{job.id}").status_code == 404
+        assert not service.files(f"jobs/results/{job.id}")
+    assert other.read("cells.csv")

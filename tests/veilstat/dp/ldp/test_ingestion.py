@@ -23,6 +23,7 @@ from veilstat_server.auth.keys import hash_key
 from veilstat_server.features.ldp import receipts, registry, windows
 from veilstat_server.features.ldp.db import report_receipts, tallies
 from veilstat_server.features.ldp.ingestion import Delivery, Sender, ingest
+from veilstat_server.settings import Settings
 
 SIXTEEN_BITS = asdict(PAPER) | {"k": 16, "m": 2}
 
@@ -209,7 +210,7 @@ def test_receipts_expire_after_a_day_and_tallies_do_not_grow(database, device, c
     receipts.forget_expired(database, clock[0])
     assert rows(database, report_receipts) == 0
     with database.write() as connection:
-        registry.remove(connection, device.collection)
+        registry.remove(connection, Settings(), device.collection.id)
     assert rows(database, tallies) == 0
 
 

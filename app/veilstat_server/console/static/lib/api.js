@@ -61,7 +61,26 @@ export const exactNumber = (digits) =>
     : Number(digits);
 const keepDigits = (_name, value, context) =>
   typeof value === "number" && context ? exactNumber(context.source) : value;
-const json = async (...call) => JSON.parse(await (await request(...call)).text(), keepDigits);
+const bodyOf = async (response) => JSON.parse(await response.text(), keepDigits);
+const json = async (...call) => bodyOf(await request(...call));
+
+/**
+ * Reads something in order to edit it. `value` is null if the service answers `absentStatus`.
+ * `save` is refused if anybody else has changed it since it was read, or last saved here.
+ */
+async function edit(path, absentStatus) {
+  const read = await request("GET", path).catch((error) => {
+    if (error.status !== absentStatus) throw error;
+  });
+  let etag = read?.headers.get("ETag");
+  async function save(body) {
+    const headers = etag ? { "If-Match": etag } : { "If-None-Match": "*" };
+    const saved = await request("PUT", path, { body, headers });
+    etag = saved.headers.get("ETag");
+    return bodyOf(saved);
+  }
+  return { value: read ? await bodyOf(read) : null, save };
+}
 
 /** `fetch` cannot report an upload's progress. */
 function upload(path, form, onProgress) {
@@ -86,6 +105,7 @@ export const api = {
   patch: (path, body) => json("PATCH", path, { body }),
   delete: (path) => json("DELETE", path),
   file: (path, options) => request("GET", path, options),
+  edit,
   upload,
 };
 

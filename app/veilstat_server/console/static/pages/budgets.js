@@ -2,7 +2,7 @@ import { api, route } from "../lib/api.js";
 import { budgetSummary, epsilonLeft, gauge } from "../lib/budget.js";
 import { button, card, empty, fill, h, hint, more, row, split } from "../lib/dom.js";
 import { cost, number, time } from "../lib/format.js";
-import { form, numeric, text } from "../lib/forms.js";
+import { form, numeric, refuse, text } from "../lib/forms.js";
 import { titleOf } from "../lib/jobs.js";
 import { pagedTable, table } from "../lib/tables.js";
 
@@ -19,7 +19,7 @@ const LEDGER = [
   ["Cost", (entry) => entry.kind !== "budget" && cost(entry), "number"],
 ];
 
-function grantCard(name, reload) {
+function grantCard(name, budgets, reload) {
   const epsilon = numeric("epsilon", "Epsilon (ε)", { required: true });
   const meaning = hint();
   epsilon.addEventListener("change", async () => {
@@ -28,17 +28,28 @@ function grantCard(name, reload) {
       .catch(() => null);
     fill(meaning, explanation?.text);
   });
-  async function grant({ client, ...limit }) {
-    await api.put(route`/datasets/${name}/budgets/${client}`, limit).catch((error) => {
+  const client = text("client", "Client's name", { required: true });
+  const delta = numeric("delta", "Delta (δ)", { placeholder: "0" });
+  async function grant(values) {
+    const shown = budgets.find((budget) => budget.client === values.client);
+    const path = route`/datasets/${name}/budgets/${values.client}`;
+    const { value: current, save } = await api.edit(path, 404);
+    if (current?.epsilon !== shown?.epsilon || current?.delta !== shown?.delta)
+      refuse("client", "This budget has changed since the page was loaded. Load it again.");
+    const limit = { epsilon: values.epsilon, delta: values.delta ?? current?.delta };
+    await save(limit).catch((error) => {
       throw error.status === 404 ? Object.assign(error, { field: "client" }) : error;
     });
     await reload();
   }
+  client.addEventListener("input", () => {
+    delta.control.placeholder = budgets.find((one) => one.client === client.read())?.delta ?? 0;
+  });
   const fields = [
-    text("client", "Client's name", { required: true }),
-    row(epsilon, numeric("delta", "Delta (δ)", { placeholder: "0" })),
+    client,
+    row(epsilon, delta),
     hint(
-      "The limits include past spending. Without a delta, the client gets only the groups that the policy lists.",
+      "The limits include past spending. An empty delta stays as it is. With a delta of 0, the client gets only the groups that the policy lists.",
     ),
     meaning,
   ];
@@ -63,7 +74,7 @@ export async function budgetsTab({ name, isOwner, reload }) {
   return split(
     [
       card("Total", budgetSummary(total), more("What the total means", hint(explanation.text))),
-      isOwner && grantCard(name, reload),
+      isOwner && grantCard(name, budgets, reload),
     ],
     [
       budgets.length

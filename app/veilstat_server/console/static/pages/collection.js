@@ -134,7 +134,7 @@ export async function collectionPage({ name, signal, reload }) {
     api.patch(path, { closed: !closed }).then(reload),
   );
   async function remove() {
-    if (!confirm(`Delete ${name}, with all of its reports? This cannot be undone.`)) return;
+    if (!confirm(`Delete ${name}, with all of its reports and maps? This cannot be undone.`)) return;
     await api.delete(path);
     location.hash = "#/collections";
   }

@@ -49,12 +49,12 @@ const NEED_AN_UPLOAD = ["anonymize", "synthesize", "tracks", "versions"];
 export async function datasetPage(context) {
   const { me, name } = context;
   const dataset = await api.get(route`/datasets/${name}`);
-  const policy = dataset.has_policy ? await api.get(route`/datasets/${name}/policy`) : null;
+  const { value: policy, save: savePolicy } = await api.edit(route`/datasets/${name}/policy`, 409);
   const isOwner = dataset.rows !== null; // nobody else is told the exact size
-  const standing = isOwner ? "owner" : me.role === "auditor" ? "auditor" : "analyst";
+  const viewer = isOwner ? "owner" : me.role === "auditor" ? "auditor" : "analyst";
   const onSpark = dataset.engine === "spark";
   const tabs = TABS.filter(
-    (tab) => tab.for.includes(standing) && !(onSpark && NEED_AN_UPLOAD.includes(tab.id)),
+    (tab) => tab.for.includes(viewer) && !(onSpark && NEED_AN_UPLOAD.includes(tab.id)),
   );
   const tab = tabs.find(({ id }) => id === (context.tab ?? (isOwner && "columns"))) ?? tabs[0];
   const base = route`#/datasets/${name}`;
@@ -78,6 +78,6 @@ export async function datasetPage(context) {
           "This needs a policy, which says who is protected and how much may be spent.",
           isOwner && link(`${base}/policy`, "Set the policy"),
         )
-      : await tab.render({ ...context, dataset, names, policy, isOwner, onSpark }),
+      : await tab.render({ ...context, dataset, names, policy, savePolicy, isOwner, onSpark }),
   ];
 }

@@ -82,9 +82,9 @@ export function mapForm(context) {
   async function censorForAll() {
     const added = await censored();
     if (!added.length) refuse(null, "Draw an area first, or choose a file.");
-    const current = await api.get(route`/datasets/${name}/policy`);
+    const { value: current, save } = await api.edit(route`/datasets/${name}/policy`);
     const area = areaOf([...polygonsOf(current.censor?.area), ...added]);
-    await api.put(route`/datasets/${name}/policy`, {
+    await save({
       ...current,
       censor: { ...place.columns(), ...current.censor, area },
     });

@@ -1,4 +1,4 @@
-import { api, exactNumber, route } from "../lib/api.js";
+import { exactNumber, route } from "../lib/api.js";
 import { card, fill, h, hint, link, note, row, stack } from "../lib/dom.js";
 import { count, datum } from "../lib/format.js";
 import { checkbox, form, lines, numeric, optional, refuse, select, when } from "../lib/forms.js";
@@ -67,7 +67,7 @@ function misfits(saved) {
     .map(([rows, what]) => note(`${what}: ${count(rows, "row")}.`, "caution"));
 }
 
-export function policyTab({ name, names, dataset, policy }) {
+export function policyTab({ name, names, dataset, policy, savePolicy }) {
   const unit = select(
     "privacy_unit",
     "Privacy unit",
@@ -113,9 +113,9 @@ export function policyTab({ name, names, dataset, policy }) {
   );
   const outcome = h("div.stack", { role: "status" });
 
-  async function savePolicy(values) {
+  async function save(values) {
     fill(outcome);
-    const saved = await api.put(route`/datasets/${name}/policy`, {
+    const saved = await savePolicy({
       privacy_unit: values.privacy_unit,
       max_rows_per_unit: values.max_rows_per_unit,
       weight: values.weight,
@@ -165,5 +165,5 @@ export function policyTab({ name, names, dataset, policy }) {
       table(columns, editors),
     ),
   ];
-  return stack(form(cards, { "Save the policy": savePolicy }), outcome);
+  return stack(form(cards, { "Save the policy": save }), outcome);
 }

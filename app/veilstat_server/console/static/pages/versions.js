@@ -12,14 +12,14 @@ const MODES = [
   ["replace", "Replace the present ones"],
 ];
 
-function erasureNote({ column, rows_erased, versions, jobs_deleted }) {
+function erasureNote({ column, rows_erased, versions, jobs_deleted, unmatched }) {
   if (!versions.length)
     return note(`No row of any version has such a ${column}. Nothing was erased.`, "caution");
   const jobs = jobs_deleted ? ` ${count(jobs_deleted, "job")} with exact results went too.` : "";
-  return note(
-    `Erased from ${count(versions.length, "version")}, with ${count(rows_erased, "row")} of the latest.${jobs}`,
-    "good",
-  );
+  const erased = `Erased from ${count(versions.length, "version")}, with ${count(rows_erased, "row")} of the latest.${jobs}`;
+  if (!unmatched.length) return note(erased, "good");
+  const missed = `${count(unmatched.length, "id")} matched nobody: ${unmatched.join(", ")}.`;
+  return note(`${missed} Check the spelling. The others are gone. ${erased}`, "caution");
 }
 
 function erasureForm({ name, names, policy }, onErased) {
