@@ -79,8 +79,9 @@ def test_a_curator_adds_a_version_erases_a_person_and_deletes_a_version(visit, c
     person.fill({"Ids to erase": 8})
     person.confirm_with("Erase")
     person.sees("Nothing was erased.")
-    person.fill({"Ids to erase": big})
+    person.fill({"Ids to erase": f"{big}\n9"})
     person.confirm_with("Erase")
+    person.sees("1 id matched nobody: 9.")
     person.sees("Erased from 2 versions, with 3 rows of the latest.")
 
     person.confirm_with("Delete")
@@ -280,3 +281,40 @@ def test_a_link_signs_in_and_its_key_leaves_the_address(visit, curator, analyst)
     person.page.goto(f"{person.url}/#key={analyst.key}")
     person.sees(analyst.name)
     assert analyst.key not in person.page.url
+
+
+def test_a_form_that_was_open_during_another_edit_is_not_saved(visit, curator, analyst):
+    name = curator.upload({"age": [30], "pay": [1]}, policy={})
+    person = visit(curator)
+    person.open(f"datasets/{name}/policy")
+    for epsilon in (7, 8):  # its own save does not make a form stale
+        person.fill({"Total epsilon (ε)": epsilon})
+        person.press("Save the policy")
+        person.sees("The policy is saved.")
+    hidden = {"pay": {"hidden": True}}
+    curator.policies.set(name, privacy_unit=None, budget={"epsilon": 8}, columns=hidden)
+    person.press("Save the policy")
+    person.sees("The policy has changed since you read it")
+    assert curator.policies.get(name)["columns"]["pay"]["hidden"]
+
+    curator.budgets.grant(name, analyst.name, epsilon=1, delta=1e-6)
+    person.open(f"datasets/{name}/budgets")
+    person.fill({"Client's name": analyst.name, "Epsilon (ε)": 2})
+    person.press("Grant")
+    person.settle()
+    assert [analyst.budgets.get(name)[limit] for limit in ("epsilon", "delta")] == [2, 1e-6]
+    curator.budgets.withdraw(name, analyst.name)
+    person.fill({"Client's name": analyst.name, "Epsilon (ε)": 3})
+    person.press("Grant")
+    person.is_told("Client's name", "has changed")
+    assert not curator.budgets.list(name)["budgets"]
+
+
+def test_the_admin_hands_on_a_deleted_datasets_name(visit, service, curator):
+    heir = service.new_caller("curator")
+    curator.datasets.delete(name := curator.upload({"x": [1]}))
+    person = visit(service.admin)
+    person.choose("Reserved name", name)
+    person.fill({"New owner": heir.name})
+    person.confirm_with("Hand on")
+    expect(person.page.get_by_role("row").filter(has_text=name)).to_contain_text(heir.name)
