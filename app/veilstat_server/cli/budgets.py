@@ -41,7 +41,7 @@ def grant(
     holder: Holder,
     limit: Annotated[Json, Options(BudgetBody)],
 ) -> Json:
-    """Grant a client a budget, or change it."""
+    """Grant a client a budget, or change it. Its delta stays unless you give another."""
     return client.budgets.grant(dataset, holder, **limit)
 
 

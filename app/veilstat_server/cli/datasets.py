@@ -10,9 +10,17 @@ from veilstat_client import Client
 from veilstat_client.requests import ErasureRequest, ReadOptions, Registration
 from veilstat_client.transport import Json, given
 from veilstat_server.cli.options import Form, Options
-from veilstat_server.cli.output import cell, errors, print_fields, print_table, progress_bar
+from veilstat_server.cli.output import (
+    cell,
+    errors,
+    print_fields,
+    print_reply,
+    print_table,
+    progress_bar,
+    show,
+)
 from veilstat_server.cli.parsing import FILE, pairs
-from veilstat_server.cli.remote import Commands, DatasetName, Yes, ask
+from veilstat_server.cli.remote import AsJson, Commands, DatasetName, Yes, ask
 
 commands = Commands("datasets", "Tables and their versions.")
 
@@ -155,6 +163,20 @@ def delete(client: Client, name: DatasetName) -> Json:
 
 
 @commands.remote()
+def reserved(client: Client) -> list[Json]:
+    """List the names of deleted datasets, which only their owners may use again."""
+    return list(client.datasets.reserved_names())
+
+
+@commands.remote()
+def hand_on(
+    client: Client, name: DatasetName, owner: Annotated[str, typer.Argument(metavar="CURATOR")]
+) -> Json:
+    """For the admin: give a deleted dataset's name, with its ledger, to a curator."""
+    return client.datasets.hand_on(name, owner)
+
+
+@commands.remote()
 def delete_versions(
     client: Client,
     name: DatasetName,
@@ -179,10 +201,13 @@ def erase(
     units: Annotated[list[str], typer.Argument(help="The ids of the people to erase.")],
     request: Annotated[Json, Options(ErasureRequest)],
     yes: Yes = False,
-) -> Json:
+    as_json: AsJson = False,
+) -> None:
     """Erase people from every version, with the exact results made from those versions."""
     ask(f"Erase {', '.join(units)} from all versions of {name}?", yes)
     reply = client.datasets.erase(name, *units, **request)
-    if not reply["versions"]:
-        errors.print("No row has any of these ids, so nothing was erased.")
-    return reply
+    show(reply, as_json, print_reply)
+    if unmatched := ", ".join(reply["unmatched"]):
+        outcome = "The others were erased." if reply["versions"] else "So nothing was erased."
+        errors.print(f"No row has these ids: {cell(unmatched)}. {outcome}")
+        raise typer.Exit(1)

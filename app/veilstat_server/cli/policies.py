@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from veilstat_client import Client, Conflict
+from veilstat_client import Client
 from veilstat_client.requests import PolicyBody, TotalBudget
 from veilstat_client.transport import Json, given
 from veilstat_server.cli.options import Form, Options
-from veilstat_server.cli.output import console, print_fields, print_table
+from veilstat_server.cli.output import console, errors, print_fields, print_table
 from veilstat_server.cli.parsing import (
     FILE,
     column_types,
@@ -76,39 +76,44 @@ def set_policy(
     replace: Annotated[
         bool, typer.Option("--replace", help="Drop all that the present policy says.")
     ] = False,
+    if_match: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ETAG", help="Refuse if it has changed since `policy show` gave this."
+        ),
+    ] = None,
 ) -> Json:
     """Set a dataset's policy. Options change the present one; a file takes its place."""
-    policy = read_object(file) if file or replace else _present_policy(client, dataset)
-    if row_level:
-        policy |= {"privacy_unit": None, "max_rows_per_unit": None}
-    policy |= rules
-    if "privacy_unit" not in policy or (row_level and "privacy_unit" in rules):
-        raise typer.BadParameter("Give either --unit COLUMN or --row-level.")
-    policy["budget"] = (policy.get("budget") or {}) | budget
-
+    whole = read_object(file) if file or replace else None
     types = column_types(client.datasets.get(dataset)) if values else {}
-    columns = policy.setdefault("columns", {})
-    for name, limit in named_bounds(bounds).items():
-        columns.setdefault(name, {})["bounds"] = limit
-    for name, groups in _groups(values, types).items():
-        columns.setdefault(name, {})["values"] = groups
-    for name in hide or ():
-        columns.setdefault(name, {})["hidden"] = True
-    return client.policies.set(dataset, **policy)
+
+    def changed(present: Json) -> Json:
+        policy = present if whole is None else whole
+        if row_level:
+            policy |= {"privacy_unit": None, "max_rows_per_unit": None}
+        policy |= rules
+        if "privacy_unit" not in policy or (row_level and "privacy_unit" in rules):
+            raise typer.BadParameter("Give either --unit COLUMN or --row-level.")
+        policy["budget"] = (policy.get("budget") or {}) | budget
+        columns = policy.setdefault("columns", {})
+        for name, limit in named_bounds(bounds).items():
+            columns.setdefault(name, {})["bounds"] = limit
+        for name, groups in _groups(values, types).items():
+            columns.setdefault(name, {})["values"] = groups
+        for name in hide or ():
+            columns.setdefault(name, {})["hidden"] = True
+        return policy
+
+    etag = if_match and '"' + if_match.strip('"') + '"'  # a shell drops the quotes
+    return client.policies.edit(dataset, changed, if_match=etag)
 
 
 @commands.remote("show", prints=_print_policy)
 def show_policy(client: Client, dataset: DatasetName) -> Json:
     """Show a dataset's policy. The owner can edit the JSON and set it again."""
-    return client.policies.get(dataset)
-
-
-def _present_policy(client: Client, dataset: str) -> Json:
-    """Options change this, so that raising a budget does not uncover hidden columns."""
-    try:
-        return client.policies.get(dataset)
-    except Conflict:  # it has none yet
-        return {}
+    policy = client.policies.get(dataset)
+    errors.print("ETag:", policy.etag)
+    return policy
 
 
 def _groups(options: list[str] | None, types: dict[str, str]) -> dict[str, list[object]]:

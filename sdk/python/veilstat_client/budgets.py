@@ -3,20 +3,34 @@
 from collections.abc import Iterator
 from typing import Unpack
 
+from veilstat_client import editing
+from veilstat_client.editing import Tagged
+from veilstat_client.errors import NotFound
 from veilstat_client.requests import BudgetBody
 from veilstat_client.transport import Json, Resource, path
 
 
 class Budgets(Resource):
-    def grant(self, dataset: str, client: str, **budget: Unpack[BudgetBody]) -> Json:
-        """Set a client's limit, which includes what it has already spent."""
+    def grant(
+        self,
+        dataset: str,
+        client: str,
+        *,
+        if_match: str | None = None,
+        **budget: Unpack[BudgetBody],
+    ) -> Tagged:
+        """Set a client's limit, which includes what it has spent. Its delta stays unless given."""
         route = path("datasets", dataset, "budgets", client)
-        return self._transport.json("PUT", route, json=budget)
 
-    def get(self, dataset: str, client: str | None = None) -> Json:
+        def with_delta(present: Json) -> Json:
+            return {"delta": present.get("delta", 0), **budget}
+
+        return editing.edit(self._transport, route, with_delta, absent=NotFound, if_match=if_match)
+
+    def get(self, dataset: str, client: str | None = None) -> Tagged:
         """A client's budget and spending: by default, your own."""
         name = client or self._transport.json("GET", path("me"))["name"]
-        return self._transport.json("GET", path("datasets", dataset, "budgets", name))
+        return editing.read(self._transport, path("datasets", dataset, "budgets", name))
 
     def withdraw(self, dataset: str, client: str) -> Json:
         return self._transport.json("DELETE", path("datasets", dataset, "budgets", client))

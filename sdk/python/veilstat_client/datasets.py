@@ -1,8 +1,11 @@
 """Datasets, their versions and their privacy policies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, Unpack
 
+from veilstat_client import editing
+from veilstat_client.editing import Tagged
+from veilstat_client.errors import Conflict
 from veilstat_client.frames import OnProgress, Table, opened
 from veilstat_client.requests import PolicyBody, ReadOptions, Registration
 from veilstat_client.transport import PATIENT, Json, Resource, given, once, path, to_json
@@ -61,7 +64,10 @@ class Datasets(Resource):
         return self._transport.json("GET", path("datasets", name, "profile"), params=params)
 
     def erase(self, name: str, *units: Unit, column: str | None = None) -> Json:
-        """Erase people from every version. `column` is the privacy unit unless it is given."""
+        """Erase people from every version. `column` is the privacy unit unless it is given.
+
+        Check the reply's `unmatched`, which lists the ids that no row had.
+        """
         route, body = path("datasets", name, "erasures"), given(units=units, column=column)
         return self._transport.json("POST", route, json=body, timeout=PATIENT)
 
@@ -80,6 +86,14 @@ class Datasets(Resource):
 
     def delete(self, name: str) -> Json:
         return self._transport.json("DELETE", path("datasets", name))
+
+    def reserved_names(self) -> Sequence[Json]:
+        """The names of deleted datasets, each with the `owner` who alone may use it again."""
+        return list(self._transport.json("GET", path("reserved-names"))["names"])
+
+    def hand_on(self, name: str, owner: str) -> Json:
+        """For the admin: give a deleted dataset's name, with its spending, to a curator."""
+        return self._transport.json("PUT", path("reserved-names", name), json={"owner": owner})
 
     def _send(
         self,
@@ -104,9 +118,25 @@ class Datasets(Resource):
 
 
 class Policies(Resource):
-    def set(self, dataset: str, **policy: Unpack[PolicyBody]) -> Json:
-        """Replace the whole policy."""
-        return self._transport.json("PUT", path("datasets", dataset, "policy"), json=policy)
+    def set(
+        self, dataset: str, *, if_match: str | None = None, **policy: Unpack[PolicyBody]
+    ) -> Tagged:
+        """Replace the whole policy. With `if_match`, only if it still has that `etag`."""
+        return editing.replace(self._transport, _policy(dataset), policy, if_match)
 
-    def get(self, dataset: str) -> Json:
-        return self._transport.json("GET", path("datasets", dataset, "policy"))
+    def get(self, dataset: str) -> Tagged:
+        return editing.read(self._transport, _policy(dataset))
+
+    def edit(
+        self, dataset: str, change: Callable[[Json], Json], *, if_match: str | None = None
+    ) -> Tagged:
+        """Save what `change` makes of the present policy, or of `{}` if there is none.
+
+        If somebody else saves a policy in between, `change` is called again with that one.
+        """
+        route = _policy(dataset)
+        return editing.edit(self._transport, route, change, absent=Conflict, if_match=if_match)
+
+
+def _policy(dataset: str) -> str:
+    return path("datasets", dataset, "policy")

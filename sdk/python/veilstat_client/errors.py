@@ -5,6 +5,7 @@ VeilstatError
     Refusal               the service sent a problem document
         Unauthorized  Forbidden  BudgetExhausted  NotFound  Conflict
         TooLarge  InvalidRequest  RateLimited  ServerError
+        PreconditionFailed, which is a Conflict
 """
 
 import httpx
@@ -47,6 +48,10 @@ class Conflict(Refusal):
     """The request contradicts what is stored."""
 
 
+class PreconditionFailed(Conflict):
+    """Somebody else changed it after you read it. Nothing was saved."""
+
+
 class TooLarge(Refusal):
     """The request is over a limit on size."""
 
@@ -68,6 +73,7 @@ _BY_STATUS: dict[int, type[Refusal]] = {
     403: Forbidden,
     404: NotFound,
     409: Conflict,
+    412: PreconditionFailed,
     413: TooLarge,
     422: InvalidRequest,
     429: RateLimited,

@@ -425,6 +425,10 @@ class RehearsalRequest(QueryRequest, total=False):
     made_up_rows: Annotated[int | None, About("How many rows to make up. By default 10,000, or fewer for a very wide table.")]
 
 
+class NewOwner(TypedDict, total=False):
+    owner: Required[Annotated[str, About("The curator who may use the name from now on.")]]
+
+
 class SupplyLedgerForm(TypedDict, total=False):
     keep_hold: Annotated[bool, About("For a file that may not be the last: add only its charges.", False)]
 

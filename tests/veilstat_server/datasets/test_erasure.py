@@ -153,3 +153,12 @@ def test_an_id_is_erased_in_every_form_that_is_given_and_no_other(curator, sheet
     data.add("user\n1002\n10020\n", "replace")
     assert not curator.datasets.erase(data.name, 1002, "1.002", "x", column="user")["unmatched"]
     assert (data.rows(1), data.rows(2)) == ([("10020", 0)], [(10020,)])
+
+
+def test_the_command_fails_if_an_id_matched_nobody(curator, sheet):
+    data = sheet("user\nP-01\nP-02\nP-03\n")
+    erase = "datasets", "erase", data.name, "--column", "user", "--yes"
+    result = curator.cli(*erase, "P-01", "p-02", check=False)
+    assert (result.returncode, "ids: p-02. The others were erased" in result.stderr) == (1, True)
+    curator.cli(*erase, "P-02")
+    assert data.rows() == [("P-03",)]

@@ -2,6 +2,8 @@
 
 import pytest
 
+from veilstat_client import PreconditionFailed
+
 POLICY = {"privacy_unit": None, "budget": {"epsilon": 10}}
 HIDDEN = POLICY | {"columns": {"pay": {"hidden": True}}}
 
@@ -105,3 +107,39 @@ def test_a_budget_without_delta_left_still_covers_a_query_that_needs_none(curato
     assert analyst.query(sql, epsilon=0.5).charged == {"epsilon": 0.5, "delta": 0}
     needs_delta = {"sql": sql, "epsilon": 0.1, "delta": 1e-9, "mechanism": "gaussian"}
     assert analyst.http.post("/v1/queries", json=needs_delta).json()["code"] == "budget_exhausted"
+
+
+def test_the_client_applies_an_edit_to_what_was_saved_in_between(curator, name):
+    seen = []
+
+    def raise_budget(policy):
+        if not seen:
+            curator.policies.set(name, **HIDDEN)
+        seen.append(policy)
+        return policy | {"budget": {"epsilon": 20}}
+
+    saved = curator.policies.edit(name, raise_budget)
+
+    assert (saved["columns"]["pay"]["hidden"], saved["budget"]["epsilon"]) == (True, 20)
+    with pytest.raises(PreconditionFailed):
+        curator.policies.set(name, if_match=seen[0].etag, **seen[0])
+    assert curator.policies.set(name, if_match=saved.etag, **seen[0])["columns"] == {}
+
+
+def test_raising_epsilon_keeps_delta(curator, analyst, name):
+    first = curator.budgets.grant(name, analyst.name, epsilon=1, delta=1e-6)
+    assert curator.budgets.grant(name, analyst.name, epsilon=2)["delta"] == 1e-6
+    curator.cli("budget", "grant", name, analyst.name, "--epsilon", 3)
+    with pytest.raises(PreconditionFailed):
+        curator.budgets.grant(name, analyst.name, epsilon=4, if_match=first.etag)
+    assert [analyst.budgets.get(name)[limit] for limit in ("epsilon", "delta")] == [3, 1e-6]
+
+
+def test_a_policy_file_is_refused_once_its_tag_is_stale(curator, name, tmp_path):
+    shown = curator.cli("policy", "show", name, "--json")
+    (file := tmp_path / "policy.json").write_text(shown.stdout)
+    command = "policy", "set", name, file, "--if-match", shown.stderr.split()[-1].strip('"')
+    curator.cli(*command, "--hide", "pay")
+    refusal = curator.cli(*command, check=False)
+    assert (refusal.returncode, "has changed" in refusal.stderr) == (1, True)
+    assert curator.policies.get(name)["columns"]["pay"]["hidden"]

@@ -50,3 +50,10 @@ def test_a_client_that_is_made_again_does_not_inherit_names(service):
     assert upload(second, name).status_code == 409
     assert reserved(admin)[name] is None
     assert upload(admin, name).status_code == 201
+
+
+def test_the_command_line_lists_and_hands_on_names(service, curator):
+    heir = service.new_caller("curator")
+    curator.datasets.delete(name := curator.upload({"n": [1]}))
+    service.admin.cli("datasets", "hand-on", name, heir.name)
+    assert name in heir.cli("datasets", "reserved").stdout
