@@ -23,7 +23,7 @@ from veilstat.engines.scan import Scan
 from veilstat.privacy.budgets import Charged
 from veilstat.privacy.plan import operations as build
 from veilstat.privacy.plan.expressions import Operation, Period
-from veilstat.privacy.plan.terms import Octave, OnGrid, Rows
+from veilstat.privacy.plan.terms import OnGrid, Rows
 from veilstat_server.datasets.storage import open_rows
 
 SEEDS = st.integers(0, 2**32)
@@ -121,7 +121,6 @@ def test_every_expression_has_the_same_value_on_every_row(both_engines, lake, se
     keys = [
         *policy.columns,
         *(draw.of(kind, depth) for kind in ColumnType for depth in (1, 1, 1, 2, 2, 3)),
-        *map(Octave, numbers),
     ]
     terms = [OnGrid.from_low(number, -2.5, 2**30 - 2.5) for number in numbers]
     terms += [OnGrid.from_zero(number, -7.3, 11) for number in numbers]

@@ -9,18 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from veilstat.engines.scan import Scan
-from veilstat.privacy.contributions import RowWeight
 from veilstat.privacy.limits import (
-    OCTAVES,
-    EstimatedBounds,
     UnitSizes,
-    estimate_bounds,
     measure_unit_sizes,
 )
 from veilstat.privacy.meter import ALL, FEWEST_UNITS, Meter, Noisy
 from veilstat.privacy.plan.expressions import Expression
-from veilstat.privacy.plan.operations import is_not_null
-from veilstat.privacy.plan.terms import Octave, Sum
 
 
 @dataclass(frozen=True)
@@ -55,24 +49,6 @@ def private_keys(
     kept = by_key[largest]
     noisy = Noisy(selection.counts.values[kept], selection.counts.noise)
     return SelectedKeys(selected.take(kept), noisy, selection.threshold, len(by_key) > most)
-
-
-def private_bounds(
-    scan: Scan,
-    meter: Meter,
-    value: Expression,
-    share: Fraction,
-    second_try: Fraction,
-    *,
-    groups: int,
-    noise: float,
-) -> EstimatedBounds:
-    """`noise` is the deviation that the later measurement has for a sensitivity of 1."""
-    weight = RowWeight.of(1, None, is_user_level=scan.policy.unit is not None)
-    bins = pa.table({"octave": OCTAVES})
-    sums = scan.sums([Octave(value)], bins, [Sum(weight.term, is_not_null(value))])
-    exact = weight.bound.totals(sums[:, 0])
-    return estimate_bounds(meter, exact, share, second_try, groups=groups, noise=noise)
 
 
 def private_unit_sizes(

@@ -5,42 +5,42 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from veilstat.core.arrays import Integers
+from veilstat.core.arrays import Floats, Integers
 from veilstat.engines.expressions import Sql
 from veilstat.engines.groups import locate, one_spelling
 from veilstat.engines.session import Session, Statement
 from veilstat.engines.statements import DISTINCT_TABLE, GROUPS_TABLE, UNITS_TABLE, StatementBuilder
 from veilstat.privacy.contributions import Bounded, unit_counts
 from veilstat.privacy.plan.expressions import Expression
-from veilstat.privacy.plan.terms import Cell, Key, Rows, Sum, Term
+from veilstat.privacy.plan.terms import Cell, Rows, Sum, Term
 from veilstat.privacy.policy import Policy
 
 
 class Scan:
     def __init__(self, session: Session, policy: Policy, rows: Rows) -> None:
         session.check_size()  # a sum that overflowed would fail at a point that analysts can steer
-        self._session = session
+        self.session = session
         self.policy = policy
         self._rows = rows
 
     def builder(self) -> StatementBuilder:
         """For a statement that `run` will take."""
-        return StatementBuilder(self._session, self.policy, self._rows)
+        return StatementBuilder(self.session, self.policy, self._rows)
 
     def run(self, statement: Statement) -> pa.Table:
-        return self._session.run(self._prepared(statement))
+        return self.session.run(self._prepared(statement))
 
-    def sums(self, keys: Sequence[Key], groups: pa.Table, sums: Sequence[Sum]) -> Integers:
+    def sums(self, keys: Sequence[Expression], groups: pa.Table, sums: Sequence[Sum]) -> Integers:
         """A row for each row of `groups`, whose columns are the keys, and a column for each sum."""
         if not keys:
             statement = self._prepared(self.builder().sums(keys, sums))
-            return np.array([self._session.one_row(statement)], dtype=np.int64)
-        if self._session.streams:
+            return np.array([self.session.one_row(statement)], dtype=np.int64)
+        if self.session.streams:
             statement = self.builder().sums(keys, sums)
         else:
-            statement = self.builder().sums_within(*self._given(keys, groups), sums)
+            statement = self.builder().sums_within(*self.given(keys, groups), sums)
         totals = np.zeros((groups.num_rows, len(sums)), dtype=np.int64)
-        for batch in self._session.batches(self._prepared(statement)):
+        for batch in self.session.batches(self._prepared(statement)):
             places = locate(groups, batch.columns[: len(keys)])
             found = np.column_stack([column.to_numpy() for column in batch.columns[len(keys) :]])
             totals[places[places >= 0]] = found[places >= 0]
@@ -61,7 +61,7 @@ class Scan:
         for window in range(cell.windows):
             windows[f"start_{window}"] = starts[:, window]
             windows[f"width_{window}"] = widths[:, window]
-        statement = self.builder().cell_sums(*self._given(keys, groups, **windows), cell, weight)
+        statement = self.builder().cell_sums(*self.given(keys, groups, **windows), cell, weight)
         cells, weights = self.run(statement).drop_null().columns
         histogram = np.zeros(len(starts) * cell.cells, dtype=np.int64)
         histogram[cells.to_numpy()] = weights.to_numpy()
@@ -79,7 +79,7 @@ class Scan:
         size, units = self.run(self.builder().unit_sizes()).columns
         return size.to_numpy(), units.to_numpy()
 
-    def each_row(self, keys: Sequence[Key], terms: Sequence[Term]) -> list[pa.ChunkedArray]:
+    def each_row(self, keys: Sequence[Expression], terms: Sequence[Term]) -> list[pa.ChunkedArray]:
         """Columns for the keys and then the terms, for measurements that SQL would make slowly."""
         columns = self.run(self.builder().each_row(keys, terms)).columns
         return list(map(one_spelling, columns))
@@ -92,15 +92,15 @@ class Scan:
         tables[UNITS_TABLE] = (self.builder().units(i, parts) for i in range(parts))
         return tables
 
-    def _given(
-        self, keys: Sequence[Key], groups: pa.Table, **more: Integers
-    ) -> tuple[dict[Key, bool], Sql]:
+    def given(
+        self, keys: Sequence[Expression], groups: pa.Table, **more: Integers | Floats
+    ) -> tuple[dict[Expression, bool], Sql]:
         """Whether each key may be missing in a group, and the groups as a table to join."""
         columns = {f"key_{i}": column for i, column in enumerate(groups.columns)}
         nullable = {key: c.null_count > 0 for key, c in zip(keys, groups.columns, strict=True)}
-        return nullable, self._session.provide(GROUPS_TABLE, pa.table(columns | more))
+        return nullable, self.session.provide(GROUPS_TABLE, pa.table(columns | more))
 
     def _prepared(self, statement: Statement) -> Statement:
         if statement.needs_units:
-            self._session.store_units(self)
+            self.session.store_units(self)
         return statement

@@ -11,7 +11,7 @@ from veilstat.engines.expressions import ExpressionCompiler, Sql, binary, intege
 from veilstat.engines.session import Session, Statement
 from veilstat.engines.terms import TermCompiler
 from veilstat.privacy.plan.expressions import Expression
-from veilstat.privacy.plan.terms import Cell, Key, Rows, Sum, Term
+from veilstat.privacy.plan.terms import Cell, Clamped, Rows, Sum, Term
 from veilstat.privacy.policy import Policy
 
 DISTINCT_TABLE = "distinct_rows"
@@ -53,12 +53,12 @@ class StatementBuilder:
 
     def distinct_rows(self, part: int, parts: int) -> Statement:
         """One part of DISTINCT_TABLE, which the other statements of a distinct scan read."""
-        return self.finish(_part_of_units(self._distinct(), part, parts))
+        return self.finish(part_of_units(self._distinct(), part, parts))
 
     def units(self, part: int, parts: int) -> Statement:
         """One part of UNITS_TABLE: each unit, and its number of matching rows."""
         select = self._from_rows(exp.select("unit", exp.Count(this=exp.Star()).as_("size")))
-        return self.finish(_part_of_units(select, part, parts).group_by("unit", copy=False))
+        return self.finish(part_of_units(select, part, parts).group_by("unit", copy=False))
 
     def unit_sizes(self) -> Statement:
         """Each number of matching rows that a unit has, and how many units have it."""
@@ -68,25 +68,42 @@ class StatementBuilder:
         select = exp.select("size", exp.Count(this=exp.Star())).from_(units, copy=False)
         return Statement(select.group_by("size"), self._parameters_in(select), needs_units=True)
 
-    def sums(self, keys: Sequence[Key], sums: Sequence[Sum]) -> Statement:
+    def sums(self, keys: Sequence[Expression], sums: Sequence[Sum]) -> Statement:
         """The keys, then the sums, for each combination of keys that occurs."""
         groups = [self._terms.value(key) for key in keys]
         return self.finish(self._grouped(groups, [self._terms.total(item) for item in sums]))
 
-    def sums_within(self, keys: Mapping[Key, bool], groups: Sql, sums: Sequence[Sum]) -> Statement:
+    def sums_within(
+        self, keys: Mapping[Expression, bool], groups: Sql, sums: Sequence[Sum]
+    ) -> Statement:
         """As `sums`, but only for the keys in GROUPS_TABLE. `keys` says which may be missing."""
         found = self.sums(list(keys), sums).select.subquery("totals", copy=False)
         select = exp.select("totals.*").from_(found, copy=False)
         return self.finish(select.join(groups, on=self._in_group(keys), copy=False))
 
     def cell_sums(
-        self, keys: Mapping[Key, bool], groups: Sql, cell: Cell, weight: Sum
+        self, keys: Mapping[Expression, bool], groups: Sql, cell: Cell, weight: Sum
     ) -> Statement:
         """Each cell that occurs, and its weight. `keys` says which may be missing in a group."""
         index = self._terms.cell(cell, GROUPS_TABLE)
         in_group = self._in_group(keys)
         select = self._grouped([index], [self._terms.total(weight)])
         return self.finish(select.join(groups, on=in_group, copy=False))
+
+    def term(self, term: Term | Clamped) -> Sql:
+        return self._terms.term(term)
+
+    def in_groups(
+        self,
+        select: exp.Select,
+        keys: Mapping[Expression, bool],
+        groups: Sql,
+        where: Expression | None,
+    ) -> exp.Select:
+        """`select`, which uses `term`s, on the rows that meet `where`, each beside its group."""
+        conditions = [] if where is None else [self._terms.value(where)]
+        in_group = self._in_group(keys)
+        return self._from_rows(select).join(groups, on=in_group).where(*conditions, copy=False)
 
     def candidate_keys(self, keys: Sequence[Expression], fewest: int) -> Statement:
         """The keys, and how many units count towards them. Each unit counts towards one."""
@@ -112,7 +129,7 @@ class StatementBuilder:
             tally = exp.select(*picks, units).from_(picked.subquery("picked")).group_by(*picks)
         return self.finish(tally.having(binary(exp.GTE, units.copy(), integer(fewest)), copy=False))
 
-    def each_row(self, keys: Sequence[Key], terms: Sequence[Term]) -> Statement:
+    def each_row(self, keys: Sequence[Expression], terms: Sequence[Term]) -> Statement:
         projections = [*map(self._terms.value, keys), *map(self._terms.term, terms)]
         return self.finish(self._from_rows(exp.select(*projections, copy=False)))
 
@@ -123,7 +140,7 @@ class StatementBuilder:
             return bound
         return {place.name: bound[place.name] for place in select.find_all(exp.Placeholder)}
 
-    def _in_group(self, keys: Mapping[Key, bool]) -> Sql:
+    def _in_group(self, keys: Mapping[Expression, bool]) -> Sql:
         same = [
             (exp.NullSafeEQ if may_be_missing else exp.EQ)(
                 this=self._terms.value(key), expression=exp.column(f"key_{i}", GROUPS_TABLE)
@@ -169,7 +186,7 @@ class StatementBuilder:
         return select.from_(weighted.subquery("weighted", copy=False), copy=False)
 
 
-def _part_of_units(select: exp.Select, part: int, parts: int) -> exp.Select:
+def part_of_units(select: exp.Select, part: int, parts: int) -> exp.Select:
     if parts == 1:
         return select
     # Hashed twice, so that a part's units still spread over the engine's own partitions.

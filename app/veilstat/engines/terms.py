@@ -3,7 +3,6 @@
 from sqlglot import exp
 
 from veilstat.core.columns import ColumnType
-from veilstat.engines.censoring import double
 from veilstat.engines.expressions import (
     ExpressionCompiler,
     Sql,
@@ -14,16 +13,13 @@ from veilstat.engines.expressions import (
     nearest_integer,
 )
 from veilstat.privacy.contributions import ContributionBound
-from veilstat.privacy.plan.expressions import Call, Operation
+from veilstat.privacy.plan.expressions import Call, Expression, Operation
 from veilstat.privacy.plan.terms import (
     GRID,
     GRID_BITS,
-    HIGHEST_OCTAVE,
-    LOWEST_OCTAVE,
     Cell,
+    Clamped,
     Difference,
-    Key,
-    Octave,
     OnGrid,
     Portion,
     Sum,
@@ -31,16 +27,13 @@ from veilstat.privacy.plan.terms import (
     UnitWeight,
 )
 
-# Engines' logarithms differ in the last place, which must not move a power of two.
-_LOG_SLACK = 1e-9
-
 
 class TermCompiler:
     """Its results refer to `projections`, with which an inner SELECT computes each value once."""
 
     def __init__(self, expressions: ExpressionCompiler) -> None:
         self._expressions = expressions
-        self._inner: dict[Key | OnGrid, exp.Column] = {}
+        self._inner: dict[Expression | OnGrid | Clamped, exp.Column] = {}
         self.projections: list[Sql] = []
         self.caps: set[int] = set()
 
@@ -60,11 +53,11 @@ class TermCompiler:
             counted = case([(self.value(where), integer(1))])
         return binary(exp.Mul, exp.Count(this=counted), integer(item.term))
 
-    def term(self, term: Term) -> Sql:
+    def term(self, term: Term | Clamped) -> Sql:
         match term:
             case int():
                 return cast(integer(term), ColumnType.INTEGER)
-            case OnGrid():
+            case OnGrid() | Clamped():
                 return self.value(term)
             case UnitWeight(cap):
                 self.caps.add(cap)
@@ -75,7 +68,7 @@ class TermCompiler:
             case Difference(left, right):
                 return binary(exp.Sub, self.term(left), self.term(right))
 
-    def value(self, value: Key | OnGrid) -> exp.Column:
+    def value(self, value: Expression | OnGrid | Clamped) -> exp.Column:
         if value not in self._inner:
             name = f"v{len(self._inner)}"
             self._inner[value] = exp.column(name)
@@ -95,19 +88,15 @@ class TermCompiler:
         """The columns that the terms expect beside `projections`, from a unit's `size`."""
         return list(map(_unit_weight, sorted(self.caps)))
 
-    def _compute(self, value: Key | OnGrid) -> Sql:
+    def _compute(self, value: Expression | OnGrid | Clamped) -> Sql:
         compiler = self._expressions
+        if isinstance(value, Clamped):
+            return compiler.clamp(compiler.number(value.value), value.low, value.high)
         if isinstance(value, OnGrid):
             offset = compiler.clamp(compiler.number(value.value), value.low, value.high)
             if value.origin:
                 offset = binary(exp.Sub, offset, compiler.bind(value.origin))
             return nearest_integer(binary(exp.Mul, offset, compiler.bind(value.scale)))
-        if isinstance(value, Octave):
-            number = compiler.number(value.value)
-            size = compiler.clamp(exp.Abs(this=number), 2.0**LOWEST_OCTAVE, 2.0**HIGHEST_OCTAVE)
-            octave = exp.Ceil(this=exp.Log(this=integer(2), expression=size) - double(_LOG_SLACK))
-            steps = binary(exp.Sub, cast(octave, ColumnType.INTEGER), integer(LOWEST_OCTAVE))
-            return binary(exp.Mul, steps, cast(exp.Sign(this=number.copy()), ColumnType.INTEGER))
         return compiler.compile(value)
 
 

@@ -33,7 +33,7 @@ class Bounded:
         return Bounded(self.values + other.values, max(self.l1, other.l1), max(self.l2, other.l2))
 
     def merged(self, add_up: Callable[[Integers], Integers]) -> "Bounded":
-        """Precondition: `add_up` gives sums of cells, and puts no cell in two sums."""
+        """Precondition: `add_up` gives sums of cells or of their parts, and uses nothing twice."""
         return Bounded(add_up(self.values), self.l1, self.l1)
 
 
@@ -84,6 +84,7 @@ class RowWeight:
     worth: float
     """What a weight of 1 stands for: rows, or survey weight."""
     is_survey: bool = False
+    is_capped: bool = False
 
     @classmethod
     def of(cls, cap: int, survey_weight: OnGrid | None, *, is_user_level: bool) -> "RowWeight":
@@ -91,8 +92,9 @@ class RowWeight:
         term: Term = UnitWeight(cap) if is_user_level else GRID
         bound = ContributionBound(cap, cap * GRID)
         if survey_weight is None:
-            return cls(term, bound, 1 / GRID)
-        return cls(portion(term, survey_weight), bound, survey_weight.high / GRID, is_survey=True)
+            return cls(term, bound, 1 / GRID, is_capped=is_user_level)
+        term, worth = portion(term, survey_weight), survey_weight.high / GRID
+        return cls(term, bound, worth, is_survey=True, is_capped=is_user_level)
 
     @property
     def of_whole_row(self) -> int:

@@ -30,6 +30,30 @@ class Estimate:
         return Estimate(rising(self.values), interval)
 
 
+def within_sign(total: Estimate, low: float, high: float) -> Estimate:
+    """Of values between `low` and `high`, whose totals may be known never to be negative.
+
+    Cutting each total at zero would overstate the sum of many empty groups. So what is cut is taken
+    back from the smallest of the totals that could be zero, and the others stay unbiased.
+    """
+    if low < 0 < high:
+        return total
+    sign, (lows, highs) = (1 if low >= 0 else -1), total.interval(ALPHA / len(total.values))
+    values = sign * total.values
+    faint = np.flatnonzero((np.minimum(sign * lows, sign * highs) <= 0) & ~np.isnan(values))
+    faint = np.random.default_rng().permutation(faint)  # so that ties favour no group
+    faint = faint[np.argsort(-values[faint], kind="stable")]
+    kept = np.cumsum(values[faint].clip(0)).clip(0, max(values[faint].sum(), 0))
+    values[faint] = np.diff(kept, prepend=0)
+
+    def interval(alpha: float) -> Interval:
+        ends = total.interval(alpha)
+        least, most = np.fmin(ends[0], sign * values), np.fmax(ends[1], sign * values)
+        return (least.clip(0), most.clip(0)) if sign > 0 else (least.clip(max=0), most.clip(max=0))
+
+    return Estimate(sign * values + 0.0, interval)
+
+
 def weighted_sum(noisy: Noisy, weights: Floats) -> Estimate:
     """Of each group's components."""
     values = noisy.values @ weights

@@ -16,11 +16,8 @@ from veilstat.core.arrays import Floats, Integers
 from veilstat.privacy.contributions import Bounded, units_by_size
 from veilstat.privacy.meter import Meter
 from veilstat.privacy.noise import margin
-from veilstat.privacy.plan.terms import HIGHEST_OCTAVE, LOWEST_OCTAVE
 from veilstat.privacy.policy import MAX_CAP
 
-OCTAVES = np.arange(LOWEST_OCTAVE - HIGHEST_OCTAVE, HIGHEST_OCTAVE - LOWEST_OCTAVE + 1)
-_MAGNITUDES = np.concatenate([[0], 2.0 ** np.arange(LOWEST_OCTAVE + 1, HIGHEST_OCTAVE + 1)])
 _SIZE_EDGES = np.unique(np.round(2 ** np.arange(0, np.log2(MAX_CAP) + 0.1, 0.5))).astype(np.int64)
 
 _FALSE_ALARM = 1e-4  # the chance that any empty bin is taken for a full one
@@ -58,14 +55,6 @@ class Tail:
         excess = np.maximum(values - self.edges[:, None], 0)
         bias = (excess @ counts / groups) ** 2 + excess**2 @ counts * (groups - 1) / groups**2
         return float(self.edges[np.argmin(bias + (noise * self.edges) ** 2)])
-
-
-@dataclass(frozen=True)
-class EstimatedBounds:
-    low: float
-    high: float
-    clamped_share: float | None
-    """None if there were too few values to tell, in which case the bounds are a guess."""
 
 
 @dataclass(frozen=True)
@@ -128,35 +117,6 @@ def units_by_cap(
     """How many units each cap is the first to cover, without the counts that may be mere noise."""
     noisy = meter.noise(units_by_size(sizes, units, caps[:-1]), share)
     return np.where(noisy.values > 2.5 * noisy.deviation, noisy.values, 0)
-
-
-def estimate_bounds(
-    meter: Meter,
-    exact: Bounded,
-    share: Fraction,
-    second_try: Fraction,
-    *,
-    groups: int,
-    noise: float,
-) -> EstimatedBounds:
-    """`exact` holds the weight in each of OCTAVES.
-
-    `noise` is the deviation that a total would have if values lay within [0, 1].
-    """
-    magnitudes = _MAGNITUDES[np.abs(OCTAVES)]
-    plausible = (OCTAVES > 0) & (magnitudes >= 1) & (magnitudes <= 2**20)
-    noisy = _Histogram.measure(meter, exact, (share, second_try), plausible=plausible)
-    zero = len(OCTAVES) // 2
-    limits, clamped, total = [], 0.0, 0.0
-    for side in (slice(zero, None, -1), slice(zero, None)):
-        tail = Tail(_MAGNITUDES, noisy.cleaned(side))
-        # Tails are seldom spread evenly over the groups, hence the root.
-        limits.append(tail.limit_for_totals(groups**0.5, noise))
-        clamped += tail.counts[tail.edges > limits[-1]].sum()
-        total += tail.counts[1:].sum() + tail.counts[0] / 2
-    low, high = 0.0 - limits[0], limits[1]
-    share_clamped = float(clamped / total) if noisy.is_reliable and total else None
-    return EstimatedBounds(low, high if high > low else 1.0, share_clamped)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class ColumnRules(RequestBody):
     """Analysts see all of this, so it must be public knowledge and not read off the data."""
 
     bounds: Bounds | None = None
-    """`[low, high]`, to which numbers are clamped. By default each query estimates them."""
+    """`[low, high]`, to which numbers are clamped. By default nothing is clamped."""
     values: list[JsonValue | None] | None = Field(None, min_length=1, max_length=MAX_GROUPS)
     """The groups of this column, null included if wanted. By default each query selects them."""
     hidden: bool = False
@@ -55,7 +55,7 @@ class Rules(RequestBody):
     privacy_unit: str | None
     """The column that says whose row it is. Null says that each row is a different person."""
     max_rows_per_unit: Cap | None = None
-    """A unit with more rows counts as this many. By default each query chooses privately."""
+    """A unit with more rows counts as this many. By default all of its rows count."""
     weight: str | None = None
     """A column of survey weights, with declared bounds. Queries are then weighted."""
     columns: dict[str, ColumnRules] = Field(default_factory=dict)

@@ -19,6 +19,8 @@ _FIRST_BINS, _BINS = 12, 8
 _SCOUTING_SHARES = (Fraction(1, 8), Fraction(1, 6), Fraction(1, 8), Fraction(1, 8))
 _LOST_QUANTILE = 0.003  # how often a scouting round may point to the wrong window
 
+Bracket = tuple[Integers, Integers]
+
 CELLS_PER_QUANTILE = 2 * (_FIRST_BINS + 2) + len(_SCOUTING_SHARES) * (_BINS + 2)
 
 
@@ -47,14 +49,26 @@ Histogram = Callable[[Windows, Fraction], Noisy]
 
 
 def find_quantiles(
-    histogram: Histogram, quantiles: Floats, *, groups: int, size: int
+    histogram: Histogram,
+    quantiles: Floats,
+    *,
+    groups: int,
+    size: int,
+    start: Bracket | None = None,
+    lost: Floats | None = None,
 ) -> list[Estimate]:
     """An estimate for each quantile, of positions that are whole numbers from 0 to `size` - 1.
 
     A value is a real number, as if each position's mass were spread up to the next position.
+    `start` is where to look first in each group. `lost` is the most weight that a group's
+    histograms leave out, which the intervals allow for wherever it lies.
     """
     lows = np.zeros((groups, len(quantiles)), dtype=np.int64)
     highs = np.full_like(lows, size)
+    known = lows, highs
+    if start is not None:
+        lows, highs = (np.repeat(end[:, None], len(quantiles), axis=1) for end in start)
+    slack = np.zeros((groups, 1, 1)) if lost is None else lost[:, None, None]
     remaining = Fraction(1)
     for round_, share in enumerate(_SCOUTING_SHARES):
         if (highs - lows).max() <= _FIRST_BINS:
@@ -63,21 +77,24 @@ def find_quantiles(
             windows = Windows.covering(lows[:, :1], highs[:, :1], _FIRST_BINS)
         else:
             windows = Windows.covering(lows, highs, _BINS)
-        ranks = _Ranks.of(histogram(windows, share), windows, quantiles, lows, highs, size)
-        lows, highs = ranks.bracket(_LOST_QUANTILE)
+        ranks = _Ranks.of(histogram(windows, share), windows, quantiles, size)
+        known = ranks.bracket(_LOST_QUANTILE, known, slack)
+        lows, highs = ranks.zoomed((lows, highs), known)
         remaining -= share
-        if not ranks.is_coarse(float(share / remaining)):
+        if not ranks.is_coarse(lows, highs, float(share / remaining)):
             break
 
     windows = Windows.covering(lows, highs, _BINS)
-    final = _Ranks.of(histogram(windows, remaining), windows, quantiles, lows, highs, size)
-    positions = final.crossing()
+    final = _Ranks.of(histogram(windows, remaining), windows, quantiles, size)
+    positions = final.crossing(
+        *((lows, highs) if start is None else final.zoomed((lows, highs), known))
+    )
     order = np.argsort(quantiles)
     positions[:, order] = np.sort(positions[:, order], axis=1)  # quantiles must not cross
 
     def estimate(index: int) -> Estimate:
         def interval(alpha: float) -> Interval:
-            low, high = (end[:, index] for end in final.bracket(alpha))
+            low, high = (end[:, index] for end in final.bracket(alpha, known, slack))
             position = positions[:, index]
             return np.minimum(low, position), np.maximum(high - 1, position)
 
@@ -95,20 +112,11 @@ class _Ranks:
     """The noisy mass below an edge, less the quantile's share of all mass."""
     deviation: Floats
     total: Floats
+    quantiles: Floats
     noise: Noise
-    lows: Integers
-    highs: Integers
 
     @classmethod
-    def of(
-        cls,
-        noisy: Noisy,
-        windows: Windows,
-        quantiles: Floats,
-        lows: Integers,
-        highs: Integers,
-        size: int,
-    ) -> "_Ranks":
+    def of(cls, noisy: Noisy, windows: Windows, quantiles: Floats, size: int) -> "_Ranks":
         inner = np.minimum(windows.edges(), size)
         edges = np.pad(inner, ((0, 0), (1, 1)), constant_values=((0, 0), (0, size)))
         has_width = np.diff(edges) > 0  # the other cells hold nothing but noise
@@ -120,22 +128,30 @@ class _Ranks:
         cells_above = cells_below[..., -1:] - cells_below
         variance = (1 - share) ** 2 * cells_below + share**2 * cells_above
         deviation = noisy.deviation * np.sqrt(variance)
-        return cls(
-            edges[:, None], below - share * total, deviation, total, noisy.noise, lows, highs
+        return cls(edges[:, None], below - share * total, deviation, total, share, noisy.noise)
+
+    def bracket(self, alpha: float, known: Bracket, lost: Floats | float = 0) -> Bracket:
+        """The nearest edges within `known` that surely lie on either side of each quantile."""
+        noise = self.noise.sum_margin(alpha) * self.deviation
+        floor, ceiling = known
+        is_below = self.excess < -noise - lost * (1 - self.quantiles)
+        is_above = self.excess > noise + lost * self.quantiles
+        lows = (
+            np.where(is_below, self.edges, floor[..., None]).max(axis=-1).clip(floor, ceiling - 1)
         )
+        highs = (
+            np.where(is_above, self.edges, ceiling[..., None]).min(axis=-1).clip(floor + 1, ceiling)
+        )
+        return np.where(lows < highs, lows, floor), np.where(lows < highs, highs, ceiling)
 
-    def bracket(self, alpha: float) -> tuple[Integers, Integers]:
-        """The nearest edges that surely lie on either side of each quantile."""
-        reach = self.noise.sum_margin(alpha) * self.deviation
-        floor, ceiling = self.lows[..., None], self.highs[..., None]
-        lows = np.where(self.excess < -reach, self.edges, floor).max(axis=-1)
-        highs = np.where(self.excess > reach, self.edges, ceiling).min(axis=-1)
-        lows = np.clip(lows, self.lows, self.highs - 1)
-        highs = np.clip(highs, self.lows + 1, self.highs)
-        is_consistent = lows < highs
-        return np.where(is_consistent, lows, self.lows), np.where(is_consistent, highs, self.highs)
+    def zoomed(self, window: Bracket, known: Bracket) -> Bracket:
+        """Where to look next: within the last window, unless the quantile surely lies outside."""
+        lows, highs = self.bracket(_LOST_QUANTILE, known)
+        inner = np.maximum(lows, window[0]), np.minimum(highs, window[1])
+        overlaps = inner[0] < inner[1]
+        return np.where(overlaps, inner[0], lows), np.where(overlaps, inner[1], highs)
 
-    def crossing(self) -> Floats:
+    def crossing(self, lows: Integers, highs: Integers) -> Floats:
         """Where the excess, made monotone, passes zero."""
         from_below = np.maximum.accumulate(self.excess, axis=-1)
         from_above = np.minimum.accumulate(self.excess[..., ::-1], axis=-1)[..., ::-1]
@@ -148,11 +164,10 @@ class _Ranks:
         positions = np.where(
             self.total[..., 0] > 0, left + within * (right - left), edges[..., -1] / 2
         )
-        return np.clip(positions, self.lows, self.highs - 0.001)
+        return np.clip(positions, lows, highs - 0.001)
 
-    def is_coarse(self, noise_ratio: float) -> bool:
+    def is_coarse(self, lows: Integers, highs: Integers, noise_ratio: float) -> bool:
         """Whether to scout again, given how much less noise the last histogram would have."""
-        lows, highs = self.bracket(_LOST_QUANTILE)
         inside = (self.edges[..., :-1] >= lows[..., None]) & (
             self.edges[..., 1:] <= highs[..., None]
         )

@@ -1,15 +1,12 @@
 """The replies to queries and plans."""
 
 from datetime import date, datetime
-from typing import Literal
 
 from pydantic import ConfigDict
 
 from veilstat.core.models import ResponseBody
 from veilstat.privacy.budgets import Balance, Charged, ChargedRho
 from veilstat.privacy.noise import Mechanism
-
-Source = Literal["declared", "estimated", "guessed"]
 
 
 class BudgetShare(ResponseBody):
@@ -22,19 +19,12 @@ class BoundsUsed(ResponseBody):
     results: list[str]
     low: float
     high: float
-    source: Source
-    """`guessed` if there were too few values to estimate from. Do not rely on those results."""
-    clamped_share: float | None
-    """For estimated bounds, a noisy measure of the share of values outside them."""
 
 
 class CapUsed(ResponseBody):
     results: list[str]
     cap: int
     """On a unit's rows, or for a distinct count on its groups."""
-    source: Source
-    dropped_share: float | None
-    """For an estimated cap, a noisy measure of the share of all weight that it took away."""
 
 
 class Answer(ResponseBody):
@@ -44,8 +34,12 @@ class Answer(ResponseBody):
     """GET /v1/queries/{id} gives this answer again, free."""
     columns: list[str]
     rows: list[dict[str, bool | int | float | str | datetime | date | None]]
-    intervals: list[dict[str, list[int | float]]]
-    """By row, `[low, high]` at 95%. They cover the noise, not what bounds and caps cut off."""
+    """A result is null if the noise hides it."""
+    intervals: list[dict[str, list[int | float | None]]]
+    """By row, `[low, high]` at 95%. An end is null if the noise hides it.
+
+    They are for the true value, after any bounds and cap that the policy or the query states.
+    """
     charged: ChargedRho | Charged
     replayed: bool
     """Whether this is a stored answer, given free."""
@@ -56,7 +50,9 @@ class Answer(ResponseBody):
     threshold: int | None
     """Where groups were selected privately: the noisy number of units that a group needed."""
     bounds: list[BoundsUsed]
+    """Stated bounds, to which values were clamped. Nothing else is ever clamped."""
     caps: list[CapUsed]
+    """Stated caps that were applied."""
     split: list[BudgetShare]
     """What the cost was spent on."""
 

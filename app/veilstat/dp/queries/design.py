@@ -8,10 +8,12 @@ from pydantic import JsonValue
 
 from veilstat.core.columns import Column
 from veilstat.core.errors import InvalidRequest
+from veilstat.dp.queries.answers import BudgetShare
+from veilstat.dp.queries.moments import Moments
 from veilstat.dp.queries.requests import QueryRequest
 from veilstat.dp.queries.statistics import Kind, Statistic, gather
 from veilstat.privacy.contributions import ONE_ROW_A_UNIT, RowWeight
-from veilstat.privacy.limits import Goal
+from veilstat.privacy.ladder import CELLS_IN_PART
 from veilstat.privacy.meter import ALL
 from veilstat.privacy.plan.canonical import canonical_query
 from veilstat.privacy.plan.expressions import Expression, columns_in
@@ -24,8 +26,8 @@ from veilstat.privacy.quantiles import CELLS_PER_QUANTILE
 MAX_DRAWS = 1_000_000
 
 _SELECTION_SHARE = Fraction(1, 3)
-_ESTIMATE_SHARE = Fraction(1, 10)
-_ALL_ESTIMATES_SHARE = Fraction(1, 3)
+_COMPONENTS = {Kind.MEAN: 3, Kind.VARIANCE: 4}
+_LADDER_SIDES = {Kind.SUM: 2, Kind.MEAN: 6, Kind.VARIANCE: 7, Kind.QUANTILES: 3}
 
 Bounds = tuple[float, float]
 
@@ -35,7 +37,7 @@ class MeasurementPlan:
     query: Query
     statistics: tuple[Statistic, ...]
     bounds: dict[Expression, Bounds | None]
-    """For each value that is aggregated. None where they must be estimated."""
+    """For each value that is aggregated. None where nobody stated them."""
     is_user_level: bool
     rows_cap: int | None
     groups_cap: int | None
@@ -51,7 +53,7 @@ class MeasurementPlan:
 
     @property
     def most_groups(self) -> int:
-        return min(MAX_GROUPS, MAX_DRAWS // sum(map(_draws, self.statistics)))
+        return min(MAX_GROUPS, MAX_DRAWS // sum(map(self._draws, self.statistics)))
 
     @property
     def selection_is_answer(self) -> bool:
@@ -67,27 +69,6 @@ class MeasurementPlan:
     @property
     def selection_share(self) -> Fraction:
         return ALL if self.selection_is_answer else _SELECTION_SHARE
-
-    @property
-    def estimates(self) -> int:
-        """How many histograms are needed for bounds and caps."""
-        uncapped = [item.kind is Kind.UNITS for item in self.statistics if self.cap(item) is None]
-        return list(self.bounds.values()).count(None) + sum(uncapped) + (False in uncapped)
-
-    @property
-    def estimate_share(self) -> Fraction:
-        return min(_ESTIMATE_SHARE, _ALL_ESTIMATES_SHARE / max(1, self.estimates))
-
-    @property
-    def measuring_share(self) -> Fraction:
-        """What is left for the statistics, unless an estimate needs a second try."""
-        selection = self.selection_share if self.selects_keys else 0
-        return ALL - selection - self.estimates * self.estimate_share
-
-    @property
-    def second_try_share(self) -> Fraction:
-        """For an estimate that sees nothing. If all need it, half the measuring share stays."""
-        return min(3 * self.estimate_share, self.measuring_share / 2 / max(1, self.estimates))
 
     def canonical(self) -> JsonValue:
         """The query and the request's options. All else follows from these and the policy."""
@@ -110,19 +91,52 @@ class MeasurementPlan:
             return ONE_ROW_A_UNIT
         return RowWeight.of(cap, survey_weight, is_user_level=self.is_user_level)
 
-    def portion(self, statistic: Statistic) -> Fraction:
-        """Its part of the measuring share. Totals get more, as their noise grows with the cap."""
-        weights = {Goal.TOTAL: 2, Goal.SHAPE: 1}
-        return Fraction(weights[statistic.goal], sum(weights[s.goal] for s in self.statistics))
+    def stated_bounds(self, statistic: Statistic) -> Bounds | None:
+        return self.bounds[statistic.value] if statistic.value else None
 
-    def purpose(self, statistic: Statistic) -> str:
-        return ", ".join(self.result_names(statistic)) or "HAVING or ORDER BY"
+    def is_stated(self, statistic: Statistic) -> bool:
+        """Whether the policy and the request bound all that a unit can add to it."""
+        has_bounds = statistic.value is None or self.stated_bounds(statistic)
+        return bool(has_bounds and self.cap(statistic))
+
+    def moments(self, statistic: Statistic) -> Moments | None:
+        """How to measure it, if it needs no ladder."""
+        if statistic.kind is Kind.QUANTILES or not self.is_stated(statistic):
+            return None
+        row_weight = self.row_weight(statistic, self.cap(statistic) or 1)
+        return Moments(statistic, row_weight, *self.stated_bounds(statistic) or (0, 1))
+
+    def share(self, statistic: Statistic) -> Fraction:
+        """Of the cost. A statistic that must find the size of its values gets twice another's."""
+
+        def claim(item: Statistic) -> int:
+            return 2 if item.value and not self.is_stated(item) else 1
+
+        measuring = ALL - self.selection_share * self.selects_keys
+        return measuring * claim(statistic) / sum(map(claim, self.statistics))
+
+    def split(self, *, has_groups: bool = True) -> list[BudgetShare]:
+        shares = [("selecting groups", self.selection_share * self.selects_keys)] + [
+            (
+                ", ".join(self.result_names(item)) or "HAVING or ORDER BY",
+                self.share(item) * has_groups,
+            )
+            for item in self.statistics
+        ]
+        return [BudgetShare(purpose=purpose, share=float(s)) for purpose, s in shares if s]
 
     def result_names(self, statistic: Statistic) -> list[str]:
         """The outputs that it feeds."""
         fed = {aggregate_column(self.query.aggregates.index(a)) for a in statistic.aggregates}
         outputs = self.query.presentation.outputs
         return [name for name, expression in outputs if fed.intersection(columns_in(expression))]
+
+    def _draws(self, statistic: Statistic) -> int:
+        """At most, for each of many groups."""
+        zooming = CELLS_PER_QUANTILE * len(statistic.quantiles)
+        if self.is_stated(statistic):
+            return zooming or _COMPONENTS.get(statistic.kind, 1)
+        return zooming + CELLS_IN_PART * _LADDER_SIDES.get(statistic.kind, 1)
 
 
 def plan_measurements(query: Query, request: QueryRequest, policy: Policy) -> MeasurementPlan:
@@ -139,11 +153,19 @@ def plan_measurements(query: Query, request: QueryRequest, policy: Policy) -> Me
     survey_weight = None
     if policy.weight is not None and request.weighted:
         survey_weight = OnGrid.from_zero(policy.weight, *policy.bounds[policy.weight])
-    statistics = gather(query.aggregates, caps_differ=rows_cap is None)
+    bounds = {
+        item.value: _known_bounds(item.value, known)
+        for item in query.aggregates
+        if item.value and not item.is_count
+    }
+    # Under a known cap a count is sharper alone than as a part of a ladder.
+    statistics = gather(
+        query.aggregates, can_count=lambda value: not rows_cap or bool(bounds[value])
+    )
     design = MeasurementPlan(
         query,
         statistics,
-        {item.value: _known_bounds(item.value, known) for item in statistics if item.value},
+        bounds,
         policy.unit is not None,
         rows_cap,
         request.max_groups_per_unit if query.keys else 1,
@@ -152,7 +174,8 @@ def plan_measurements(query: Query, request: QueryRequest, policy: Policy) -> Me
     if design.declared_groups > design.most_groups:
         raise InvalidRequest(
             f"The keys make {design.declared_groups:,} groups, and with these aggregates an answer "
-            f"may have {design.most_groups:,}. Use fewer keys or aggregates."
+            f"may have {design.most_groups:,}. Use fewer keys or aggregates"
+            + ("." if all(map(design.is_stated, statistics)) else ", or state bounds and a cap.")
         )
     return design
 
@@ -162,10 +185,3 @@ def _known_bounds(value: Expression, known: dict[Column, Span]) -> Bounds | None
     if low == high:  # a constant, as in CASE WHEN ... THEN 1 END
         low, high = min(low, 0), max(high, 0) or float(low == 0)
     return (low, high) if low >= -1e100 and high <= 1e100 and high - low >= 1e-100 else None
-
-
-def _draws(statistic: Statistic) -> int:
-    """At most, for each group."""
-    if statistic.kind is Kind.QUANTILES:
-        return CELLS_PER_QUANTILE * len(statistic.quantiles)
-    return {Kind.MEAN: 3, Kind.VARIANCE: 4}.get(statistic.kind, 1)

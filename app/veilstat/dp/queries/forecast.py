@@ -8,9 +8,8 @@ from fractions import Fraction
 import numpy as np
 
 from veilstat.core.errors import InvalidRequest
-from veilstat.dp.queries.answers import BudgetShare, QueryPlan
+from veilstat.dp.queries.answers import QueryPlan
 from veilstat.dp.queries.design import MeasurementPlan
-from veilstat.dp.queries.moments import Moments
 from veilstat.dp.queries.notes import design_notes, threshold_note
 from veilstat.dp.queries.positions import Positions
 from veilstat.dp.queries.requests import PlanRequest
@@ -20,9 +19,9 @@ from veilstat.privacy.accounting import MAX_REQUEST_EPSILON, Account, Cost, exac
 from veilstat.privacy.budgets import MIN_EPSILON, Balance, Charged
 from veilstat.privacy.estimate import Estimate
 from veilstat.privacy.meter import Meter, Noisy
-from veilstat.privacy.plan.query import Aggregate, Function
+from veilstat.privacy.plan.query import Aggregate
 from veilstat.privacy.policy import Policy
-from veilstat.privacy.quantiles import Windows
+from veilstat.privacy.quantiles import Windows, find_quantiles
 
 
 def forecast(
@@ -38,13 +37,17 @@ def forecast(
 
     notes = [threshold_note(design, threshold)] if threshold else []
     notes += design_notes(design, policy)
-    if any(item.kind in (Kind.MEAN, Kind.VARIANCE, Kind.QUANTILES) for item in design.statistics):
+    shapes = (Kind.MEAN, Kind.VARIANCE, Kind.QUANTILES)
+    if any(item.kind in shapes and design.is_stated(item) for item in design.statistics):
         notes.append(
             f"Widths of means, variances and quantiles assume {request.group_size:,} rows in a "
             "group, spread evenly between the bounds. Set group_size to what you expect."
         )
     if None in widths.values():
-        notes.append("Some widths depend on the data. State bounds and a cap to know them now.")
+        notes.append(
+            "Some widths depend on the data, and those results may be null if few units match. "
+            "State bounds and a cap to know them now."
+        )
 
     budget, after = account.budget, account.accountant.spent(account.spent + cost)
     left = Charged(
@@ -57,7 +60,7 @@ def forecast(
         budget=Balance.of(account),
         widths=widths,
         threshold=threshold,
-        split=_split(design),
+        split=design.split(),
         notes=notes,
     )
 
@@ -107,14 +110,9 @@ def _typical(
     design: MeasurementPlan, statistic: Statistic, meter: Meter, rows: int
 ) -> dict[Aggregate, Estimate]:
     """What the statistic would give for one imagined group, if its bounds and cap are known."""
-    cap = design.cap(statistic)
-    bounds = design.bounds[statistic.value] if statistic.value else (0.0, 1.0)
-    if cap is None:
-        return {}
-    row_weight = design.row_weight(statistic, cap)
-    share = design.measuring_share * design.portion(statistic) or design.selection_share
-    if statistic.kind is not Kind.QUANTILES or statistic.value is None:
-        moments = Moments(statistic, row_weight, *bounds or (0.0, 1.0))
+    share = design.share(statistic) or design.selection_share
+    row_weight = design.row_weight(statistic, design.cap(statistic) or 1)
+    if moments := design.moments(statistic):
         noise = meter.calibrate(row_weight.bound.limit, share)
         # A total's width is that of a group large enough for its interval not to be cut at zero.
         ample = min(math.ceil(100 * noise.deviation / row_weight.of_whole_row) + 1, 4 * 10**9)
@@ -123,9 +121,9 @@ def _typical(
                 item, Noisy(moments.typical(ample if item.is_total else rows), noise)
             )
             for item in statistic.aggregates
-            if bounds or item.function is Function.COUNT
         }
-    if bounds is None:
+    bounds = design.stated_bounds(statistic)
+    if not (statistic.value and bounds and design.is_stated(statistic)):
         return {}
     positions = Positions.of(statistic.value, *bounds)
 
@@ -136,20 +134,5 @@ def _typical(
             weights.astype(np.int64), meter.calibrate(row_weight.bound.limit, share * part)
         )
 
-    found = positions.quantiles(histogram, statistic.quantiles, groups=1)
-    return dict(zip(statistic.aggregates, found, strict=True))
-
-
-def _split(design: MeasurementPlan) -> list[BudgetShare]:
-    shares = {
-        "selecting groups": design.selection_share * design.selects_keys,
-        "estimating bounds and caps": design.estimates * design.estimate_share,
-    }
-    split = [BudgetShare(purpose=purpose, share=float(share)) for purpose, share in shares.items()]
-    split += [
-        BudgetShare(
-            purpose=design.purpose(item), share=float(design.measuring_share * design.portion(item))
-        )
-        for item in design.statistics
-    ]
-    return [item for item in split if item.share]
+    found = find_quantiles(histogram, np.array(statistic.quantiles), groups=1, size=positions.size)
+    return dict(zip(statistic.aggregates, map(positions.in_values, found), strict=True))

@@ -1,27 +1,48 @@
-"""Measures a designed query: the only part of a query that touches the rows."""
+"""Measures a planned query: the only part of a query that touches the rows."""
 
-from fractions import Fraction
+import math
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
 
-from veilstat.dp.estimates import private_keys
+from veilstat.core.columns import ColumnType
+from veilstat.dp.estimates import SelectedKeys, private_keys
+from veilstat.dp.queries.answers import BudgetShare
 from veilstat.dp.queries.design import MeasurementPlan
-from veilstat.dp.queries.limits import Limits
-from veilstat.dp.queries.measured import Measured
 from veilstat.dp.queries.moments import Moments
-from veilstat.dp.queries.positions import Positions
+from veilstat.dp.queries.positions import measure_quantiles
 from veilstat.dp.queries.statistics import Kind, Statistic
+from veilstat.dp.queries.unclipped import Unclipped
 from veilstat.dp.release import Release
 from veilstat.engines.allowed_groups import allowed_groups
 from veilstat.engines.groups import all_combinations
+from veilstat.engines.ladders import LadderScan
 from veilstat.engines.scan import Scan
 from veilstat.privacy.contributions import RowWeight
-from veilstat.privacy.estimate import ALPHA, selected_counts
-from veilstat.privacy.meter import Noisy
+from veilstat.privacy.estimate import Estimate, selected_counts
+from veilstat.privacy.ladder import INTEGER_RUNGS, NUMBER_RUNGS, Rungs
 from veilstat.privacy.plan.expressions import Expression
 from veilstat.privacy.plan.operations import MAX_LIST_LENGTH, all_of, is_among, is_not_null
-from veilstat.privacy.plan.terms import Cell, Rows, Sum
-from veilstat.privacy.quantiles import Windows
+from veilstat.privacy.plan.query import Aggregate
+from veilstat.privacy.plan.terms import Clamped, Rows
+
+_ROWS_OF_A_UNIT = 32  # as a power of two: no table has more
+
+
+@dataclass
+class Measured:
+    """Nothing in here is exact."""
+
+    groups: pa.Table = field(default_factory=lambda: pa.table({}))
+    """A column for each key. With no keys it is empty, and stands for one group."""
+    selected: SelectedKeys | None = None
+    estimates: dict[Aggregate, Estimate] = field(default_factory=dict)
+    split: list[BudgetShare] = field(default_factory=list)
+
+    @property
+    def group_count(self) -> int:
+        return int(self.groups.num_rows) if self.groups.num_columns else 1
 
 
 def measure(design: MeasurementPlan, release: Release) -> Measured:
@@ -44,6 +65,7 @@ class _Measurement:
             measured.estimates = dict.fromkeys(design.query.aggregates, counts)
         elif measured.group_count:
             self._measure_statistics()
+        measured.split = design.split(has_groups=measured.group_count > 0)
         return measured
 
     def _find_groups(self) -> None:
@@ -53,79 +75,74 @@ class _Measurement:
             most = design.most_groups // design.declared_groups
             share = design.selection_share
             measured.selected = private_keys(self._rows, self._meter, unknown, share, most=most)
-            measured.account(self._meter, "selecting groups")
         if self._keys:
             selected = measured.selected.keys if measured.selected else None
             groups = all_combinations(design.query.keys, selected)
             measured.groups = allowed_groups(self._release.session, design.query, groups)
 
     def _measure_statistics(self) -> None:
-        design = self._design
-        limits = Limits(design, self._meter, self._measured)
-        scans = {statistic: self._scan_for(statistic) for statistic in design.statistics}
-        caps = {statistic: limits.cap(statistic, scan) for statistic, scan in scans.items()}
-        bounds = {item: limits.bounds(item, scan, caps[item]) for item, scan in scans.items()}
-
-        left = self._meter.remaining
+        design, estimates = self._design, self._measured.estimates
         batches: dict[Scan, list[Moments]] = {}
-        for statistic, scan in scans.items():
-            row_weight = design.row_weight(statistic, caps[statistic])
-            if statistic.value is not None and statistic.kind is Kind.QUANTILES:
-                positions = Positions.of(statistic.value, *bounds[statistic])
-                self._quantiles(statistic, positions, row_weight, left * design.portion(statistic))
+        for statistic in design.statistics:
+            share, bounds = design.share(statistic), design.stated_bounds(statistic)
+            if statistic.quantiles and (value := statistic.value):
+                ladders = self._ladders(statistic)
+                estimates |= measure_quantiles(design, statistic, value, ladders, self._meter)
+            elif moments := design.moments(statistic):
+                batches.setdefault(self._scan_for(statistic), []).append(moments)
             else:
-                moments = Moments(statistic, row_weight, *bounds[statistic])
-                batches.setdefault(scan, []).append(moments)
+                unclipped = Unclipped(statistic, self._ladders(statistic), self._meter, bounds)
+                estimates |= unclipped.estimates(share)
         for scan, batch in batches.items():
-            self._moments(scan, batch, left)
+            self._moments(scan, batch)
 
     def _scan_for(self, statistic: Statistic) -> Scan:
         if statistic.kind is not Kind.UNITS:
             return self._rows
         return self._release.scan(Rows(all_of(self._filter, statistic.filter), tuple(self._keys)))
 
-    def _moments(self, scan: Scan, batch: list[Moments], left: Fraction) -> None:
+    def _moments(self, scan: Scan, batch: list[Moments]) -> None:
         """All of a scan's sums come from one pass over the rows."""
         measured, wanted = self._measured, [moments.sums() for moments in batch]
         sums = scan.sums(self._keys, measured.groups, [item for part in wanted for item in part])
         for moments, part in zip(batch, wanted, strict=True):
             own, sums = sums[:, : len(part)], sums[:, len(part) :]
-            share = left * self._design.portion(moments.statistic)
-            noisy = self._meter.noise(moments.components(own), share)
+            noisy = self._meter.noise(
+                moments.components(own), self._design.share(moments.statistic)
+            )
             for aggregate in moments.statistic.aggregates:
                 measured.estimates[aggregate] = moments.estimate(aggregate, noisy)
-            measured.account(self._meter, self._design.purpose(moments.statistic))
 
-    def _quantiles(
-        self, statistic: Statistic, positions: Positions, row_weight: RowWeight, share: Fraction
-    ) -> None:
-        measured, grid = self._measured, positions.grid
-        weight = Sum(row_weight.term, all_of(statistic.filter, is_not_null(grid.value)))
-
-        def histogram(windows: Windows, part: Fraction) -> Noisy:
-            cell = Cell(grid, windows.starts.shape[1], windows.bins)
-            exact = self._rows.cell_sums(
-                self._keys,
-                measured.groups,
-                cell,
-                weight,
-                starts=windows.starts,
-                widths=windows.widths,
-            )
-            return self._meter.noise(row_weight.bound.totals(exact), share * part)
-
-        found = positions.quantiles(histogram, statistic.quantiles, measured.group_count)
-        measured.estimates.update(zip(statistic.aggregates, found, strict=True))
-        measured.account(self._meter, self._design.purpose(statistic))
-        if self._design.bounds[grid.value] is None:
-            lows, highs = np.array([item.interval(ALPHA) for item in found]).swapaxes(0, 1)
-            if (highs >= grid.high).any() or (grid.low < 0 and (lows <= grid.low).any()):
-                measured.at_bounds += self._design.result_names(statistic)
+    def _ladders(self, statistic: Statistic) -> LadderScan:
+        design, value = self._design, statistic.value
+        counts_units, cap = statistic.kind is Kind.UNITS, design.cap(statistic)
+        survey_weight = None if counts_units else design.survey_weight
+        is_capped = design.is_user_level and cap is not None
+        weight = RowWeight.of(cap or 1, survey_weight, is_user_level=is_capped)
+        ladders = LadderScan(
+            self._rows, self._keys, self._measured.groups, statistic.filter, weight
+        )
+        if value is None:
+            return replace(ladders, counts_units=counts_units)
+        rungs = INTEGER_RUNGS if value.type is ColumnType.INTEGER else NUMBER_RUNGS
+        if bounds := design.stated_bounds(statistic):
+            rungs = Rungs.up_to(math.ceil(math.log2(np.abs(bounds).max())) + _ROWS_OF_A_UNIT)
+        limit = 2 * float(rungs.heights[-1])
+        return replace(
+            ladders,
+            where=all_of(
+                statistic.filter, None if statistic.counts_missing else is_not_null(value)
+            ),
+            value=Clamped(value, *bounds or (-limit, limit)),
+            rungs=rungs,
+            counts_missing=statistic.counts_missing,
+        )
 
 
 def _in_declared_groups(design: MeasurementPlan) -> list[Expression]:
     """Keeps rows that fall in no group from using up their unit's cap, or selecting a key."""
-    if not (design.is_user_level or design.selects_keys):
+    has_cap = any(design.cap(item) or item.quantiles for item in design.statistics)
+    if not ((design.is_user_level and has_cap) or design.selects_keys):
         return []
     return [
         is_among(key.expression, key.values)

@@ -5,16 +5,14 @@ A row of weight m with its value at t within [0, 1] adds m t and m (1 - t) for a
 whole vector has the sensitivity of one count.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from veilstat.core.arrays import Floats, Integers
-from veilstat.core.columns import ColumnType
 from veilstat.dp.queries.statistics import Kind, Statistic
 from veilstat.privacy.contributions import Bounded, RowWeight
-from veilstat.privacy.estimate import Estimate, fraction, variance, weighted_sum
+from veilstat.privacy.estimate import Estimate, fraction, variance, weighted_sum, within_sign
 from veilstat.privacy.meter import Noisy
 from veilstat.privacy.plan.operations import all_of, is_not_null
 from veilstat.privacy.plan.query import Aggregate, Function
@@ -76,7 +74,7 @@ class Moments:
             case Function.COUNT | Function.COUNT_DISTINCT:
                 counts_all = aggregate.value is None or self.statistic.value is None
                 counted = np.ones(noisy.values.shape[1]) if counts_all else self._weights(0)
-                return weighted_sum(noisy, counted * worth).mapped(_whole_count)
+                return within_sign(weighted_sum(noisy, counted * worth), 0, 1).mapped(np.rint)
             case Function.SUM:
                 return self._sum(noisy)
             case Function.AVG:
@@ -99,17 +97,12 @@ class Moments:
             weights = np.array([max(-self.low, self.high)])
         else:
             weights = self.low * self._weights(0) + (self.high - self.low) * self._weights(1)
-        total = weighted_sum(noisy, weights * self.row_weight.worth)
-        least, most = (0 if self.low >= 0 else -math.inf), (0 if self.high <= 0 else math.inf)
-        total = total.mapped(lambda value: np.clip(value, least, most))
-        is_whole = self.statistic.value and self.statistic.value.type is ColumnType.INTEGER
-        return total.mapped(np.rint) if is_whole else total
+        total = within_sign(
+            weighted_sum(noisy, weights * self.row_weight.worth), self.low, self.high
+        )
+        return total.mapped(np.rint) if self.statistic.is_whole else total
 
     def _weights(self, power: int) -> Floats:
         """Combine the components into the sum of m t^power."""
         weights = _POWERS[self.statistic.kind][power] + [0.0] * self.statistic.counts_missing
         return np.array(weights, dtype=float)
-
-
-def _whole_count(count: Floats) -> Floats:
-    return np.rint(np.maximum(count, 0))

@@ -4,14 +4,16 @@ from collections.abc import Iterator
 
 from veilstat.core.columns import Column
 from veilstat.dp.queries.design import MeasurementPlan
-from veilstat.dp.queries.measured import Measured
+from veilstat.dp.queries.measure import Measured
 from veilstat.privacy.policy import Policy
 
-_WORTH_A_NOTE = 0.005
+Intervals = list[dict[str, list[float | None]]]
 
 
-def answer_notes(design: MeasurementPlan, measured: Measured, policy: Policy) -> list[str]:
-    notes = [*_on_limits(measured), *design_notes(design, policy)]
+def answer_notes(
+    design: MeasurementPlan, measured: Measured, policy: Policy, intervals: Intervals
+) -> list[str]:
+    notes = [*_on_open_ends(intervals), *design_notes(design, policy)]
     if selected := measured.selected:
         notes.insert(0, threshold_note(design, selected.threshold))
         if selected.was_cut:
@@ -35,33 +37,10 @@ def design_notes(design: MeasurementPlan, policy: Policy) -> Iterator[str]:
         yield "Results are weighted by the survey weights, except counts of distinct units."
 
 
-def _on_limits(measured: Measured) -> Iterator[str]:
-    for bounds in measured.bounds:
-        results = ", ".join(bounds.results)
-        if bounds.source == "guessed":
-            yield (
-                f"Do not rely on {results}: too few rows matched to estimate bounds at this cost, "
-                "so they are a guess. State bounds in the query."
-            )
-        elif (bounds.clamped_share or 0) > _WORTH_A_NOTE:
-            yield (
-                f"For {results}, about {bounds.clamped_share:.1%} of the values were clamped to "
-                f"[{bounds.low:g}, {bounds.high:g}]. The intervals do not cover that."
-            )
-    if measured.at_bounds:
+def _on_open_ends(intervals: Intervals) -> Iterator[str]:
+    names = dict.fromkeys(name for row in intervals for name, ends in row.items() if None in ends)
+    if names:
         yield (
-            f"For {', '.join(measured.at_bounds)}, an interval reaches an estimated bound, and the "
-            "true value may lie beyond it. State wider bounds in the query."
+            f"For {', '.join(names)}, the noise hides a value or an end of its interval, which is "
+            "null. Spend more, ask about more people, or state bounds and a cap."
         )
-    for cap in measured.caps:
-        results = ", ".join(cap.results)
-        if cap.source == "guessed":
-            yield (
-                f"Do not rely on {results}: too few units matched to choose a cap at this cost, so "
-                f"{cap.cap} is a guess. State a cap in the query."
-            )
-        elif (cap.dropped_share or 0) > _WORTH_A_NOTE:
-            yield (
-                f"For {results}, a cap of {cap.cap:,} for each unit took away about "
-                f"{cap.dropped_share:.1%} of the weight. The intervals do not cover that."
-            )

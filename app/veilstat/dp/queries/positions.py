@@ -1,16 +1,34 @@
-"""The grid on which quantiles are found."""
+"""Quantiles of a value: the grid on which they are found, and its range and cap if unstated."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 
-from veilstat.core.arrays import Floats
+from veilstat.core.arrays import Floats, Integers
 from veilstat.core.columns import ColumnType
-from veilstat.privacy.estimate import Estimate
+from veilstat.dp.queries.design import MeasurementPlan
+from veilstat.dp.queries.statistics import Statistic
+from veilstat.dp.queries.unclipped import TYPICAL_COUNT
+from veilstat.engines.ladders import LadderScan
+from veilstat.privacy.contributions import RowWeight
+from veilstat.privacy.estimate import Estimate, Interval
+from veilstat.privacy.ladder_reading import LadderReading
+from veilstat.privacy.meter import Meter, Noisy
 from veilstat.privacy.plan.expressions import Expression
-from veilstat.privacy.plan.terms import GRID, OnGrid
-from veilstat.privacy.quantiles import Histogram, find_quantiles
+from veilstat.privacy.plan.query import Aggregate
+from veilstat.privacy.plan.terms import GRID, Cell, OnGrid, Sum
+from veilstat.privacy.policy import MAX_CAP
+from veilstat.privacy.quantiles import Windows, find_quantiles
+
+_CAP_SHARE, _RANGE_SHARE = Fraction(1, 5), Fraction(1, 5)
+_CAPS = np.unique(np.geomspace(1, MAX_CAP, 41).round())
+_RANK_NOISE = (
+    6  # the half-width of a rank, in standard deviations of one cell that has all the share
+)
+# How far past the range that was seen a grid reaches. An outer quantile may lie in a thin tail.
+_MARGIN, _OUTER_MARGIN, _OUTER = 3, 255, 0.05
 
 
 @dataclass(frozen=True)
@@ -19,6 +37,8 @@ class Positions:
 
     grid: OnGrid
     size: int
+    is_open: bool = False
+    """Whether the first and the last position stand for everything beyond them."""
 
     @classmethod
     def of(cls, value: Expression, low: float, high: float) -> "Positions":
@@ -27,11 +47,97 @@ class Positions:
             return cls(OnGrid(value, low, high, low, 1.0), int(high - low) + 1)
         return cls(OnGrid.from_low(value, low, high), GRID + 1)
 
-    def quantiles(
-        self, histogram: Histogram, shares: tuple[float, ...], groups: int
-    ) -> list[Estimate]:
-        found = find_quantiles(histogram, np.array(shares), groups=groups, size=self.size)
-        return [estimate.mapped(self._value) for estimate in found]
+    def at(self, values: Floats) -> Integers:
+        return np.rint((values - self.grid.low) * self.grid.scale).astype(np.int64)
+
+    def in_values(self, found: Estimate) -> Estimate:
+        # A value was rounded to its position, unless it was a whole number already.
+        rounding = 0 if self.size <= GRID else 0.5
+
+        def interval(alpha: float) -> Interval:
+            low, high = map(np.floor, found.interval(alpha))
+            ends = self._value(low - rounding), self._value(high + rounding)
+            if not self.is_open:
+                return ends
+            return np.where(low > 0, ends[0], -np.inf), np.where(
+                high < self.size - 1, ends[1], np.inf
+            )
+
+        return Estimate(self._value(np.floor(found.values)), interval)
 
     def _value(self, position: Floats) -> Floats:
-        return np.minimum(self.grid.low + np.floor(position) / self.grid.scale, self.grid.high)
+        return np.clip(self.grid.low + position / self.grid.scale, self.grid.low, self.grid.high)
+
+
+def measure_quantiles(
+    design: MeasurementPlan,
+    statistic: Statistic,
+    value: Expression,
+    ladders: LadderScan,
+    meter: Meter,
+) -> dict[Aggregate, Estimate]:
+    whole = design.share(statistic)
+    cap, bounds = design.cap(statistic), design.stated_bounds(statistic)
+    share = whole * (1 - _CAP_SHARE * (cap is None) - _RANGE_SHARE * (bounds is None))
+    groups = ladders.group_count
+    lost, is_seen, start = np.zeros(groups), np.ones(groups, dtype=bool), None
+
+    one_unit = RowWeight.of(1, design.survey_weight, is_user_level=design.is_user_level)
+    ladders = replace(ladders, weight=one_unit)
+    if cap is None:
+        counted = ladders.unit_sizes().measure(meter, whole * _CAP_SHARE, TYPICAL_COUNT)
+        cap, lost = _cap(counted, meter.calibrate(GRID, share).deviation / GRID)
+    if bounds is None:
+        values = ladders.values().measure(meter, whole * _RANGE_SHARE)
+        lows, highs = values.span()
+        is_seen = ~np.isnan(lows)
+        lows, highs = np.nan_to_num(lows), np.nan_to_num(highs)
+        is_outer = any(min(q, 1 - q) < _OUTER for q in statistic.quantiles)
+        margin = (_OUTER_MARGIN if is_outer else _MARGIN) * max(-lows.min(), highs.max()) or 1.0
+        positions = Positions.of(value, lows.min() - margin, highs.max() + margin)
+        positions = replace(positions, is_open=True)
+        start = positions.at(lows), positions.at(highs) + 1
+    else:
+        positions = Positions.of(value, *bounds)
+    row_weight = design.row_weight(statistic, cap)
+
+    def histogram(windows: Windows, part: Fraction) -> Noisy:
+        exact = ladders.scan.cell_sums(
+            ladders.keys,
+            ladders.groups,
+            Cell(positions.grid, windows.starts.shape[1], windows.bins),
+            Sum(row_weight.term, ladders.where),
+            starts=windows.starts,
+            widths=windows.widths,
+        )
+        return meter.noise(row_weight.bound.totals(exact), share * part)
+
+    found = find_quantiles(
+        histogram,
+        np.array(statistic.quantiles),
+        groups=groups,
+        size=positions.size,
+        start=start,
+        lost=np.where(is_seen, lost * row_weight.of_whole_row, np.inf),
+    )
+    estimates = [positions.in_values(item) for item in found]
+    if not design.is_stated(statistic):
+        estimates = [
+            _absent_if_unplaced(estimate, item, positions.size)
+            for estimate, item in zip(estimates, found, strict=True)
+        ]
+    return dict(zip(statistic.aggregates, estimates, strict=True))
+
+
+def _cap(counted: LadderReading, deviation: float) -> tuple[int, Floats]:
+    """The cap that leaves ranks least uncertain, and the rows that it may take from each group."""
+    lost = counted.beyond(_CAPS)
+    best = np.argmin(lost.mean(axis=0) / 2 + _RANK_NOISE * deviation * _CAPS)
+    unseen = np.where(counted.is_seen, counted.unseen[:, 0], np.inf)
+    return int(_CAPS[best]), lost[:, best] + unseen
+
+
+def _absent_if_unplaced(estimate: Estimate, found: Estimate, size: int) -> Estimate:
+    low, high = found.interval(0.05)
+    is_placed = ((low >= 1) | (high < size - 1)) & (found.values >= 1) & (found.values < size - 1)
+    return replace(estimate, values=np.where(is_placed, estimate.values, np.nan))

@@ -67,11 +67,11 @@ class QueryRequest(ReleaseRequest):
     limit: int | None = Field(None, ge=0, lt=2**31)
 
     bounds: dict[str, Bounds] = Field(default_factory=dict)
-    """By column, in place of the policy's or of a private estimate."""
+    """By column, in place of the policy's. Values outside are clamped."""
     max_rows_per_unit: Cap | None = None
-    """In place of the policy's cap, or of a private choice."""
+    """In place of the policy's cap. A unit with more matching rows counts as this many."""
     max_groups_per_unit: Cap | None = None
-    """For COUNT(DISTINCT unit) by group. By default it is chosen privately."""
+    """For COUNT(DISTINCT unit) by group. By default there is no cap."""
     weighted: bool = True
     """Whether to apply the policy's survey weights, if it has any."""
 

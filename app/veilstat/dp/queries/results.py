@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from veilstat.core.columns import Column, ColumnType
-from veilstat.dp.queries.answers import Answer
+from veilstat.dp.queries.answers import Answer, BoundsUsed, CapUsed
 from veilstat.dp.queries.design import MeasurementPlan
-from veilstat.dp.queries.measured import Measured
+from veilstat.dp.queries.measure import Measured
 from veilstat.dp.queries.notes import answer_notes
 from veilstat.dp.release import Release
 from veilstat.engines.presentation import present
@@ -33,10 +33,18 @@ def answer_from(design: MeasurementPlan, measured: Measured, release: Release) -
         replayed=False,
         version=release.version,
         mechanism=release.meter.mechanism,
-        notes=answer_notes(design, measured, release.policy),
+        notes=answer_notes(design, measured, release.policy, intervals),
         threshold=measured.selected.threshold if measured.selected else None,
-        bounds=measured.bounds,
-        caps=measured.caps,
+        bounds=[
+            BoundsUsed(results=design.result_names(item), low=bounds[0], high=bounds[1])
+            for item in design.statistics
+            if (bounds := design.stated_bounds(item))
+        ],
+        caps=[
+            CapUsed(results=design.result_names(item), cap=cap)
+            for item in design.statistics
+            if design.is_user_level and (cap := design.cap(item))
+        ],
         split=measured.split,
     )
 
@@ -61,10 +69,10 @@ def output_intervals(
 
 def _rows(
     query: Query, measured: Measured, release: Release
-) -> tuple[list[dict[str, Any]], list[dict[str, list[float]]]]:
+) -> tuple[list[dict[str, Any]], list[dict[str, list[float | None]]]]:
     keys = {key_column(i, key): measured.groups.column(i) for i, key in enumerate(query.keys)}
     noisy = {
-        aggregate_column(index): pa.array(measured.estimates[aggregate].values)
+        aggregate_column(index): pa.array(measured.estimates[aggregate].values, from_pandas=True)
         for index, aggregate in enumerate(query.aggregates)
     }
     shown, values = present(release.session, keys | noisy, query.presentation)
@@ -75,12 +83,12 @@ def _rows(
 
     numbers = {c: v.to_numpy().astype(float) for c, v in keys.items() if c.type.is_numeric}
     spans = output_intervals(query, measured.estimates, {c: (v, v) for c, v in numbers.items()})
-    intervals: list[dict[str, list[float]]] = [{} for _ in rows]
+    intervals: list[dict[str, list[float | None]]] = [{} for _ in rows]
     for name, ends in spans.items():
         lows, highs = (np.broadcast_to(end, measured.group_count)[shown].tolist() for end in ends)
-        for row, low, high in zip(intervals, lows, highs, strict=True):
-            if math.isfinite(low) and math.isfinite(high):
-                row[name] = [_tidy(low), _tidy(high)] if name in whole else [low, high]
+        for row, *pair in zip(intervals, lows, highs, strict=True):
+            known = [end if math.isfinite(end) else None for end in pair]
+            row[name] = list(map(_tidy, known)) if name in whole else known
     return rows, intervals
 
 

@@ -1,10 +1,11 @@
 """Gathers aggregates into as few measurements as can answer them."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from veilstat.privacy.limits import Goal
+from veilstat.core.columns import ColumnType
 from veilstat.privacy.plan.expressions import Expression
 from veilstat.privacy.plan.operations import all_of, is_not_null
 from veilstat.privacy.plan.query import Aggregate, Function
@@ -30,7 +31,6 @@ class Statistic:
     kind: Kind
     value: Expression | None
     filter: Expression | None
-    goal: Goal
     aggregates: tuple[Aggregate, ...]
 
     @property
@@ -39,40 +39,42 @@ class Statistic:
         return self.value is not None and any(item.value is None for item in self.aggregates)
 
     @property
+    def is_whole(self) -> bool:
+        return self.value is None or self.value.type is ColumnType.INTEGER
+
+    @property
     def quantiles(self) -> tuple[float, ...]:
         return tuple(item.quantile for item in self.aggregates if item.quantile is not None)
 
 
-_Place = tuple[Kind, Expression | None, Expression | None, Goal]
+_Place = tuple[Kind, Expression | None, Expression | None]
 
 
-def gather(aggregates: tuple[Aggregate, ...], *, caps_differ: bool) -> tuple[Statistic, ...]:
-    """Where caps are chosen privately, totals and means want different ones and cannot share."""
-
-    def goal(aggregate: Aggregate) -> Goal:
-        return Goal.SHAPE if caps_differ and not aggregate.is_total else Goal.TOTAL
-
+def gather(
+    aggregates: tuple[Aggregate, ...], *, can_count: Callable[[Expression], bool]
+) -> tuple[Statistic, ...]:
+    """`can_count` says whether a value's measurement gives counts as well as one of their own."""
     members: defaultdict[_Place, list[Aggregate]] = defaultdict(list)
     counts = [item for item in aggregates if item.function is Function.COUNT]
     for item in aggregates:
         if item.function is Function.COUNT_DISTINCT:
-            members[Kind.UNITS, None, item.filter, Goal.TOTAL].append(item)
+            members[Kind.UNITS, None, item.filter].append(item)
         elif item.function is not Function.COUNT:
             kind = Kind.QUANTILES if item.function is Function.QUANTILE else Kind.SUM
-            members[kind, item.value, item.filter, goal(item)].append(item)
+            members[kind, item.value, item.filter].append(item)
     for count in counts:
         hosts = (
-            (kind, value, where, wanted)
-            for kind, value, where, wanted in members
-            if (kind, where, wanted) == (Kind.SUM, count.filter, Goal.TOTAL)
-            and count.value in (None, value)
+            (kind, value, where)
+            for kind, value, where in members
+            if (kind, where) == (Kind.SUM, count.filter) and count.value in (None, value)
+            if value and can_count(value)
         )
         present = all_of(count.filter, count.value and is_not_null(count.value))
-        members[next(hosts, (Kind.COUNT, None, present, Goal.TOTAL))].append(count)
+        members[next(hosts, (Kind.COUNT, None, present))].append(count)
 
     return tuple(
-        Statistic(_widened(kind, items), value, where, wanted, tuple(items))
-        for (kind, value, where, wanted), items in members.items()
+        Statistic(_widened(kind, items), value, where, tuple(items))
+        for (kind, value, where), items in members.items()
     )
 
 

@@ -37,7 +37,7 @@ class Rehearsal(ResponseBody):
     """The names of the results."""
     rows: list[Row]
     """The results, with noise as in a real answer."""
-    intervals: list[dict[str, list[int | float]]]
+    intervals: list[dict[str, list[int | float | None]]]
     """By row, `[low, high]` at 95%."""
     notes: list[str]
     """What a real answer on such rows would say."""

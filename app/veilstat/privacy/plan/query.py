@@ -29,7 +29,11 @@ class Aggregate:
 
     @property
     def is_total(self) -> bool:
-        return self.function in (Function.COUNT, Function.COUNT_DISTINCT, Function.SUM)
+        return self.is_count or self.function is Function.SUM
+
+    @property
+    def is_count(self) -> bool:
+        return self.function in (Function.COUNT, Function.COUNT_DISTINCT)
 
 
 @dataclass(frozen=True)

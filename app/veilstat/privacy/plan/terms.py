@@ -10,8 +10,6 @@ from veilstat.privacy.plan.expressions import Expression
 GRID_BITS = 30
 GRID = 2**GRID_BITS
 
-LOWEST_OCTAVE, HIGHEST_OCTAVE = -32, 64
-
 
 @dataclass(frozen=True)
 class OnGrid:
@@ -32,6 +30,15 @@ class OnGrid:
     def from_zero(cls, value: Expression, low: float, high: float) -> "OnGrid":
         """Proportional to the value, between -GRID and GRID."""
         return cls(value, low, high, 0.0, GRID / max(-low, high))
+
+
+@dataclass(frozen=True)
+class Clamped:
+    """A number for a ladder, and so not an integer. Missing where the value is."""
+
+    value: Expression
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -71,13 +78,6 @@ class Sum:
 
 
 @dataclass(frozen=True)
-class Octave:
-    """A key: sign(value) * (ceil(log2 |value|) - LOWEST_OCTAVE), within the two extreme octaves."""
-
-    value: Expression
-
-
-@dataclass(frozen=True)
 class Cell:
     """A key: how many edges lie at or below `position`.
 
@@ -102,6 +102,3 @@ class Rows:
     filter: Expression | None = None
     distinct: tuple[Expression, ...] | None = None
     """If given, a unit has one row for each combination of these that it has."""
-
-
-Key = Expression | Octave

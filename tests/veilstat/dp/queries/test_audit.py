@@ -5,7 +5,6 @@ a query makes once for all groups (bounds, caps) are audited on whole queries.
 """
 
 import dataclasses
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -14,8 +13,6 @@ from tests.support.audit import EFFORT, epsilon_lower_bound
 from tests.support.local_release import meter_for, store
 from tests.veilstat.dp.queries.local import measurer
 from veilstat.engines.expressions import ExpressionCompiler
-from veilstat.privacy.contributions import unit_counts
-from veilstat.privacy.limits import OCTAVES, Goal, estimate_bounds, measure_unit_sizes
 from veilstat.privacy.meter import Meter
 
 GROUPS, EPSILON, CAP = 4000, 1, 4
@@ -121,25 +118,3 @@ def test_selection_leaks_no_more_than_its_charge(local_settings, mechanism, unit
 
 def test_the_audit_catches_a_threshold_one_too_low(local_settings):
     assert audit_selection(local_settings, "laplace", None, ThresholdOneTooLow) > 1
-
-
-@pytest.mark.parametrize("mechanism", MECHANISMS)
-@pytest.mark.parametrize("choice", ["bounds", "cap"])
-def test_private_limits_leak_no_more_than_their_charge(mechanism, choice):
-    """One more person joins a far bin that is on the verge of being noticed."""
-    share = Fraction(9, 10)
-    verge = meter_for(mechanism).calibrate(1, share).tail_point(1e-6)
-
-    def draw(far):
-        meter = meter_for(mechanism, EPSILON)
-        if choice == "cap":
-            sizes = measure_unit_sizes(
-                meter, np.array([1, 500]), np.array([1000, far]), share, 1 - share
-            )
-            return sizes.cap(Goal.TOTAL, 1, 1.0)
-        exact = unit_counts(1000 * np.equal(OCTAVES, 33) + far * np.equal(OCTAVES, 60))
-        return estimate_bounds(meter, exact, share, 1 - share, groups=1, noise=1.0).high
-
-    scores = [[draw(far) for _ in range(200 * EFFORT)] for far in (verge, verge + 1)]
-    assert len(set(scores[0])) > 1
-    assert epsilon_lower_bound(*scores, delta=1e-6) <= EPSILON
