@@ -9,13 +9,11 @@ import pyarrow as pa
 from veilstat.api.result import RECORDS_FILE, HeldFiles, Result, request_of
 from veilstat.api.tables import Frame, MemoryTable
 from veilstat.core.output import REPORT_FILE, Destination
-from veilstat.sdc.risk import listings
 from veilstat.sdc.risk.assessment import assess
 from veilstat.sdc.risk.microdata import ReadColumn, read_microdata
 from veilstat.sdc.risk.report import risk_report
-from veilstat.sdc.risk.request import RiskRequest
-from veilstat.sdc.risk.schemas import RiskResult
-from veilstat.sdc.risk.summary import summarise
+from veilstat.sdc.risk.schemas import RiskRequest, RiskResult
+from veilstat.sdc.risk.summary import minimal_uniques, record_scores, subset_uniques, summarise
 
 _READ, _ASSESSED = 0.2, 0.85
 
@@ -53,7 +51,7 @@ def assess_columns(
     out.progress(_ASSESSED, "Writing the report")
     result = summarise(assessment, notes)
     out.write(REPORT_FILE, risk_report(assessment, result).html())
-    out.write(RECORDS_FILE, listings.record_scores(assessment))
-    out.write("msus.csv", listings.minimal_uniques(assessment))
-    out.write("subsets.csv", listings.subset_uniques(assessment))
+    out.write(RECORDS_FILE, record_scores(assessment))
+    out.write("msus.csv", minimal_uniques(assessment))
+    out.write("subsets.csv", subset_uniques(assessment))
     return result

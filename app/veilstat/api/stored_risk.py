@@ -20,8 +20,7 @@ from veilstat.privacy.plan.operations import is_null
 from veilstat.sdc.risk.assessment import AttributeDisclosure
 from veilstat.sdc.risk.diversity import ValueCounts
 from veilstat.sdc.risk.report import classes_report
-from veilstat.sdc.risk.request import RiskRequest
-from veilstat.sdc.risk.schemas import Diversity, RiskResult
+from veilstat.sdc.risk.schemas import Diversity, RiskRequest, RiskResult
 from veilstat.sdc.risk.summary import class_sizes, diversity, unowned_rows, verdict
 
 MAX_CELLS = 20_000_000

@@ -10,10 +10,8 @@ from veilstat.api.tables import Frame, MemoryTable, ReadableTable
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.output import DATA_FILE, REPORT_FILE, Destination
 from veilstat.sdc.synthesis.pipeline import synthesise
-from veilstat.sdc.synthesis.planning import complete, with_codes
 from veilstat.sdc.synthesis.report import synthesis_report
-from veilstat.sdc.synthesis.results import SynthesisResult
-from veilstat.sdc.synthesis.schemas import ModelRequest
+from veilstat.sdc.synthesis.schemas import ModelRequest, SynthesisResult, complete, with_codes
 
 
 def synthesize(table: Frame, *, rows: int | None = None, **fields: Any) -> Result[Frame]:

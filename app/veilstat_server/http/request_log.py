@@ -58,5 +58,5 @@ class RequestLog:
 def _operation(scope: Scope, status: int | None) -> str:
     if route := scope.get("route"):
         return str(route.name)
-    # Most reports are answered before routing: see veilstat_server.features.ldp.fast_path.
+    # Most reports are answered before routing: see veilstat_server.features.ldp.device_routes.
     return "add_reports" if status != 404 and scope["path"].endswith("/reports") else "other"

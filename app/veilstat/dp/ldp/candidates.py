@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from veilstat.core.errors import InvalidRequest, TooLarge
-from veilstat.dp.ldp.tally import Counts
 from veilstat_client.randomizers import Rappor
 
 MAX_VALUES = 20_000
@@ -29,7 +29,7 @@ def check_candidates(rappor: Rappor, candidates: Sequence[str]) -> None:
     check_distinct(candidates, "candidates")
 
 
-def hash_candidates(rappor: Rappor, candidates: Sequence[str]) -> Counts:
+def hash_candidates(rappor: Rappor, candidates: Sequence[str]) -> NDArray[np.int64]:
     """The candidate map: for each candidate, its m * h values of cohort * k + bit."""
     check_candidates(rappor, candidates)
     cohorts = range(rappor.m)

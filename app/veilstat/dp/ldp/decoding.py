@@ -2,18 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.ndimage import convolve1d
+from scipy.special import ndtr, ndtri
 
-from veilstat.core.arrays import Floats
+from veilstat.core.arrays import Floats, on_one_thread
 from veilstat.dp.ldp import regression
-from veilstat.dp.ldp.inference import detections, intervals
 from veilstat.dp.ldp.schemas import ValueShare
-from veilstat.dp.ldp.shrinkage import shrink
 from veilstat.dp.ldp.tally import Counts, Tally
 from veilstat_client.randomizers import Dictionary, Rappor
+
+CONFIDENCE = 0.95
+FALSE_DISCOVERY_RATE = 0.05
+_Z = float(ndtri((1 + CONFIDENCE) / 2))
+_EM_ROUNDS = 200
+_SMOOTHING = (0.03, 0.94, 0.03)
+_POSTERIOR_CELLS = 64
+_POSTERIOR_HALF_WIDTH = 6  # standard errors
+_TINY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -162,3 +172,104 @@ def _rate_variance(rates: Floats, trials: float) -> Floats:
 
 def _bernoulli_variance(probabilities: Floats) -> Floats:
     return np.asarray(probabilities.clip(0, 1) * (1 - probabilities.clip(0, 1)))
+
+
+def intervals(estimates: Floats, errors: Floats) -> tuple[Floats, Floats]:
+    """Feldman and Cousins's (1998) intervals for a share, which cannot leave [0, 1].
+
+    Away from the ends they are the usual ones. Near an end they keep their coverage and their
+    width, where cutting the usual interval off would leave [0, 0] for one absent value in forty.
+    """
+    mirrored = estimates > 0.5
+    z = np.where(mirrored, 1 - estimates, estimates) / errors
+    means, least, most = _acceptance_belt()
+    near = np.where(z > most[-1], z - _Z, np.interp(z, most, means)) * errors
+    far = np.where(z > least[-1], z + _Z, np.interp(z, least, means)) * errors
+    low, high = np.where(mirrored, 1 - far, near), np.where(mirrored, 1 - near, far)
+    return low.clip(0, 1), high.clip(0, 1)
+
+
+@cache
+def _acceptance_belt() -> tuple[Floats, Floats, Floats]:
+    """Neyman's belt: for each mean of a unit normal, the ends of its acceptance interval."""
+    means = np.concatenate([np.geomspace(0.001, 0.1, 50), np.linspace(0.11, _Z + 0.1, 200)])
+    short, long = np.zeros_like(means), np.full_like(means, 3.0)
+    for _ in range(40):
+        half_width = (short + long) / 2
+        # The point below the mean whose likelihood ratio equals that of mean + half_width.
+        least = np.where(
+            half_width < means, means - half_width, (means**2 - half_width**2) / (2 * means)
+        )
+        enough = ndtr(half_width) - ndtr(least - means) >= CONFIDENCE
+        short, long = np.where(enough, short, half_width), np.where(enough, half_width, long)
+    means[0] = 0
+    return means, least, means + half_width
+
+
+def detections(estimates: Floats, errors: Floats, skewness: float = 0) -> NDArray[np.bool_]:
+    """The shares that are above zero, by Benjamini and Hochberg's (1995) step-up rule."""
+    z = estimates / errors
+    if skewness > 1e-6:  # the tail of a gamma law, by Wilson and Hilferty's cube root
+        z = 6 / skewness * (np.cbrt(1 + skewness * z / 2) - 1) + skewness / 6
+    p_values = ndtr(-z)
+    ordered = np.sort(p_values)
+    passing = ordered <= FALSE_DISCOVERY_RATE * np.arange(1, len(ordered) + 1) / len(ordered)
+    return np.asarray(p_values <= ordered[passing].max(initial=-1))
+
+
+@on_one_thread
+def shrink(estimates: Floats, errors: Floats, *, least: float, most: float) -> Floats:
+    """The non-negative shares with the least expected L1 error whose sum is within the bounds.
+
+    This is empirical Bayes, with a mixture of uniform laws as the prior (after Stephens 2017).
+    They are the posteriors' medians or, where those break a bound, another common quantile.
+    """
+    estimates = estimates.clip(-_POSTERIOR_HALF_WIDTH * errors, 1)
+    edges, cumulative = _posteriors(estimates, errors, *_prior(estimates, errors))
+    rows = np.arange(len(estimates))
+
+    def quantiles(level: float) -> Floats:
+        cell = (cumulative[:, 1:-1] < level).sum(axis=1)
+        start, end = cumulative[rows, cell], cumulative[rows, cell + 1]
+        part = (level - start) / np.maximum(end - start, _TINY)
+        return np.asarray(edges[rows, cell] * (1 - part) + edges[rows, cell + 1] * part)
+
+    total, below, above = quantiles(0.5).sum().clip(least, most), 0.0, 1.0
+    for _ in range(40):
+        level = (below + above) / 2
+        below, above = (level, above) if quantiles(level).sum() < total else (below, level)
+    shares = quantiles(level)
+    return np.asarray(shares * total / max(shares.sum(), _TINY))
+
+
+def _prior(estimates: Floats, errors: Floats) -> tuple[Floats, Floats]:
+    """Knots and values of the fitted distribution function of the shares."""
+    least = min(float(np.median(errors)), 1 / len(estimates)) / 100
+    ends = np.geomspace(least, 1, int(2 * np.log2(1 / least)))
+    starts, widths = ends / 3, ends * 2 / 3
+    z, scale = (estimates / errors)[:, None], errors[:, None]
+    likelihood = (ndtr(z - starts / scale) - ndtr(z - ends / scale)) / widths + _TINY
+    weights = np.full(len(ends), 1 / len(ends))
+    smoothing = convolve1d(np.eye(len(ends)), _SMOOTHING, mode="nearest")
+    for _ in range(_EM_ROUNDS):
+        members = weights * ((1 / (likelihood @ weights)) @ likelihood)
+        # Against overfitting: one pseudo-count spread over all scales, and a little smoothing.
+        weights = smoothing @ (members + 1 / len(ends)) / (len(estimates) + 1)
+    knots = np.union1d(starts, ends)
+    masses = ((knots[:, None] - starts) / widths).clip(0, 1)
+    return knots, masses @ weights
+
+
+def _posteriors(
+    estimates: Floats, errors: Floats, knots: Floats, prior: Floats
+) -> tuple[Floats, Floats]:
+    """For each share, a grid and its posterior distribution function on that grid."""
+    first = np.maximum(estimates - _POSTERIOR_HALF_WIDTH * errors, 0)[:, None]
+    last = np.minimum(np.maximum(estimates, 0) + _POSTERIOR_HALF_WIDTH * errors, 1)[:, None]
+    steps = np.linspace(0, 1, _POSTERIOR_CELLS + 1)
+    # Most of the prior's detail is next to zero, so a grid that starts there is finer there.
+    edges = first + (last - first) * np.where(first > 0, steps, steps**3)
+    z = ((edges[:, 1:] + edges[:, :-1]) / 2 - estimates[:, None]) / errors[:, None]
+    mass = np.diff(np.interp(edges, knots, prior)) * np.exp(-(z**2) / 2) + _TINY
+    cumulative = np.pad(mass.cumsum(axis=1), ((0, 0), (1, 0)))
+    return edges, cumulative / cumulative[:, -1:]

@@ -1,14 +1,25 @@
-"""Sums of reports: all that the service keeps of them."""
+"""Checks reports against their collection, and sums them. The sums are all that is kept."""
 
+import binascii
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from veilstat.core.errors import InvalidRequest, TooLarge
+from veilstat.dp.ldp.schemas import ReportBatch
 from veilstat_client.randomizers import Randomizer, Rappor
 
 Counts = NDArray[np.int64]
+_FIELDS = {
+    "rr": ["values"],
+    "staircase": ["values"],
+    "oue": ["bits"],
+    "rappor": ["cohorts", "bits"],
+}
 
 
 def shape(randomizer: Randomizer) -> tuple[int, int]:
@@ -68,3 +79,78 @@ class Tally:
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.counts + other.counts, self.excess_f + other.excess_f)
+
+
+@dataclass(frozen=True, slots=True)
+class CheckedBatch:
+    """Valid reports. Most batches hold one, so they stay out of NumPy until many are summed."""
+
+    numbers: list[int]
+    """Each report's position if there are no bits, and otherwise its cohort."""
+    packed: bytes = b""
+
+    @property
+    def reports(self) -> int:
+        return len(self.numbers)
+
+
+def check_batch(randomizer: Randomizer, body: ReportBatch, most: int) -> CheckedBatch:
+    mechanism = "rappor" if isinstance(randomizer, Rappor) else randomizer.mechanism
+    if [field for field, given in vars(body).items() if given is not None] != _FIELDS[mechanism]:
+        wanted = " and ".join(_FIELDS[mechanism])
+        raise InvalidRequest(f"This collection uses {mechanism}: send {wanted}, and nothing else.")
+    if len(body.values or body.bits or ()) > most:
+        raise too_many_reports(most)
+    cohort_count, width = shape(randomizer)
+    if body.bits is None:
+        return CheckedBatch(_below(width, body.values or [], "values"))
+    cohorts = [0] * len(body.bits) if body.cohorts is None else body.cohorts
+    if len(cohorts) != len(body.bits):
+        raise InvalidRequest("Send as many cohorts as bits: one for each report.", field="cohorts")
+    return CheckedBatch(_below(cohort_count, cohorts, "cohorts"), _unhex(body.bits, width))
+
+
+def too_many_reports(most: int) -> TooLarge:
+    return TooLarge(f"This key may send up to {most:,} reports in a request. Split the batch.")
+
+
+def sum_batches(randomizer: Randomizer, batches: Sequence[CheckedBatch]) -> Tally:
+    numbers = np.fromiter(chain.from_iterable(batch.numbers for batch in batches), np.int64)
+    packed = np.frombuffer(b"".join(batch.packed for batch in batches), np.uint8)
+    if not len(packed):
+        return Tally.of_positions(randomizer, numbers)
+    return Tally.of_bits(randomizer, numbers, packed.reshape(len(numbers), -1))
+
+
+def _below(limit: int, numbers: list[int], field: str) -> list[int]:
+    if numbers and (min(numbers) < 0 or max(numbers) >= limit):
+        index = next(i for i, number in enumerate(numbers) if not 0 <= number < limit)
+        raise _faulty(field, index, f"must be from 0 to {limit - 1}")
+    return numbers
+
+
+def _unhex(texts: list[str], width: int) -> bytes:
+    """Takes whole bytes, or just enough digits."""
+    size, digits = (width + 7) // 8, (width + 3) // 4
+
+    def pack(texts: list[str]) -> bytes | None:
+        lengths = set(map(len, texts))
+        if not lengths <= {digits, 2 * size}:
+            return None
+        if lengths != {2 * size}:
+            texts = [text.rjust(2 * size, "0") for text in texts]
+        try:
+            packed = binascii.unhexlify("".join(texts))
+        except ValueError:
+            return None
+        return None if width % 8 and max(packed[::size], default=0) >> width % 8 else packed
+
+    if (packed := pack(texts)) is None:
+        index = next(i for i, text in enumerate(texts) if pack([text]) is None)
+        raise _faulty("bits", index, f"must hold {width} bits, as {2 * size} hexadecimal digits")
+    return packed
+
+
+def _faulty(field: str, index: int, rule: str) -> InvalidRequest:
+    place = f"{field}.{index}"
+    return InvalidRequest(f"{place} {rule}. Nothing of this batch was counted.", field=place)

@@ -1,14 +1,24 @@
-"""Rows drawn from a policy. Nothing here is given the real rows, or their number."""
+"""A table of rows drawn from a policy, which the query engine reads as it would the real one.
+
+Nothing here is given the real rows, or their number.
+"""
 
 import math
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from veilstat.core.columns import Column, ColumnType
+from veilstat.engines.connection import storage_name
+from veilstat.engines.duck import DuckSession, engine_for
 from veilstat.engines.groups import ARROW_TYPES
+from veilstat.engines.settings import EngineSettings
+from veilstat.ingest.stored import TABLE, building, workspace
 from veilstat.privacy.policy import Policy
 
 _ROWS_PER_UNIT = 3
@@ -22,6 +32,22 @@ _VARIETY = {
     ColumnType.DATE: 3 * 365,
     ColumnType.TIMESTAMP: 3 * 365 * 24,
 }
+
+
+@contextmanager
+def made_up_session(settings: EngineSettings, policy: Policy, rows: int) -> Iterator[DuckSession]:
+    """None of the dataset's files is attached to it."""
+    columns = {
+        storage_name(position): made_up_column(policy, column, rows)
+        for position, column in enumerate(policy.columns)
+    }
+    with workspace(settings) as work:
+        file = work / f"{uuid4().hex}.duckdb"
+        with building(file, [], work, settings) as connection:
+            connection.register("made_up", pa.table(columns))
+            connection.execute(f"CREATE TABLE {TABLE} AS FROM made_up")
+        with engine_for(settings).session([file]) as session:
+            yield session
 
 
 def made_up_column(policy: Policy, column: Column, rows: int) -> pa.Array:

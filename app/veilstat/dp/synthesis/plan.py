@@ -7,8 +7,8 @@ from veilstat.core.errors import InvalidRequest
 from veilstat.dp.synthesis.schemas import PrivateSynthesisRequest
 from veilstat.engines.groups import ARROW_TYPES
 from veilstat.privacy.policy import Policy
-from veilstat.sdc.synthesis.planning import check_names, output_columns
 from veilstat.sdc.synthesis.rules import constants
+from veilstat.sdc.synthesis.schemas import check_names, output_columns
 
 MAX_COLUMNS = 60
 MAX_DECLARED_VALUES = 200_000

@@ -20,9 +20,8 @@ from veilstat.sdc.risk.population.estimate import (
     SamplingDesign,
     Uniqueness,
 )
-from veilstat.sdc.risk.request import RiskRequest
-from veilstat.sdc.risk.suda import SudaScores, suda_scores
-from veilstat.sdc.risk.uniques import Uniques, find_uniques, members
+from veilstat.sdc.risk.schemas import RiskRequest
+from veilstat.sdc.risk.uniques import SudaScores, Uniques, find_uniques, members, suda_scores
 from veilstat.sdc.risk.wildcard import wildcard_sizes
 
 Progress = Callable[[float, str], None]

@@ -12,8 +12,7 @@ from veilstat.core.coding import Coded, code_column, code_values
 from veilstat.core.conversion import is_ordered, to_weights
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.risk.identifiers import find_identifiers
-from veilstat.sdc.risk.request import Cell, RiskRequest
-from veilstat.sdc.risk.schemas import DirectIdentifier
+from veilstat.sdc.risk.schemas import Cell, DirectIdentifier, RiskRequest
 
 ReadColumn = Callable[[str], pa.ChunkedArray]
 

@@ -16,8 +16,14 @@ from veilstat.core.reports.report import (
     Verdict,
 )
 from veilstat.sdc.risk.assessment import Assessment
-from veilstat.sdc.risk.request import RiskRequest
-from veilstat.sdc.risk.schemas import ClassSizes, Interval, PopulationUniqueness, RiskResult, Suda
+from veilstat.sdc.risk.schemas import (
+    ClassSizes,
+    Interval,
+    PopulationUniqueness,
+    RiskRequest,
+    RiskResult,
+    Suda,
+)
 from veilstat.sdc.risk.summary import caveats
 from veilstat.sdc.risk.uniques import members
 

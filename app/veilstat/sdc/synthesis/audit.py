@@ -11,10 +11,9 @@ from veilstat.core.reports.safe_csv import read_options
 from veilstat.sdc.synthesis.disclosure import Audit
 from veilstat.sdc.synthesis.draws import BATCH_ROWS
 from veilstat.sdc.synthesis.households import Layout
-from veilstat.sdc.synthesis.ranking import as_original
+from veilstat.sdc.synthesis.pipeline import as_original
 from veilstat.sdc.synthesis.report import audit_report
-from veilstat.sdc.synthesis.results import SynthesisAuditResult
-from veilstat.sdc.synthesis.schemas import ModelRequest
+from veilstat.sdc.synthesis.schemas import ModelRequest, SynthesisAuditResult
 from veilstat.sdc.synthesis.survey import HouseholdSample, arrange, encode
 
 _CAVEAT = "The file is differentially private, but this report is exact: keep it private."

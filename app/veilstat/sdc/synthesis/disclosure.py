@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.coding import Coded, code_column, code_values, combine
-from veilstat.sdc.synthesis.results import (
+from veilstat.sdc.synthesis.schemas import (
     ClosestRecordDistances,
     Copies,
     Disclosure,

@@ -1,7 +1,7 @@
 """A fitted model of a population, from which people are drawn in batches of bounded size."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -15,15 +15,62 @@ from veilstat.sdc.synthesis.calibration import Margins, exchange
 from veilstat.sdc.synthesis.chain import Chain, Progress, fit_chain
 from veilstat.sdc.synthesis.draws import BATCH_ROWS, round_together
 from veilstat.sdc.synthesis.households import Layout, Structure
-from veilstat.sdc.synthesis.rarity import RareHouseholds
 from veilstat.sdc.synthesis.rules import BoundRule, bind_rules, check_labels
 from veilstat.sdc.synthesis.schemas import Model, ModelRequest
 from veilstat.sdc.synthesis.survey import HouseholdSample, Survey
 from veilstat.sdc.synthesis.variables import Frame
 
+LEAST_MEMBERS = 3
+"""Smaller households match real ones by chance so often that a match tells nothing."""
+_COMMON = 3
+_MAX_DECOYS = 50_000
 _REDRAWS = 40
 _SPARE_SHARE = 0.25
 _LEAST_SPARES = 10
+
+
+@dataclass(frozen=True)
+class RareHouseholds:
+    """Keeps rare real households from being drawn again, member for member."""
+
+    columns: list[str]
+    signatures: Integers
+
+    @classmethod
+    def find(cls, survey: Survey, chain: Chain, rng: np.random.Generator) -> Self:
+        """The rare ones by stratum, age and sex, or by every column where age is unknown.
+
+        As many decoys are drawn from the model, so that a gap in a large population is no proof
+        of a real household.
+        """
+        layout = survey.sample.layout
+        large = np.flatnonzero(layout.sizes >= LEAST_MEMBERS)
+        if not len(large):
+            return cls([], large)
+        steps = chain.steps
+        if survey.roles.age in survey.member_columns:
+            steps = steps[: len(survey.member_columns)]
+        drawn = [step.variable.name for step in steps]
+        columns = [name for name in [survey.stratum.name, *drawn] if name in survey.columns]
+        real = layout.signatures([survey.columns[name].cells.levels for name in columns])[large]
+        signatures, counts = np.unique(real, return_counts=True)
+
+        some = rng.permutation(large)[:_MAX_DECOYS]
+        decoy_layout = Layout(layout.sizes[some])
+        frame = replace(chain, steps=steps, splitters=[]).draw(
+            survey.strata[some], decoy_layout, rng
+        )
+        decoys = decoy_layout.signatures([frame[name].levels for name in columns])
+        return cls(
+            columns, np.setdiff1d(np.append(signatures, decoys), signatures[counts >= _COMMON])
+        )
+
+    def matches(self, frame: Frame, layout: Layout) -> Flags:
+        if not len(self.signatures):
+            return np.zeros(len(layout.sizes), dtype=np.bool_)
+        return np.isin(
+            layout.signatures([frame[name].levels for name in self.columns]), self.signatures
+        )
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from veilstat.core.reports.report import (
     Verdict,
 )
 from veilstat.sdc.synthesis.disclosure import Audit
-from veilstat.sdc.synthesis.results import Copies, Disclosure, SynthesisResult
+from veilstat.sdc.synthesis.schemas import Copies, Disclosure, SynthesisResult
 from veilstat.sdc.utility import report as utility_report
 from veilstat.sdc.utility.comparison import Comparison
 from veilstat.sdc.utility.schemas import Utility

@@ -12,8 +12,7 @@ from veilstat.core.conversion import is_text
 from veilstat.core.equivalence import count_people
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.risk.identifiers import find_identifiers
-from veilstat.sdc.synthesis.planning import named_columns, output_columns
-from veilstat.sdc.synthesis.schemas import ModelRequest
+from veilstat.sdc.synthesis.schemas import ModelRequest, named_columns, output_columns
 from veilstat.sdc.synthesis.variables import to_amounts
 
 _AGE = re.compile(r"agep?|age[ _]?(in[ _])?(years|group|band|class)", re.IGNORECASE)

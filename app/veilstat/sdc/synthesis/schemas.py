@@ -1,17 +1,23 @@
-"""What a caller asks of synthesis."""
+"""What a caller asks of synthesis, its check against the columns, and what the job answers."""
 
-from typing import Annotated, Literal, Self
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
+from veilstat.core.columns import Column, find_column
 from veilstat.core.conditions import ColumnCondition, Comparator, usual_spelling
-from veilstat.core.models import DatasetRequest, RequestBody
+from veilstat.core.errors import InvalidRequest
+from veilstat.core.models import DatasetRequest, RequestBody, ResponseBody
+from veilstat.sdc.utility.schemas import Utility
 
 Value = bool | int | float | Annotated[str, Field(max_length=1_000)]
 MAX_ROWS = 100_000_000
 MAX_COLUMNS = 200
 
 Model = Literal["xgboost", "forest", "logit"]
+RequestT = TypeVar("RequestT", bound="ModelRequest")
 
 
 class RuleCondition(ColumnCondition):
@@ -131,3 +137,180 @@ class ModelRequest(DatasetRequest):
         if self.weight is not None and self.weight == self.household:
             raise ValueError("`weight` and `household` must be different columns")
         return self
+
+
+class Copies(ResponseBody):
+    synthetic: float
+    """The share of synthetic ones that match."""
+    holdout: float
+    """The share of held-out real ones that match: what chance alone gives."""
+    excess: float
+    """The first share less the second."""
+
+
+class ClosestRecordDistances(ResponseBody):
+    """Gower distances to the closest training record, from 0 (the same) to 1."""
+
+    fifth_percentile: float
+    """The distance that the closest 5% lie within."""
+    median: float
+    """The distance that half lie within."""
+
+
+class NearestRecords(ResponseBody):
+    synthetic: ClosestRecordDistances
+    """From synthetic records."""
+    holdout: ClosestRecordDistances
+    """From held-out real records."""
+    closer: float
+    """How often a synthetic record is nearer than a held-out one. Chance gives 0.5."""
+
+
+class Disclosure(ResponseBody):
+    copied_records: Copies
+    """Records that equal, in every column, a training record that is unique."""
+    copied_households: Copies | None
+    """Households that equal a training household in stratum and in each member's age and sex."""
+    nearest_record: NearestRecords
+    """The distance to closest record, from synthetic and from held-out records."""
+
+
+class ModelScore(ResponseBody):
+    method: Model
+    """The model."""
+    distance: float
+    """The mean total-variation distance of its three-way tables from those of held-out rows."""
+    excess_copies: float
+    """Its share of copied records, less that of the held-out rows."""
+
+
+class ColumnTreatment(ResponseBody):
+    column: str
+    """The column's name."""
+    treatment: Literal["category", "count", "amount", "component", "replaced"]
+    """How its values were made. `replaced` means serial numbers."""
+    per_household: bool = False
+    """Whether it is the same for all members of a household."""
+
+
+class MarginFit(ResponseBody):
+    margin: str
+    """The people who are counted."""
+    target: float
+    """The declared count, scaled to `rows` if that was given."""
+    achieved: int
+    """The count in the synthetic population."""
+
+
+class RuleBreaches(ResponseBody):
+    rule: str
+    """The rule."""
+    real_rows: int
+    """How many real rows break it. No synthetic row does."""
+
+
+class SynthesisResult(ResponseBody):
+    """Of a model-based method. All of it is exact, and for the dataset's owner alone."""
+
+    method: Model
+    """The model that made the file."""
+    rows: int
+    """People in the file."""
+    households: int | None
+    """Households in the file, if the data have them."""
+    columns: list[ColumnTreatment]
+    """How each column was made."""
+    rules: list[RuleBreaches]
+    """The declared rules."""
+    margins: list[MarginFit]
+    """The declared margins."""
+    ranking: list[ModelScore]
+    """With `compare`, the three models, best first."""
+    notes: list[str]
+    """What was assumed or left out, and deserves a look."""
+    utility: Utility | None
+    """Of up to 100,000 synthetic people against the weighted real ones. Null without `report`."""
+    disclosure: Disclosure | None
+    """Of the same people. Null without `report`."""
+
+
+class SynthesisAuditResult(ResponseBody):
+    """Of a private file against the real rows. It is exact, and for the owner alone."""
+
+    utility: Utility
+    """Of the file's first rows, about 100,000 at most."""
+    disclosure: Disclosure
+    """Of the same rows."""
+
+
+def complete(request: RequestT, columns: Sequence[Column]) -> RequestT:
+    """The request, checked and with its columns listed."""
+    check_names(request, columns)
+    for name in named_columns(request)["totals"]:
+        if not find_column(columns, name).type.is_numeric:
+            raise InvalidRequest(
+                f"A total and its components must be numbers, and {name!r} is not. If it has a "
+                "code for missing values, upload the file with that code in `missing`.",
+                field="totals",
+            )
+    output = request.columns or [column.name for column in columns]
+    request = request.model_copy(update={"columns": output})
+    output_columns(request, output)
+    return request
+
+
+def with_codes(request: RequestT, names: Iterable[str]) -> RequestT:
+    """The request, with those of `names` in `categorical` that play no other part."""
+    uncoded = {*named_columns(request)["totals"], request.household, request.weight}
+    coded = [name for name in names if name in (request.columns or [name]) and name not in uncoded]
+    return request.model_copy(update={"categorical": request.categorical + coded})
+
+
+def check_names(request: ModelRequest, columns: Sequence[Column]) -> None:
+    named = named_columns(request) | {
+        "columns": request.columns or [],
+        "household": [] if request.household is None else [request.household],
+        "weight": [] if request.weight is None else [request.weight],
+    }
+    for field, names in named.items():
+        for name in names:
+            find_column(columns, name, field=field)
+
+
+def named_columns(request: ModelRequest) -> dict[str, list[str]]:
+    """By field of the request, the columns that it names and that must be synthesised."""
+    singles = {"stratum": request.stratum, "age": request.age, "sex": request.sex}
+    return {field: [name] for field, name in singles.items() if name is not None} | {
+        "categorical": request.categorical,
+        "totals": [name for total in request.totals for name in (total.total, *total.components)],
+        "rules": sorted({name for rule in request.rules for name in rule.columns}),
+        "margins": sorted({name for margin in request.margins for name in margin.where}),
+    }
+
+
+def output_columns(request: ModelRequest, available: list[str]) -> list[str]:
+    """The file's columns, in order."""
+    output = [name for name in request.columns or available if name != request.weight]
+    if request.household is not None and request.household not in output:
+        output.insert(0, request.household)
+    named = named_columns(request)
+    for field, names in (("columns", output), ("totals", named["totals"])):
+        if repeated := [name for name, times in Counter(names).items() if times > 1]:
+            raise InvalidRequest(
+                f"`{field}` names {repeated[0]!r} twice. Name it once.", field=field
+            )
+    for field, names in named.items():
+        for name in names:
+            if name not in output or name == request.household:
+                raise InvalidRequest(
+                    f"`{field}` names {name!r}, which is not among the synthesised columns. Add it "
+                    "to `columns`; the weight and the household's identifier cannot be used here.",
+                    field=field,
+                )
+    if len(output) > MAX_COLUMNS:
+        raise InvalidRequest(
+            f"The table has {len(output):,} columns, and the limit is {MAX_COLUMNS}. "
+            "Choose some in `columns`.",
+            field="columns",
+        )
+    return output

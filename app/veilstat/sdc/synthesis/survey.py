@@ -12,8 +12,7 @@ from veilstat.core.coding import Coded, code_column
 from veilstat.core.conversion import to_weights
 from veilstat.core.equivalence import households_of
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.synthesis.components import encode_component
-from veilstat.sdc.synthesis.encoding import Encoded, Encoder
+from veilstat.sdc.synthesis.encoding import Encoded, Encoder, encode_component
 from veilstat.sdc.synthesis.households import Layout
 from veilstat.sdc.synthesis.roles import Roles, assign_roles
 from veilstat.sdc.synthesis.schemas import ModelRequest

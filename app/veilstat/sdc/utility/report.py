@@ -12,8 +12,7 @@ from veilstat.core.reports.report import (
     Verdict,
 )
 from veilstat.sdc.utility import charts
-from veilstat.sdc.utility.classifier import FEWEST_RECORDS
-from veilstat.sdc.utility.comparison import Comparison
+from veilstat.sdc.utility.comparison import FEWEST_RECORDS, Comparison
 from veilstat.sdc.utility.distances import association
 from veilstat.sdc.utility.schemas import Distances, Utility
 

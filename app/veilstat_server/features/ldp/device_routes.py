@@ -22,15 +22,14 @@ from veilstat.core.errors import (
     Unavailable,
 )
 from veilstat.core.models import Name
-from veilstat.dp.ldp.batches import check_batch
 from veilstat.dp.ldp.schemas import Accepted, CollectionConfig, ReportBatch
+from veilstat.dp.ldp.tally import check_batch
 from veilstat_server.auth.access import authenticate, bearer
 from veilstat_server.auth.keys import hash_key
 from veilstat_server.db.database import Database
 from veilstat_server.features.ldp import receipts, registry
 from veilstat_server.features.ldp.fast_path import KnownSenders
-from veilstat_server.features.ldp.group_commit import GroupCommit
-from veilstat_server.features.ldp.ingestion import Delivery, Sender
+from veilstat_server.features.ldp.ingestion import Delivery, GroupCommit, Sender
 from veilstat_server.http.dependencies import IdempotencyKey
 from veilstat_server.http.problems import documented
 from veilstat_server.http.routing import LimitedRoute

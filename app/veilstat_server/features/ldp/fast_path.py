@@ -11,11 +11,9 @@ from pydantic import ValidationError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from veilstat.core.errors import RateLimited, Unavailable, VeilstatError
-from veilstat.dp.ldp.batches import check_batch
 from veilstat.dp.ldp.schemas import ReportBatch
-from veilstat.dp.ldp.tally import shape
-from veilstat_server.features.ldp.group_commit import GroupCommit
-from veilstat_server.features.ldp.ingestion import Delivery, Sender
+from veilstat.dp.ldp.tally import check_batch, shape
+from veilstat_server.features.ldp.ingestion import Delivery, GroupCommit, Sender
 from veilstat_server.http.problems import problem_response
 
 _REMEMBERED_SENDERS = 1000

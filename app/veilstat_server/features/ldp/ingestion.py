@@ -4,6 +4,7 @@ Keys, closing, the rate limit and retries are all checked against the database, 
 lock, so they hold across server processes whatever any one of them remembers.
 """
 
+import asyncio
 import hashlib
 import math
 import time
@@ -15,8 +16,7 @@ from typing import Any
 from sqlalchemy import BindParameter, Connection, Select, bindparam, select, update
 
 from veilstat.core.errors import Conflict, InvalidRequest, RateLimited, Unauthorized, VeilstatError
-from veilstat.dp.ldp.batches import CheckedBatch, sum_batches, too_many_reports
-from veilstat.dp.ldp.tally import Tally
+from veilstat.dp.ldp.tally import CheckedBatch, Tally, sum_batches, too_many_reports
 from veilstat_server.auth.db import clients
 from veilstat_server.db.database import Database
 from veilstat_server.features.ldp import receipts, windows
@@ -33,6 +33,7 @@ _COLLECTIONS = select(
 _REPORT_KEYS = select(report_keys).where(report_keys.c.key_hash.in_(_SOME))
 _CLIENT_KEYS = select(clients.c.key_hash).where(clients.c.key_hash.in_(_SOME))
 _USE_ALLOWANCE = update(report_keys).where(report_keys.c.key_hash == bindparam("key"))
+_LARGEST_GROUP = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,3 +157,37 @@ class _Intake:
             if delivery.receipt
         }
         receipts.keep(self._connection, kept, self._now)
+
+
+class GroupCommit:
+    """Requests that arrive during one write to the disk share the next."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._waiting: list[tuple[Delivery, asyncio.Future[int]]] = []
+        self._writer: asyncio.Task[None] | None = None
+
+    def deliver(self, delivery: Delivery) -> asyncio.Future[int]:
+        """Resolves to the number of reports once they are durable, or to the refusal."""
+        acknowledgement: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self._waiting.append((delivery, acknowledgement))
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write())
+        return acknowledgement
+
+    async def _write(self) -> None:
+        while self._waiting:
+            group, self._waiting = self._waiting[:_LARGEST_GROUP], self._waiting[_LARGEST_GROUP:]
+            outcomes: list[int | Exception]
+            try:
+                deliveries = [delivery for delivery, _ in group]
+                outcomes = [*await asyncio.to_thread(ingest, self._database, deliveries)]
+            except Exception as failure:
+                outcomes = [failure] * len(group)
+            for (_, acknowledgement), outcome in zip(group, outcomes, strict=True):
+                if acknowledgement.cancelled():
+                    continue
+                if isinstance(outcome, Exception):
+                    acknowledgement.set_exception(outcome)
+                else:
+                    acknowledgement.set_result(outcome)

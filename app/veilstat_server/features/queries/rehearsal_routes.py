@@ -9,9 +9,8 @@ from veilstat.core.reports.safe_csv import csv_text
 from veilstat.dp.queries.measure import measure
 from veilstat.dp.queries.prepare import prepare
 from veilstat.dp.queries.results import answer_from, plain_values
-from veilstat.dp.rehearsal.rows import made_up_column
+from veilstat.dp.rehearsal.rows import made_up_column, made_up_session
 from veilstat.dp.rehearsal.schemas import MadeUpRows, Rehearsal, RehearsalRequest
-from veilstat.dp.rehearsal.stage import made_up_session
 from veilstat.dp.release import Release
 from veilstat.privacy.budgets import Charged
 from veilstat.privacy.meter import Meter

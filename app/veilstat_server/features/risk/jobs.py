@@ -4,8 +4,7 @@ from pydantic import BaseModel
 
 from veilstat.core.columns import Column
 from veilstat.engines.abilities import Ability
-from veilstat.sdc.risk.request import RiskRequest
-from veilstat.sdc.risk.schemas import RiskResult
+from veilstat.sdc.risk.schemas import RiskRequest, RiskResult
 from veilstat_server.jobs.kinds import JobKind
 
 

@@ -9,7 +9,7 @@ from veilstat.core.models import Name
 from veilstat.engines.abilities import Ability
 from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.reader import read_table
-from veilstat.sdc.risk.request import RiskRequest
+from veilstat.sdc.risk.schemas import RiskRequest
 from veilstat_server.auth.access import closed_router
 from veilstat_server.datasets.routes import OptionsPart
 from veilstat_server.db.schema import new_id

@@ -4,8 +4,7 @@ from veilstat.api.synthesize import synthesize_table
 from veilstat.core.errors import NotFound
 from veilstat.core.output import DATA_FILE
 from veilstat.sdc.synthesis.audit import audit_file
-from veilstat.sdc.synthesis.results import SynthesisAuditResult, SynthesisResult
-from veilstat.sdc.synthesis.schemas import ModelRequest
+from veilstat.sdc.synthesis.schemas import ModelRequest, SynthesisAuditResult, SynthesisResult
 from veilstat_server.features.synthesis.jobs import AuditTask, SynthesisTask
 from veilstat_server.jobs.folders import JobFolders
 from veilstat_server.jobs.kinds import JobContext

@@ -7,7 +7,7 @@ from veilstat.dp.synthesis.schemas import (
     PrivateSynthesisResult,
     SynthesisRequest,
 )
-from veilstat.sdc.synthesis.results import SynthesisAuditResult, SynthesisResult
+from veilstat.sdc.synthesis.schemas import SynthesisAuditResult, SynthesisResult
 from veilstat_server.jobs.kinds import JobKind
 
 

@@ -15,8 +15,7 @@ from veilstat.dp.synthesis.schemas import (
     SynthesisRequest,
 )
 from veilstat.privacy.policy import Policy
-from veilstat.sdc.synthesis.planning import complete, with_codes
-from veilstat.sdc.synthesis.results import SynthesisResult
+from veilstat.sdc.synthesis.schemas import SynthesisResult, complete, with_codes
 from veilstat_server.auth.access import closed_router
 from veilstat_server.datasets.catalog import owned_dataset
 from veilstat_server.features.pinning import pin_owned

@@ -18,9 +18,14 @@ from tests.veilstat.dp.ldp.populations import (
     trials,
 )
 from veilstat.dp.ldp.candidates import hash_candidates
-from veilstat.dp.ldp.decoding import RapporDecoder, decode_dictionary, most_repeats
+from veilstat.dp.ldp.decoding import (
+    RapporDecoder,
+    decode_dictionary,
+    detections,
+    intervals,
+    most_repeats,
+)
 from veilstat.dp.ldp.design import plan
-from veilstat.dp.ldp.inference import detections, intervals
 from veilstat.dp.ldp.schemas import CollectionPlanRequest
 from veilstat.dp.ldp.simulation import zipf_shares
 from veilstat.dp.ldp.tally import Tally, shape

@@ -15,8 +15,8 @@ from sqlalchemy import func, select
 from tests.support.service import Service
 from tests.veilstat.dp.ldp.populations import PAPER
 from veilstat.core.errors import RateLimited, Unauthorized
-from veilstat.dp.ldp.batches import CheckedBatch, check_batch, sum_batches
 from veilstat.dp.ldp.schemas import NewCollection, ReportBatch, TimeRange
+from veilstat.dp.ldp.tally import CheckedBatch, check_batch, sum_batches
 from veilstat_client.randomizers import Rappor
 from veilstat_server.auth.access import Caller, Role
 from veilstat_server.auth.keys import hash_key

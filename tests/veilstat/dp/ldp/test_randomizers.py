@@ -7,9 +7,9 @@ import pytest
 from scipy.stats import binom
 
 from tests.veilstat.dp.ldp.populations import PAPER, names
-from veilstat.dp.ldp.batches import check_batch, sum_batches
 from veilstat.dp.ldp.schemas import ReportBatch
 from veilstat.dp.ldp.simulation import SimulatedDevices
+from veilstat.dp.ldp.tally import check_batch, sum_batches
 from veilstat_client.randomizers import Dictionary, Rappor, privacy_loss, randomize
 
 DEVICES = 3000

@@ -6,7 +6,7 @@ import pyarrow.csv
 
 from veilstat.sdc.risk.assessment import assess
 from veilstat.sdc.risk.microdata import read_microdata
-from veilstat.sdc.risk.request import RiskRequest
+from veilstat.sdc.risk.schemas import RiskRequest
 from veilstat.sdc.risk.summary import summarise
 
 

@@ -7,10 +7,9 @@ from pydantic import ValidationError
 
 from tests.veilstat.sdc.risk.scoring import assessment_of, numbers, result_of
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.risk.listings import minimal_uniques, record_scores, subset_uniques
 from veilstat.sdc.risk.report import risk_report
-from veilstat.sdc.risk.request import RiskRequest
-from veilstat.sdc.risk.summary import summarise
+from veilstat.sdc.risk.schemas import RiskRequest
+from veilstat.sdc.risk.summary import minimal_uniques, record_scores, subset_uniques, summarise
 
 EXAMPLE = {
     "city": ["Moscow", "Moscow", "Sochi", "Sochi", "Sochi"],

@@ -9,8 +9,7 @@ from tests.veilstat.sdc.risk.scoring import assessment_of, result_of, school_sur
 from veilstat.core.coding import Coded, code_columns, combine
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.risk.population import copula, pitman_yor
-from veilstat.sdc.risk.population.dependencies import Dependency, find_determined
-from veilstat.sdc.risk.population.sample import KeyFrequencies
+from veilstat.sdc.risk.population.sample import Dependency, KeyFrequencies, find_determined
 from veilstat.sdc.risk.summary import summarise
 
 POPULATION, SAMPLE = 30_000, 1_500

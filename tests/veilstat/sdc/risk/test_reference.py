@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from tests.veilstat.sdc.risk.scoring import assessment_of, numbers, read_csv
-from veilstat.sdc.risk.listings import record_scores, subset_uniques
-from veilstat.sdc.risk.summary import summarise
+from veilstat.sdc.risk.summary import record_scores, subset_uniques, summarise
 
 CASES = [
     "adult_8keys",

@@ -9,8 +9,7 @@ from veilstat.core.coding import code_column
 from veilstat.core.equivalence import equivalence_classes
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.risk import wildcard
-from veilstat.sdc.risk.suda import suda_scores
-from veilstat.sdc.risk.uniques import find_uniques, members
+from veilstat.sdc.risk.uniques import find_uniques, members, suda_scores
 
 MISSING = -1
 

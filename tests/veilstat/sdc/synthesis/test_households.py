@@ -4,7 +4,7 @@ import pytest
 
 from tests.veilstat.sdc.synthesis.people import HOUSEHOLDS, SOURCES, TOTALS, run, survey
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.synthesis import population, rarity
+from veilstat.sdc.synthesis import population
 from veilstat.sdc.synthesis.households import Layout, Structure
 
 REAL = survey()
@@ -88,7 +88,7 @@ def test_the_report_finds_no_more_copies_than_chance(made):
 @pytest.mark.parametrize("guarded", [True, False])
 def test_rare_households_are_not_reproduced(guarded, monkeypatch):
     if not guarded:
-        monkeypatch.setattr(rarity, "LEAST_MEMBERS", 99)
+        monkeypatch.setattr(population, "LEAST_MEMBERS", 99)
     real = REAL[REAL["size"] == 3]
     people, _ = run(real, **HOUSEHOLDS, columns=["region", "age", "sex"], rows=9_000)
     assert compositions(people).isin(compositions(real)).any() != guarded

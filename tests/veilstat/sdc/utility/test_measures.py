@@ -7,8 +7,8 @@ import pytest
 from scipy.spatial.distance import cityblock
 
 from veilstat.core.errors import InvalidRequest
+from veilstat.sdc.utility.charts import correspondence_maps
 from veilstat.sdc.utility.comparison import Original
-from veilstat.sdc.utility.correspondence import correspondence_maps
 from veilstat.sdc.utility.released import Labels
 from veilstat.sdc.utility.report import utility_report, verdict
 from veilstat.sdc.utility.variables import ComparedVariable

@@ -16,13 +16,13 @@ from veilstat.core.coding import Coded, combine, greatest_by, sum_by
 from veilstat.core.equivalence import EquivalenceClasses, count_people
 from veilstat.sdc.risk.population import latent_class, pitman_yor
 from veilstat.sdc.risk.population.copula import Copula
-from veilstat.sdc.risk.population.dependencies import (
+from veilstat.sdc.risk.population.sample import (
     Dependency,
+    KeyFrequencies,
     beyond_chance,
     determines,
     find_determined,
 )
-from veilstat.sdc.risk.population.sample import KeyFrequencies
 
 _CALIBRATION_PRIOR = 15  # sample uniques' worth of belief that the model needs no correction
 _COPULA_PEOPLE = 100  # the copula's weight is that of so many people, beside the sample's
