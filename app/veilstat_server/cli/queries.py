@@ -48,7 +48,10 @@ def query(
 
 
 def _print_plan(reply: Json) -> None:
-    print_table({"result": name, "95% interval's width": w} for name, w in reply["widths"].items())
+    print_table(
+        {"result": name, "95% interval's width": "depends on the data" if width is None else width}
+        for name, width in reply["widths"].items()
+    )
     left = (
         describe_amount(reply["remaining"])
         if reply["affordable"]
@@ -132,12 +135,27 @@ def show_answer(client: Client, answer: Answer, as_csv: bool, as_json: bool) -> 
         remarks.print(remark, style="dim")
 
 
-def _with_intervals(row: Json, intervals: dict[str, list[float]]) -> Json:
-    """Shows two digits of each interval's width, since further digits are noise."""
-    shown = dict(row)
+def _with_intervals(row: Json, intervals: dict[str, list[float | None]]) -> Json:
+    shown = {name: "(missing)" if value is None else value for name, value in row.items()}
     for name, (low, high) in intervals.items():
-        if isinstance(value := row[name], int | float):
-            width = high - low or 1e-4
-            digits = 0 if isinstance(value, int) else max(0, 1 - math.floor(math.log10(width)))
-            shown[name] = f"{value:,.{digits}f}  ({low:,.{digits}f} to {high:,.{digits}f})"
+        if not isinstance(row[name], str):
+            shown[name] = _describe_estimate(row[name], low, high)
     return shown
+
+
+def _describe_estimate(value: float | None, low: float | None, high: float | None) -> str:
+    """Shows two digits of the interval's width, since further digits are noise."""
+    known = [number for number in (low, value, high) if number is not None]
+    width = max(known, default=0) - min(known, default=0) or max(map(abs, known), default=0) / 100
+    is_whole = isinstance(value, int) or all(isinstance(number, int) for number in known)
+    digits = 0 if is_whole or not width else max(0, 1 - math.floor(math.log10(width)))
+    style = f",.{digits}f"
+
+    estimate = "hidden by noise" if value is None else f"{value:{style}}"
+    if low is None and high is None:
+        return estimate if value is None else f"{estimate}  (could be anything)"
+    if high is None:
+        return f"{estimate}  ({low:{style}} or more)"
+    if low is None:
+        return f"{estimate}  ({high:{style}} or less)"
+    return f"{estimate}  ({low:{style}} to {high:{style}})"

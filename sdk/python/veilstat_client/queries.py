@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from veilstat_client.requests import PlanRequest, QueryRequest, RehearsalRequest
 from veilstat_client.transport import Json, Resource, given, once, path
@@ -18,11 +18,12 @@ class Answer:
 
     @property
     def rows(self) -> list[Json]:
+        """A result is None if the noise hides it."""
         return list(self.body["rows"])
 
     @property
-    def intervals(self) -> list[dict[str, list[float]]]:
-        """For each row, the 95% interval of each noisy value."""
+    def intervals(self) -> list[dict[str, list[float | None]]]:
+        """For each row, `[low, high]` at 95% for each noisy value. An open end is None."""
         return list(self.body["intervals"])
 
     @property
@@ -38,14 +39,37 @@ class Answer:
         return list(self.body["notes"])
 
     def to_frame(self) -> "pandas.DataFrame":
-        """The rows, with `_low` and `_high` columns for the intervals. Needs pandas."""
+        """The rows, with `_low` and `_high` columns for the intervals. Needs pandas.
+
+        Numbers are `Int64` or `Float64`. A hidden value and an open end are `pandas.NA`.
+        """
         import pandas
 
-        frame = pandas.DataFrame(self.rows, columns=self.body["columns"])
-        for name in dict.fromkeys(name for row in self.intervals for name in row):
-            ends = [row.get(name, [None, None]) for row in self.intervals]
-            frame[f"{name}_low"], frame[f"{name}_high"] = zip(*ends, strict=True)
-        return frame
+        rows, intervals = self.rows, self.intervals
+        noisy = dict.fromkeys(name for row in intervals for name in row)
+        columns = {
+            name: _nullable([row[name] for row in rows], is_noisy=name in noisy)
+            for name in self.body["columns"]
+        }
+        for name in noisy:
+            ends = zip(*(row.get(name, (None, None)) for row in intervals), strict=True)
+            for title, values in zip((f"{name}_low", f"{name}_high"), ends, strict=True):
+                while title in columns:  # a result may be called pay_low itself
+                    title += "_"
+                columns[title] = _nullable(list(values), is_noisy=True)
+        return pandas.DataFrame(columns)
+
+
+def _nullable(values: list[Any], *, is_noisy: bool) -> "pandas.Series":
+    """Left to itself, pandas would round whole numbers beside a null, or keep them as objects."""
+    import pandas
+
+    kinds = {type(value) for value in values if value is not None}
+    if kinds in ({int}, {bool}):
+        return pandas.Series(values, dtype="Int64" if int in kinds else "boolean")
+    if is_noisy or float in kinds:  # JSON spells an infinite number as text
+        return pandas.Series([v if v is None else float(v) for v in values], dtype="Float64")
+    return pandas.Series(values)
 
 
 class Queries(Resource):

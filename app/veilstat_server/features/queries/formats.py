@@ -28,9 +28,13 @@ def answer_response(stored: str, *, replayed: bool, wants_csv: bool) -> Response
 
 
 def _as_csv(answer: dict[str, Any]) -> str:
-    """The results, then the two ends of each one's interval."""
+    """The results, then the two ends of each one's interval. What is null is an empty cell."""
     noisy = list(dict.fromkeys(name for row in answer["intervals"] for name in row))
-    header = answer["columns"] + [f"{name}_{end}" for name in noisy for end in ("low", "high")]
+    header = list(answer["columns"])
+    for title in (f"{name}_{end}" for name in noisy for end in ("low", "high")):
+        while title in header:  # a result may be called pay_low itself
+            title += "_"
+        header.append(title)
     rows = (
         [*row.values(), *(end for name in noisy for end in intervals.get(name, (None, None)))]
         for row, intervals in zip(answer["rows"], answer["intervals"], strict=True)

@@ -1,5 +1,5 @@
 import { h, svg } from "./dom.js";
-import { compact, number } from "./format.js";
+import { HIDDEN, compact, number, range } from "./format.js";
 
 /** A scale from 0 to 1 that covers zero and all `values`, and ends on round ticks. */
 function scaleFor(values) {
@@ -13,22 +13,33 @@ function scaleFor(values) {
   return { ticks, at: (value) => (value / step - first) / steps };
 }
 
-/** Horizontal bars of `{ label, value, interval }`. An interval is drawn as an error bar. */
+/**
+ * Horizontal bars of `{ label, value, interval }`. An interval is drawn as an error bar, which runs
+ * to the edge and ends in an arrow where it is open. A null value gets words in place of a bar.
+ */
 export function barChart(title, bars, { format = number, tick = compact } = {}) {
-  const { ticks, at } = scaleFor(bars.flatMap(({ value, interval = [] }) => [value, ...interval]));
+  const drawn = bars.filter(({ value }) => value !== null);
+  const figures = drawn.flatMap(({ value, interval = [] }) => [value, ...interval]);
+  const { ticks, at } = scaleFor(figures.filter((figure) => figure !== null));
   const span = (a, b) => ({
     left: `${100 * at(Math.min(a, b))}%`,
     width: `${100 * Math.abs(at(b) - at(a))}%`,
   });
-  const rows = bars.map(({ label, value, interval }) => [
-    h("span.bar-label", { title: label }, label),
+  const errorBar = ([low, high]) =>
+    h(`i.error-bar${low === null ? ".open-low" : ""}${high === null ? ".open-high" : ""}`, {
+      style: span(low ?? ticks[0], high ?? ticks.at(-1)),
+    });
+  const track = (value, interval) =>
     h(
       "div.track",
-      { title: format(value) + (interval ? ` (${interval.map(format).join(" to ")})` : "") },
+      { title: format(value) + (interval ? ` (${range(interval, format)})` : "") },
       ticks.map((place) => h("i.gridline", { style: span(place, place) })),
       h("i.bar", { style: span(0, value) }),
-      interval && h("i.error-bar", { style: span(...interval) }),
-    ),
+      interval && errorBar(interval),
+    );
+  const rows = bars.map(({ label, value, interval }) => [
+    h("span.bar-label", { title: label }, label),
+    value === null ? h("div.track.absent", {}, HIDDEN) : track(value, interval),
   ]);
   const axis = h(
     "div.axis",

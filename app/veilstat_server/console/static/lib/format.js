@@ -12,11 +12,21 @@ export function number(value) {
   return Math.abs(value) >= 1000 ? whole(value) : significant(value);
 }
 
-/** Keeps two digits of the interval's width, since further ones are noise. */
+export const HIDDEN = "hidden by noise";
+
+/** Keeps two digits of the interval's width, since further ones are noise. Any may be null. */
 export function noisy(value, [low, high]) {
-  const wanted = 1 - Math.floor(Math.log10(high - low || 1e-4));
-  const digits = Number.isInteger(value) ? 0 : Math.min(20, Math.max(0, wanted));
+  const known = [low, value, high].filter((figure) => figure !== null);
+  const width = Math.max(...known) - Math.min(...known) || Math.abs(known[0]) / 100;
+  const isWhole = value === null ? known.every(Number.isInteger) : Number.isInteger(value);
+  const digits = isWhole ? 0 : Math.min(20, Math.max(0, 1 - Math.floor(Math.log10(width))));
   return format({ minimumFractionDigits: digits, maximumFractionDigits: digits });
+}
+
+/** An interval in words. A null end is open. */
+export function range([low, high], write) {
+  if (low === null) return high === null ? "could be anything" : `${write(high)} or less`;
+  return high === null ? `${write(low)} or more` : `${write(low)} to ${write(high)}`;
 }
 
 /** A value from a table, exactly as it is. */

@@ -81,7 +81,7 @@ export function policyTab({ name, names, dataset, policy, savePolicy }) {
   const cap = numeric("max_rows_per_unit", "Most rows that count for one person", {
     value: policy?.max_rows_per_unit,
     min: 1,
-    hint: "If empty, each query chooses privately.",
+    hint: "If empty, all of a person's rows count.",
   });
   const weight = select(
     "weight",

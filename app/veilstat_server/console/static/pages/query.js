@@ -141,7 +141,7 @@ export async function queryTab(context) {
       ["When", ({ at }) => time(at), "brief"],
       ["Query", ({ summary }) => h("code", {}, summary)],
       ["Cost", cost, "number"],
-      ["Answer", (query) => (query.has_answer ? button("Show", () => reopen(query)) : "None")],
+      ["Answer", (query) => (query.has_answer ? button("Show", () => reopen(query)) : "No answer")],
     ]);
     fill(history, earlier && card("Earlier answers", earlier));
   }

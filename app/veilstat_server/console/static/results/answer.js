@@ -3,32 +3,41 @@
 import { api, route, save } from "../lib/api.js";
 import { barChart } from "../lib/charts.js";
 import { button, card, h, hint, note, notes, row } from "../lib/dom.js";
-import { cost, count, datum, noisy } from "../lib/format.js";
+import { HIDDEN, cost, count, datum, noisy, range } from "../lib/format.js";
 import { table } from "../lib/tables.js";
 
 const MOST_ROWS = 500;
 const MOST_BARS = 40;
 
+const isEstimate = (value) => value === null || typeof value === "number";
+
 function cell(value, interval) {
-  if (!interval || typeof value !== "number") return datum(value);
+  if (!interval || !isEstimate(value)) return datum(value);
   const format = noisy(value, interval);
+  const isUnknown = value === null && interval.every((end) => end === null);
   return [
-    h("strong", {}, format(value)),
+    value === null ? h("span.absent", {}, HIDDEN) : h("strong", {}, format(value)),
     " ",
-    h("span.interval", {}, interval.map(format).join(" to ")),
+    h("span.interval", {}, !isUnknown && range(interval, format)),
   ];
 }
 
 function chart(result, rows, keys) {
   const bars = rows
-    .filter(({ values }) => typeof values[result] === "number")
+    .filter(({ values }) => isEstimate(values[result]))
     .map(({ values, intervals }) => ({
       label: keys.map((key) => datum(values[key])).join(" · ") || "All",
       value: values[result],
       interval: intervals.get(result),
     }));
-  return barChart(result, bars);
+  return bars.some(({ value }) => value !== null) && barChart(result, bars);
 }
+
+/** The stated bounds and caps, which the values and their intervals take as given. */
+const limits = ({ bounds = [], caps = [] }) => [
+  ...bounds.map(({ results, low, high }) => [results, `values are clamped to [${low}, ${high}]`]),
+  ...caps.map(({ results, cap }) => [results, `a person counts at most ${count(cap, "time")}`]),
+];
 
 export function answerCard(answer, sql) {
   const isRehearsal = "made_up_rows" in answer;
@@ -66,7 +75,12 @@ export function answerCard(answer, sql) {
     rows.length ? table(columns, rows) : note("The answer has no rows."),
     answer.rows.length > MOST_ROWS &&
       note(`These are the first ${MOST_ROWS} of ${count(answer.rows.length, "row")}.`),
-    notes(answer.notes),
+    notes([
+      ...answer.notes,
+      ...limits(answer)
+        .filter(([names]) => names.length)
+        .map(([names, limit]) => `For ${names.join(", ")}, ${limit}.`),
+    ]),
     !isRehearsal &&
       row(
         button("answer.csv", download, "download"),
