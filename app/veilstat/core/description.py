@@ -22,6 +22,9 @@ class FileLabels:
     label: str | None = None
     value_labels: dict[str, str] = field(default_factory=dict)
 
+    def __bool__(self) -> bool:
+        return bool(self.label or self.value_labels)
+
 
 class ColumnStatement(RequestBody):
     """What the owner says of a column. Whatever is left out is proposed."""
@@ -110,3 +113,8 @@ class Description(ResponseBody):
     def codes(self) -> list[str]:
         """The columns of numbers that are categories."""
         return [c.name for c in self.columns if c.type.is_numeric and c.scale == "category"]
+
+
+def code_text(code: object) -> str:
+    """A code as `value_labels` spells it: 2, and not 2.0."""
+    return str(int(code) if isinstance(code, float) and code.is_integer() else code)

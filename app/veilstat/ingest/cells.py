@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from veilstat.core.columns import MAX_COLUMNS, ColumnType
+from veilstat.core.description import FileLabels
 from veilstat.core.errors import InvalidRequest, TooLarge
 from veilstat.engines.connection import PADDING
 from veilstat.ingest.assumptions import Assumption
@@ -39,6 +40,7 @@ class Field:
     """The rows that have it, if it is a column only because some rows do."""
     unquoted_sql: str | None = None
     """The rows that do not mark it as text, if others do."""
+    labels: FileLabels | None = None
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 
 from veilstat.core.columns import Column, ColumnType, find_column
+from veilstat.core.description import FileLabels
 from veilstat.core.disk import is_disk_full
 from veilstat.core.errors import InvalidRequest, TooLarge
 from veilstat.engines.settings import EngineSettings
@@ -37,6 +38,7 @@ class LoadedTable:
     options: ReadOptions
     """The options with which to read later batches, so that they are read as this file was."""
     assumptions: tuple[Assumption, ...]
+    labels: Mapping[str, FileLabels]
 
 
 def read_table(
@@ -158,7 +160,8 @@ def _load(
         notes.append(f"{explained(doubts)} Noisy releases wait until that is settled.")
     reading = cells.reading.model_copy(update={**used, "notes": notes})
     later = _for_later_batches(options, reading)
-    return LoadedTable(columns, rows, reading, later, tuple(assumptions))
+    labels = {draft.name: draft.source.labels for draft in drafts if draft.source.labels}
+    return LoadedTable(columns, rows, reading, later, tuple(assumptions), labels)
 
 
 def _only(conventions: Collection[str | None]) -> str | None:

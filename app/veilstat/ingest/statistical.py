@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pyreadstat
 
 from veilstat.core.columns import ColumnType
+from veilstat.core.description import FileLabels, code_text
 from veilstat.core.errors import InvalidRequest
 from veilstat.ingest.assumptions import SAMPLED_WITNESSES, SMALL_TABLE_UNITS, Assumption
 from veilstat.ingest.cells import Cells, check_width, listed, shown, tidy
@@ -35,9 +36,13 @@ class Rewritten:
     narrowed: set[str] = field(default_factory=set)
     """The columns whose values chose between integers and numbers."""
     assumptions: list[Assumption] = field(default_factory=list)
+    labels: dict[str, FileLabels] = field(default_factory=dict)
 
     def describe(self, cells: Cells) -> Cells:
-        fields = [replace(one, is_narrowed=one.name in self.narrowed) for one in cells.fields]
+        fields = [
+            replace(one, is_narrowed=one.name in self.narrowed, labels=self.labels.get(one.name))
+            for one in cells.fields
+        ]
         return replace(cells, fields=fields, assumptions=self.assumptions)
 
 
@@ -88,6 +93,8 @@ def rewrite_as_parquet(
         if storage == "float" and pa.types.is_floating(column.type) and not times:
             column = column.cast(pa.float32())  # so that it is read by its digits
         columns[name] = column
+        by_code = {code_text(code): str(text) for code, text in (labels or {}).items()}
+        rewritten.labels[tidy(name)] = FileLabels(details.column_names_to_labels.get(name), by_code)
     pq.write_table(pa.table(columns), target, compression="none", use_dictionary=False)
 
     remarks[_DECLARED_MISSING] = [*about.missing_ranges]

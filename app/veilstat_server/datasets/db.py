@@ -11,6 +11,7 @@ datasets = Table(
     Column("read_options", String, nullable=False),
     Column("latest_version", Integer, nullable=False),
     Column("policy_id", String),
+    Column("description", String),
     counter("policy_revision"),
     counter("public_revision"),
     counter("reserved_version"),  # numbers up to this one may have been used before a restore
@@ -28,6 +29,7 @@ versions = Table(
     Column("rows", BigInteger, nullable=False),
     Column("created_at", Instant, nullable=False),
     Column("location", JSON(none_as_null=True)),
+    Column("labels", String),
     UniqueConstraint("dataset_id", "number"),
 )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from veilstat.engines.session import Session
 from veilstat.engines.spark.locations import Location
 from veilstat.engines.tables import StoredTable
 from veilstat_server.datasets.catalog import Version, version_by_id
+from veilstat_server.datasets.descriptions import known_columns
 from veilstat_server.db.schema import new_id
 from veilstat_server.jobs.db import job_sources
 from veilstat_server.settings import Settings
@@ -90,8 +92,9 @@ def pinned_tables(
 ) -> dict[str, StoredTable]:
     """The versions that a job named when it was queued, by id."""
     return {
-        row.version_id: stored_table(
-            settings, row.dataset_name, version_by_id(connection, row.version_id)
+        row.version_id: replace(
+            stored_table(settings, row.dataset_name, version_by_id(connection, row.version_id)),
+            known=known_columns(connection, row.version_id),
         )
         for row in connection.execute(select(job_sources).filter_by(job_id=job_id)).all()
     }

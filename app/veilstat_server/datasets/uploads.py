@@ -16,6 +16,7 @@ from veilstat_server.datasets.assumptions import KeptReading, check_file, keep_r
 from veilstat_server.datasets.catalog import Dataset, Version, owned_dataset
 from veilstat_server.datasets.compaction import join_latest
 from veilstat_server.datasets.creation import check_name_is_free, insert_dataset, insert_version
+from veilstat_server.datasets.descriptions import keep_labels
 from veilstat_server.datasets.frozen_options import for_next_file, with_what_was_learnt
 from veilstat_server.datasets.parts import changing_parts
 from veilstat_server.datasets.policies import load_policy
@@ -55,6 +56,7 @@ def create_dataset(
         dataset_id = insert_dataset(
             connection, name, owner, KeptReading.of(loaded, version), version
         )
+        keep_labels(connection, version.id, loaded.labels)
         record(connection, actor=owner.name, action="upload", dataset=name, detail="version 1")
         return receipt.keep(
             connection, dataset_id, Upload.of(name, version, reading=loaded.reading)
@@ -108,6 +110,7 @@ def add_version(
             new_id(), dataset.next_version, loaded.columns, all_parts, old_rows + loaded.rows
         )
         insert_version(connection, dataset.id, version)
+        keep_labels(connection, version.id, loaded.labels, latest.id if mode == "append" else None)
         kept = KeptReading.of(loaded, version)
         if expected is not None:
             kept = kept_reading(connection, dataset).with_file(loaded, stated, old_rows)

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Literal
+from typing import Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from veilstat.core.reports import formats
+from veilstat.core.verdict import Judgement, Tone
 
 _templates = Environment(
     loader=PackageLoader("veilstat.core.reports"),
@@ -20,7 +21,6 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-Tone = Literal["good", "caution", "danger", "neutral"]
 
 _NUMERIC = re.compile(rf"[<>+-]?\d[\d.,e+-]*%?( to \S+)?|{formats.NO_VALUE}|")
 
@@ -34,6 +34,10 @@ class Verdict:
     tone: Tone
     headline: str
     explanation: str = ""
+
+    @classmethod
+    def of(cls, result: Judgement) -> Self:
+        return cls(result.tone, result.verdict, " ".join(result.findings))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.coding import Coded, code_column
 from veilstat.core.conversion import ArrowColumn
+from veilstat.core.description import Description
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.anonymize.methods.randomization import Transitions
 from veilstat.sdc.utility.released import Hierarchy
@@ -24,6 +25,8 @@ class SourceTable:
     table: pa.Table
     privacy_unit: str | None = None
     keys: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    description: Description = field(default_factory=Description)
+    """Of the columns that were read."""
 
     @cached_property
     def units(self) -> Coded | None:

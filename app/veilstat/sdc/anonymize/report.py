@@ -14,9 +14,9 @@ from veilstat.core.reports.report import (
     Report,
     Section,
     Table,
-    Tone,
     Verdict,
 )
+from veilstat.core.verdict import Tone
 from veilstat.sdc.anonymize.recipe import Recipe
 from veilstat.sdc.anonymize.release import AnonymizedRelease
 from veilstat.sdc.anonymize.schemas import AnonymizeResult, ClassRisk

@@ -12,9 +12,9 @@ from veilstat.core.reports.report import (
     Report,
     Section,
     Table,
-    Tone,
     Verdict,
 )
+from veilstat.core.verdict import Tone
 from veilstat.sdc.risk.assessment import Assessment
 from veilstat.sdc.risk.schemas import (
     ClassSizes,

@@ -11,9 +11,9 @@ from veilstat.core.reports.report import (
     Report,
     Section,
     Table,
-    Tone,
     Verdict,
 )
+from veilstat.core.verdict import Tone
 from veilstat.sdc.synthesis.disclosure import Audit
 from veilstat.sdc.synthesis.schemas import Copies, Disclosure, SynthesisResult
 from veilstat.sdc.utility import report as utility_report

@@ -8,9 +8,9 @@ from veilstat.core.reports.report import (
     Report,
     Section,
     Table,
-    Tone,
     Verdict,
 )
+from veilstat.core.verdict import Tone
 from veilstat.sdc.utility import charts
 from veilstat.sdc.utility.comparison import FEWEST_RECORDS, Comparison
 from veilstat.sdc.utility.distances import association

@@ -2,7 +2,8 @@
 
 from veilstat.core.reports.formats import count, number, percent
 from veilstat.core.reports.plots import Axis, Series, share, xy_chart
-from veilstat.core.reports.report import KeyFigure, Note, Report, Section, Table, Tone, Verdict
+from veilstat.core.reports.report import KeyFigure, Note, Report, Section, Table, Verdict
+from veilstat.core.verdict import Tone
 from veilstat.dp.heatmaps.checks.schemas import (
     AuditFindings,
     CensoringAuditResult,
