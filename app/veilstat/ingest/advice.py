@@ -1,4 +1,4 @@
-"""Notes on the types that columns got, and on text columns that nearly got another."""
+"""Notes on what became of each column, and on text that nearly got another type."""
 
 import re
 from collections import defaultdict
@@ -9,7 +9,7 @@ import duckdb
 
 from veilstat.core.columns import ColumnType
 from veilstat.engines.connection import storage_name
-from veilstat.ingest.cells import GUARD, SURE_POINT, counted, listed, shown
+from veilstat.ingest.cells import GUARD, SURE_POINT, Cells, counted, listed, shown
 from veilstat.ingest.columns import ColumnDraft
 from veilstat.ingest.spellings import (
     FIRST_SHORT_YEAR,
@@ -23,15 +23,71 @@ from veilstat.ingest.stored import TABLE
 
 _FEW_CODES = 3
 _EXAMPLES = 200
+_COLUMNS_NAMED = 20
+_ROWS_FOR_CASES, _COLUMNS_FOR_CASES = 2**20, 100
 _DATE_NAME = re.compile(r"(?i)date|datum|fecha|дата|(^|[ _])(day|dob|born)$")
 _DAY_NUMBER = re.compile(rf"[1-4][0-9]{{4}}([.,{SURE_POINT}][0-9]+)?")
 _DRESSED_NUMBER = re.compile(r"[$€£¥(] ?-?\d[\d., ]*\)?|-?\d[\d., ]*(?:[-%$€£]|\s[^\d\s]{1,4})")
 
 
-def notes_on_types(
-    connection: duckdb.DuckDBPyConnection, drafts: Sequence[ColumnDraft]
+def notes_on_columns(
+    connection: duckdb.DuckDBPyConnection, cells: Cells, drafts: Sequence[ColumnDraft], rows: int
 ) -> list[str]:
-    return [*_remarks(drafts), *_near_misses(connection, drafts)]
+    return [
+        *_coded_cells(connection, cells, drafts, rows),
+        *_remarks(drafts),
+        *_letter_cases(connection, drafts, rows),
+        *_near_misses(connection, drafts),
+    ]
+
+
+def _coded_cells(
+    connection: duckdb.DuckDBPyConnection, cells: Cells, drafts: Sequence[ColumnDraft], rows: int
+) -> Iterator[str]:
+    """A code that was meant for one column may have emptied cells of another."""
+    coded = {storage_name(position): draft for position, draft in enumerate(drafts) if draft.codes}
+    if not coded:
+        return
+    counts = ", ".join(f"count({name})" for name in coded)
+    [values] = connection.execute(f"SELECT {counts} FROM {TABLE}").fetchall()  # noqa: S608
+    gapped = [(draft, n) for draft, n in zip(coded.values(), values, strict=True) if n < rows]
+    if not gapped:
+        return
+    counts = ", ".join(f"count_if({draft.is_filled_sql()})" for draft, _ in gapped)
+    [filled] = connection.execute(f"SELECT {counts} FROM {cells.sql}").fetchall()  # noqa: S608
+    emptied = [
+        f"{counted(before - after, 'cell')} of {shown(draft.name)}"
+        for (draft, after), before in zip(gapped, filled, strict=True)
+        if before > after
+    ]
+    if emptied:
+        others = counted(len(emptied) - _COLUMNS_NAMED, "more column")
+        more = f" and cells of {others}" if len(emptied) > _COLUMNS_NAMED else ""
+        yield f"The codes in `missing` emptied {', '.join(emptied[:_COLUMNS_NAMED])}{more}."
+
+
+def _letter_cases(
+    connection: duckdb.DuckDBPyConnection, drafts: Sequence[ColumnDraft], rows: int
+) -> Iterator[str]:
+    categorical = [
+        (storage_name(position), draft)
+        for position, draft in enumerate(drafts)
+        if draft.type is ColumnType.TEXT and 0 < len(draft.examples) <= _EXAMPLES
+    ]
+    for name, draft in categorical[:_COLUMNS_FOR_CASES]:
+        values = [*draft.examples]
+        if rows > _EXAMPLES:
+            first = f"SELECT {name} FROM {TABLE} WHERE rowid < {_ROWS_FOR_CASES}"  # noqa: S608
+            distinct = f"SELECT DISTINCT * FROM ({first}) LIMIT {10 * _EXAMPLES}"  # noqa: S608
+            values = [value for (value,) in connection.execute(distinct).fetchall() if value]
+        spelt: dict[str, str] = {}
+        for value in sorted(values):
+            if (other := spelt.setdefault(value.casefold(), value)) != value:
+                yield (
+                    f"Column {shown(draft.name)} has both {shown(other)} and {shown(value)}, "
+                    "which count as different values."
+                )
+                break
 
 
 def _remarks(drafts: Sequence[ColumnDraft]) -> Iterator[str]:

@@ -19,6 +19,9 @@ MAX_NAME_LENGTH = 1000
 SURE_POINT = "\u066b"
 # The apostrophe with which a CSV file, ours included, keeps text from becoming a formula.
 GUARD = re.compile("(^|[;\t\r\n])'([\t\r]|[\\s\"]*[-+=@\uff0b\uff0d\uff1d\uff20])")
+_NARROW = "0123456789+-.,/:"
+_WIDE = "".join(chr(ord(mark) + 0xFEE0) for mark in _NARROW)
+_NARROWING = str.maketrans(_WIDE, _NARROW)
 
 
 @dataclass(frozen=True)
@@ -100,16 +103,26 @@ def check_names(names: Sequence[str]) -> None:
         seen.add(name)
 
 
+def narrow(cell: str) -> str:
+    """With the full-width digits and marks of East Asian keyboards as the ordinary ones."""
+    return cell.translate(_NARROWING)
+
+
+def narrow_sql(cell: str) -> str:
+    return f"translate({cell}, '{_WIDE}', '{_NARROW}')"
+
+
 def tidy(text: str) -> str:
     """Text that looks the same is made the same: no padding, plain spaces, composed accents."""
     return unicodedata.normalize("NFC", text.strip(PADDING).replace("\u00a0", " "))
 
 
-def tidy_sql(cell: str) -> str:
-    """As `tidy`, with NULL for an empty cell."""
+def tidy_sql(cell: str, *, narrowed: bool = False) -> str:
+    """As `tidy`, and `narrow` if asked, with NULL for an empty cell."""
     trimmed = f"replace(trim({cell}, {literal(PADDING)}), chr(160), ' ')"
+    trimmed = narrow_sql(trimmed) if narrowed else trimmed
     # Trimming costs more than parsing the file, and ASCII with visible ends needs none.
     return (
-        f"CASE WHEN {cell} >= '!' AND {cell}[-1] >= '!' AND strlen({cell}) = length({cell}) "
+        f"CASE WHEN {cell} >= '!' AND ({cell})[-1] >= '!' AND strlen({cell}) = length({cell}) "
         f"THEN {cell} ELSE nullif(nfc_normalize({trimmed}), '') END"
     )

@@ -1,15 +1,22 @@
 """One column on its way from the file to the table: what is known of it, and its SQL."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from veilstat.core.columns import ColumnType
-from veilstat.ingest.cells import GUARD, SURE_POINT, Field, literal, tidy, tidy_sql
-from veilstat.ingest.spellings import Spelling
+from veilstat.ingest.cells import GUARD, SURE_POINT, Field, literal, narrow, tidy, tidy_sql
+from veilstat.ingest.spellings import Spelling, spellings
 
 # What R, pandas, Excel, Stata and databases write for a missing value. Among text they are text.
-MISSING_MARKERS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "."})
+MISSING_MARKERS = frozenset(
+    {"na", "n/a", "<na>", "nan", "nat", "null", "\\n", "."}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"}
+    | {"#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nom?", "#nombre!", "#n/d", "#valore!"}
+    | {"#¡div/0!", "#¡valor!", "#¡ref!", "#¿nombre?", "#¡num!"}
+)
 MISFIT = "veilstat: a cell does not fit"
+_PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?")
 
 
 @dataclass
@@ -59,7 +66,7 @@ class ColumnDraft:
 
     def learn(self, cells: Iterable[str]) -> None:
         codes = self._code_forms
-        for cell in cells:
+        for cell in map(narrow, cells):
             if not cell or cell in codes:
                 continue
             if cell.lower() in MISSING_MARKERS:
@@ -101,6 +108,28 @@ class ColumnDraft:
             return f"CASE WHEN contains({written}, chr(39)) THEN {bare} ELSE {text} END"
         return text
 
+    def uncoded_sql(self, value: str) -> str:
+        """The value, or NULL if it equals one of the owner's codes, however that was spelt."""
+        codes = ", ".join(self._code_values())
+        return f"CASE WHEN {value} IN ({codes}) THEN NULL ELSE {value} END" if codes else value
+
+    def is_filled_sql(self) -> str:
+        """Whether the file's cell would have a value if the owner had given no codes."""
+        cell = tidy_sql(self.written_sql(), narrowed=True)
+        markers = sorted(self.markers) if self.type is not ColumnType.TEXT else ()
+        return f"{_unless(cell, markers)} IS NOT NULL"
+
+    def _code_values(self) -> Iterator[str]:
+        if self.spelling is None or self.type is ColumnType.BOOLEAN:  # the code N is not `false`
+            return
+        sure = [s for s in spellings(declared=True) if s.convention is None]
+        readers = [self.spelling, *(s for s in sure if type(s) is type(self.spelling))]
+        for code in (narrow(tidy(code)) for code in self.codes):
+            if reader := next((s for s in readers if s.matches(code)), None):
+                yield reader.value_sql(literal(code), self.type)
+            elif self.type.is_numeric and _PLAIN_NUMBER.fullmatch(code):
+                yield f"{literal(code.replace(',', '.'))}::DOUBLE"
+
     def news_sql(self, written: str) -> str | None:
         """The cell if it would change what is known of the column, else NULL."""
         if self.is_blank:
@@ -130,16 +159,20 @@ class ColumnDraft:
     def _if_present(self, written: str, sql: str) -> str:
         """`sql`, in which `cell` is the tidied cell, or NULL if that is missing."""
         missing = ", ".join(map(literal, ["", *sorted(self.markers), *self._code_forms]))
+        cell = tidy_sql(written, narrowed=True)
         # The lambda names the cell. Were its SQL repeated, DuckDB would work it out in advance
         # for every row, even those that the shortcut has read.
         return (
-            f"CASE WHEN {written} NOT IN ({missing}) THEN list_transform([{tidy_sql(written)}], "
+            f"CASE WHEN {written} NOT IN ({missing}) THEN list_transform([{cell}], "
             f"lambda cell: CASE WHEN cell NOT IN ({missing}) THEN {sql} END)[1] END"
         )
 
     @property
     def _code_forms(self) -> list[str]:
-        return [form for code in self.codes for form in _forms(tidy(code))]
+        codes = [*map(tidy, self.codes)]
+        return [
+            form for code in dict.fromkeys([*codes, *map(narrow, codes)]) for form in _forms(code)
+        ]
 
 
 def _unless(cell: str, codes: Sequence[str]) -> str:

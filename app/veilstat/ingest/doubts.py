@@ -16,7 +16,7 @@ from veilstat.core.columns import Column, ColumnType
 from veilstat.core.errors import InvalidRequest
 from veilstat.engines.connection import storage_name
 from veilstat.ingest.assumptions import FEW_UNITS, SMALL_TABLE_UNITS, Assumption
-from veilstat.ingest.cells import literal, shown
+from veilstat.ingest.cells import literal, narrow_sql, shown
 from veilstat.ingest.columns import MISSING_MARKERS
 from veilstat.ingest.spellings import widest_spellings
 
@@ -115,13 +115,14 @@ class Witnesses:
             case "time":
                 sign = f"{cell} <> {cell}::DATE"
             case "text":
+                cell = narrow_sql(cell)
                 rivals = "|".join(rival.pattern for rival in widest_spellings(assumption.rivals))
                 sign = f"{_is_filled(cell)} AND NOT regexp_full_match({cell}, {literal(rivals)})"
         return f"({sign} OR {recorded})"
 
     def _against_a_spelling(self, assumption: Assumption, few: int) -> Iterator[str]:
         """What the few units meet without which the text would be numbers, dates or truths."""
-        cell = self._cell(assumption.column or "")
+        cell = narrow_sql(self._cell(assumption.column or ""))
         for rival in widest_spellings(assumption.rivals):
             value = rival.value_sql(cell, rival.type)
             fits = f"CASE WHEN {rival.matches_sql(cell)} THEN {value} END IS NOT NULL"

@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+import shutil
 import zipfile
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
@@ -24,6 +25,10 @@ _BLANKS = {
 
 
 def read_workbook(source: Path, work: Path, options: ReadOptions, known: Collection[str]) -> Cells:
+    with source.open("rb") as file:
+        is_archive = file.read(2) == b"PK"  # an xls file may have one inside it
+    if is_archive:
+        source = _repacked(source, work / "workbook")
     with source.open("rb") as file:
         workbook = CalamineWorkbook.from_filelike(file)
     sheet = _choose_sheet(workbook, options.sheet)
@@ -48,6 +53,17 @@ def read_workbook(source: Path, work: Path, options: ReadOptions, known: Collect
         ],
         Reading(format="excel", sheet=sheet.name, notes=notes),
     )
+
+
+def _repacked(source: Path, target: Path) -> Path:
+    """The parser refuses an archive whose two headers for a file disagree, if only on its time."""
+    with zipfile.ZipFile(source) as archive, zipfile.ZipFile(target, "w") as copy:
+        for entry in archive.infolist():
+            plain = zipfile.ZipInfo(entry.filename)
+            plain.file_size = entry.file_size
+            with archive.open(entry) as packed, copy.open(plain, "w") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
+    return target
 
 
 def _choose_sheet(workbook: CalamineWorkbook, name: str | None) -> CalamineSheet:

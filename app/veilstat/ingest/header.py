@@ -13,6 +13,7 @@ from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.spellings import is_value
 
 HEAD_ROWS = 100
+_MOST_NOTES = 20
 _UNIT = re.compile(r"[(\[].*[)\]]|[$€£%]")
 
 
@@ -28,7 +29,7 @@ class Header:
     notes: Sequence[str]
 
     def is_unnamed(self, position: int) -> bool:
-        return self.row is not None and position not in self.row.filled
+        return self.row is not None and not tidy(self.row.cells[position])
 
 
 def find_header(head: Sequence[Row], options: ReadOptions, known: Collection[str]) -> Header:
@@ -49,6 +50,8 @@ def find_header(head: Sequence[Row], options: ReadOptions, known: Collection[str
         if set(row.filled.values()) != set(known):
             _refuse_data_as_header(row, sample, start)
         _refuse_second_header(sample, start)
+        if set(row.filled.values()) != set(known):
+            _refuse_note_as_header(row, sample, head)
 
     used = {position for data in sample for position in data.filled if position < len(row.cells)}
     unnamed = {position: f"column_{position + 1}" for position in sorted(used - set(row.filled))}
@@ -150,16 +153,57 @@ def _refuse_second_header(sample: Sequence[Row], start: int) -> None:
         )
 
 
+def _refuse_note_as_header(row: Row, sample: Sequence[Row], head: Sequence[Row]) -> None:
+    """A note may be as wide as the table, and stand several lines above the real header."""
+    width = max((len(data.filled) for data in sample), default=0)
+    has_gaps = len(row.filled.keys() | {0}) < width
+    for index, later in enumerate(sample[:_MOST_NOTES]):
+        names = later.filled
+        if len(names) < width:
+            continue
+        if not _is_words(names.values()):
+            return
+        labels = _labels(sample[index:])
+        is_valueless = all(_is_words(above.filled.values()) for above in sample[:index])
+        is_after_notes = any(len(between.filled) <= width / 2 for between in sample[:index])
+        is_unlike_data = bool(labels) or _is_above_categories(sample[index:])
+        if (len(labels) > 1 and is_valueless) or (is_unlike_data and (has_gaps or is_after_notes)):
+            raise InvalidRequest(
+                f"{later} looks like the header, and so does line {row.line:,} above it. Set "
+                f"`skip_rows` to {head.index(later)} for the lower one, or to {head.index(row)} "
+                "for the upper.",
+                field="options.skip_rows",
+            )
+
+
+def _is_words(cells: Collection[str]) -> bool:
+    values = [cell for cell in cells if is_value(cell)]
+    return not values or (_is_series(values) and len(values) < len(cells))
+
+
+def _is_above_categories(sample: Sequence[Row]) -> bool:
+    """Whether no cell of the first row recurs below it, though several columns repeat a few."""
+    first, *below = (row.filled for row in sample)
+    columns = {position: [cells.get(position) for cells in below] for position in first}
+    repetitive = [column for column in columns.values() if 4 * len(set(column)) <= len(column)]
+    return len(repetitive) > 1 and not any(first[at] in column for at, column in columns.items())
+
+
 def _labels_over_values(sample: Sequence[Row]) -> bool:
     if len(sample) < 3 or any(map(is_value, sample[0].filled.values())):
         return False
+    first, labels = sample[0].filled, _labels(sample)
+    is_sparse = set(first.values()) == labels and len(first) < len(sample[1].filled)
+    return is_sparse or len(labels) > 1 or any(map(_UNIT.fullmatch, labels))
+
+
+def _labels(sample: Sequence[Row]) -> set[str]:
+    """The first row's cells that have only numbers or dates below them."""
     below = [row.filled for row in sample[1:20]]
-    labels = {
+    return {
         label
         for position, label in sample[0].filled.items()
         if label.lower() not in MISSING_MARKERS
         and (column := [cells[position] for cells in below if position in cells])
         and all(map(is_value, column))
     }
-    is_sparse = set(sample[0].filled.values()) == labels and len(sample[0].filled) < len(below[0])
-    return is_sparse or len(labels) > 1 or any(map(_UNIT.fullmatch, labels))

@@ -8,7 +8,15 @@ from veilstat.core.errors import InvalidRequest
 from veilstat.ingest.cells import shown
 from veilstat.ingest.columns import ColumnDraft
 from veilstat.ingest.options import ReadOptions
-from veilstat.ingest.spellings import Moment, Numeral, Spelling, Truth, spellings
+from veilstat.ingest.spellings import (
+    COMPACT_DATE,
+    Moment,
+    Numeral,
+    Spelling,
+    Truth,
+    UnixTime,
+    spellings,
+)
 
 _FAMILIES: dict[ColumnType, type[Spelling]] = {
     ColumnType.INTEGER: Numeral,
@@ -16,6 +24,7 @@ _FAMILIES: dict[ColumnType, type[Spelling]] = {
     ColumnType.DATE: Moment,
     ColumnType.TIMESTAMP: Moment,
 }
+_DATE_AND_HOUR = re.compile(f"(?=19|20){COMPACT_DATE}(?:[01][0-9]|2[0-3])")
 _SHORT_DATE = re.compile(r"([0-9]{2})([-/.])[0-9]{1,2}[-/.]([0-9]{1,2})(?![0-9])")
 
 
@@ -112,6 +121,8 @@ def is_allowed(spelling: Spelling, draft: ColumnDraft, options: ReadOptions) -> 
     stated = options.decimal if isinstance(spelling, Numeral) else options.date_order
     if stated and spelling.convention not in (None, stated):
         return False
+    if isinstance(spelling, UnixTime) and all(map(_DATE_AND_HOUR.fullmatch, draft.examples)):
+        return False  # 2021040310 is hardly a second in 2034
     if draft.required is ColumnType.NUMBER:
         return spelling.type is ColumnType.NUMBER  # an integer's may have too many digits
     if draft.required:

@@ -5,14 +5,15 @@ that does not fit stops the load, a search brings back such cells from all colum
 is made again. So a regular file is read once, and no file is typed by its first rows alone.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 import duckdb
 
 from veilstat.core.errors import InvalidRequest
 from veilstat.engines.connection import STORAGE_TYPES, storage_name
 from veilstat.ingest import plain_numbers
-from veilstat.ingest.cells import Cells, shown, tidy
+from veilstat.ingest.cells import Cells, shown, tidy, tidy_sql
 from veilstat.ingest.columns import MISFIT, ColumnDraft
 from veilstat.ingest.inference import Misfit, ambiguity, choose_spellings
 from veilstat.ingest.options import ReadOptions
@@ -42,7 +43,7 @@ def load(
             doubtful = next((draft for draft in drafts if draft.rivals), None)
             plain = _plain_query(cells, by_name, options) if may_be_plain and not doubtful else None
             if not doubtful:
-                query = plain or _select({n: d.value_sql(n) for n, d in by_name.items()}, rows)
+                query = plain or _per_column(ColumnDraft.value_sql, by_name, rows)
                 if (count := _store(connection, query, by_name, is_plain=bool(plain))) is not None:
                     return count
             if not _learn_from_all_rows(connection, rows, by_name):
@@ -71,6 +72,26 @@ def _select(expressions: dict[str, str], rows: str) -> str:
     return f"(SELECT {columns} FROM {rows})"  # noqa: S608
 
 
+def _per_column(
+    sql_of: Callable[[ColumnDraft, str], str | None], drafts: dict[str, ColumnDraft], rows: str
+) -> str:
+    """Selects `sql_of` each column. In a wide table, columns that are alike share one expression,
+    since DuckDB spends milliseconds and half a megabyte on each.
+    """
+    selected = {name: sql_of(draft, name) or "NULL" for name, draft in drafts.items()}
+    if len(drafts) <= _MANY_COLUMNS:
+        return _select(selected, rows)
+    alike: defaultdict[str, list[str]] = defaultdict(list)
+    for name, draft in drafts.items():
+        if not draft.is_ready:
+            alike[sql_of(draft, "written") or "NULL"].append(name)
+    shared = {name: name for name, draft in drafts.items() if draft.is_ready}
+    for number, (sql, names) in enumerate(alike.items()):
+        shared[f"alike{number}"] = f"list_transform([{', '.join(names)}], lambda written: {sql})"
+        selected |= {name: f"alike{number}[{index}]" for index, name in enumerate(names, start=1)}
+    return _select(selected, _select(shared, rows))
+
+
 def _plain_query(cells: Cells, drafts: dict[str, ColumnDraft], options: ReadOptions) -> str | None:
     if cells.with_numbers is None:
         return None
@@ -94,7 +115,10 @@ def _store(
     *,
     is_plain: bool,
 ) -> int | None:
-    typed = {name: f"{name}::{STORAGE_TYPES[draft.type]}" for name, draft in drafts.items()}
+    typed = {
+        name: f"{draft.uncoded_sql(name)}::{STORAGE_TYPES[draft.type]}"
+        for name, draft in drafts.items()
+    }
     try:
         create = f"CREATE TABLE {TABLE} AS FROM {_select(typed, query)}"
         [(count,)] = connection.execute(create).fetchall()
@@ -108,9 +132,10 @@ def _store(
 def _learn_from_all_rows(
     connection: duckdb.DuckDBPyConnection, rows: str, drafts: dict[str, ColumnDraft]
 ) -> bool:
-    searches = {name: sql for name, draft in drafts.items() if (sql := draft.news_sql(name))}
+    searches = {name: draft for name, draft in drafts.items() if draft.news_sql(name)}
     samples = ", ".join(f"approx_top_k({name}, {_NEWS_PER_COLUMN})" for name in searches)
-    [found] = connection.execute(f"SELECT {samples} FROM {_select(searches, rows)}").fetchall()  # noqa: S608
+    news_rows = _per_column(ColumnDraft.news_sql, searches, rows)
+    [found] = connection.execute(f"SELECT {samples} FROM {news_rows}").fetchall()  # noqa: S608
     for name, news in zip(searches, found, strict=True):
         draft = drafts[name]
         draft.learn(news or ())
@@ -125,7 +150,7 @@ def _refusal(
     draft = misfit.draft
     [(row,)] = connection.execute(
         f"SELECT row FROM (SELECT row_number() OVER () AS row, {name} FROM {rows}) "  # noqa: S608
-        f"WHERE {draft.cell_sql(name)} = ? LIMIT 1",
+        f"WHERE {tidy_sql(name, narrowed=True)} = ? LIMIT 1",
         [misfit.cell],
     ).fetchall()
     return InvalidRequest(

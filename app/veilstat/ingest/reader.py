@@ -1,5 +1,6 @@
 """The one reader: a user's file in, a typed DuckDB file out."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from veilstat.core.disk import is_disk_full
 from veilstat.core.errors import InvalidRequest, TooLarge
 from veilstat.engines.settings import EngineSettings
 from veilstat.ingest import loading
-from veilstat.ingest.advice import notes_on_types
+from veilstat.ingest.advice import notes_on_columns
 from veilstat.ingest.assumptions import Assumption
 from veilstat.ingest.cells import Cells, Field, check_names, listed, shown, tidy
 from veilstat.ingest.columns import ColumnDraft
@@ -28,6 +29,18 @@ from veilstat.ingest.options import Reading, ReadOptions
 from veilstat.ingest.parquet import read_parquet
 from veilstat.ingest.stored import TABLE, building, workspace
 from veilstat.ingest.unpack import find_format, unpack
+
+# Sound Parquet files that DuckDB cannot read.
+_CAUSES = {
+    "timestamp is out of range": "has a timestamp outside the years 1 to 9999. Correct it, or make "
+    "it missing.",
+    "MAP_KEY_VALUE requires": "has a column of maps with keys and no values. Save it as lists, or "
+    "leave it out.",
+    "encoding is only supported|(?i:unsupported (page encoding|compression))": "uses an encoding "
+    "or a compression of Parquet that Veilstat does not read, such as BYTE_STREAM_SPLIT for "
+    "decimals. Save it again with the default settings.",
+    "is encrypted": "is encrypted. Save it without encryption.",
+}
 
 
 @dataclass(frozen=True)
@@ -76,6 +89,9 @@ def _as_refusals(filename: str) -> Iterator[None]:
     except duckdb.Error as error:
         if is_disk_full(error):
             raise
+        for sign, cause in _CAUSES.items():
+            if re.search(sign, str(error)):
+                raise InvalidRequest(f"{shown(filename)} {cause}", field="file") from None
         raise InvalidRequest(
             f"{shown(filename)} is damaged, was cut short, or has a row of over 2 MiB. Save it "
             "again.",
@@ -150,7 +166,7 @@ def _load(
         "decimal": _only(conventions & {".", ","}),
         "date_order": _only(conventions & {"dmy", "mdy", "ymd"}),
     }
-    notes = [*cells.reading.notes, *notes_on_types(connection, drafts)]
+    notes = [*cells.reading.notes, *notes_on_columns(connection, cells, drafts, rows)]
     columns = tuple(Column(draft.name, draft.type) for draft in drafts)
     witnesses = Witnesses(connection, TABLE, columns)
     assumptions = find_assumptions(witnesses, cells, drafts, options, rows)

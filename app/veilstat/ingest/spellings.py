@@ -14,6 +14,7 @@ from veilstat.ingest.cells import SURE_POINT, literal
 from veilstat.ingest.options import DateOrder, DecimalMark
 
 FIRST_SHORT_YEAR = 1940
+COMPACT_DATE = "[1-9][0-9]{3}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])"
 
 _TRUE = "true|wahr|vrai|verdadero|verdadeiro|vero|waar|prawda|pravda|истина"
 _FALSE = "false|falsch|faux|falso|onwaar|fałsz|nepravda|ложь"
@@ -117,7 +118,7 @@ class Moment(Spelling):
         if self.type is ColumnType.TIMESTAMP:
             moment = f"({moment} + {_time_sql(cell)})"
         if into is ColumnType.DATE and self.type is ColumnType.TIMESTAMP:
-            return f"CASE WHEN {moment} = {moment}::DATE THEN {moment}::DATE END"
+            return _stored_as(moment, into)
         return f"CASE WHEN year({moment}) BETWEEN 1 AND 9999 THEN {moment}::{into.value} END"
 
     def shortcut_sql(self, cell: str, into: ColumnType) -> str:
@@ -151,6 +152,29 @@ class Moment(Spelling):
             f"CASE WHEN regexp_matches({day}, '{_YEAR}') THEN {full} "
             f"ELSE {short} - to_centuries({centuries}) END"
         )
+
+
+class CompactMoment(Moment):
+    """`20210403`, and `20210403T101500` with or without its T."""
+
+    def value_sql(self, cell: str, into: ColumnType) -> str:
+        digits = f"regexp_replace(split_part({cell}, '{SURE_POINT}', 1), '[^0-9]', '', 'g')"
+        return _stored_as(f"try_strptime(rpad({digits}, 14, '0'), '%Y%m%d%H%M%S')", into)
+
+
+class UnixTime(Moment):
+    """Seconds since 1970, or with three, six or nine more digits their fractions."""
+
+    def value_sql(self, cell: str, into: ColumnType) -> str:
+        parts = f"regexp_extract({cell}, '^([0-9]{{9,10}})[^0-9]?([0-9]*)$', ['whole', 'part'])"
+        digits = f"{parts}.whole || rpad({parts}.part, 6, '0')"
+        return _stored_as(f"make_timestamp(({digits})::BIGINT)", into)
+
+
+def _stored_as(moment: str, into: ColumnType) -> str:
+    if into is ColumnType.DATE:
+        return f"CASE WHEN {moment} = {moment}::DATE THEN {moment}::DATE END"
+    return moment
 
 
 def _time_sql(cell: str) -> str:
@@ -247,10 +271,21 @@ def _moments(declared: bool) -> list[Spelling]:
         (f"{sure}|{mdy}|{short(_MONTH, _DAY, '[0-9]{2}')}", "mdy", True),
         (f"{sure}|{short('[0-9]{2}', _MONTH, _DAY)}", "ymd", True),
     ]
-    return [
+    written: list[Spelling] = [
         Moment(kind, f"(?:{date}){time}", order, short_years)
         for date, order, short_years in forms
         for kind, time in ((ColumnType.DATE, ""), (ColumnType.TIMESTAMP, f"(?:{_TIME})?"))
+    ]
+    if not declared:  # digits alone are a number
+        return written
+    compact = f"{COMPACT_DATE}(?:{SURE_POINT}0|[T ]?[0-9]{{6}}Z?)?"
+    unix = (
+        f"[1-9][0-9]{{8,9}}(?:[.,{SURE_POINT}][0-9]{{1,9}})?|[1-9][0-9]{{9}}(?:[0-9]{{3}}){{1,3}}"
+    )
+    return [
+        *written,
+        CompactMoment(ColumnType.TIMESTAMP, compact),
+        UnixTime(ColumnType.TIMESTAMP, unix),
     ]
 
 

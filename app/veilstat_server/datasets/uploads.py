@@ -6,7 +6,7 @@ from typing import Literal
 
 from veilstat.core.columns import Column
 from veilstat.core.disk import sync
-from veilstat.core.errors import Conflict
+from veilstat.core.errors import Conflict, InvalidRequest
 from veilstat.engines.abilities import Ability
 from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.reader import LoadedTable, read_table
@@ -90,6 +90,8 @@ def add_version(
     if expected is not None:
         options = for_next_file(kept, stated, expected, is_frozen=policy is not None)
     loaded, stored = _read(settings, file, filename, options, expected)
+    if mode == "append" and not loaded.rows:
+        raise InvalidRequest("The file has no rows to append. Export it again.", field="file")
     if policy:
         loaded = check_file(settings, stored, loaded, policy, before.latest.rows)
     joined = join_latest(before.latest.parts, file.parent, settings) if mode == "append" else None

@@ -11,6 +11,14 @@ from starlette.types import Message
 from veilstat.core.errors import TooLarge
 from veilstat_server.settings import Settings
 
+_MOST_FILES = 1000
+
+
+class _Request(Request):
+    def form(self, **limits: Any) -> Any:
+        """Each file may come with a field of its own, besides those for the whole upload."""
+        return super().form(max_files=_MOST_FILES, max_fields=_MOST_FILES + 100, **limits)
+
 
 class LimitedRoute(APIRoute):
     """Uploads go to disk and may be large; any other body is held in memory."""
@@ -46,4 +54,4 @@ def _limited(request: Request, limit: ByteSize) -> Request:
         check(received)
         return message
 
-    return Request(request.scope, receive)
+    return _Request(request.scope, receive)

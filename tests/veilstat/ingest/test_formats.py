@@ -180,6 +180,10 @@ class TestParquet:
             (None, 7, 2, "2.0"),
         ]
 
+    def test_text_that_spells_dates_is_read_with_its_order(self, read):
+        table = pa.table({"a": ["25/12/2021 00:00", "03/04/2021"] * 20})
+        assert read(parquet(table)).cells[1] == datetime(2021, 4, 3)
+
     def test_a_fraction_is_not_rounded_into_a_column_of_integers(self, read):
         with pytest.raises(InvalidRequest, match=r"'1\.5' in row 2"):
             read(parquet(pa.table({"a": [1, 1.5]})), expected=[Column("a", ColumnType.INTEGER)])
@@ -187,6 +191,24 @@ class TestParquet:
     def test_a_date_past_the_year_9999_is_refused(self, read):
         with pytest.raises(InvalidRequest, match="years 1 to 9999"):
             read(parquet(pa.table({"a": pa.array([3_000_000], pa.date32())})))
+
+
+def test_a_workbook_is_read_though_its_archive_disagrees_on_times(read):
+    content = bytearray(workbook(data=[["a", "b"], [1, 2]]))
+    for entry in zipfile.ZipFile(io.BytesIO(content)).infolist():
+        content[entry.header_offset + 10 : entry.header_offset + 14] = bytes(4)
+    assert read(bytes(content)).rows == [(1, 2)]
+
+
+def test_a_sound_parquet_file_is_not_called_damaged(read, tmp_path):
+    prices = pa.table({"a": pa.array([Decimal("1.5")], pa.decimal128(7, 2))})
+    pq.write_table(prices, tmp_path / "split", use_byte_stream_split=True, use_dictionary=False)
+    with pytest.raises(InvalidRequest, match="BYTE_STREAM_SPLIT"):
+        read(tmp_path / "split")
+    far = pa.table({"a": pa.array([2**45], pa.timestamp("s"))})
+    pq.write_table(far, tmp_path / "far", use_deprecated_int96_timestamps=True)
+    with pytest.raises(InvalidRequest, match="outside the years"):
+        read(tmp_path / "far")
 
 
 class TestJson:

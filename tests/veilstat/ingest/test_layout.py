@@ -118,6 +118,24 @@ def test_data_that_resembles_clutter_is_kept(read, text, names, rows):
     assert ([*result.types], result.rows) == (names, rows)
 
 
+NOTES = {
+    "nearly as wide": "Survey\nOffice,Unit,Wave,Status\nProvisional\nSee annex\n",
+    "as wide": "Office,Unit,Wave,Status,Contact\nProvisional\nSee annex\n",
+    "right above": "Survey\nProvisional\nSee annex\nOffice,Unit,Wave,Status\n",
+}
+
+
+@pytest.mark.parametrize("notes", NOTES.values(), ids=NOTES)
+@pytest.mark.parametrize("line", ["{0},{0},{0},f,{1}", "{0},p{0},x,f,{1}", "a{0},p{0},x,f,{1}"])
+def test_a_wide_note_does_not_become_the_header(read, notes, line):
+    body = "".join(line.format(n, "uv"[n % 2]) + "\n" for n in range(30))
+    text = notes + "id,name,kind,sex,town\n" + body
+    above = notes.count("\n")
+    with pytest.raises(InvalidRequest, match=f"Line {above + 1} .*`skip_rows` to {above} "):
+        read(text)
+    assert [*read(text, skip_rows=above).types] == ["id", "name", "kind", "sex", "town"]
+
+
 def test_names_do_not_turn_a_header_into_data(read):
     assert read(CLEAN, names=[*TYPES]).rows == ROWS
     with pytest.raises(InvalidRequest, match="looks like a header"):

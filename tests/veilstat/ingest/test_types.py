@@ -241,3 +241,82 @@ class TestLaterBatches:
             "x;day\n1.234;03/04/2021\nN;\n", expected=first.columns, **first.options.model_dump()
         )
         assert later.rows == [(1234.0, date(2021, 4, 3)), (None, None)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "code", "values"),
+    [
+        (["1,5", "-99,000", "-9,9e1", "-99"], "-99", [1.5, None, None, None]),
+        (["1,5", "-9,50"], "-9.5", [1.5, None]),
+        (["1", "-99"], "-99.0", [1, None]),
+        (["1.5", "-99,000"], "-99", [1.5, -99_000]),
+        (["24.03.2001", "31.12.9999"], "9999-12-31", [date(2001, 3, 24), None]),
+        (["true", "false", "N"], "N", [True, False, None]),
+        (["a", "099", "99"], "99", ["a", "099", None]),
+    ],
+)
+def test_a_missing_code_is_matched_by_its_value(read, cells, code, values):
+    result = read("v;n\n" + "".join(f"{cell};1\n" for cell in cells), missing=[code])
+    assert result.cells == values
+    assert (f"emptied {values.count(None)} cell" in result.notes) == (None in values)
+
+
+def test_the_notes_count_the_cells_that_codes_emptied_in_each_column(read):
+    text = "id,age,town\n98,99,\n99,99,NA\n100,NA,x\n101,,y\n"
+    assert "emptied 1 cell of 'id', 2 cells of 'age'." in read(text, missing=["99"]).notes
+    assert "emptied 2 cells of 'age'." in read(text, missing={"age": ["99"]}).notes
+
+
+@pytest.mark.parametrize(
+    ("kind", "cell", "value"),
+    [
+        ("date", "20190829", "2019-08-29"),
+        ("date", "1599955200", "2020-09-13"),
+        ("timestamp", "20190829T101500Z", "2019-08-29 10:15:00"),
+        ("timestamp", "20190829101500", "2019-08-29 10:15:00"),
+        ("timestamp", "1600000000", "2020-09-13 12:26:40"),
+        ("timestamp", "999999999.25", "2001-09-09 01:46:39.250000"),
+        ("timestamp", "1600000000250", "2020-09-13 12:26:40.250000"),
+        ("timestamp", "1600000000250000999", "2020-09-13 12:26:40.250000"),
+    ],
+)
+def test_digits_alone_are_a_date_where_the_type_says_so(read, kind, cell, value):
+    assert str(read(f"v,n\n{cell},1\n", types={"v": kind}).cells[0]) == value
+
+
+@pytest.mark.parametrize("cell", ["20190231", "29082019", "43706", "2019082910", "201908291015"])
+def test_other_digits_are_not_taken_for_a_date(read, cell):
+    with pytest.raises(InvalidRequest, match=f"'{cell}' in row 1"):
+        read(f"v,n\n{cell},1\n", types={"v": "timestamp"})
+
+
+def test_a_spreadsheets_errors_are_missing_and_full_width_digits_are_digits(read):
+    wide = "\uff11\uff12"
+    result = read(
+        "a,b,c\n" + "1,2.5,x\n" * 7000 + f"#DIV/0!,{wide}\uff0e5,{wide}\n{wide},#WERT!,y\n"
+    )
+    assert result.rows[-2:] == [(None, 12.5, wide), (12, None, "y")]
+    with pytest.raises(InvalidRequest, match="'12x' in row 1"):
+        read(f"a,b\n{wide}x,1\n", types={"a": "integer"})
+
+
+@pytest.mark.parametrize("rows", [2, 30_000])
+def test_values_that_differ_only_in_case_are_pointed_out(read, rows):
+    notes = read("a,n\n" + "Town,1\n" * rows + "town,2\n").notes
+    assert "Column 'a' has both 'Town' and 'town'" in notes
+
+
+def test_a_wide_table_is_read_as_a_narrow_one_is(read, monkeypatch):
+    monkeypatch.setattr("veilstat.ingest.loading._MANY_COLUMNS", 10)
+    monkeypatch.setattr("veilstat.ingest.loading._EXAMPLE_CELLS", 10)
+    first = ["1", "1,5", "x", "25.03.2021", "", "true", "NA", "7"]
+    last = ["2,5", "-99", " y ", "01.02.2021 10:15", "5", "", "NA", "007"]
+
+    def table(times):
+        header = ";".join(f"c{n}" for n in range(len(first) * times))
+        lines = [header, *[";".join(first * times)] * 210, ";".join(last * times)]
+        return read("\n".join(lines), missing=["-99"])
+
+    narrow, wide = table(1), table(2)
+    assert [*wide.types.values()] == [*narrow.types.values()] * 2
+    assert wide.rows == [row * 2 for row in narrow.rows]

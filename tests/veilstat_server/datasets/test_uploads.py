@@ -40,6 +40,7 @@ def test_a_refused_upload_leaves_nothing_behind(service, curator, sheet, text, o
 def test_an_append_adds_rows_and_a_replacement_starts_afresh(sheet):
     data = sheet("a,b\n1,x\n")
     assert data.add("b;a\ny;2\n").json()["rows"] == 2
+    assert "no rows to append" in data.add("a,b\n").json()["detail"]
     assert data.add("a,b\nmany,z\n").status_code == 422
     assert data.add("a,b\n3,z\n", types={"a": "text"}).status_code == 422
     assert data.add("c\n0.5\n", "replace").json()["version"] == 3

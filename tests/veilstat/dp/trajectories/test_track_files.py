@@ -146,6 +146,12 @@ def test_files_of_one_person_are_one_privacy_unit(curator, tmp_path):
     assert curator.geo.heatmap(name, **MAP | fields).result["total"] == pytest.approx(3, abs=0.3)
 
 
+def test_a_thousand_files_may_each_name_their_unit(curator):
+    data = {"name": unique_name("tracks"), "unit": [f"u{n}" for n in range(1000)]}
+    files = [("file", ("a.gpx", gpx()))] * 1000
+    assert curator.http.post("/v1/track-files", data=data, files=files).status_code == 201
+
+
 def test_whose_a_file_is_has_no_default_and_analysts_upload_nothing(curator, analyst):
     form = {"data": {"name": unique_name("tracks")}, "files": [("file", ("a.gpx", gpx()))]}
     assert "Say whose each file is" in curator.http.post("/v1/track-files", **form).json()["detail"]
