@@ -11,10 +11,13 @@ from hypothesis import strategies as st
 from tests.spark.support import INTEGERS, MOMENTS, NUMBERS, TEXTS, awkward_table, on_both
 from tests.support.local_release import RecordingMeter, meter_for, policy_for
 from tests.veilstat.dp.heatmaps.support import MAP, SITE
+from tests.veilstat.dp.queries.generated_sql import Generator, generated_table
 from veilstat.core.columns import ColumnType
 from veilstat.dp.heatmaps.plans import plan_map
 from veilstat.dp.heatmaps.schemas import HeatmapRequest
 from veilstat.dp.queries.measure import measure
+from veilstat.dp.queries.parsing.sql import query_from_sql
+from veilstat.dp.queries.parsing.syntax import parse_select
 from veilstat.dp.queries.prepare import prepare
 from veilstat.dp.queries.requests import QueryRequest
 from veilstat.dp.release import Release
@@ -132,6 +135,26 @@ def test_every_expression_has_the_same_value_on_every_row(both_engines, lake, se
 
     for asked, embedded, clustered in zip([*keys, *terms], *map(values, versions), strict=True):
         assert clustered == embedded, asked
+
+
+def test_decimal_arithmetic_has_the_same_value_on_every_row(both_engines, lake):
+    versions = on_both(both_engines, lake, generated_table(0, rows=600))
+    policy, draw = policy_for(versions[0]), Generator(0)
+    texts = ["FLOOR(price * 100)", "WIDTH_BUCKET(price, 0.1, 0.4, 30)", "price * 1 = price + rate"]
+    texts += [draw.decimal(depth) for depth in (1, 2) * 8]
+    keys = [policy.column("id")]
+    for text in texts:
+        query = query_from_sql(parse_select(f"SELECT COUNT({text}) FROM t"), policy)
+        keys.append(query.aggregates[0].value)
+
+    def values(version):
+        with open_rows(both_engines, version) as session:
+            columns = Scan(session, policy, Rows()).each_row(keys, [])
+        return [column.take(np.argsort(columns[0])).to_pylist() for column in columns]
+
+    embedded, clustered = map(values, versions)
+    assert clustered == embedded
+    assert 1999 in clustered[1]
 
 
 COLUMNS = {

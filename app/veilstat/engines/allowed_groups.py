@@ -14,8 +14,11 @@ from veilstat.engines.groups import ARROW_TYPES
 from veilstat.engines.session import Session, Statement
 from veilstat.privacy.plan.exclusion import GroupTest, group_test, is_derived
 from veilstat.privacy.plan.query import Query, key_column
+from veilstat.privacy.plan.work import MAX_DEPTH, MAX_STEPS, is_affordable
 
 _MOST_TRIALS = 4_000_000
+# Trying a filter takes more than applying it, and far more if it compares a choice with a list.
+_MOST_STEPS, _MOST_DEPTH = 4 * MAX_STEPS, 3 * MAX_DEPTH
 
 
 def allowed_groups(session: Session, query: Query, groups: pa.Table) -> pa.Table:
@@ -43,6 +46,8 @@ def _passing(
     session: Session, test: GroupTest, keys: list[Column], groups: pa.Table
 ) -> pa.Table | None:
     """None if that would take too many trials."""
+    if not is_affordable([test.condition], _MOST_STEPS, _MOST_DEPTH):
+        return None
     samples = {}
     for column, variable in test.variables.items():
         if (values := variable.samples()) is None:

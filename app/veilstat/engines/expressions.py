@@ -1,12 +1,19 @@
-"""Compiles expressions to sqlglot trees, with users' values as bound parameters."""
+"""Compiles expressions to sqlglot trees, with users' values as bound parameters.
+
+Every operand is worked out for every row. DuckDB's own CASE, COALESCE, NULLIF, AND and OR skip
+what a batch of rows does not need, so a test for one person could switch costly work on and off.
+"""
 
 from collections.abc import Sequence
+from fractions import Fraction
 
 from sqlglot import exp
 
 from veilstat.core.columns import Column, ColumnType
 from veilstat.core.values import Value
+from veilstat.engines.censoring import double
 from veilstat.engines.connection import STORAGE_TYPES, storage_name
+from veilstat.privacy.plan import decimals
 from veilstat.privacy.plan.expressions import (
     Bucket,
     Call,
@@ -17,6 +24,7 @@ from veilstat.privacy.plan.expressions import (
     InList,
     Operation,
     StartOf,
+    children,
     is_arithmetic,
 )
 
@@ -75,6 +83,64 @@ def integer(value: int) -> Sql:
     return exp.Literal.number(value)
 
 
+def call(name: str, *arguments: Sql) -> Sql:
+    """A function that sqlglot writes as it is."""
+    return exp.Anonymous(this=name, expressions=list(arguments))
+
+
+def _chosen(branches: Sequence[tuple[Sql, Sql]], otherwise: Sql) -> Sql:
+    """CASE, as a place in a list of all the results. GREATEST passes over nulls."""
+    conditions, results = zip(*reversed(branches), strict=True)
+    places = (
+        binary(exp.Mul, _small_integer(condition), integer(place))
+        for place, condition in enumerate(conditions, start=2)
+    )
+    options = call("LIST_VALUE", otherwise, *results)
+    return call("LIST_EXTRACT", options, call("GREATEST", integer(1), *places))
+
+
+def _unskipped(test: Sql) -> Sql:
+    """Within a function, DuckDB skips no term of AND or OR, which a short IN also becomes."""
+    return call("GREATEST", test)
+
+
+def _null_where(condition: Sql, number: Sql) -> Sql:
+    return _chosen([(condition, cast(exp.Null(), ColumnType.NUMBER))], number)
+
+
+def _without_nan(number: Sql) -> Sql:
+    return _null_where(call("ISNAN", number.copy()), number)
+
+
+def _is_null(value: Sql) -> Sql:
+    return binary(exp.Is, value, exp.Null())
+
+
+def _small_integer(value: Sql) -> Sql:
+    return exp.Cast(this=value, to=exp.DataType.build("INT"))
+
+
+def _rounded(number: Sql, size: Sql) -> Sql:
+    """To the digits that a result of this size keeps: see `decimals`.
+
+    A size of NaN counts as large and a null one as small, so the logarithm cannot fail.
+    """
+    most_scale = 10.0**decimals.MOST_PLACES
+    first_digit = 10.0 ** (decimals.DIGITS - 1)
+    too_small = double(first_digit / most_scale / 2)
+    limited = call("LEAST", call("GREATEST", size, too_small), double(first_digit))
+    places = binary(exp.Sub, integer(decimals.DIGITS - 1), exp.Floor(this=call("LOG10", limited)))
+    # The function names its two arguments, so that neither is worked out twice.
+    names = [exp.to_identifier(name) for name in ("unrounded", "scale")]
+    value, scale = map(exp.column, names)
+    whole = exp.Round(this=binary(exp.Mul, value.copy(), scale.copy()))
+    is_too_small = binary(exp.GT, scale.copy(), double(most_scale))
+    result = case([(is_too_small, value)], binary(exp.Div, whole, scale))
+    rounding = exp.Lambda(this=result, expressions=[name.copy() for name in names], colon=True)
+    arguments = call("LIST_VALUE", number, call("POW", integer(10), places))
+    return call("LIST_REDUCE", arguments, rounding)
+
+
 class ExpressionCompiler:
     """Collects one statement's parameters while it compiles that statement's expressions."""
 
@@ -92,16 +158,22 @@ class ExpressionCompiler:
     def compile(self, expression: Expression) -> Sql:
         """The result is never NaN unless a stored value is."""
         sql = self._compile(expression)
-        if is_arithmetic(expression):
-            nan = cast(exp.Literal.string("NaN"), ColumnType.NUMBER)
-            return exp.Nullif(this=sql, expression=nan)
-        return sql
+        return _without_nan(sql) if is_arithmetic(expression) else sql
 
     def number(self, expression: Expression) -> Sql:
+        """For a value that goes on a grid, which is far coarser than its last rounding.
+
+        It is null on the same rows as what `compile` gives.
+        """
+        if decimals.needs_rounding(expression):
+            return _without_nan(self._unrounded(expression))
         return cast(self.compile(expression), ColumnType.NUMBER)
 
     def clamp(self, value: Sql, low: float, high: float) -> Sql:
         """A missing value stays missing, which LEAST and GREATEST would not do. NaN is high."""
+        if not isinstance(value.this if isinstance(value, exp.Cast) else value, exp.Column):
+            inside = call("LEAST", call("GREATEST", value.copy(), self.bind(low)), self.bind(high))
+            return _null_where(_is_null(value), inside)
         below = (binary(exp.LT, value.copy(), self.bind(low)), self.bind(low))
         above = (binary(exp.GT, value.copy(), self.bind(high)), self.bind(high))
         return case([below, above], value)
@@ -112,14 +184,17 @@ class ExpressionCompiler:
                 return exp.column(storage_name(self._positions[expression.name]))
             case Constant():
                 return self.bind(expression.value, expression.type)
+            case Call() if decimals.needs_rounding(expression):
+                return _rounded(self._unrounded(expression), self._size(expression))
             case Call():
                 return exp.Paren(this=self._call(expression))
             case InList(operand, values):
                 options = [self.bind(value, operand.type) for value in values]
-                return exp.Paren(this=exp.In(this=self.compile(operand), expressions=options))
+                return _unskipped(exp.In(this=self.compile(operand), expressions=options))
             case Case(conditions, results):
                 *thens, otherwise = map(self.compile, results)
-                return case(list(zip(map(self.compile, conditions), thens, strict=True)), otherwise)
+                tests = map(self.compile, conditions)
+                return _chosen(list(zip(tests, thens, strict=True)), otherwise)
             case DatePart(operand, period):
                 return exp.Extract(this=exp.var(period.upper()), expression=self.compile(operand))
             case StartOf(operand, period, kind):
@@ -130,30 +205,72 @@ class ExpressionCompiler:
             case Bucket():
                 return self._bucket(expression)
 
-    def _call(self, call: Call) -> Sql:
-        operation = call.operation
-        if is_arithmetic(call):
-            # Integers could overflow. NaN passes through, to be caught once at the top.
-            operands = [cast(self._compile(item), ColumnType.NUMBER) for item in call.operands]
-        else:
-            operands = [self.compile(item) for item in call.operands]
+    def _call(self, applied: Call) -> Sql:
+        operation, operands = applied.operation, self._operands(applied)
         first, *others = operands
         if operation in _BINARY:
             return _BINARY[operation](this=first, expression=others[0])
         if operation in _UNARY:
             return _UNARY[operation](this=first)
         if operation in (Operation.AND, Operation.OR):
-            return (exp.and_ if operation is Operation.AND else exp.or_)(*operands, copy=False)
+            joined = (exp.and_ if operation is Operation.AND else exp.or_)(*operands, copy=False)
+            return _unskipped(joined)
         if operation is Operation.COALESCE:
-            return exp.Coalesce(this=first, expressions=others)
+            if len(others) <= 1 and not any(map(children, applied.operands[1:])):
+                return exp.Coalesce(this=first, expressions=others)
+            present = [(exp.Not(this=_is_null(item.copy())), item) for item in operands[:-1]]
+            return _chosen(present, operands[-1])
         if operation is Operation.DIVIDE:
-            return exp.Div(this=first, expression=exp.Nullif(this=others[0], expression=integer(0)))
-        missing = exp.Is(this=first, expression=exp.Null())
-        return missing if operation is Operation.IS_NULL else exp.Not(this=missing)
+            [divisor] = others
+            if not (isinstance(given := applied.operands[1], Constant) and given.value):
+                divisor = _null_where(binary(exp.EQ, divisor.copy(), integer(0)), divisor)
+            return exp.Div(this=first, expression=divisor)
+        return _is_null(first) if operation is Operation.IS_NULL else exp.Not(this=_is_null(first))
+
+    def _operands(self, applied: Call) -> list[Sql]:
+        if is_arithmetic(applied):
+            return list(map(self._as_double, applied.operands))
+        if decimals.rounds_both_sides(applied):
+            size = self._size(*applied.operands)
+            sides = map(self._unrounded, applied.operands)
+            return [_without_nan(_rounded(side, size.copy())) for side in sides]
+        return list(map(self.compile, applied.operands))
+
+    def _as_double(self, number: Expression) -> Sql:
+        """Integers could overflow. NaN passes through, to be caught once at the top."""
+        return cast(self._compile(number), ColumnType.NUMBER)
+
+    def _unrounded(self, number: Expression) -> Sql:
+        if not (isinstance(number, Call) and number.operation in decimals.ROUNDED):
+            return self._as_double(number)
+        left, right = (
+            self._unrounded(item)
+            if decimals.is_rounded_with(number, item)
+            else self._as_double(item)
+            for item in number.operands
+        )
+        return binary(_BINARY[number.operation], left, right)
+
+    def _size(self, *terms: Expression) -> Sql:
+        """The sum of their absolute values, before any of them cancel."""
+        match terms:
+            case [Call(Operation.ADD | Operation.SUBTRACT, operands)]:
+                return self._size(*operands)
+            case [left, right]:
+                return binary(exp.Add, self._size(left), self._size(right))
+        return exp.Abs(this=self._unrounded(terms[0]))
 
     def _bucket(self, bucket: Bucket) -> Sql:
-        offset = binary(exp.Sub, self.number(bucket.operand), self.bind(bucket.low))
-        scaled = binary(exp.Mul, offset, integer(bucket.count))
-        position = exp.Floor(this=binary(exp.Div, scaled, self.bind(bucket.high - bucket.low)))
-        clamped = self.clamp(position, -1.0, float(bucket.count))
+        value = cast(self.compile(bucket.operand), ColumnType.NUMBER)
+        width = float(Fraction(str(bucket.high)) - Fraction(str(bucket.low)))
+
+        def in_buckets(distance: Sql) -> Sql:
+            scaled = binary(exp.Mul, distance, integer(bucket.count))
+            return binary(exp.Div, scaled, self.bind(width))
+
+        position = in_buckets(binary(exp.Sub, value.copy(), self.bind(bucket.low)))
+        if not (decimals.is_whole(bucket.operand) and bucket.low % 1 == bucket.high % 1 == 0):
+            size = in_buckets(binary(exp.Add, exp.Abs(this=value), self.bind(abs(bucket.low))))
+            position = _rounded(position, size)
+        clamped = self.clamp(exp.Floor(this=position), -1.0, float(bucket.count))
         return binary(exp.Add, cast(clamped, ColumnType.INTEGER), integer(1))

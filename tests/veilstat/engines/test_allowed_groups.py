@@ -85,6 +85,7 @@ ALLOWED = [
     (DECADE, "age > pay", [0, 1, 2, 3, 4, 5, 6]),
     (DECADE, "age IS NULL OR age = 7", [1, None]),
     ("WIDTH_BUCKET(pay, 0, 50, 5)", "pay > 19 AND pay < 40", [2, 3, 4]),
+    ("WIDTH_BUCKET(pay, 0, 0.5, 5)", "pay >= 0.1 + 0.2 AND pay * 100 < 40", [4]),
     (BAND, "age >= 18", ["adult", "old"]),
     (BAND, "age > 64 OR age < 0", ["child", "old"]),
     ("age > 50", "age > 60", [True]),

@@ -9,10 +9,11 @@ from sqlglot import ErrorLevel, exp
 from veilstat.core.columns import ColumnType
 from veilstat.core.values import Value
 from veilstat.engines.censoring import double
-from veilstat.engines.expressions import ROUNDS, Sql, binary, case, cast, integer
+from veilstat.engines.expressions import ROUNDS, Sql, binary, call, case, cast, integer
 from veilstat.engines.session import Statement
 
 _ALL_WHOLE_FROM = 2.0**52
+_FUNCTIONS = {"HASH": "XXHASH64", "LIST_VALUE": "ARRAY", "LIST_EXTRACT": "ELEMENT_AT"}
 _WEEKDAYS = {"DOW": ("DOW", 1), "ISODOW": ("DOW_ISO", 0)}
 
 
@@ -30,11 +31,16 @@ def for_spark(statement: Statement) -> tuple[str, dict[str, object]]:
 def _rewritten(node: Sql, parameters: dict[str, Value]) -> Sql | None:
     match node:
         case exp.Cast() if node.meta.get(ROUNDS):  # Spark's cast cuts the fraction off
-            return cast(_call("RINT", node.this), ColumnType.INTEGER)
+            return cast(call("RINT", node.this), ColumnType.INTEGER)
         case exp.Floor() | exp.Ceil():
             return _as_double(node)
-        case exp.Anonymous(name="HASH"):
-            return _call("XXHASH64", *node.expressions)
+        case exp.Anonymous(name="LIST_REDUCE", expressions=[pair, function]):
+            lists = (call("ARRAY", item) for item in pair.expressions)
+            return call("GET", call("ZIP_WITH", *lists, function), integer(0))
+        case exp.Anonymous(name="GREATEST", expressions=[only]):
+            return exp.Paren(this=only)
+        case exp.Anonymous() if node.name in _FUNCTIONS:
+            return call(_FUNCTIONS[node.name], *node.expressions)
         case exp.Extract() if node.name in _WEEKDAYS:
             field, first = _WEEKDAYS[node.name]
             day = exp.Extract(this=exp.var(field), expression=node.expression)
@@ -44,7 +50,7 @@ def _rewritten(node: Sql, parameters: dict[str, Value]) -> Sql | None:
             names = f"{node.key}_from", f"{node.key}_to"
             parameters.update(zip(names, _letters(node.key), strict=True))
             tables = (cast(exp.Placeholder(this=name), ColumnType.TEXT) for name in names)
-            return _call("TRANSLATE", node.this, *tables)
+            return call("TRANSLATE", node.this, *tables)
     return None
 
 
@@ -53,15 +59,15 @@ def _as_double(rounding: Sql) -> Sql:
 
     def rounded(number: Sql) -> Sql:
         fits = binary(exp.LT, exp.Abs(this=number.copy()), double(_ALL_WHOLE_FROM))
-        whole = cast(_call(rounding.key.upper(), number.copy()), ColumnType.NUMBER)
+        whole = cast(call(rounding.key.upper(), number.copy()), ColumnType.NUMBER)
         return case([(fits, whole)], number)
 
-    if not any(call.name in ("FLOOR", "CEIL") for call in rounding.find_all(exp.Anonymous)):
+    if not any(inner.name in ("FLOOR", "CEIL") for inner in rounding.find_all(exp.Anonymous)):
         return rounded(rounding.this)
     # Written three times at every level, a nested operand would grow without bound.
     name = exp.to_identifier("operand")
     each = exp.Lambda(this=rounded(exp.column(name)), expressions=[name.copy()])
-    return _call("GET", _call("TRANSFORM", _call("ARRAY", rounding.this), each), integer(0))
+    return call("GET", call("TRANSFORM", call("ARRAY", rounding.this), each), integer(0))
 
 
 @cache
@@ -72,10 +78,6 @@ def _letters(function: str) -> tuple[str, str]:
         [(changed,)] = connection.execute(f"SELECT {function}(?)", [letters]).fetchall()
     pairs = {old: new for old, new in zip(letters, changed, strict=True) if old != new}
     return "".join(pairs), "".join(pairs.values())
-
-
-def _call(name: str, *arguments: Sql) -> Sql:
-    return exp.Anonymous(this=name, expressions=list(arguments))
 
 
 def _sent(value: Value) -> object:

@@ -24,7 +24,7 @@ from veilstat.privacy.plan.expressions import (
 )
 from veilstat.privacy.plan.query import Query
 
-CANONICAL_VERSION = 1
+CANONICAL_VERSION = 2
 """Raise it when a form changes its meaning. Questions that were paid for then cost once more."""
 
 _MIRRORED = {Operation.GREATER: Operation.LESS, Operation.AT_LEAST: Operation.AT_MOST}

@@ -27,7 +27,7 @@ from veilstat.privacy.plan.expressions import (
     with_children,
 )
 from veilstat.privacy.plan.query import GroupKey, key_column
-from veilstat.privacy.plan.samples import Variable
+from veilstat.privacy.plan.samples import SampledVariable
 from veilstat.privacy.plan.variables import StepFunctions
 
 _TRUE, _FALSE = operations.constant(True), operations.constant(False)
@@ -43,7 +43,7 @@ class GroupTest:
     """On the variables and on `key_column`s."""
     derived: dict[Column, Expression]
     """Keys, as functions of the variables and of the other keys."""
-    variables: dict[Column, Variable]
+    variables: dict[Column, SampledVariable]
 
 
 def is_derived(key: Expression) -> bool:

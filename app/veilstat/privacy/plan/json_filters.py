@@ -10,6 +10,7 @@ from veilstat.core.conditions import ColumnCondition
 from veilstat.core.errors import InvalidRequest
 from veilstat.privacy.plan import operations
 from veilstat.privacy.plan.expressions import Expression, Operation
+from veilstat.privacy.plan.work import within_limit
 from veilstat.privacy.policy import Policy
 
 MAX_CONDITIONS = 200
@@ -37,7 +38,7 @@ def filter_from(
     tests = [_condition(item, policy, f"{field}.{i}", 0) for i, item in enumerate(conditions)]
     with blaming(field):
         combined = operations.all_of(*tests)
-        return combined and operations.within_limit(combined)
+        return combined and within_limit(combined)
 
 
 @contextmanager

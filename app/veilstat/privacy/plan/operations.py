@@ -1,6 +1,7 @@
 """Builds expressions, checking their types. SQL and JSON both come through here."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
 from datetime import date, datetime
 
 from veilstat.core.columns import ColumnType
@@ -17,21 +18,23 @@ from veilstat.privacy.plan.expressions import (
     Operation,
     Period,
     StartOf,
-    children,
     describe,
-    is_arithmetic,
 )
+from veilstat.privacy.plan.folding import folded, on_text
+from veilstat.privacy.plan.work import within_limit
 
 MAX_LIST_LENGTH = 10_000
 MAX_BUCKETS = 10_000
-MAX_STEPS = 2_000
-MAX_DEPTH = 40
-_VALUES_A_STEP = 10
+# With longer text as a key or as the result of a choice, an analyst could make one person's rows
+# cost far more time or memory than others'.
+MAX_LABEL_BYTES = 200
 
 NULL = Constant(None, ColumnType.TEXT)  # takes its type from what it meets
 
 _TIMES = (ColumnType.DATE, ColumnType.TIMESTAMP)
 _NUMBERS = (ColumnType.INTEGER, ColumnType.NUMBER)
+# Python reads more than SQL does, and takes the zone of '2021-01-01+02:00' for a time of day.
+_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?")
 
 
 def constant(value: Value | None) -> Constant:
@@ -48,6 +51,17 @@ def constant(value: Value | None) -> Constant:
         case str():
             kind = ColumnType.TEXT
     return Constant(typed_value(value, kind, of="a constant"), kind)
+
+
+def fitted(value: Value, kind: ColumnType, *, of: str) -> Value:
+    """A query's constant as a value of type `kind`. `of` names what it meets, for a refusal."""
+    typed = typed_value(value, kind, of=of)
+    if kind in _TIMES and isinstance(value, str) and not _TIME.fullmatch(value):
+        raise InvalidRequest(
+            f"{value!r:.100} does not fit {of}. Write a date as '2024-01-31', and a time as "
+            "'2024-01-31 12:00:00' or, with its zone, as '2024-01-31 12:00:00+02:00'."
+        )
+    return typed
 
 
 def condition(expression: Expression) -> Expression:
@@ -96,7 +110,7 @@ def is_in(operand: Expression, values: Sequence[Value | None]) -> Expression:
     for value in values:
         if value is None:
             raise InvalidRequest("IN cannot match NULL. Add OR ... IS NULL.")
-        typed.append(typed_value(value, operand.type, of=of))
+        typed.append(fitted(value, operand.type, of=of))
     return InList(operand, tuple(dict.fromkeys(typed)))
 
 
@@ -120,23 +134,30 @@ def like(operand: Expression, pattern: str) -> Expression:
         (True, False): Operation.ENDS_WITH,
         (True, True): Operation.CONTAINS,
     }[pattern.startswith("%"), pattern.endswith("%")]
-    operands = (_of_type(operand, (ColumnType.TEXT,), "LIKE"), constant(text))
-    return Call(operation, operands, ColumnType.BOOLEAN)
+    searched = _of_type(operand, (ColumnType.TEXT,), "LIKE")
+    return within_limit(on_text(operation, searched, constant(text), kind=ColumnType.BOOLEAN))
 
 
 def change_case(operation: Operation, operand: Expression) -> Expression:
     text = _of_type(operand, (ColumnType.TEXT,), operation.upper())
-    return Call(operation, (text,), ColumnType.TEXT)
+    return within_limit(on_text(operation, text, kind=ColumnType.TEXT))
 
 
 def arithmetic(operation: Operation, *operands: Expression) -> Expression:
     checked = tuple(number(operand, operation.upper()) for operand in operands)
-    return Call(operation, checked, ColumnType.NUMBER)
+    return folded(Call(operation, checked, ColumnType.NUMBER))
+
+
+def as_double(operand: Expression) -> Expression:
+    """Arithmetic on a quotient is that of doubles, and no longer that of decimals."""
+    return arithmetic(Operation.DIVIDE, operand, constant(1))
 
 
 def rounded(operand: Expression, digits: float) -> Expression:
     if digits not in range(-15, 16):
         raise InvalidRequest("ROUND takes a whole number of digits, from -15 to 15.")
+    if digits == 0:
+        return arithmetic(Operation.ROUND, operand)
     there, back = Operation.MULTIPLY, Operation.DIVIDE
     if digits < 0:
         there, back = back, there
@@ -149,11 +170,11 @@ def null_if(operand: Expression, unwanted: Expression) -> Expression:
 
 
 def case(conditions: Sequence[Expression], results: Sequence[Expression]) -> Expression:
-    return within_limit(Case(tuple(map(condition, conditions)), *_alike(results)))
+    return within_limit(Case(tuple(map(condition, conditions)), *_options(results)))
 
 
 def coalesce(operands: Sequence[Expression]) -> Expression:
-    return Call(Operation.COALESCE, *_alike(operands))
+    return Call(Operation.COALESCE, *_options(operands))
 
 
 def date_part(period: str, operand: Expression) -> Expression:
@@ -175,34 +196,6 @@ def bucket(operand: Expression, low: float, high: float, count: float) -> Expres
     return Bucket(number(operand, "WIDTH_BUCKET"), float(low), float(high), int(count))
 
 
-def within_limit(expression: Expression) -> Expression:
-    check_work([expression], MAX_STEPS)
-    return expression
-
-
-def check_work(expressions: Iterable[Expression], most_steps: int) -> None:
-    """Bounds the work for each row. It counts repeats, which multiply when they nest."""
-    steps, pending = 0, [(expression, 1) for expression in expressions]
-    while pending:
-        parent, depth = pending.pop()
-        steps += 1 + (len(parent.values) // _VALUES_A_STEP if isinstance(parent, InList) else 0)
-        if steps > most_steps or depth > MAX_DEPTH:
-            raise InvalidRequest(
-                f"This takes over {most_steps:,} steps a row, or nests over {MAX_DEPTH} operations "
-                "deep. Simplify it, or split the query."
-            )
-        for position, child in enumerate(children(parent)):
-            pending += [(child, depth + 1)] * _evaluations(parent, position, child)
-
-
-def _evaluations(parent: Expression, position: int, child: Expression) -> int:
-    """An engine evaluates an operand again for each guard: against NaN, zero or a bound."""
-    if isinstance(parent, Call) and (parent.operation, position) == (Operation.DIVIDE, 1):
-        return 2
-    guards_nan = is_arithmetic(child) and not is_arithmetic(parent)
-    return (2 if guards_nan else 1) * (3 if isinstance(parent, Bucket) else 1)
-
-
 def _period(name: str, allowed: tuple[Period, ...]) -> Period:
     if name.lower() not in allowed:
         raise InvalidRequest(f"{name!r} is not supported here. Use one of {', '.join(allowed)}.")
@@ -216,6 +209,15 @@ def _of_type(expression: Expression, kinds: tuple[ColumnType, ...], user: str) -
             f"of type {expression.type}."
         )
     return expression
+
+
+def _options(operands: Sequence[Expression]) -> tuple[tuple[Expression, ...], ColumnType]:
+    texts = (operand.value for operand in operands if isinstance(operand, Constant))
+    if any(isinstance(text, str) and len(text.encode()) > MAX_LABEL_BYTES for text in texts):
+        raise InvalidRequest(
+            f"Text that CASE, IF or COALESCE gives may be {MAX_LABEL_BYTES} bytes long."
+        )
+    return _alike(operands)
 
 
 def _alike(operands: Sequence[Expression]) -> tuple[tuple[Expression, ...], ColumnType]:
@@ -232,7 +234,7 @@ def _alike(operands: Sequence[Expression]) -> tuple[tuple[Expression, ...], Colu
         if isinstance(operand, Constant):
             if operand.value is None:
                 return Constant(None, kind)
-            return Constant(typed_value(operand.value, kind, of=name), kind)
+            return Constant(fitted(operand.value, kind, of=name), kind)
         return _of_type(operand, _NUMBERS if kind.is_numeric else (kind,), name)
 
     return tuple(map(adapted, operands)), kind

@@ -31,7 +31,7 @@ _CYCLES: list[tuple[set[Period], timedelta]] = [
 
 
 @dataclass
-class Variable:
+class SampledVariable:
     type: ColumnType
     cuts: set[Any] = field(default_factory=set)
     parts: set[Period] = field(default_factory=set)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilstat.core.columns import Column
+from veilstat.privacy.plan.decimals import DIGITS, MOST_PLACES, needs_rounding
 from veilstat.privacy.plan.expressions import Call, Case, Constant, Expression, Operation
 
 End = float | NDArray[np.float64]
@@ -38,16 +39,31 @@ def _span(expression: Expression, known: Mapping[Column, Span]) -> Span:
         case Case(results=options) | Call(Operation.COALESCE, options):
             lows, highs = zip(*(span(option, known) for option in options), strict=True)
             return reduce(np.minimum, lows), reduce(np.maximum, highs)
+        case Call(operation, (operand,)) if operation in _RISING:
+            low, high = (_RISING[operation](end) for end in _decimal_span(operand, known))
+            return low, high
         case Call(operation, operands):
             with np.errstate(all="ignore"):
                 return _apply(operation, *(span(operand, known) for operand in operands))
     return _UNKNOWN
 
 
+def _decimal_span(number: Expression, known: Mapping[Column, Span]) -> Span:
+    """With its ends rounded as a row's value is, so that FLOOR(19.99 * 100) is within bounds."""
+    low, high = span(number, known)
+    if not needs_rounding(number):
+        return low, high
+    size = np.maximum(-low, high)
+    with np.errstate(all="ignore"):
+        scale = 10 ** np.clip(DIGITS - 1 - np.floor(np.log10(size)), 0, MOST_PLACES)
+        low, high = (
+            np.where(np.isfinite(size), np.round(x * scale) / scale, x) for x in (low, high)
+        )
+    return low, high
+
+
 def _apply(operation: Operation, first: Span, second: Span = _UNKNOWN, *_: Span) -> Span:
     (low, high), (other_low, other_high) = first, second
-    if operation in _RISING:
-        return _RISING[operation](low), _RISING[operation](high)
     match operation:
         case Operation.ADD:
             return low + other_low, high + other_high

@@ -25,7 +25,7 @@ from veilstat.privacy.plan.expressions import (
     is_arithmetic,
     with_children,
 )
-from veilstat.privacy.plan.samples import EARLIEST, Variable
+from veilstat.privacy.plan.samples import EARLIEST, SampledVariable
 
 _MOST_CUTS_SOLVED = 1_000
 _JUMPS = {Operation.FLOOR: (0, 1), Operation.CEIL: (-1, 0), Operation.ROUND: (-0.5, 0.5)}
@@ -48,7 +48,7 @@ class StepFunctions:
         """`known` has the expressions whose values will be given, and the columns for them."""
         self._known = known
         self._columns: dict[Expression, Column] = {}
-        self.variables: dict[Column, Variable] = {}
+        self.variables: dict[Column, SampledVariable] = {}
 
     def rewrite(self, expression: Expression, cuts: Collection[Any] = ()) -> Expression:
         """Between its variables' cuts, the result passes none of `cuts`."""
@@ -92,7 +92,7 @@ class StepFunctions:
     def _column_for(self, expression: Expression) -> Column:
         if expression not in self._columns:
             column = Column(f"variable {len(self._columns) + 1}", expression.type)
-            self._columns[expression], self.variables[column] = column, Variable(column.type)
+            self._columns[expression], self.variables[column] = column, SampledVariable(column.type)
         return self._columns[expression]
 
 

@@ -39,6 +39,11 @@ SAME_AS_DUCKDB = [
     "SELECT sex, ROUND(100 * COUNT(*) FILTER (WHERE smoker) / COUNT(*), 1) AS p FROM t"
     " GROUP BY sex ORDER BY sex;",
     "SELECT sex, SUM(age) / COUNT(*) - 1 FROM t GROUP BY sex HAVING sex <> 'Male' -- a comment",
+    "SELECT sex, COUNT(*) FROM t GROUP BY (1) ORDER BY (1) DESC",
+    "SELECT -age AS age, COUNT(*) FROM t WHERE age < 20 GROUP BY age ORDER BY ((age))",
+    "SELECT 2, COUNT(*) FROM t WHERE age < 0 GROUP BY ALL",
+    "SELECT COUNT(*) FROM t WHERE smoker = (age > 50) IS NULL AND age IN (20 + 1, (22), -1)",
+    "SELECT COUNT(*) FROM t WHERE seen < TIMESTAMPTZ '2024-02-01 12:00:00+14:00'",
 ]
 
 
@@ -58,6 +63,21 @@ def test_sql_means_what_it_does_in_duckdb(curator, people, people_table, sql):
     assert len(answer.rows) == len(expected)
     for row, exact in zip(answer.rows, expected, strict=True):
         assert list(row.values()) == list(map(comparable, exact))
+
+
+def test_a_position_counts_a_list_of_quantiles_once(curator, people):
+    sql = f"SELECT QUANTILE(age, [0.1, 0.9]), sex FROM {people} GROUP BY 2 ORDER BY 2"
+    for direction, first in (("ASC", "Female"), ("DESC", "Male")):
+        assert curator.query(f"{sql} {direction}", epsilon=1).rows[0]["sex"] == first
+
+
+def test_a_results_default_name_does_not_hide_a_column(curator):
+    columns = {"count": {"values": [1, 2]}}
+    name = curator.upload({"count": [1] * 9 + [2] * 3}, policy={"columns": columns})
+    answer = curator.query(
+        f"SELECT COUNT(*) FROM {name} GROUP BY count ORDER BY count", epsilon=100
+    )
+    assert answer.rows == [{"count": 9}, {"count": 3}]
 
 
 def test_the_hour_of_a_date_is_its_midnight(curator):

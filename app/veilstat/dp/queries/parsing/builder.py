@@ -19,6 +19,7 @@ from veilstat.privacy.plan.expressions import (
     constants_in,
     describe,
 )
+from veilstat.privacy.plan.operations import MAX_LABEL_BYTES
 from veilstat.privacy.plan.query import (
     Aggregate,
     Function,
@@ -28,13 +29,11 @@ from veilstat.privacy.plan.query import (
     aggregate_column,
     key_column,
 )
+from veilstat.privacy.plan.work import MAX_QUERY_STEPS, check_work, within_limit
 from veilstat.privacy.policy import Policy
 
 MAX_KEYS = 16
 MAX_AGGREGATES = 100
-MAX_QUERY_STEPS = 5_000
-# Long keys would let an analyst steer a query to the brink of the memory limit.
-MAX_KEY_TEXT = 200
 
 NO_EXTREMES = (
     "MIN and MAX give one person's value away, so they are not offered. Ask for a quantile, such "
@@ -58,7 +57,7 @@ class QueryBuilder:
 
     def __init__(self, policy: Policy, where: Expression | None) -> None:
         self._policy = policy
-        self._filter = where and operations.within_limit(operations.condition(where))
+        self._filter = where and within_limit(operations.condition(where))
         self._keys: list[GroupKey] = []
         self._aggregates: list[Aggregate] = []
 
@@ -67,9 +66,9 @@ class QueryBuilder:
             return existing
         if len(self._keys) == MAX_KEYS:
             raise InvalidRequest(f"A query may group by {MAX_KEYS} keys.")
-        texts = (item.value for item in constants_in(operations.within_limit(expression)))
-        if any(isinstance(text, str) and len(text.encode()) > MAX_KEY_TEXT for text in texts):
-            raise InvalidRequest(f"Text within a group key may be {MAX_KEY_TEXT} bytes long.")
+        texts = (item.value for item in constants_in(within_limit(expression)))
+        if any(isinstance(text, str) and len(text.encode()) > MAX_LABEL_BYTES for text in texts):
+            raise InvalidRequest(f"Text within a group key may be {MAX_LABEL_BYTES} bytes long.")
         key = GroupKey(expression, self._public_values(expression))
         self._keys.append(key)
         return key_column(len(self._keys) - 1, key)
@@ -93,8 +92,8 @@ class QueryBuilder:
             value = None
         if function is Function.QUANTILE and not (quantile is not None and 0 < quantile < 1):
             raise InvalidRequest("A quantile lies strictly between 0 and 1, as 0.5 for the median.")
-        where = where and operations.within_limit(operations.condition(where))
-        aggregate = Aggregate(function, value and operations.within_limit(value), where, quantile)
+        where = where and within_limit(operations.condition(where))
+        aggregate = Aggregate(function, value and within_limit(value), where, quantile)
         if aggregate not in self._aggregates:
             if len(self._aggregates) == MAX_AGGREGATES:
                 raise InvalidRequest(f"A query may have {MAX_AGGREGATES} aggregates.")
@@ -115,7 +114,7 @@ class QueryBuilder:
             *(ordering.expression for ordering in presentation.order),
             presentation.having,
         ]
-        operations.check_work(filter(None, expressions), MAX_QUERY_STEPS)
+        check_work(filter(None, expressions), MAX_QUERY_STEPS)
         return Query(self._filter, tuple(self._keys), tuple(self._aggregates), presentation)
 
     def _check_is_unit(self, value: Expression | None) -> None:

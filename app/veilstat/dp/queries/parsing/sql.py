@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache
+from itertools import chain
 from typing import TypeVar
 
 from sqlglot import exp
@@ -13,8 +14,9 @@ from veilstat.dp.queries.parsing.sql_expressions import number_literal, translat
 from veilstat.dp.queries.parsing.syntax import SUPPORTED, only, unsupported, written
 from veilstat.dp.queries.requests import MAX_LISTED
 from veilstat.privacy.plan import operations
-from veilstat.privacy.plan.expressions import Expression
+from veilstat.privacy.plan.expressions import Constant, Expression
 from veilstat.privacy.plan.query import Function, Ordering, Presentation, Query
+from veilstat.privacy.plan.work import within_limit
 from veilstat.privacy.policy import Policy
 
 Named = TypeVar("Named")
@@ -62,7 +64,7 @@ class _Translation:
         self._table_names = {dataset_of(select), select.args["from_"].this.alias.lower(), ""}
         self._aliases = [(item.alias, item.this) for item in select.selects if item.alias]
         self._find_column = cache(lambda name: _called(name, ((c.name, c) for c in policy.visible)))
-        self._outputs: list[tuple[str, Expression]] = []
+        self._selection: list[list[tuple[str, Expression]]] = []
         where = select.args.get("where")
         self._builder = QueryBuilder(policy, where and self._on_rows(where.this))
 
@@ -70,10 +72,10 @@ class _Translation:
         clauses = self._select.args
         for key in self._group_keys():
             self._builder.group_by(self._on_rows(key))
-        self._outputs = [output for item in self._select.selects for output in self._selected(item)]
+        self._selection = list(map(self._selected, self._select.selects))
         having, order = clauses.get("having"), clauses.get("order")
         presentation = Presentation(
-            tuple(self._outputs),
+            tuple(chain(*self._selection)),
             having and operations.condition(self._on_results(having.this)),
             tuple(map(self._ordering, order.expressions if order else ())),
             _row_count(clauses.get("limit")),
@@ -87,13 +89,15 @@ class _Translation:
             return []
         only(group, ("expressions", "all"))
         selected = [item.unalias() for item in self._select.selects]
-        if not group.expressions:  # GROUP BY ALL
-            return [item for item in selected if not item.find(*_AGGREGATES)]
+        if not group.expressions:
+            if not group.args.get("all"):
+                raise InvalidRequest("Name the keys after GROUP BY, or write GROUP BY ALL.")
+            return [x for x in selected if x.find(exp.Column) and not x.find(*_AGGREGATES)]
         keys = []
-        for key in group.expressions:
+        for key in map(_without_brackets, group.expressions):
             if key.is_int:
                 key = selected[_position(key, len(selected))]
-            elif isinstance(key, exp.Column) and self._find_column(key.name) is None:
+            elif isinstance(key, exp.Column) and not (key.table or self._find_column(key.name)):
                 key = _called(key.name, self._aliases) or key
             keys.append(key)
         return list({id(key): key for key in keys}.values())
@@ -112,11 +116,18 @@ class _Translation:
 
     def _ordering(self, ordered: exp.Expr) -> Ordering:
         only(ordered, ("this", "desc", "nulls_first"))
-        key = ordered.this
+        key = _without_brackets(ordered.this)
         if key.is_int:
-            expression = self._outputs[_position(key, len(self._outputs))][1]
-        else:
-            expression = self._output_named(key) or self._on_results(key)
+            [(_, expression), *others] = self._selection[_position(key, len(self._selection))]
+            if others:
+                raise InvalidRequest("That is a list of quantiles. Order by the name of one.")
+        elif named := self._output_named(key):
+            expression = named
+        elif isinstance(expression := self._on_results(key), Constant):
+            raise InvalidRequest(
+                f"ORDER BY {written(key):.100} would have no effect, since that is a constant. "
+                "Give a result's name, without single quotes, or its position."
+            )
         return Ordering(
             expression, bool(ordered.args.get("desc")), bool(ordered.args["nulls_first"])
         )
@@ -130,7 +141,7 @@ class _Translation:
         return translate(node, resolve)
 
     def _on_results(self, node: exp.Expr) -> Expression:
-        return translate(node, self._resolve_result)
+        return within_limit(translate(node, self._resolve_result))
 
     def _resolve_result(self, node: exp.Expr) -> Expression | None:
         if isinstance(node, _AGGREGATES):
@@ -204,7 +215,11 @@ class _Translation:
     def _output_named(self, node: exp.Expr) -> Expression | None:
         if not isinstance(node, exp.Column) or node.table:
             return None
-        return _called(node.name, self._outputs)
+        # A name that the service gave, such as `count`, must not hide a column of that name.
+        is_column = self._find_column(node.name) is not None
+        selected = zip(self._select.selects, self._selection, strict=False)
+        named = (outputs for item, outputs in selected if item.alias or not is_column)
+        return _called(node.name, chain(*named))
 
     def _column(self, node: exp.Column) -> Column:
         if node.table.lower() not in self._table_names or node.args.get("db"):
@@ -227,6 +242,10 @@ def _called(name: str, named: Iterable[tuple[str, Named]]) -> Named | None:
     """By its exact name, or in any case of letters if only one matches so."""
     alike = [(own, item) for own, item in named if own.lower() == name.lower()]
     return alike[0][1] if len(alike) == 1 else dict(alike).get(name)
+
+
+def _without_brackets(node: exp.Expr) -> exp.Expr:
+    return _without_brackets(node.this) if isinstance(node, exp.Paren) else node
 
 
 def _position(node: exp.Expr, count: int) -> int:

@@ -1,13 +1,14 @@
 """From sqlglot's trees to expressions. What is not listed here is refused."""
 
 from collections.abc import Callable
+from datetime import datetime
 from functools import partial
 
 from sqlglot import exp
 
 from veilstat.core.columns import ColumnType
 from veilstat.core.errors import InvalidRequest
-from veilstat.core.values import Value, typed_value
+from veilstat.core.values import Value
 from veilstat.dp.queries.parsing.syntax import MAX_NESTING, only, unsupported, written
 from veilstat.privacy.plan import operations
 from veilstat.privacy.plan.expressions import Constant, Expression, Operation
@@ -101,7 +102,7 @@ def literal(node: exp.Expr) -> Value | None:
         case exp.Neg(this=exp.Literal(is_string=False)):
             return -number_literal(node.this)
         case exp.Cast(this=exp.Literal(is_string=True)) if node.to.this.name in _TIME_TYPES:
-            return typed_value(node.this.name, _TIME_TYPES[node.to.this.name], of="the cast")
+            return _time_literal(node)
     raise unsupported(node)
 
 
@@ -112,6 +113,23 @@ def number_literal(node: exp.Expr) -> float:
     return value
 
 
+def _time_literal(cast: exp.Cast) -> Value:
+    only(cast.to, ("this",))  # a precision would round it
+    text, kind = cast.this.name, cast.to.this.name
+    time = operations.fitted(text, _TIME_TYPES[kind], of="the cast")
+    if kind != "TIMESTAMPTZ" and datetime.fromisoformat(text).utcoffset():
+        raise InvalidRequest(f"TIMESTAMP ignores the zone of {text!r:.100}. Write TIMESTAMPTZ.")
+    return time
+
+
+def _listed(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Value | None:
+    if isinstance(node, exp.Literal):
+        return literal(node)
+    if not isinstance(item := inner(node), Constant):
+        raise InvalidRequest(f"IN takes constants, and {written(node):.100} is none. Use = and OR.")
+    return item.value
+
+
 def _logic(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expression | None:
     match node:
         case exp.And() | exp.Or():
@@ -119,7 +137,7 @@ def _logic(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expressio
             return operations.logical(operation, *map(inner, node.flatten(unnest=False)))
         case exp.In():
             only(node, ("this", "expressions"))
-            return operations.is_in(inner(node.this), [literal(item) for item in node.expressions])
+            return operations.is_in(inner(node.this), [_listed(x, inner) for x in node.expressions])
         case exp.Is(expression=exp.Null()):
             test = operations.is_null(inner(node.this))
         case exp.Is(expression=exp.Boolean()):
@@ -187,7 +205,7 @@ def _case(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expression
 def _cast(node: exp.Cast, operand: Expression) -> Expression:
     """Only casts that no value can fail."""
     if node.is_type("double", "float") and operand.type.is_numeric:
-        return operand
+        return operations.as_double(operand)
     if node.is_type("date") and not isinstance(operand, Constant):
         return operations.start_of("day", operand)
     raise InvalidRequest(

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection
+from itertools import pairwise
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
@@ -30,6 +31,12 @@ _NESTING = {
     **dict.fromkeys([TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.CASE], 1),
     **dict.fromkeys([TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.END], -1),
 }
+# sqlglot drops further arguments of these without a word, such as a time zone.
+_MOST_ARGUMENTS = {
+    **dict.fromkeys(["COUNT_IF", "COUNTIF", "DAYOFWEEK", "DAY_OF_WEEK", "WEEKDAY"], 1),
+    **dict.fromkeys(["DATE_TRUNC", "DATETRUNC", "QUANTILE", "QUANTILE_CONT", "QUANTILE_DISC"], 2),
+    "WIDTH_BUCKET": 4,
+}
 
 logging.getLogger("sqlglot").disabled = True  # its warnings quote the query
 
@@ -38,6 +45,7 @@ def parse_select(sql: str) -> exp.Select:
     try:
         tokens = _DIALECT.tokenize(sql)
         _screen(tokens)
+        _count_arguments(tokens)
         parser = _DIALECT.parser(max_nodes=20 * len(tokens) + 100)
         statements = [statement for statement in parser.parse(tokens, sql) if statement]
     except ParseError as error:
@@ -88,3 +96,18 @@ def _screen(tokens: list[Token]) -> None:
         depth = max(0, depth + _NESTING.get(token.token_type, 0))
         if depth > MAX_NESTING:
             raise InvalidRequest(f"The SQL may nest {MAX_NESTING} deep.")
+
+
+def _count_arguments(tokens: list[Token]) -> None:
+    calls: list[tuple[str, int]] = []  # for each open bracket, the word before it and its arguments
+    for before, token in pairwise(tokens):
+        if token.token_type in (TokenType.L_PAREN, TokenType.L_BRACKET):
+            calls.append((before.text.upper(), 1))
+        elif calls and token.token_type is TokenType.COMMA:
+            calls[-1] = calls[-1][0], calls[-1][1] + 1
+        elif calls and token.token_type in (TokenType.R_PAREN, TokenType.R_BRACKET):
+            name, count = calls.pop()
+            if count > _MOST_ARGUMENTS.get(name, count):
+                raise InvalidRequest(
+                    f"{name} has {count} arguments, and takes {_MOST_ARGUMENTS[name]}."
+                )
