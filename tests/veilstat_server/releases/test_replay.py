@@ -102,6 +102,7 @@ def test_spent_stays_spent_when_names_are_made_again(service, curator, name, tmp
 
     heir = service.new_caller("curator")
     (tmp_path / "x.csv").write_text("x\n1.5\n")
+    service.admin.datasets.hand_on(name, heir.name)
     heir.datasets.upload(name, tmp_path / "x.csv")
     with pytest.raises(Conflict, match="privacy_unit"):
         heir.policies.set(name, **POLICY | {"privacy_unit": "x"})
