@@ -69,7 +69,8 @@ def frame_index(moment: Sql, frames: Frames, kind: ColumnType) -> Sql:
             start, end = (_edge(edge, frames, kind) for edge in (frames.start, frames.end))
             step = cuts[0] - start
             if step and list(islice(range(start + step, end, step), len(frames))) == cuts:
-                return binary(exp.IntDiv, moment - integer(start), integer(step))
+                elapsed = binary(exp.Sub, moment, integer(start))
+                return binary(exp.IntDiv, elapsed, integer(step))
         return _steps(moment, cuts, range(len(frames)))
     changes, offsets = offset_changes(frames.zone) if kind is ColumnType.TIMESTAMP else ([], [0])
     shift = _steps(
