@@ -2,12 +2,12 @@
 
 import errno
 import gzip
+import resource
 import sys
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 
 from tests.stored.test_archives import ARCHIVES, unpack
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Needs prlimit a
 
 
 def limit_files(service, size):
-    psutil.Process(service.process.pid).rlimit(psutil.RLIMIT_FSIZE, (size, psutil.RLIM_INFINITY))
+    resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
 
 def test_a_full_disk_refuses_clearly_and_loses_nothing_that_was_acknowledged(tmp_path):
@@ -83,7 +83,7 @@ def test_an_erasure_or_deletion_that_finds_no_room_changes_nothing(tmp_path):
                 assert refusal.value.status == 503
                 assert stored_files(service) == files
 
-        limit_files(service, psutil.RLIM_INFINITY)
+        limit_files(service, resource.RLIM_INFINITY)
         for exchange in transcript.exchanges:
             if "/access-log" not in exchange.route:
                 reply = transcript.send(service, exchange)
