@@ -125,6 +125,17 @@ def distances(tables: Sequence[Bounded], guesses: Sequence[Floats], less: Floats
     return Bounded(np.array(gaps, dtype=np.int64) - _integers(less), most, most)
 
 
+def median_scores(histograms: Bounded) -> Bounded:
+    """For each cell of each row, minus the weight that would have to move for it to be the middle.
+
+    A unit moves a row's scores by no more than it adds to that row.
+    """
+    cells = histograms.values
+    below = np.cumsum(cells, axis=1) - cells
+    above = cells.sum(axis=1, keepdims=True) - below - cells
+    return Bounded(np.minimum(cells - np.abs(below - above), 0), histograms.l1, histograms.l1)
+
+
 def _summed(cells: Integers, weights: Integers, size: int) -> Integers:
     sums = np.zeros(size, np.int64)
     np.add.at(sums, cells, weights)

@@ -4,7 +4,9 @@ This is all post-processing: a poor choice here costs accuracy, never privacy. A
 groups, sides and rungs. Evidence is minus the logarithm of how often noise alone goes as far.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from veilstat.privacy.noise import Laplace, Noise
 _SURE, _SURE_BESIDE, _SURE_PER_RUNG = 17.0, 5.0, 3.0
 _DOUBTFUL, _DOUBTFUL_BESIDE, _DOUBTFUL_PER_RUNG = 8.5, 2.0, 1.0
 _OPENS_BEYOND = 4  # rungs between the top and a doubtful run
+_FAINT = 40  # in standard deviations: so little weight that much of it may hide a rung higher
 _POOLED = 3.0  # for weight that only the sum over groups shows
 _USUAL = 0.97  # the share of all weight whose rungs a group reads if it shows none of its own
 
@@ -35,6 +38,8 @@ class LadderReading:
     variances: Floats
     occupied: Flags
     """From about the lowest rung that holds weight up to the top one."""
+    suspected: Flags
+    """Where a group's weight probably lies: as `occupied`, but with no need to be sure."""
     unseen: Floats
     """By group and side, how much of the total may lie above the top rung. Infinite if open."""
     is_seen: Flags
@@ -43,7 +48,15 @@ class LadderReading:
     @classmethod
     def of_nothing(cls, shape: tuple[int, ...]) -> "LadderReading":
         empty = np.zeros((*shape, 1))
-        return cls(np.zeros(1), empty, empty, empty > 0, np.zeros(shape), np.zeros(shape[0], bool))
+        return cls(
+            np.zeros(1),
+            empty,
+            empty,
+            empty > 0,
+            empty > 0,
+            np.zeros(shape),
+            np.zeros(shape[0], bool),
+        )
 
     def total(self, signs: tuple[int, int] = (1, -1)) -> ErrorBars:
         """The sum of all sizes, each side with its sign. NaN where nothing stands out."""
@@ -66,8 +79,8 @@ class LadderReading:
         return self.total_about(-mean).over(count).shifted(mean)
 
     def span(self) -> tuple[Floats, Floats]:
-        """Each group's lowest and highest occupied rung, with their signs. NaN if it has none."""
-        heights = np.where(self.occupied, self._signed(), np.nan)
+        """Each group's lowest and highest suspected rung, with their signs. NaN if it has none."""
+        heights = np.where(self.suspected, self._signed(), np.nan)
         return np.fmin.reduce(heights, axis=(1, 2)), np.fmax.reduce(heights, axis=(1, 2))
 
     def highest_rung(self) -> float | None:
@@ -99,53 +112,117 @@ class LadderReading:
 def read_ladder(
     noisy: Noisy, heights: Floats, whole_row: float, at_least: Floats | None
 ) -> LadderReading:
-    cells, deviation = noisy.values.astype(float) / whole_row, noisy.deviation / whole_row
-    groups, rungs = len(cells), np.arange(len(heights))
-    pool = cells.sum(axis=0, keepdims=True)
-    own = _Runs.of(_evidence(noisy.noise, cells / deviation, 1), groups)
-    common = _Runs.of(_evidence(noisy.noise, pool / deviation, groups), 1)
-
-    # A group reads both sides as far as its own top, wherever the pool shows weight there.
-    shown = np.cumsum((pool * common.sure)[..., 1:].sum(axis=(0, 1)))
-    usual = np.searchsorted(shown, _USUAL * shown[-1]) + 1
-    either = own.sure.max(axis=1, keepdims=True)
-    first, last = _bottom(either)[..., None] - 2, _top(either)[..., None]
-    borrowed = np.where(last > 0, (rungs >= first) & (rungs <= last), rungs <= usual)
-    believed = own.sure | (common.sure & borrowed)
+    own = _Cells(noisy.values / whole_row, noisy.noise, noisy.deviation / whole_row, heights)
+    pool, rungs = own.pooled(), np.arange(len(heights))
+    believed = _believed(own, pool)
     top = _top(believed)
-    is_seen = top.max(axis=1) > 0
-    unseen = _tail(cells, top, heights, deviation)
+    is_seen, unseen = top.max(axis=1) > 0, own.tail(top)
     if at_least is not None:
         top = np.maximum(top, np.searchsorted(heights[:-2], at_least))
     is_read = rungs <= top[..., None]
-    weights, variances = cells * is_read, np.where(is_read, deviation**2, 0.0)
+    weights, variances = own.values * is_read, np.where(is_read, own.deviation**2, 0.0)
+    if pool.draws > 1:
+        shared, its_variances, its_tail = _shared_out(own, pool, top)
+        weights, variances = weights + shared, variances + its_variances
+        unseen = np.maximum(unseen, its_tail)
 
-    if groups > 1:
-        rest, readers = (cells * ~is_read).sum(axis=0), np.maximum((~is_read).sum(axis=0), 1)
-        evidence = _evidence(noisy.noise, rest / deviation, readers)
-        is_near = ((rungs <= top[..., None] + 2) & (top[..., None] >= 0) & ~is_read).any(axis=0)
-        is_shared = (evidence > _POOLED) & (is_near | _Runs.of(evidence[None], 1).sure[0])
-        is_shared &= (rungs <= _top(common.sure)[0, :, None]) & (rungs > 0)
-        portions = _portions(weights @ heights, ~is_read)
-        expected = portions * rest * is_shared
-        spread = (
-            expected / 2 + (expected / 4) ** 2 + is_shared * portions**2 * deviation**2 * readers
-        )
-        trust = spread / (spread + deviation**2)
-        weights = weights + expected + trust * (cells - expected)
-        variances = variances + trust * deviation**2
-        last = _top(is_shared[None])
-        portion = np.take_along_axis(portions, np.maximum(last, 0)[..., None], -1)[..., 0]
-        unseen = np.maximum(unseen, portion * _tail(pool, last, heights, deviation * groups**0.5))
-
-    highest = np.maximum(top, _top(common.sure)).max(axis=1, keepdims=True)
-    unseen += np.maximum(
-        _doubt(cells, own.doubtful, top, highest, heights, deviation),
-        _doubt(pool, common.doubtful, _top(common.sure), highest, heights, deviation) / groups**0.5,
-    )
+    common_top = _top(pool.runs.sure)
+    highest = np.maximum(top, common_top).max(axis=1, keepdims=True)
+    unseen += np.maximum(own.doubt(top, highest), pool.doubt(common_top, highest) / pool.draws**0.5)
     unseen[(top == rungs[-1]) | (weights[..., -1] > 0)] = np.inf
     occupied = is_read & (believed | (rungs >= _bottom(believed[..., 1:])[..., None]))
-    return LadderReading(heights, weights, variances, occupied, unseen, is_seen)
+
+    hints = own.runs.doubtful & ~own.runs.sure.any(axis=(1, 2), keepdims=True)
+    suspected = np.where(hints.any(axis=(1, 2), keepdims=True), hints, occupied)
+    is_faint = (own.values * suspected).sum(axis=-1, keepdims=True) < _FAINT * own.deviation
+    suspected[..., 1:] |= suspected[..., :-1] & is_faint & (rungs[:-1] > 0)
+    suspected[..., 1:-1] |= hints[..., 2:]
+    return LadderReading(heights, weights, variances, occupied, suspected, unseen, is_seen)
+
+
+def _believed(own: "_Cells", pool: "_Cells") -> Flags:
+    """A group's own runs, and over their span the pool's, so that a thin side is not lost."""
+    rungs, either_side = np.arange(len(own.heights)), own.runs.sure.max(axis=1, keepdims=True)
+    first, last = _bottom(either_side)[..., None] - 2, _top(either_side)[..., None]
+    shown = np.cumsum((pool.values * pool.runs.sure)[..., 1:].sum(axis=(0, 1)))
+    usual = np.searchsorted(shown, _USUAL * shown[-1]) + 1
+    span = np.where(last > 0, (rungs >= first) & (rungs <= last), rungs <= usual)
+    return own.runs.sure | (pool.runs.sure & span)
+
+
+def _shared_out(own: "_Cells", pool: "_Cells", top: Integers) -> tuple[Floats, Floats, Floats]:
+    """Weight above the groups' tops that only their sum shows, its variance, and its unseen tail.
+
+    Groups divide it mostly by their totals, and each part is then drawn towards its own cell.
+    """
+    rungs, top = np.arange(len(own.heights)), top[..., None]
+    is_above = rungs > top
+    rest = replace(own, values=own.values * is_above).pooled(np.maximum(is_above.sum(axis=0), 1))
+    is_near = (is_above & (rungs <= top + 2) & (top >= 0)).any(axis=0)
+    is_shared = (rest.evidence > _POOLED) & (is_near | rest.runs.sure)
+    is_shared &= (rungs > 0) & (rungs <= _top(pool.runs.sure)[..., None])
+
+    totals = np.maximum((own.values * ~is_above) @ own.heights, 0)
+    claims = (totals + totals.mean(axis=0) / 10 + 1e-300)[..., None] * is_above
+    portions = claims / np.maximum(claims.sum(axis=0), 1e-300)
+    expected = portions * rest.values * is_shared
+    noise = own.deviation**2
+    spread = expected / 2 + (expected / 4) ** 2 + is_shared * portions**2 * noise * rest.draws
+    trust = spread / (spread + noise)
+    last = _top(is_shared)
+    portion = np.take_along_axis(portions, last.clip(0)[..., None], -1)[..., 0]
+    return expected + trust * (own.values - expected), trust * noise, portion * pool.tail(last)
+
+
+@dataclass(frozen=True)
+class _Cells:
+    values: Floats
+    noise: Noise
+    deviation: float
+    """Of one draw."""
+    heights: Floats
+    draws: Any = 1
+    """How many draws a cell is the sum of."""
+
+    def pooled(self, draws: Integers | None = None) -> "_Cells":
+        values = self.values.sum(axis=0, keepdims=True)
+        return replace(self, values=values, draws=len(self.values) if draws is None else draws)
+
+    @cached_property
+    def evidence(self) -> Floats:
+        """By the saddlepoint approximation, except for one Laplace draw."""
+        sums, draws = np.maximum(self.values, 0) / self.deviation, self.draws
+        if not isinstance(self.noise, Laplace):
+            rate = sums**2 / draws / 2
+            return np.asarray(rate + np.log1p(np.pi * rate) / 2)
+        root = np.sqrt(1 + 2 * (sums / draws) ** 2)
+        rate = draws * (root - 1 - np.log((1 + root) / 2))
+        return np.where(draws == 1, sums * 2**0.5, rate + np.log1p(2 * np.pi * rate) / 2)
+
+    @cached_property
+    def runs(self) -> "_Runs":
+        return _Runs.of(self.evidence)
+
+    def tail(self, top: Integers) -> Floats:
+        """The total that a tail could hold above `top`, if it goes on falling as it did below."""
+        deviation = self.deviation * self.draws**0.5
+        padded = np.pad(np.maximum(self.values, 0), ((0, 0), (0, 0), (3, 1)))
+        nearby = np.take_along_axis(padded, top.clip(0)[..., None] + np.arange(5), -1)
+        earlier, last = nearby[..., :2].sum(axis=-1), nearby[..., 2:4].sum(axis=-1)
+        following = nearby[..., 4] + _HIDDEN * deviation
+        slope = np.minimum(
+            (last + deviation) / (earlier + deviation), following / (following + last)
+        )
+        steps = np.arange(12)
+        expected = following[..., None] * np.sqrt(slope).clip(0.05, 0.6)[..., None] ** steps
+        expected *= (expected >= _RARE) | (steps == 0)
+        return np.where(top > 0, self.heights[top] * (expected @ 2.0 ** (steps + 1)), 0)
+
+    def doubt(self, top: Integers, highest: Integers) -> Floats:
+        """The total that doubtful rungs above `top` could hold. Infinite if they lie far up."""
+        last, noise = _top(self.runs.doubtful), _HALF_WIDTH * self.deviation * self.draws**0.5
+        total = (self.values * self.runs.doubtful) @ self.heights + noise * self.heights[last]
+        return np.where(last > highest + _OPENS_BEYOND, np.inf, np.where(last > top, total, 0))
 
 
 @dataclass(frozen=True)
@@ -156,8 +233,8 @@ class _Runs:
     doubtful: Flags
 
     @classmethod
-    def of(cls, evidence: Floats, groups: int) -> "_Runs":
-        floor = 1.5 + 1.5 * np.log(groups)  # more groups give noise more tries
+    def of(cls, evidence: Floats) -> "_Runs":
+        floor = 1.5 + 1.5 * np.log(len(evidence))  # more groups give noise more tries
         # After a very full rung, a cliff is likelier than a tiny step.
         before = np.pad(evidence[..., 1:-1], ((0, 0), (0, 0), (2, 0)))
         stands_out = evidence > floor + np.maximum(np.log(np.maximum(before, 1)) / 2 - 1, 0)
@@ -177,51 +254,6 @@ class _Runs:
         sure[..., 0] = score[..., 0] > _SURE_BESIDE
         doubtful = score > np.minimum(_DOUBTFUL, _DOUBTFUL_BESIDE + _DOUBTFUL_PER_RUNG * gap)
         return cls(sure, doubtful & ~sure)
-
-
-def _evidence(noise: Noise, standardised: Floats, draws: Integers | int) -> Floats:
-    """For sums of so many draws, in standard deviations of one: a saddlepoint approximation."""
-    sums = np.maximum(standardised, 0)
-    if not isinstance(noise, Laplace):
-        rate = sums**2 / draws / 2
-        return np.asarray(rate + np.log1p(np.pi * rate) / 2)
-    root = np.sqrt(1 + 2 * (sums / draws) ** 2)
-    rate = draws * (root - 1 - np.log((1 + root) / 2))
-    return np.where(np.equal(draws, 1), sums * 2**0.5, rate + np.log1p(2 * np.pi * rate) / 2)
-
-
-def _tail(cells: Floats, top: Integers, heights: Floats, deviation: float) -> Floats:
-    """The total that a tail could hold above `top`, if it goes on falling as it did below."""
-    padded = np.pad(np.maximum(cells, 0), ((0, 0), (0, 0), (3, 1)))
-    last = np.take_along_axis(padded, top.clip(0)[..., None] + np.arange(5), -1)
-    following = last[..., 4] + _HIDDEN * deviation
-    slope = (last[..., 2:4].sum(axis=-1) + deviation) / (last[..., :2].sum(axis=-1) + deviation)
-    fall = np.sqrt(np.minimum(slope, following / (following + last[..., 2:4].sum(axis=-1))))
-    steps = np.arange(12)
-    expected = following[..., None] * fall.clip(0.05, 0.6)[..., None] ** steps
-    counted = (expected >= _RARE) | (steps == 0)
-    return np.where(top > 0, heights[top] * ((expected * counted) @ 2.0 ** (steps + 1)), 0)
-
-
-def _doubt(
-    cells: Floats,
-    doubtful: Flags,
-    top: Integers,
-    highest: Integers,
-    heights: Floats,
-    deviation: float,
-) -> Floats:
-    """The total that doubtful rungs above the top could hold. Infinite if they lie far up."""
-    last = _top(doubtful)
-    total = (cells * doubtful) @ heights + _HALF_WIDTH * deviation * heights[last]
-    return np.where(last > highest + _OPENS_BEYOND, np.inf, np.where(last > top, total, 0))
-
-
-def _portions(totals: Floats, takes_part: Flags) -> Floats:
-    """How groups divide weight that none shows alone: mostly by their totals, a little evenly."""
-    totals = np.maximum(totals, 0)
-    claims = (totals + totals.mean(axis=0) / 10 + 1e-300)[..., None] * takes_part
-    return np.asarray(claims / np.maximum(claims.sum(axis=0), 1e-300))
 
 
 def _top(flags: Flags) -> Integers:

@@ -67,8 +67,18 @@ class Meter:
 
     def choose(self, scores: Bounded, share: Fraction) -> int:
         """The index of a high score. Here the bound need only hold for each score alone."""
+        return int(self.choose_each(scores[None], share)[0])
+
+    def choose_each(self, scores: Bounded, share: Fraction) -> Integers:
+        """A choice in each row. The most that a unit moves a score, summed over rows, is bounded.
+
+        Each choice then costs its row's part of the share or less: parallel composition.
+        """
         self._spend(share)
-        return noisy_max(scores.values, scores.l1, self.mechanism, self._amount(share))
+        amount = self._amount(share)
+        return np.array(
+            [noisy_max(row, scores.l1, self.mechanism, amount) for row in scores.values]
+        )
 
     def threshold(self, share: Fraction, delta_share: Fraction = ALL) -> int:
         """The noisy count that a key must reach. Spends nothing."""

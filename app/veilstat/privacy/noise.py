@@ -108,13 +108,16 @@ def noisy_max(scores: Integers, sensitivity: int, mechanism: Mechanism, budget: 
     permute-and-flip for epsilon, and for rho the exponential mechanism, which is epsilon^2 / 8
     zCDP (Cesar and Rogers 2021).
     """
-    if mechanism is Mechanism.LAPLACE:
-        measure, epsilon = max_divergence(), float(budget)
-    else:
-        measure, epsilon = zero_concentrated_divergence(), math.sqrt(8 * budget)
-    scale = _rounded_up(2 * sensitivity / epsilon)
-    choose = make_noisy_max(_vectors(), linf_distance(T="i64"), measure, scale)
+    epsilon = float(budget) if mechanism is Mechanism.LAPLACE else math.sqrt(8 * budget)
+    choose = _chooser(mechanism, _rounded_up(2 * sensitivity / epsilon))
     return int(choose(np.ascontiguousarray(scores).astype(np.int64, casting="safe")))
+
+
+@lru_cache(maxsize=256)
+def _chooser(mechanism: Mechanism, scale: float) -> Any:
+    is_pure = mechanism is Mechanism.LAPLACE
+    measure = max_divergence() if is_pure else zero_concentrated_divergence()
+    return make_noisy_max(_vectors(), linf_distance(T="i64"), measure, scale)
 
 
 @lru_cache(maxsize=256)

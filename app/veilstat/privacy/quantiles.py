@@ -1,11 +1,13 @@
 """Quantiles from a few noisy histograms, each zooming in where the last one points.
 
 A histogram's cells partition the positions, so it costs the same however many quantiles and groups
-it serves. Its edges depend only on earlier noisy histograms.
+it serves. Its edges depend only on earlier noisy histograms. Medians of large groups end with a
+noisy choice among fine cells, which unlike a histogram gains from any number of them.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -18,6 +20,10 @@ from veilstat.privacy.noise import Noise
 _FIRST_BINS, _BINS = 12, 8
 _SCOUTING_SHARES = (Fraction(1, 8), Fraction(1, 6), Fraction(1, 8), Fraction(1, 8))
 _LOST_QUANTILE = 0.003  # how often a scouting round may point to the wrong window
+
+_GLANCE_SHARE = Fraction(1, 32)
+_LARGE_GROUP = 60  # in standard deviations of the noise on a cell of that first glance
+_CANDIDATES, _MOST_CHOICES = 256, 200
 
 Bracket = tuple[Integers, Integers]
 
@@ -48,59 +54,119 @@ class Windows:
 Histogram = Callable[[Windows, Fraction], Noisy]
 
 
-def find_quantiles(
-    histogram: Histogram,
-    quantiles: Floats,
-    *,
-    groups: int,
-    size: int,
-    start: Bracket | None = None,
-    lost: Floats | None = None,
-) -> list[Estimate]:
-    """An estimate for each quantile, of positions that are whole numbers from 0 to `size` - 1.
+# Takes the same. Gives each group's cell that holds its median, by a noisy choice.
+MedianCell = Callable[[Windows, Fraction], Integers]
 
-    A value is a real number, as if each position's mass were spread up to the next position.
+
+class QuantileSearch:
+    """Of positions that are whole numbers from 0 to `size` - 1.
+
     `start` is where to look first in each group. `lost` is the most weight that a group's
     histograms leave out, which the intervals allow for wherever it lies.
     """
-    lows = np.zeros((groups, len(quantiles)), dtype=np.int64)
-    highs = np.full_like(lows, size)
-    known = lows, highs
-    if start is not None:
-        lows, highs = (np.repeat(end[:, None], len(quantiles), axis=1) for end in start)
-    slack = np.zeros((groups, 1, 1)) if lost is None else lost[:, None, None]
-    remaining = Fraction(1)
-    for round_, share in enumerate(_SCOUTING_SHARES):
-        if (highs - lows).max() <= _FIRST_BINS:
-            break
-        if round_ == 0:
-            windows = Windows.covering(lows[:, :1], highs[:, :1], _FIRST_BINS)
-        else:
-            windows = Windows.covering(lows, highs, _BINS)
-        ranks = _Ranks.of(histogram(windows, share), windows, quantiles, size)
-        known = ranks.bracket(_LOST_QUANTILE, known, slack)
-        lows, highs = ranks.zoomed((lows, highs), known)
-        remaining -= share
-        if not ranks.is_coarse(lows, highs, float(share / remaining)):
-            break
 
-    windows = Windows.covering(lows, highs, _BINS)
-    final = _Ranks.of(histogram(windows, remaining), windows, quantiles, size)
-    positions = final.crossing(
-        *((lows, highs) if start is None else final.zoomed((lows, highs), known))
-    )
-    order = np.argsort(quantiles)
-    positions[:, order] = np.sort(positions[:, order], axis=1)  # quantiles must not cross
+    def __init__(
+        self,
+        histogram: Histogram,
+        quantiles: Floats,
+        *,
+        groups: int,
+        size: int,
+        start: Bracket | None = None,
+        lost: Floats | None = None,
+    ) -> None:
+        self._histogram, self._quantiles, self._size = histogram, quantiles, size
+        self._lost = np.zeros((groups, 1, 1)) if lost is None else lost[:, None, None]
+        zeros = np.zeros((groups, len(quantiles)), dtype=np.int64)
+        self._whole: Bracket = zeros, zeros + size
+        self._start = (
+            self._whole if start is None else (zeros + start[0][:, None], zeros + start[1][:, None])
+        )
+        self._window = self._start
+        self._rounds: list[_Ranks] = []
+        self._remaining = Fraction(1)
 
-    def estimate(index: int) -> Estimate:
-        def interval(alpha: float) -> Interval:
-            low, high = (end[:, index] for end in final.bracket(alpha, known, slack))
+    def estimates(self, median_cell: MedianCell) -> list[Estimate]:
+        """A value is a real number, as if each position's weight were spread up to the next."""
+        positions = self._by_choice(median_cell)
+        if positions is None:
+            positions = self._by_histograms()
+        order = np.argsort(self._quantiles)
+        positions[:, order] = np.sort(positions[:, order], axis=1)  # quantiles must not cross
+
+        def estimate(index: int) -> Estimate:
             position = positions[:, index]
-            return np.minimum(low, position), np.maximum(high - 1, position)
 
-        return Estimate(positions[:, index], interval)
+            def interval(alpha: float) -> Interval:
+                low, high = (end[:, index] for end in self._interval(alpha))
+                return np.minimum(low, position), np.maximum(high - 1, position)
 
-    return [estimate(index) for index in range(len(quantiles))]
+            return Estimate(position, interval)
+
+        return [estimate(index) for index in range(len(self._quantiles))]
+
+    def _by_choice(self, median_cell: MedianCell) -> Floats | None:
+        """Medians of large groups, to about two ranks. None if histograms would do better."""
+        is_median = self._quantiles.tolist() == [0.5]
+        if not is_median or len(self._lost) > _MOST_CHOICES or self._width <= _CANDIDATES:
+            return None
+        ranks = self._scout(self._window, _FIRST_BINS, _GLANCE_SHARE)
+        if np.mean(ranks.total > _LARGE_GROUP * ranks.noise.deviation) < 0.9:
+            return None
+        near = ranks.around(*self._window)
+        ranks = self._scout(near, _FIRST_BINS, _SCOUTING_SHARES[0])
+        if ranks.is_bunched(*self._window) or self._width <= _FIRST_BINS:
+            return None
+        windows = Windows.covering(*self._window, _CANDIDATES)
+        cells = median_cell(windows, self._remaining)[:, None]
+        middles = windows.starts + (cells - 0.5) * windows.widths
+        return np.clip(middles, self._window[0], self._window[1] - 0.001)
+
+    def _by_histograms(self) -> Floats:
+        for round_, share in enumerate(_SCOUTING_SHARES):
+            if self._width <= _FIRST_BINS:
+                break
+            lows, highs = self._window
+            if round_ == 0:  # so far, all quantiles have one window
+                ranks = self._scout((lows[:, :1], highs[:, :1]), _FIRST_BINS, share)
+            else:
+                ranks = self._scout(self._window, _BINS, share)
+            if not ranks.is_coarse(*self._window, float(share / self._remaining)):
+                break
+        return self._scout(self._window, _BINS, self._remaining).crossing(*self._window)
+
+    @property
+    def _width(self) -> int:
+        return int((self._window[1] - self._window[0]).max())
+
+    def _scout(self, where: Bracket, bins: int, share: Fraction) -> "_Ranks":
+        """Narrows the window, or moves it if the quantile surely lies outside."""
+        windows = Windows.covering(*where, bins)
+        ranks = _Ranks.of(self._histogram(windows, share), windows, self._quantiles, self._size)
+        self._rounds.append(ranks)
+        self._remaining -= share
+        lows, highs = self._bracket(_LOST_QUANTILE, 0)
+        inner = np.maximum(lows, self._window[0]), np.minimum(highs, self._window[1])
+        overlaps = inner[0] < inner[1]
+        self._window = np.where(overlaps, inner[0], lows), np.where(overlaps, inner[1], highs)
+        return ranks
+
+    def _bracket(self, alpha: float, lost: Floats | float) -> Bracket:
+        known = self._whole
+        for ranks in self._rounds:
+            known = ranks.bracket(
+                alpha if ranks is self._rounds[-1] else _LOST_QUANTILE, known, lost
+            )
+        return known
+
+    def _interval(self, alpha: float) -> Bracket:
+        """The few units whose rows were lost are taken to have values like some others'."""
+        (lows, highs), (seen_lows, seen_highs) = (self._bracket(alpha, x) for x in (self._lost, 0))
+        (first, last), is_bounded = self._start, np.isfinite(self._lost[..., 0])
+        return (
+            np.where(is_bounded & (seen_lows >= first), np.maximum(lows, first), lows),
+            np.where(is_bounded & (seen_highs <= last), np.minimum(highs, last), highs),
+        )
 
 
 @dataclass(frozen=True)
@@ -109,7 +175,7 @@ class _Ranks:
 
     edges: Integers
     excess: Floats
-    """The noisy mass below an edge, less the quantile's share of all mass."""
+    """The noisy weight below an edge, less the quantile's share of all weight."""
     deviation: Floats
     total: Floats
     quantiles: Floats
@@ -144,12 +210,13 @@ class _Ranks:
         )
         return np.where(lows < highs, lows, floor), np.where(lows < highs, highs, ceiling)
 
-    def zoomed(self, window: Bracket, known: Bracket) -> Bracket:
-        """Where to look next: within the last window, unless the quantile surely lies outside."""
-        lows, highs = self.bracket(_LOST_QUANTILE, known)
-        inner = np.maximum(lows, window[0]), np.minimum(highs, window[1])
-        overlaps = inner[0] < inner[1]
-        return np.where(overlaps, inner[0], lows), np.where(overlaps, inner[1], highs)
+    def around(self, lows: Integers, highs: Integers) -> Bracket:
+        """Where the quantile probably lies, if weight is spread about evenly within a cell."""
+        fullest = np.diff(self.excess).max(axis=-1)
+        margin = 4 * self.deviation.max(axis=-1) + fullest / 16
+        ends = (replace(self, excess=self.excess + sign * margin[..., None]) for sign in (1, -1))
+        first, last = (ranks.crossing(lows, highs).astype(np.int64) for ranks in ends)
+        return first, np.maximum(first, last) + 1
 
     def crossing(self, lows: Integers, highs: Integers) -> Floats:
         """Where the excess, made monotone, passes zero."""
@@ -166,11 +233,13 @@ class _Ranks:
         )
         return np.clip(positions, lows, highs - 0.001)
 
+    def is_bunched(self, lows: Integers, highs: Integers) -> bool:
+        return self.is_coarse(lows, highs, math.inf)
+
     def is_coarse(self, lows: Integers, highs: Integers, noise_ratio: float) -> bool:
         """Whether to scout again, given how much less noise the last histogram would have."""
-        inside = (self.edges[..., :-1] >= lows[..., None]) & (
-            self.edges[..., 1:] <= highs[..., None]
-        )
+        starts, ends = self.edges[..., :-1], self.edges[..., 1:]
+        inside = (starts < highs[..., None]) & (ends > lows[..., None])
         fullest = (np.diff(self.excess) * inside).max(axis=-1)
         cell_noise = self.noise.deviation
         # Much of a group in one cell may be bunched anywhere within it.
@@ -178,5 +247,5 @@ class _Ranks:
         # Interpolating within a cell is then off by more than the noise will be.
         is_crowded = fullest / _BINS > 400 * noise_ratio * cell_noise
         wants_more = ((may_be_bunched | is_crowded) & (highs - lows > _FIRST_BINS)).any(axis=1)
-        masses = np.maximum(self.total.ravel(), 1)
-        return bool(max(wants_more.mean(), np.average(wants_more, weights=masses)) > 0.1)
+        weights = np.maximum(self.total.ravel(), 1)
+        return bool(max(wants_more.mean(), np.average(wants_more, weights=weights)) > 0.1)

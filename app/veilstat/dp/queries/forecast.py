@@ -21,7 +21,7 @@ from veilstat.privacy.estimate import Estimate
 from veilstat.privacy.meter import Meter, Noisy
 from veilstat.privacy.plan.query import Aggregate
 from veilstat.privacy.policy import Policy
-from veilstat.privacy.quantiles import Windows, find_quantiles
+from veilstat.privacy.quantiles import QuantileSearch, Windows
 
 
 def forecast(
@@ -134,5 +134,6 @@ def _typical(
             weights.astype(np.int64), meter.calibrate(row_weight.bound.limit, share * part)
         )
 
-    found = find_quantiles(histogram, np.array(statistic.quantiles), groups=1, size=positions.size)
+    search = QuantileSearch(histogram, np.array(statistic.quantiles), groups=1, size=positions.size)
+    found = search.estimates(lambda windows, _: np.array([windows.bins // 2]))
     return dict(zip(statistic.aggregates, map(positions.in_values, found), strict=True))

@@ -12,21 +12,20 @@ from veilstat.dp.queries.design import MeasurementPlan
 from veilstat.dp.queries.statistics import Statistic
 from veilstat.dp.queries.unclipped import TYPICAL_COUNT
 from veilstat.engines.ladders import LadderScan
-from veilstat.privacy.contributions import RowWeight
-from veilstat.privacy.estimate import Estimate, Interval
+from veilstat.privacy.contributions import Bounded, RowWeight, median_scores
+from veilstat.privacy.estimate import ALPHA, Estimate, Interval
 from veilstat.privacy.ladder_reading import LadderReading
-from veilstat.privacy.meter import Meter, Noisy
+from veilstat.privacy.meter import Meter
 from veilstat.privacy.plan.expressions import Expression
 from veilstat.privacy.plan.query import Aggregate
 from veilstat.privacy.plan.terms import GRID, Cell, OnGrid, Sum
 from veilstat.privacy.policy import MAX_CAP
-from veilstat.privacy.quantiles import Windows, find_quantiles
+from veilstat.privacy.quantiles import QuantileSearch, Windows
 
-_CAP_SHARE, _RANGE_SHARE = Fraction(1, 5), Fraction(1, 5)
+_CAP_SHARE, _RANGE_SHARE = Fraction(1, 5), Fraction(1, 4)
 _CAPS = np.unique(np.geomspace(1, MAX_CAP, 41).round())
-_RANK_NOISE = (
-    6  # the half-width of a rank, in standard deviations of one cell that has all the share
-)
+# The half-width of a rank, in standard deviations of one cell that has the whole share.
+_RANK_NOISE = 6
 # How far past the range that was seen a grid reaches. An outer quantile may lie in a thin tail.
 _MARGIN, _OUTER_MARGIN, _OUTER = 3, 255, 0.05
 
@@ -56,12 +55,10 @@ class Positions:
 
         def interval(alpha: float) -> Interval:
             low, high = map(np.floor, found.interval(alpha))
-            ends = self._value(low - rounding), self._value(high + rounding)
-            if not self.is_open:
-                return ends
-            return np.where(low > 0, ends[0], -np.inf), np.where(
-                high < self.size - 1, ends[1], np.inf
-            )
+            least, most = self._value(low - rounding), self._value(high + rounding)
+            if self.is_open:
+                least[low == 0], most[high == self.size - 1] = -np.inf, np.inf
+            return least, most
 
         return Estimate(self._value(np.floor(found.values)), interval)
 
@@ -101,8 +98,8 @@ def measure_quantiles(
         positions = Positions.of(value, *bounds)
     row_weight = design.row_weight(statistic, cap)
 
-    def histogram(windows: Windows, part: Fraction) -> Noisy:
-        exact = ladders.scan.cell_sums(
+    def exact(windows: Windows) -> Bounded:
+        sums = ladders.scan.cell_sums(
             ladders.keys,
             ladders.groups,
             Cell(positions.grid, windows.starts.shape[1], windows.bins),
@@ -110,22 +107,21 @@ def measure_quantiles(
             starts=windows.starts,
             widths=windows.widths,
         )
-        return meter.noise(row_weight.bound.totals(exact), share * part)
+        return row_weight.bound.totals(sums)
 
-    found = find_quantiles(
-        histogram,
+    found = QuantileSearch(
+        lambda windows, part: meter.noise(exact(windows), share * part),
         np.array(statistic.quantiles),
         groups=groups,
         size=positions.size,
         start=start,
         lost=np.where(is_seen, lost * row_weight.of_whole_row, np.inf),
+    ).estimates(
+        lambda windows, part: meter.choose_each(median_scores(exact(windows)), share * part)
     )
     estimates = [positions.in_values(item) for item in found]
     if not design.is_stated(statistic):
-        estimates = [
-            _absent_if_unplaced(estimate, item, positions.size)
-            for estimate, item in zip(estimates, found, strict=True)
-        ]
+        estimates = list(map(_unless_open, estimates))
     return dict(zip(statistic.aggregates, estimates, strict=True))
 
 
@@ -137,7 +133,7 @@ def _cap(counted: LadderReading, deviation: float) -> tuple[int, Floats]:
     return int(_CAPS[best]), lost[:, best] + unseen
 
 
-def _absent_if_unplaced(estimate: Estimate, found: Estimate, size: int) -> Estimate:
-    low, high = found.interval(0.05)
-    is_placed = ((low >= 1) | (high < size - 1)) & (found.values >= 1) & (found.values < size - 1)
-    return replace(estimate, values=np.where(is_placed, estimate.values, np.nan))
+def _unless_open(quantile: Estimate) -> Estimate:
+    """A point within an open interval would be a guess."""
+    is_closed = np.isfinite(quantile.interval(ALPHA)).all(axis=0)
+    return replace(quantile, values=np.where(is_closed, quantile.values, np.nan))
