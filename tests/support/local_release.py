@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from fractions import Fraction
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
@@ -13,7 +14,7 @@ from veilstat.ingest.reader import read_table
 from veilstat.privacy.accounting import BasicAccountant, Budget, RequestedBudget, exact
 from veilstat.privacy.budgets import Charged
 from veilstat.privacy.meter import Meter, Noisy
-from veilstat.privacy.noise import Mechanism
+from veilstat.privacy.noise import Laplace, Mechanism
 from veilstat.privacy.policy import Rules, bind_policy
 from veilstat_server.datasets.catalog import Version
 from veilstat_server.datasets.storage import adopt_part, open_version
@@ -49,6 +50,22 @@ def policy_for(version, **rules):
 def local_release(settings, version, policy, meter):
     with open_version(settings, version) as session:
         yield Release("test", 1, policy, meter, Charged(), session)
+
+
+class QuickMeter(Meter):
+    """Noise of the same scale from a seeded NumPy generator, for thousands of repeatable draws."""
+
+    def _add(self, noise, exact):
+        draw = self.random.laplace if isinstance(noise, Laplace) else self.random.normal
+        return exact + draw(0, noise.scale, exact.shape).round().astype(np.int64)
+
+
+def quick_meters(count, mechanism="laplace", epsilon=1):
+    random = np.random.default_rng(0)
+    for _ in range(count):
+        meter = meter_for(mechanism, epsilon, kind=QuickMeter)
+        meter.random = random
+        yield meter
 
 
 class RecordingMeter(Meter):

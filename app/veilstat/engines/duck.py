@@ -1,5 +1,6 @@
 """The embedded engine: one DuckDB instance a process, reading versions' files in place."""
 
+import atexit
 import threading
 import time
 import uuid
@@ -171,6 +172,8 @@ def engine_for(settings: EngineSettings) -> DuckEngine:
     with _STARTING:
         if settings not in _engines:
             _engines[settings] = DuckEngine(settings)
+            # Python ends daemon threads abruptly, which aborts the process if one is in DuckDB.
+            atexit.register(close_engine, settings)
         return _engines[settings]
 
 

@@ -4,11 +4,14 @@ A unit has an amount v in each of its groups, and the size r, which is the sum o
 gets the weight floor(GRID |v| / r) at that size, so a unit's weights add up to GRID at most.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from sqlglot import exp
 
 from veilstat.core.arrays import Floats
@@ -26,13 +29,9 @@ from veilstat.privacy.plan.terms import GRID, Clamped, UnitWeight
 _TOTALS_TABLE, _CENTRES_TABLE = "unit_totals", "centres"
 # Engines' logarithms differ in the last place, which must not move a power of two.
 _LOG_SLACK = 1e-9
-_LIMB = 2.0**32
 
-_MISSING, _VALUE, _TOTAL, _AMOUNT, _SIZE, _ROW_WEIGHT = map(
-    exp.column, ("missing", "value", "total", "amount", "unit_size", "row_weight")
-)
-
-Total = Callable[[Sql], Sql]
+_MISSING, _VALUE, _WEIGHT = map(exp.column, ("missing", "value", "weight"))
+_ROWS, _TOTAL, _AMOUNT, _SIZE = map(exp.column, ("row_count", "total", "amount", "unit_size"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,19 +59,11 @@ class LadderScan:
 
     def counts(self) -> Ladder:
         """Rows that have the value, and on the negative side those that lack it."""
-        builder = self.scan.builder()
-        totals, weight, size = self._shared_by_rows(builder)
-        entries = _on(_entries(_MISSING, weight, _in_rows(size)), totals)
-        is_whole = not (self.weight.is_survey or self.weight.is_capped)
-        rungs = COUNT_RUNGS if is_whole else replace(COUNT_RUNGS, lowest=-10)
-        return self._ladder(builder, entries, rungs, sides=1 + self.counts_missing)
+        return self._ladder(self._by_rows, "size", self._count_rungs, 1 + self.counts_missing)
 
     def means(self) -> Ladder:
         """Each unit's own means. Its weight is divided as its rows are."""
-        builder = self.scan.builder()
-        totals, weight, _ = self._shared_by_rows(builder)
-        entries = _entries(_TOTAL < 0, weight, _abs(_TOTAL) / _in_rows(_ROW_WEIGHT))
-        return self._ladder(builder, _on(entries, totals).where(~_MISSING), self.rungs)
+        return self._ladder(self._by_rows.filter(pc.field("size_side") == 0), "mean", self.rungs)
 
     def totals(self, centres: Floats | None = None) -> Ladder:
         """The sums of the values, each less its group's centre."""
@@ -81,37 +72,32 @@ class LadderScan:
         amounts = _on(exp.select("unit", "place"), self._totals(builder)).where(~_MISSING)
         if centres is not None:
             given = pa.table({"place": np.arange(len(centres)), "centre": centres})
-            amounts.join(
-                self.scan.session.provide(_CENTRES_TABLE, given), using=["place"], copy=False
+            amounts = amounts.join(
+                self.scan.session.provide(_CENTRES_TABLE, given), using=["place"]
             )
-            amount = _TOTAL - exp.column("centre") * _in_rows(_ROW_WEIGHT)
-        amounts.select(_within(amount, -limit, limit).as_("amount"), copy=False)
-
-        entries = _entries(_AMOUNT < 0, integer(GRID), _abs(_AMOUNT))
-        if self._has_units:
-            # The grain rounds each amount up, so that the size is never less than their sum.
-            padded = _abs(_AMOUNT) + double(self.rungs.grain)
-            amounts = self._with_size(amounts, lambda total: _exact_sum(padded, self.rungs, total))
-            entries = _entries(_AMOUNT < 0, _part_of_unit(_abs(_AMOUNT)), _SIZE)
-        sides = 2 if self.squared_about is None else 1
-        return self._ladder(builder, _on(entries, amounts), self.rungs, sides)
+            amount = _TOTAL - exp.column("centre") * _ROWS
+        amounts = amounts.select(_within(amount, -limit, limit).as_("amount"), copy=False)
+        entries = self._shared(amounts, _abs(_AMOUNT), self.rungs, is_whole=False)
+        steps = self._steps(builder, entries, size=_AMOUNT < 0)
+        return self._ladder(steps, "size", self.rungs, 2 if self.squared_about is None else 1)
 
     def values(self) -> Ladder:
         """Each row's value, with that row's own weight."""
         builder = self.scan.builder()
-        entries = _on(_entries(_VALUE < 0, _ROW_WEIGHT, _abs(_VALUE)), self._rows(builder))
-        return self._ladder(builder, entries, self.rungs, bound=self.weight.bound)
+        entries = _placed(self._rows(builder), "size", _abs(_VALUE), self.rungs)
+        steps = self._steps(builder, entries, size=_VALUE < 0)
+        return self._ladder(steps, "size", self.rungs, bound=self.weight.bound)
 
     def unit_sizes(self) -> Ladder:
         """Each row's own weight, at the number of rows that a cap would count for its unit."""
         builder = self.scan.builder()
-        size = double(GRID) / exp.Nullif(this=builder.term(UnitWeight(1)), expression=integer(0))
-        rows = self._rows(builder, exp.Coalesce(this=size, expressions=[double(GRID)]))
-        entries = _on(_entries(exp.false(), _ROW_WEIGHT, _VALUE), rows)
-        return self._ladder(builder, entries, COUNT_RUNGS, sides=1, bound=self.weight.bound)
+        size = double(GRID) / _within(_number(builder.term(UnitWeight(1))), 1, GRID)
+        entries = _placed(self._rows(builder, size), "size", _VALUE, COUNT_RUNGS)
+        steps = self._steps(builder, entries, size=exp.false())
+        return self._ladder(steps, "size", COUNT_RUNGS, 1, self.weight.bound)
 
     def unit_tables(self, parts: int) -> dict[str, Iterable[Statement]]:
-        """For a frozen session to store, since most statistics take several ladders."""
+        """For a frozen session to store, since most statistics read the totals twice."""
 
         def totals(part: int) -> Statement:
             builder = self.scan.builder()
@@ -124,110 +110,135 @@ class LadderScan:
     def _has_units(self) -> bool:
         return self.scan.policy.unit is not None
 
+    @property
+    def _rows_are_whole(self) -> bool:
+        return isinstance(self.weight.term, int)
+
+    @property
+    def _count_rungs(self) -> Rungs:
+        return COUNT_RUNGS if self._rows_are_whole else replace(COUNT_RUNGS, lowest=-10)
+
+    @cached_property
+    def _by_rows(self) -> pa.Table:
+        """The steps of counts and of means, which divide a unit's weight in the same way."""
+        builder, rungs = self.scan.builder(), self._count_rungs
+        entries = self._shared(self._totals(builder), _ROWS, rungs, is_whole=self._rows_are_whole)
+        if self.value is None:
+            return self._steps(builder, entries, size=_MISSING)
+        entries = _placed(entries, "mean", _abs(_TOTAL) / _ROWS, self.rungs)
+        return self._steps(builder, entries, size=_MISSING, mean=_TOTAL < 0)
+
     def _rows(self, builder: StatementBuilder, value: Sql | None = None) -> exp.Select:
         """Each row's unit, its group's place, its weight and its value."""
         centres = {} if self.squared_about is None else {"centre": self.squared_about}
-        places = np.arange(self.group_count)
-        given = self.scan.given(self.keys, self.groups, place=places, **centres)
+        given = self.scan.given(
+            self.keys, self.groups, place=np.arange(self.group_count), **centres
+        )
         value = value or (double(0) if self.value is None else builder.term(self.value))
         missing = value.is_(exp.Null()) if self.counts_missing else exp.false()
         if centres:
             distance = value - exp.column("centre", GROUPS_TABLE)
             value = _within(distance * distance, 0, 2 * self.rungs.heights[-1])
-        weight = exp.Coalesce(this=builder.term(self.weight.term), expressions=[integer(0)])
-        columns = {"missing": missing, "row_weight": weight, "value": value}
+        columns = {
+            # One narrow key groups faster than two.
+            "slot": exp.cast(exp.column("place") * 2 + _flag(missing), "INT"),
+            "weight": exp.func("COALESCE", builder.term(self.weight.term), integer(0)),
+            "value": exp.func("COALESCE", value, double(0)),
+        }
         select = exp.select("unit", "place", *(sql.as_(name) for name, sql in columns.items()))
         return builder.in_groups(select, *given, self.where)
 
     def _summed_rows(self, builder: StatementBuilder) -> exp.Select:
-        """A unit's weight of rows and its total, in each group, apart for rows with no value."""
-        weight: Sql = _ROW_WEIGHT
-        total: Sql = _in_rows(_ROW_WEIGHT) * _VALUE
+        """A unit's rows and its total in each group. Its rows with no value are kept apart."""
+        rows = double(1) if self._rows_are_whole else _number(_WEIGHT) / double(GRID)
+        total: Sql = _VALUE if self._rows_are_whole else rows * _VALUE
         if self._has_units:
-            weight = cast(_sum(_ROW_WEIGHT), ColumnType.INTEGER)
-            total = double(0) if self.value is None else _exact_sum(total, self.rungs, _sum)
-        if self.counts_units:
-            weight = cast(integer(GRID), ColumnType.INTEGER)
-        select = exp.select("unit", "place", "missing", weight.as_("summed"), total.as_("total"))
-        select = _on(select, self._rows(builder))
-        return select.group_by("unit", "place", "missing") if self._has_units else select
+            weighted_rows = _number(exp.Sum(this=_WEIGHT.copy())) / double(GRID)
+            rows = _number(exp.Count(this=exp.Star())) if self._rows_are_whole else weighted_rows
+            total = double(0) if self.value is None else _exact_sum(total, self.rungs)
+        columns = (double(1) if self.counts_units else rows).as_("row_count"), total.as_("total")
+        select = _on(exp.select("unit", "slot", *columns), self._rows(builder))
+        return select.group_by("unit", "slot", copy=False) if self._has_units else select
 
     def _totals(self, builder: StatementBuilder) -> exp.Select:
-        select = exp.select("unit", "place", "missing", "summed AS row_weight", "total")
-        select = select.where("summed > 0")
+        slot = exp.column("slot")
+        place = exp.BitwiseRightShift(this=slot.copy(), expression=integer(1)).as_("place")
+        missing = exp.paren(exp.BitwiseAnd(this=slot, expression=integer(1))).eq(1).as_("missing")
+        select = exp.select("unit", place, missing, "row_count", "total").where(_ROWS > 0)
         if not (self._has_units and self.scan.session.is_frozen):
             return _on(select, self._summed_rows(builder))
         self.scan.session.store_units(self)
         return select.from_(_TOTALS_TABLE)
 
-    def _shared_by_rows(self, builder: StatementBuilder) -> tuple[exp.Select, Sql, Sql]:
-        """The totals, each one's part of its unit by rows, and the weight of the unit's rows."""
-        totals = self._totals(builder)
+    def _shared(
+        self, totals: exp.Select, amount: Sql, rungs: Rungs, *, is_whole: bool
+    ) -> exp.Select:
+        """Adds each amount's `weight`, and places it at the size of its unit."""
         if not self._has_units:
-            return totals, integer(GRID), _ROW_WEIGHT
-        sized = self._with_size(totals, lambda total: _number(total(_ROW_WEIGHT)))
-        return sized, _part_of_unit(_ROW_WEIGHT), _SIZE
-
-    def _with_size(self, entries: exp.Select, size: Callable[[Total], Sql]) -> exp.Select:
-        """Rows that could change between two readings are sized in the pass that sums them."""
-        if not self.scan.session.is_frozen:
-            over_unit = size(
-                lambda sql: exp.Window(this=_sum(sql), partition_by=[exp.column("unit")])
-            )
-            return _on(exp.select("*", over_unit.as_("unit_size")), entries)
-        sizes = _on(exp.select("unit", size(_sum).as_("unit_size")), entries.copy())
-        return _on(exp.select("*"), entries).join(
-            sizes.group_by("unit").subquery("sizes"), using=["unit"], copy=False
+            weighted = _on(exp.select("*", integer(GRID).as_("weight")), totals)
+            return _placed(weighted, "size", amount, rungs)
+        # Whole numbers add up exactly. Others are rounded up, so that no size is too small.
+        size = (
+            exp.Sum(this=amount.copy())
+            if is_whole
+            else _exact_sum(amount + double(rungs.grain), rungs)
         )
+        if self.scan.session.is_frozen:
+            sizes = _on(exp.select("unit", size.as_("unit_size")), totals.copy()).group_by("unit")
+            placed = _placed(sizes, "size", _SIZE, rungs).subquery("sizes", copy=False)
+            sized = _on(exp.select("*"), totals).join(placed, using=["unit"], copy=False)
+        else:  # rows that could change between two readings are sized in the pass that sums them
+            in_unit = exp.select("*", size.as_("unit_size"))
+            for total in list(in_unit.find_all(exp.Sum)):
+                total.replace(exp.Window(this=total.copy(), partition_by=[exp.column("unit")]))
+            sized = _placed(_on(in_unit, totals), "size", _SIZE, rungs)
+        # Rounding in doubles is far too small to take a sum of these integers past GRID.
+        return _on(exp.select("*", _floor(amount / _SIZE * double(GRID)).as_("weight")), sized)
+
+    def _steps(self, builder: StatementBuilder, entries: exp.Select, **sides: Sql) -> pa.Table:
+        """Sums the weights on each ladder that is named, given whether an entry is negative."""
+
+        def summed(weight: Sql) -> Sql:
+            return cast(exp.Sum(this=weight.copy()), ColumnType.INTEGER)
+
+        keys, sums = [exp.column("place").as_("place")], [summed(_WEIGHT).as_("weights")]
+        for name, is_negative in sides.items():
+            keys += [_flag(is_negative).as_(f"{name}_side"), exp.column(f"{name}_power")]
+            upper = nearest_integer(_number(_WEIGHT) * exp.column(f"{name}_part"))
+            sums.append(summed(upper).as_(f"{name}_upper"))
+        select = _on(exp.select(*keys, *sums, copy=False), entries)
+        positions = map(integer, range(1, len(keys) + 1))
+        return self.scan.run(builder.finish(select.group_by(*positions, copy=False)))
 
     def _ladder(
         self,
-        builder: StatementBuilder,
-        entries: exp.Select,
+        found: pa.Table,
+        name: str,
         rungs: Rungs,
         sides: int = 2,
         bound: ContributionBound | None = None,
     ) -> Ladder:
-        found = self.scan.run(builder.finish(_steps(entries, rungs)))
-        steps = Steps(*(column.to_numpy() for column in found.columns))
+        names = "place", f"{name}_side", f"{name}_power", "weights", f"{name}_upper"
+        places, signs, powers, weights, upper = (found[name].to_numpy() for name in names)
+        steps = Steps(places, signs, powers - rungs.lowest + 1, weights, upper)
         bound = bound or ContributionBound(1)
         return Ladder.of_steps(steps, rungs, bound, groups=self.group_count, sides=sides)
 
 
-def _entries(is_negative: Sql, weight: Sql, size: Sql) -> exp.Select:
-    side = case([(is_negative.copy(), integer(1))], integer(0))
-    return exp.select("place", side.as_("side"), weight.as_("weight"), size.as_("size"))
+def _placed(entries: exp.Select, name: str, size: Sql, rungs: Rungs) -> exp.Select:
+    """Adds the exponent of the rung below `size`, and the part that goes to the rung above."""
+    heights, power = rungs.heights, exp.column(f"{name}_power")
+    logarithm = exp.Ln(this=_within(size, heights[1] / 2, heights[-2])) * double(1 / math.log(2))
+    powered = _on(exp.select("*", _floor(logarithm + double(_LOG_SLACK)).as_(power.name)), entries)
+    above = size / exp.Pow(this=double(2), expression=_number(power)) - double(1)
+    part = case([(power < rungs.lowest, size / double(heights[1]))], above)
+    return _on(exp.select("*", _within(part, 0, 1).as_(f"{name}_part")), powered)
 
 
-def _steps(entries: exp.Select, rungs: Rungs) -> exp.Select:
-    """The columns of `Steps`."""
-    heights, size, power = rungs.heights, exp.column("size"), exp.column("power")
-    logarithm = exp.Log(this=integer(2), expression=_within(size, heights[1] / 2, heights[-2]))
-    powered = exp.select("*", _floor(logarithm + double(_LOG_SLACK)).as_("power"))
-    height = exp.Pow(this=double(2), expression=_number(power))
-    upper_part = case(
-        [(power < rungs.lowest, size / double(heights[1]))], size / height - double(1)
-    )
-    upper = nearest_integer(_number(exp.column("weight")) * _within(upper_part, 0, 1))
-    sums = (cast(_sum(sql), ColumnType.INTEGER) for sql in (exp.column("weight"), upper))
-    select = exp.select("place", "side", power + (1 - rungs.lowest), *sums)
-    return _on(select, _on(powered, entries)).group_by("place", "side", "power", copy=False)
-
-
-def _exact_sum(amount: Sql, rungs: Rungs, total: Total) -> Sql:
-    """Sums three integer limbs, so that the order of the rows cannot change a bit of the result."""
-    rest: Sql = amount / double(rungs.grain)
-    sums = []
-    for limb in (_LIMB**2, _LIMB, 1):
-        digits = nearest_integer(rest / double(limb))
-        sums.append(_number(total(digits)) * double(limb * rungs.grain))
-        rest = rest - _number(digits) * double(limb)
-    return sums[0] + sums[1] + sums[2]
-
-
-def _part_of_unit(amount: Sql) -> Sql:
-    """Rounding in doubles is far too small to take a sum of these integers past GRID."""
-    return _floor(_number(amount) / _SIZE * double(GRID))
+def _exact_sum(amount: Sql, rungs: Rungs) -> Sql:
+    """Sums wide integers, so that the order of the rows cannot change a bit of the result."""
+    grains = exp.cast(amount * double(1 / rungs.grain), exp.DataType.Type.INT128)
+    return _number(exp.Sum(this=grains)) * double(rungs.grain)
 
 
 def _floor(number: Sql) -> Sql:
@@ -236,12 +247,12 @@ def _floor(number: Sql) -> Sql:
 
 
 def _within(number: Sql, low: float, high: float) -> Sql:
-    ends = [(number < double(low), double(low)), (number > double(high), double(high))]
-    return case(ends, number.copy())
+    raised = exp.Greatest(this=number.copy(), expressions=[double(low)], ignore_nulls=True)
+    return exp.Least(this=raised, expressions=[double(high)], ignore_nulls=True)
 
 
-def _in_rows(weight: Sql) -> Sql:
-    return _number(weight) / double(GRID)
+def _flag(condition: Sql) -> Sql:
+    return exp.cast(exp.paren(condition), "INT")
 
 
 def _number(sql: Sql) -> Sql:
@@ -250,10 +261,6 @@ def _number(sql: Sql) -> Sql:
 
 def _abs(sql: Sql) -> Sql:
     return exp.Abs(this=sql.copy())
-
-
-def _sum(sql: Sql) -> Sql:
-    return exp.Sum(this=sql.copy())
 
 
 def _on(select: exp.Select, source: exp.Select) -> exp.Select:

@@ -45,7 +45,7 @@ class Rungs:
     @property
     def grain(self) -> float:
         """To which an engine rounds what it sums."""
-        return 2.0 ** (self.lowest - 8)
+        return 2.0 ** (self.lowest - 6)
 
     def around(self, height: float) -> "Rungs":
         lowest = int(np.ceil(np.log2(max(height, 2.0**self.lowest)))) - _RUNGS_BELOW

@@ -100,7 +100,7 @@ class LadderReading:
     ) -> ErrorBars:
         noise = _HALF_WIDTH * np.sqrt(_by_group(variances * values**2))
         # An engine's sums are exact to a small part of the lowest rung.
-        grain = _ROUNDING * self.heights + self.heights[1:2].sum() / 256 * (self.heights > 0)
+        grain = _ROUNDING * self.heights + self.heights[1:2].sum() / 64 * (self.heights > 0)
         noise += _by_group(np.abs(weights) * grain)
         below, above = (
             np.hypot(noise, self.unseen[:, np.equal(signs[: weights.shape[1]], sign)].sum(axis=1))

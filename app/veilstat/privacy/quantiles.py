@@ -39,7 +39,8 @@ class Windows:
     bins: int
 
     @classmethod
-    def covering(cls, lows: Integers, highs: Integers, bins: int) -> "Windows":
+    def covering(cls, bracket: Bracket, bins: int) -> "Windows":
+        lows, highs = bracket
         widest = int((highs - lows).max())
         bins = widest if widest <= _FIRST_BINS else bins
         return cls(lows, -((lows - highs) // bins), bins)
@@ -115,9 +116,9 @@ class QuantileSearch:
             return None
         near = ranks.around(*self._window)
         ranks = self._scout(near, _FIRST_BINS, _SCOUTING_SHARES[0])
-        if ranks.is_bunched(*self._window) or self._width <= _FIRST_BINS:
+        if ranks.is_coarse(self._window, math.inf) or self._width <= _FIRST_BINS:
             return None
-        windows = Windows.covering(*self._window, _CANDIDATES)
+        windows = Windows.covering(self._window, _CANDIDATES)
         cells = median_cell(windows, self._remaining)[:, None]
         middles = windows.starts + (cells - 0.5) * windows.widths
         return np.clip(middles, self._window[0], self._window[1] - 0.001)
@@ -131,7 +132,7 @@ class QuantileSearch:
                 ranks = self._scout((lows[:, :1], highs[:, :1]), _FIRST_BINS, share)
             else:
                 ranks = self._scout(self._window, _BINS, share)
-            if not ranks.is_coarse(*self._window, float(share / self._remaining)):
+            if not ranks.is_coarse(self._window, float(share / self._remaining)):
                 break
         return self._scout(self._window, _BINS, self._remaining).crossing(*self._window)
 
@@ -141,7 +142,7 @@ class QuantileSearch:
 
     def _scout(self, where: Bracket, bins: int, share: Fraction) -> "_Ranks":
         """Narrows the window, or moves it if the quantile surely lies outside."""
-        windows = Windows.covering(*where, bins)
+        windows = Windows.covering(where, bins)
         ranks = _Ranks.of(self._histogram(windows, share), windows, self._quantiles, self._size)
         self._rounds.append(ranks)
         self._remaining -= share
@@ -233,11 +234,9 @@ class _Ranks:
         )
         return np.clip(positions, lows, highs - 0.001)
 
-    def is_bunched(self, lows: Integers, highs: Integers) -> bool:
-        return self.is_coarse(lows, highs, math.inf)
-
-    def is_coarse(self, lows: Integers, highs: Integers, noise_ratio: float) -> bool:
+    def is_coarse(self, window: Bracket, noise_ratio: float) -> bool:
         """Whether to scout again, given how much less noise the last histogram would have."""
+        lows, highs = window
         starts, ends = self.edges[..., :-1], self.edges[..., 1:]
         inside = (starts < highs[..., None]) & (ends > lows[..., None])
         fullest = (np.diff(self.excess) * inside).max(axis=-1)

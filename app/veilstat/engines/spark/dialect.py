@@ -32,6 +32,8 @@ def _rewritten(node: Sql, parameters: dict[str, Value]) -> Sql | None:
     match node:
         case exp.Cast() if node.meta.get(ROUNDS):  # Spark's cast cuts the fraction off
             return cast(call("RINT", node.this), ColumnType.INTEGER)
+        case exp.Cast() if node.is_type(exp.DataType.Type.INT128):
+            return exp.cast(call("RINT", node.this), "DECIMAL(38, 0)")
         case exp.Floor() | exp.Ceil():
             return _as_double(node)
         case exp.Anonymous(name="LIST_REDUCE", expressions=[pair, function]):

@@ -15,4 +15,5 @@ def measurer(settings, version, sql, rules, **fields):
         with local_release(settings, version, policy, meter) as release:
             return measure(design, release)
 
+    run.aggregates = design.query.aggregates
     return run

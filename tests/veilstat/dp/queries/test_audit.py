@@ -5,6 +5,7 @@ a query makes once for all groups (bounds, caps) are audited on whole queries.
 """
 
 import dataclasses
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from tests.support.audit import EFFORT, epsilon_lower_bound
 from tests.support.local_release import meter_for, store
 from tests.veilstat.dp.queries.local import measurer
 from veilstat.engines.expressions import ExpressionCompiler
+from veilstat.privacy.contributions import median_scores, unit_counts
 from veilstat.privacy.meter import Meter
 
 GROUPS, EPSILON, CAP = 4000, 1, 4
@@ -118,3 +120,49 @@ def test_selection_leaks_no_more_than_its_charge(local_settings, mechanism, unit
 
 def test_the_audit_catches_a_threshold_one_too_low(local_settings):
     assert audit_selection(local_settings, "laplace", None, ThresholdOneTooLow) > 1
+
+
+def audit_ladder(settings, aggregate, unit, mechanism="laplace", meter=Meter, runs=4):
+    """The newcomer's size lies on the top rung, where it stands out most."""
+    groups, scores = 150, []
+    for people in (60, 61):
+        keys = np.repeat(np.arange(groups), people)
+        table = {"k": keys, "u": np.arange(len(keys)), "x": np.full(len(keys), 4.0)}
+        rules = {"privacy_unit": unit, "columns": {"k": {"values": list(range(groups))}}}
+        run = measurer(
+            settings, store(settings, table), f"SELECT {aggregate} FROM t GROUP BY k", rules
+        )
+        meters = [meter_for(mechanism, 2, kind=meter) for _ in range(runs * EFFORT)]
+        draws = [run(one).estimates.values() for one in meters]
+        scores.append(np.nan_to_num(np.concatenate([sum(e.values for e in d) for d in draws])))
+    return epsilon_lower_bound(*scores, delta=1e-6) / 2
+
+
+@pytest.mark.parametrize(
+    ("aggregate", "unit", "mechanism"),
+    [
+        ("COUNT(*)", "u", "laplace"),
+        ("SUM(x)", None, "gaussian"),
+        ("SUM(x), AVG(x)", "u", "laplace"),
+    ],
+)
+def test_a_ladder_leaks_no_more_than_its_charge(local_settings, aggregate, unit, mechanism):
+    assert audit_ladder(local_settings, aggregate, unit, mechanism) <= 1
+
+
+def test_the_audit_catches_a_ladder_with_too_little_noise(local_settings):
+    class QuarterOfTheNoise(HalfTheNoise):
+        def calibrate(self, sensitivity, share):
+            return super().calibrate(sensitivity // 2, share)
+
+    assert audit_ladder(local_settings, "SUM(x)", "u", meter=QuarterOfTheNoise, runs=12) > 1
+
+
+@pytest.mark.parametrize(("understated", "is_private"), [(1, True), (4, False)])
+def test_the_choice_of_a_median_leaks_no_more_than_its_charge(understated, is_private):
+    def choices(cells):
+        histograms = np.tile(cells, (2000 * EFFORT, 1)) * understated
+        return meter_for().choose_each(median_scores(unit_counts(histograms)), Fraction(1))
+
+    leak = epsilon_lower_bound(choices([6, 0, 5]), choices([6, 0, 6]))
+    assert (leak <= EPSILON) == is_private
