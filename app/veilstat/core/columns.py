@@ -9,6 +9,9 @@ from itertools import islice
 from veilstat.core.errors import InvalidRequest
 
 MAX_COLUMNS = 4096
+PADDING = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
+"""What is trimmed from both ends of a cell."""
+
 _MOST_NAMED = 8
 
 

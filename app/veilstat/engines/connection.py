@@ -9,7 +9,6 @@ from veilstat.core.columns import ColumnType
 
 ROWS_TABLE = "rows"
 
-PADDING = " \t\r\n\u00a0\u202f\u3000\u200b\ufeff"
 
 # Numbers hold neither NaN nor -0.0, timestamps are in UTC, and years run from 1 to 9999. Text is
 # not empty, and has no padding and no no-break space.

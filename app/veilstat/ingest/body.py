@@ -6,8 +6,8 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from veilstat.core.columns import PADDING
 from veilstat.core.errors import InvalidRequest
-from veilstat.engines.connection import PADDING
 from veilstat.ingest.cells import counted, listed, literal
 from veilstat.ingest.grid import Row
 from veilstat.ingest.header import Header

@@ -5,10 +5,9 @@ import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from veilstat.core.columns import MAX_COLUMNS, ColumnType
+from veilstat.core.columns import MAX_COLUMNS, PADDING, ColumnType
 from veilstat.core.description import FileLabels
 from veilstat.core.errors import InvalidRequest, TooLarge
-from veilstat.engines.connection import PADDING
 from veilstat.ingest.assumptions import Assumption
 from veilstat.ingest.options import Reading
 

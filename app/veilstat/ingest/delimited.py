@@ -10,8 +10,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from veilstat.core.columns import PADDING
 from veilstat.core.errors import InvalidRequest, TooLarge
-from veilstat.engines.connection import PADDING
 from veilstat.ingest.assumptions import Assumption
 from veilstat.ingest.body import MAX_LINE_BYTES, csv_sql, may_be_footer, write_body
 from veilstat.ingest.cells import GUARD, Cells, Field, literal

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from veilstat.engines.connection import PADDING
+from veilstat.core.columns import PADDING
 from veilstat.ingest.cells import shown, tidy
 
 

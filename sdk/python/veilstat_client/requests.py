@@ -130,9 +130,9 @@ class QueryRequest(TypedDict, total=False):
     where: Annotated[Sequence[Mapping[str, Any]], About("All of these must hold.")]
     order_by: Annotated[Sequence[Mapping[str, Any]], About("")]
     limit: Annotated[int | None, About("")]
-    bounds: Annotated[Mapping[str, Sequence[float]], About("By column, in place of the policy's or of a private estimate.")]
-    max_rows_per_unit: Annotated[int | None, About("In place of the policy's cap, or of a private choice.")]
-    max_groups_per_unit: Annotated[int | None, About("For COUNT(DISTINCT unit) by group. By default it is chosen privately.")]
+    bounds: Annotated[Mapping[str, Sequence[float]], About("By column, in place of the policy's. Values outside are clamped.")]
+    max_rows_per_unit: Annotated[int | None, About("In place of the policy's cap. A unit with more matching rows counts as this many.")]
+    max_groups_per_unit: Annotated[int | None, About("For COUNT(DISTINCT unit) by group. By default there is no cap.")]
     weighted: Annotated[bool, About("Whether to apply the policy's survey weights, if it has any.", True)]
 
 
@@ -182,7 +182,7 @@ class TotalBudget(TypedDict, total=False):
 
 class PolicyBody(TypedDict, total=False):
     privacy_unit: Required[Annotated[str | None, About("The column that says whose row it is. Null says that each row is a different person.")]]
-    max_rows_per_unit: Annotated[int | None, About("A unit with more rows counts as this many. By default each query chooses privately.")]
+    max_rows_per_unit: Annotated[int | None, About("A unit with more rows counts as this many. By default all of its rows count.")]
     weight: Annotated[str | None, About("A column of survey weights, with declared bounds. Queries are then weighted.")]
     columns: Annotated[Mapping[str, Mapping[str, Any]], About("By column name. Columns that are not listed can be queried too.")]
     censor: Annotated[Censoring | None, About("")]

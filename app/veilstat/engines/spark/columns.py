@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import types
 
-from veilstat.core.columns import ColumnType
-from veilstat.engines.connection import PADDING
+from veilstat.core.columns import PADDING, ColumnType
 
 _LONGEST_INTEGER = 18  # digits
 

@@ -36,11 +36,10 @@ def assess(
     """`released` has the draft's rows in the draft's order, as a recipient will read them."""
     source, keys, units = draft.source, recipe.key_columns(), draft.units
     before = after = linkage = risk = None
+    weight, weighted = recipe.released_weight(), released
+    if weight and weight not in released.column_names:
+        weighted = released.append_column(weight, draft.table[weight])
     if keys:
-        weight = recipe.released_weight()
-        weighted = released
-        if weight and weight not in released.column_names:
-            weighted = released.append_column(weight, draft.table[weight])
         before = class_risk(source.table, keys, recipe.sensitive_columns(), source.units, weight)
         after = class_risk(weighted, keys, recipe.sensitive_columns(), units, weight)
         risk = after.match_rate
@@ -57,7 +56,7 @@ def assess(
             }
             linkage = link_records(truth, released.select(shown), units, transitions)
             risk = linkage.rate
-    guarantees = [*_step_guarantees(recipe, released, units)]
+    guarantees = [*_step_guarantees(recipe, weighted, units)]
     if recipe.target and after and risk is not None:
         guarantees += check_target(recipe.target, keys, after, linkage.high if linkage else risk)
     changed = recipe.changed(Effect.COARSENS, Effect.PERTURBS)
@@ -124,6 +123,7 @@ def class_risk(
         sample_uniques=classes.people_in(classes.sizes == 1),
         expected_reidentifications=risks.sum(),
         global_risk=risks.sum() / classes.people,
+        max_risk=risks.max(),
         match_rate=classes.worst_by_person(1 / classes.sizes).sum() / classes.people,
         sensitive=disclosures,
     )
@@ -140,9 +140,18 @@ def _step_guarantees(
             keys, sensitive, target = [*step.columns, *step.within], [], Target(k=step.k)
         else:
             continue
-        risk = class_risk(released, keys, sensitive, units)
+        risk = class_risk(released, keys, sensitive, units, recipe.released_weight())
         source = f"step {position + 1} ({step.method})"
         yield from check_target(target, keys, risk, risk.match_rate, source)
+        if isinstance(step, steps.SuppressToRisk):
+            yield Guarantee(
+                source=source,
+                columns=keys,
+                measure="individual_risk",
+                stated=step.risk,
+                reached=risk.max_risk,
+                met=risk.max_risk <= step.risk + ROUNDING,
+            )
 
 
 def check_target(

@@ -52,6 +52,10 @@ class Draft:
         """The labels that do not say by themselves which values they cover."""
         self.transitions: dict[str, Transitions] = {}
         """For randomised columns, the probabilities that an intruder is taken to know."""
+        self.tails: dict[str, tuple[float, float]] = {}
+        """Where a column was bottom and top coded; infinite at an end that was not."""
+        self.value_labels = {one.name: one.value_labels for one in source.description.columns}
+        """What each column's codes mean now."""
         self.added: list[str] = []
         self.written: list[str] = []
         """The columns that were changed or added."""
@@ -82,7 +86,7 @@ class Draft:
 
     def attach(self, file_name: str, rows: pa.Table) -> None:
         earlier = [self.side_tables[file_name]] if file_name in self.side_tables else []
-        self.side_tables[file_name] = pa.concat_tables([*earlier, rows])
+        self.side_tables[file_name] = pa.concat_tables([*earlier, rows], promote_options="default")
 
     def take(self, rows: Integers | Flags) -> None:
         self.origins = self.origins[rows]

@@ -1,31 +1,50 @@
-"""The steps that replace values by labels: `generalize`, `suppress` and `k_anonymize`."""
+"""The steps that replace values by labels: recoding, generalisation and suppression."""
 
+import math
+import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from veilstat.core.arrays import Integers
-from veilstat.core.coding import Coded, code_column
-from veilstat.core.conversion import is_ordered
+from veilstat.core.coding import Coded, code_column, code_values
+from veilstat.core.conversion import (
+    NUMBER_PATTERN,
+    is_number,
+    is_ordered,
+    to_numbers,
+    to_text,
+    to_weights,
+)
 from veilstat.core.equivalence import count_people
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.reports.formats import count
 from veilstat.sdc.anonymize import steps
 from veilstat.sdc.anonymize.draft import Draft, with_columns
 from veilstat.sdc.anonymize.hierarchies import Hierarchy
-from veilstat.sdc.anonymize.kanonymity.criteria import Criteria, Sensitive, code_sensitive
+from veilstat.sdc.anonymize.kanonymity.criteria import (
+    SUPPRESSED,
+    Criteria,
+    Sensitive,
+    code_sensitive,
+)
 from veilstat.sdc.anonymize.kanonymity.full_domain import generalise_columns
 from veilstat.sdc.anonymize.kanonymity.lattice import Lattice, Tree
 from veilstat.sdc.anonymize.kanonymity.local import recode_locally
+from veilstat.sdc.written_values import locate
 
 _MOST_LISTED_VALUES = 50_000
 
 
 def generalize(draft: Draft, step: steps.Generalize) -> None:
     for name in step.columns:
-        hierarchy = Hierarchy.build(name, draft.table[name], step.hierarchies.get(name))
+        hierarchy = _hierarchy(draft, step, name)
         level = step.level.get(name, 1) if isinstance(step.level, dict) else step.level
         top = len(hierarchy.levels) - 1
         if level >= top:
@@ -35,15 +54,60 @@ def generalize(draft: Draft, step: steps.Generalize) -> None:
         _relabel(draft, name, hierarchy, _tree(draft, name, hierarchy), min(level, top))
 
 
-def reach_k(draft: Draft, step: steps.Suppress | steps.KAnonymize) -> None:
+def recode(draft: Draft, step: steps.Recode) -> None:
+    bands = pa.array(step.labels or _band_names(step), pa.string())
+    for name in step.columns:
+        leaves, values = code_values(draft.table[name])
+        if not is_number(values):
+            raise InvalidRequest(
+                f"The column {name!r} does not hold numbers at this point of the recipe. "
+                "Use merge_categories, or put this step before the one that recodes it."
+            )
+        numbers = to_numbers(values)
+        band_of = partial(np.digitize, bins=step.breaks, right=step.closed == "right")
+        bottom, top = draft.tails.get(name, (-np.inf, np.inf))
+        if band_of(bottom) > 0 or band_of(top) < len(step.breaks):
+            raise InvalidRequest(
+                f"A break lies beyond where {name!r} was top or bottom coded, so people would "
+                "be put in the wrong band. Remove that break, or the coding."
+            )
+        labels = bands.take(pa.array(band_of(numbers), mask=np.isnan(numbers)))
+        _replace(draft, name, Hierarchy.of_labels(leaves, values, labels))
+
+
+def merge_categories(draft: Draft, step: steps.MergeCategories) -> None:
+    listed = [(value, new) for new, values in step.groups.items() for value in values]
+    unseen = {value for value, _ in listed}
+    for name in step.columns:
+        leaves, values = code_values(draft.table[name])
+        merged: dict[int, str] = {}
+        places = locate(name, values, [value for value, _ in listed])
+        for place, (value, new) in zip(places, listed, strict=True):
+            if place is not None:
+                unseen.discard(value)
+                if merged.setdefault(place, new) != new:
+                    raise InvalidRequest(f"{value!r} is in two groups. Choose one.")
+        # A category that the file's labels know of need not occur.
+        unseen -= {None, *chain(*draft.value_labels.get(name, {}).items())}
+        labels = [merged.get(at, text) for at, text in enumerate(to_text(values).to_pylist())]
+        _replace(draft, name, Hierarchy.of_labels(leaves, values, pa.array(labels, pa.string())))
+    if unseen:
+        raise InvalidRequest(
+            f"No row has the value {min(map(str, unseen))!r}. Check its spelling, or leave it out."
+        )
+
+
+def reach_k(draft: Draft, step: steps.ReachK, weight: str | None = None) -> None:
     hierarchies = {
-        name: Hierarchy.flat(draft.table[name])
-        if isinstance(step, steps.Suppress)
-        else Hierarchy.build(name, draft.table[name], step.hierarchies.get(name))
+        name: _hierarchy(draft, step, name)
+        if isinstance(step, steps.KAnonymize)
+        else Hierarchy.flat(draft.table[name])
         for name in step.columns
     }
     trees = {name: _tree(draft, name, hierarchy) for name, hierarchy in hierarchies.items()}
     criteria = _criteria(draft, step)
+    if isinstance(step, steps.SuppressToRisk):
+        criteria = _with_risk(criteria, draft, step.risk, weight)
     values = np.array([hierarchy.leaves.codes for hierarchy in hierarchies.values()])
     rows = Lattice(_weighted(trees, step.importance), values, criteria.weights)
 
@@ -58,6 +122,8 @@ def reach_k(draft: Draft, step: steps.Suppress | steps.KAnonymize) -> None:
         levels = recode_locally(rows, criteria)
     for name, level in zip(step.columns, levels, strict=True):
         _relabel(draft, name, hierarchies[name], trees[name], level)
+        for follower in step.linked.get(name, ()):
+            _blank_with(draft, follower, hierarchies[name], level)
     if not kept.all():
         draft.dropped_rows += int(np.count_nonzero(~kept))
         draft.take(kept)
@@ -95,6 +161,49 @@ def _criteria(draft: Draft, step: steps.ReachK) -> Criteria:
     return criteria
 
 
+def _with_risk(criteria: Criteria, draft: Draft, risk: float, weight: str | None) -> Criteria:
+    everybody = Coded.alike(draft.table.num_rows)
+    if weight in draft.table.column_names:
+        criteria = replace(criteria, risk=risk, sampling_weights=to_weights(draft.table, weight))
+    else:
+        criteria = replace(criteria, k=max(criteria.k, math.ceil(round(1 / risk, 9))))
+    if not criteria.passes(everybody).all():
+        raise InvalidRequest(
+            f"Even with every cell suppressed, the risk would be above {risk:g}. Choose a higher "
+            "one, or name the sampling weights as `weight`."
+        )
+    return criteria
+
+
+def _hierarchy(draft: Draft, step: steps.Generalize | steps.KAnonymize, name: str) -> Hierarchy:
+    return Hierarchy.build(
+        name, draft.table[name], step.hierarchies.get(name), draft.tails.get(name)
+    )
+
+
+def _band_names(step: steps.Recode) -> list[str]:
+    breaks = [f"{value:.15g}" for value in step.breaks]
+    first, inner, last = ("<{}", "[{}, {})", ">={}")
+    if step.closed == "right":
+        first, inner, last = ("<={}", "({}, {}]", ">{}")
+    middle = [inner.format(*ends) for ends in pairwise(breaks)]
+    return [first.format(breaks[0]), *middle, last.format(breaks[-1])]
+
+
+def _replace(draft: Draft, name: str, hierarchy: Hierarchy) -> None:
+    _relabel(draft, name, hierarchy, _tree(draft, name, hierarchy), 1)
+
+
+def _blank_with(draft: Draft, name: str, leader: Hierarchy, levels: Integers | int) -> None:
+    """Suppress a column wherever its leader is suppressed, or shows less than it did."""
+    shown = leader.labels(levels).fill_null("")
+    hidden = pc.or_(
+        pc.not_equal(shown, leader.labels(0).fill_null("")), pc.equal(shown, SUPPRESSED)
+    )
+    flat = Hierarchy.flat(draft.table[name])
+    _relabel(draft, name, flat, _tree(draft, name, flat), np.array(hidden).astype(np.intp))
+
+
 def _tree(draft: Draft, name: str, hierarchy: Hierarchy) -> Tree:
     leaves = hierarchy.leaves
     if name not in draft.label_losses or name in draft.added:
@@ -120,6 +229,25 @@ def _relabel(
     draft.set({name: labels})
     draft.truth = with_columns(draft.truth, {name: labels})
     draft.transitions.pop(name, None)
+    if known := draft.value_labels.get(name):
+        draft.value_labels[name] = known | _merged_labels(known, hierarchy, levels)
     if len(hierarchy.levels) > 2 and hierarchy.leaves.size <= _MOST_LISTED_VALUES:
         rows = zip(*map(pa.Array.to_pylist, hierarchy.levels[:-1]), strict=True)
         draft.hierarchies.setdefault(name, list(rows))
+
+
+def _merged_labels(
+    known: Mapping[str, str], hierarchy: Hierarchy, levels: Integers | int
+) -> dict[str, str]:
+    """A code that now stands for others takes their labels, as in `widowed / divorced`."""
+    merged: dict[str, str] = {}
+    values = hierarchy.levels[0].to_pylist()
+    for level in np.unique(levels):
+        members = defaultdict(list)
+        for value, code in zip(values, hierarchy.levels[level].to_pylist(), strict=True):
+            if code and (code in known or re.fullmatch(NUMBER_PATTERN, code)):
+                members[code].append(value)
+        for code, covered in members.items():
+            if covered != [code]:
+                merged[code] = " / ".join(known.get(one, one or "missing") for one in covered)
+    return merged

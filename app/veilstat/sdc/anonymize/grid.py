@@ -9,7 +9,7 @@ from veilstat.core.columns import Column, ColumnType, find_column
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.anonymize import search_schemas as grids
 from veilstat.sdc.anonymize import steps
-from veilstat.sdc.anonymize.recipe import Recipe
+from veilstat.sdc.anonymize.recipe import Recipe, check_key_count
 from veilstat.sdc.anonymize.search_schemas import Grid, SearchRequest
 
 MAX_CANDIDATES = 100
@@ -35,6 +35,7 @@ class Trial:
 
 def plan_trials(request: SearchRequest, columns: Sequence[Column]) -> list[Trial]:
     """Depends on the columns' types alone, so that a bad grid is refused before a job starts."""
+    check_key_count(request.quasi_identifiers, "quasi_identifiers")
     planner = _Planner(request, columns)
     planned: dict[str, list[steps.Step]] = {}
     for position, grid in enumerate(request.grid or _DEFAULT_GRID):

@@ -1,11 +1,9 @@
 """A column's generalisation hierarchy: the one that was given, or one that suits its values."""
 
 import math
-import unicodedata
+import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Self
 
 import numpy as np
@@ -14,17 +12,21 @@ import pyarrow.compute as pc
 
 from veilstat.core.arrays import Floats, Integers
 from veilstat.core.coding import Coded, code_column, code_values, combine, sum_by
-from veilstat.core.conversion import ArrowColumn, is_number, to_numbers, to_text
+from veilstat.core.conversion import NUMBER_PATTERN, ArrowColumn, is_number, to_numbers, to_text
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.anonymize import hierarchy_specs as specs
 from veilstat.sdc.anonymize.kanonymity.criteria import SUPPRESSED
 from veilstat.sdc.anonymize.kanonymity.lattice import Tree
+from veilstat.sdc.written_values import locate
 
 _MOST_WIDTHS = 7
 _POOLED_SHARES = (0.02, 0.1, 0.3)
 _LONGEST_LISTING = 60
 _LATITUDES_AND_LONGITUDES = {"lat", "latitude", "lon", "lng", "long", "longitude"}
 _CODE_WORDS = ("zip", "postcode", "postal")
+_BAND = re.compile(
+    rf"([\[(]?)({NUMBER_PATTERN})\s*(?:[-\u2013,;]|\.\.|to)\s*({NUMBER_PATTERN})([\])\[]?)"
+)
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,27 @@ class Hierarchy:
     """Each value's label, level by level: the value itself first and `*` last."""
 
     @classmethod
-    def build(cls, name: str, column: ArrowColumn, spec: specs.HierarchySpec | None) -> Self:
+    def build(
+        cls,
+        name: str,
+        column: ArrowColumn,
+        spec: specs.HierarchySpec | None,
+        tails: tuple[float, float] | None = None,
+    ) -> Self:
+        """`tails` are where the column was bottom and top coded. The bands there are open."""
         leaves, values = code_values(column)
         if isinstance(spec, list):
             middle = _given(name, values, spec)
         else:
-            middle = _automatic(name, values, leaves, spec or _suitable(name, values))
+            middle = _automatic(name, values, leaves, spec or _suitable(name, values), tails)
+        if tails and is_number(values):
+            middle = [_opened(level, to_numbers(values), tails) for level in middle]
         return cls._between_value_and_root(leaves, values, middle)
+
+    @classmethod
+    def of_labels(cls, leaves: Coded, values: pa.Array, labels: pa.Array) -> Self:
+        """One level between the values and `*`, at which a missing cell may stay missing."""
+        return cls(leaves, [to_text(values), labels, pa.repeat(SUPPRESSED, len(values))])
 
     @classmethod
     def flat(cls, column: ArrowColumn) -> Self:
@@ -83,24 +99,16 @@ class Hierarchy:
 
 
 def _given(name: str, values: pa.Array, rows: specs.HierarchyRows) -> list[pa.Array]:
-    def identity(text: str | None) -> object:
-        """Under which "17" and "17.0" are one number, and "True" and "true" one truth value."""
-        if text and is_number(values):
-            with suppress(ArithmeticError):
-                return Decimal(text).normalize()
-        if text and not pa.types.is_string(values.type):
-            return text.strip().lower().replace("t", " ")
-        return unicodedata.normalize("NFC", text or "").strip()
-
-    parents: dict[object, list[str]] = {}
-    for value, *cells in rows:
+    parents: dict[int, list[str]] = {}
+    places = locate(name, values, [row[0] for row in rows])
+    for place, (value, *cells) in zip(places, rows, strict=True):
         labels = [cell for cell in cells if cell]
-        if parents.setdefault(identity(value), labels) != labels:
+        if place is not None and parents.setdefault(place, labels) != labels:
             raise InvalidRequest(
                 f"The hierarchy for {name!r} has two different rows for {value!r}. Remove one."
             )
     texts = to_text(values).to_pylist()
-    found = [parents.get(identity(text)) for text in texts]
+    found = [parents.get(place) for place in range(len(texts))]
     lacking = [t for t, f in zip(texts, found, strict=True) if f is None and t and t != SUPPRESSED]
     if lacking:
         more = f" and {len(lacking) - 10} more" if len(lacking) > 10 else ""
@@ -110,7 +118,7 @@ def _given(name: str, values: pa.Array, rows: specs.HierarchyRows) -> list[pa.Ar
         )
     return [
         pa.array([path[level] if path and level < len(path) else None for path in found])
-        for level in range(max(map(len, parents.values()), default=0))
+        for level in range(max((sum(map(bool, row[1:])) for row in rows), default=0))
     ]
 
 
@@ -129,12 +137,18 @@ def _suitable(name: str, values: pa.Array) -> specs.AutomaticHierarchy:
 
 
 def _automatic(
-    name: str, values: pa.Array, leaves: Coded, spec: specs.AutomaticHierarchy
+    name: str,
+    values: pa.Array,
+    leaves: Coded,
+    spec: specs.AutomaticHierarchy,
+    tails: tuple[float, float] | None,
 ) -> list[pa.Array]:
     match spec:
         case specs.IntervalHierarchy() | specs.CoordinateHierarchy() if is_number(values):
             widths = spec.widths or _round_widths(values)
-            return [_intervals(to_numbers(values), width) for width in sorted(widths)]
+            # A tail's mean belongs to the band in which the tail starts.
+            numbers = to_numbers(values).clip(*tails) if tails else to_numbers(values)
+            return [_intervals(numbers, width) for width in sorted(widths)]
         case specs.DateHierarchy() if pa.types.is_temporal(values.type):
             return _periods(values, spec.periods)
         case specs.CodeHierarchy():
@@ -170,6 +184,26 @@ def _intervals(numbers: Floats, width: float) -> pa.Array:
         for step in distinct.to_pylist()
     ]
     return pa.array(labels, pa.string()).take(bins.codes)
+
+
+def _opened(labels: pa.Array, numbers: Floats, tails: tuple[float, float]) -> pa.Array:
+    """The bands of coded values also hold everything beyond them, and must say so."""
+    bottom, top = tails
+    if np.isnan(numbers).all():
+        return labels
+    texts = labels.to_pylist()
+    lowest = texts[np.nanargmin(numbers)] if bottom > -np.inf else None
+    highest = texts[np.nanargmax(numbers)] if top < np.inf else None
+    opened: dict[str | None, str] = {}
+    if band := _BAND.fullmatch(lowest or ""):
+        end = "<" if band[4] in (")", "[") else "<="
+        opened[lowest] = f"{end}{band[3]}" if float(band[3]) >= bottom else f"<={bottom:.15g}"
+    if band := _BAND.fullmatch(highest or ""):
+        start = ">" if band[1] == "(" else ">="
+        opened[highest] = f"{start}{band[2]}" if float(band[2]) <= top else f">={top:.15g}"
+        if highest == lowest:
+            opened[highest] = SUPPRESSED
+    return pa.array([opened.get(text, text) for text in texts], pa.string())
 
 
 def _periods(values: pa.Array, wanted: list[specs.Period] | None) -> list[pa.Array]:

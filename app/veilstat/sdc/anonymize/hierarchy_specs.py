@@ -62,8 +62,8 @@ def _spelt_out(cell: object) -> object:
     return str(cell).lower() if isinstance(cell, bool | int | float) else cell
 
 
-_Label = Annotated[str | None, BeforeValidator(_spelt_out)]
-HierarchyRows = list[Annotated[list[_Label], Field(min_length=1, max_length=MAX_LEVELS + 1)]]
+WrittenValue = Annotated[str | None, BeforeValidator(_spelt_out)]
+HierarchyRows = list[Annotated[list[WrittenValue], Field(min_length=1, max_length=MAX_LEVELS + 1)]]
 HierarchySpec = Annotated[
     Annotated[HierarchyRows, Tag("rows")] | Annotated[AutomaticHierarchy, Tag("automatic")],
     Discriminator(lambda spec: "rows" if isinstance(spec, list) else "automatic"),

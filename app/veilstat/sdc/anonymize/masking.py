@@ -4,10 +4,12 @@ import hmac
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain, compress
 from typing import assert_never
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from veilstat.core.arrays import Floats
 from veilstat.core.coding import (
@@ -15,6 +17,7 @@ from veilstat.core.coding import (
     code_columns,
     code_values,
     combine,
+    cross_tabulate,
     run_starts,
     sort_keys,
     sum_by,
@@ -32,9 +35,16 @@ from veilstat.core.errors import InvalidRequest
 from veilstat.core.reports.formats import count
 from veilstat.sdc.anonymize import steps
 from veilstat.sdc.anonymize.draft import Draft, SourceTable
-from veilstat.sdc.anonymize.generalisation import generalize, reach_k, require_people
+from veilstat.sdc.anonymize.generalisation import (
+    generalize,
+    merge_categories,
+    reach_k,
+    recode,
+    require_people,
+)
 from veilstat.sdc.anonymize.methods import (
     microaggregation,
+    noise,
     numeric,
     permutations,
     randomization,
@@ -42,8 +52,12 @@ from veilstat.sdc.anonymize.methods import (
 )
 from veilstat.sdc.anonymize.methods.sampling import sample, surplus_rows
 from veilstat.sdc.anonymize.recipe import NEW_WEIGHT, SHUFFLE_ID, TOKENS_FILE, Recipe
+from veilstat.sdc.written_values import locate
 
 TRANSITIONS_FILE = "private-transitions.csv"
+
+# After these, a number that equals a code is not that code.
+_COMPUTING = (steps.Round, steps.Microaggregate, steps.AddNoise)
 
 
 def mask(
@@ -82,12 +96,16 @@ def _apply(draft: Draft, step: steps.Step, recipe: Recipe) -> None:  # noqa: C90
             draft.set({name: _coarsened(draft, step, name) for name in step.columns})
         case steps.Generalize():
             generalize(draft, step)
-        case steps.Suppress() | steps.KAnonymize():
-            reach_k(draft, step)
+        case steps.Recode():
+            recode(draft, step)
+        case steps.MergeCategories():
+            merge_categories(draft, step)
+        case steps.Suppress() | steps.KAnonymize() | steps.SuppressToRisk():
+            reach_k(draft, step, recipe.released_weight())
         case steps.Microaggregate():
             _microaggregate(draft, step)
         case steps.AddNoise():
-            _add_noise(draft, step)
+            _add_noise(draft, step, recipe)
         case steps.Pram() | steps.RandomizedResponse():
             draft.set({name: _randomised(draft, step, name) for name in step.columns})
         case steps.Sample():
@@ -100,6 +118,8 @@ def _apply(draft: Draft, step: steps.Step, recipe: Recipe) -> None:  # noqa: C90
             _swap_records(draft, step)
         case _:
             assert_never(step)
+    if step.effect is steps.Effect.REPLACES or isinstance(step, _COMPUTING):
+        draft.value_labels |= {name: {} for name in step.changed()}
 
 
 def _stand_in(
@@ -133,6 +153,9 @@ def _coarsened(draft: Draft, step: steps.Round | steps.TopBottomCode, name: str)
     values = _numbers(draft.table, [name], finite=isinstance(step, steps.Round))[:, 0]
     if isinstance(step, steps.Round):
         coarse = numeric.round_to(values, step.base)
+        if tails := draft.tails.get(name):
+            bottom, top = numeric.round_to(np.array(tails), step.base)
+            draft.tails[name] = max(bottom, tails[0]), min(top, tails[1])
     else:
         with _naming(name):
             coarse = _tails_coded(draft, step, name, values)
@@ -149,6 +172,12 @@ def _tails_coded(draft: Draft, step: steps.TopBottomCode, name: str, values: Flo
     if step.top_share:
         top = max(bottom, numeric.top_threshold(values, people, step.top_share))
     coded = values.clip(bottom, top)
+    _note_tails(
+        draft,
+        name,
+        bottom if (values < bottom).any() else -np.inf,
+        top if (values > top).any() else np.inf,
+    )
     tails = {"bottom": values < bottom, "top": values > top} if step.replacement == "mean" else {}
     for side, tail in tails.items():
         if numeric.can_average(values, people, tail):
@@ -159,6 +188,15 @@ def _tails_coded(draft: Draft, step: steps.TopBottomCode, name: str, values: Flo
                 f"needs finite values of at least {numeric.FEWEST_IN_MEAN} people."
             )
     return coded
+
+
+def _note_tails(draft: Draft, name: str, bottom: float, top: float) -> None:
+    earlier = draft.tails.get(name, (bottom, top))
+    draft.tails[name] = max(bottom, earlier[0]), min(top, earlier[1])
+    labels = draft.value_labels.get(name, {})
+    codes = to_numbers(pa.array([*labels], pa.string()))
+    untouched = (codes > bottom) & (codes < top)
+    draft.value_labels[name] = dict(compress(labels.items(), untouched))
 
 
 def _sample(draft: Draft, step: steps.Sample, weight: str) -> None:
@@ -204,16 +242,52 @@ def _microaggregate(draft: Draft, step: steps.Microaggregate) -> None:
             units and units.take(rows),
             effort=len(rows) / len(values),
             like=values[stratum],
+            statistic=step.statistic,
         )
     draft.set(dict(zip(step.columns, map(_number_column, values.T), strict=True)))
 
 
-def _add_noise(draft: Draft, step: steps.AddNoise) -> None:
+def _add_noise(draft: Draft, step: steps.AddNoise, recipe: Recipe) -> None:
     values = _numbers(draft.table, step.columns)
-    noisy = numeric.add_noise(values, step.level, draft.rng, correlated=step.correlated)
-    for name, column in zip(step.columns, noisy.T, strict=True):
-        whole = pa.types.is_integer(value_type(draft.table[name]))
-        draft.set({name: _number_column(column, whole=whole)})
+    whole = [name for name in step.columns if pa.types.is_integer(value_type(draft.table[name]))]
+    totals = _totals(draft, step, recipe, values)
+    others = sorted({*totals, *chain(*totals.values())} - {*step.columns})
+    noisy = {name: _numbers(draft.table, [name])[:, 0].copy() for name in others}
+    true = {name: to_numbers(draft.truth[name]) for name in (*step.columns, *others)}
+    draws = noise.draw_noise(values, draft.rng, correlated=step.correlated)
+    for name, column, drawn in zip(step.columns, values.T, draws.T, strict=True):
+        if step.keep_signs:
+            noisy[name] = noise.add_noise_within_sign(
+                column, drawn, step.level, whole=name in whole
+            )
+        else:
+            noisy[name] = noise.add_noise(column, drawn, step.level)
+            noisy[name] = np.rint(noisy[name]) if name in whole else noisy[name]
+    noise.restore_totals(noisy, true, totals, step.columns, whole)
+    for total, parts in totals.items():
+        draft.notes.append(f"{total!r} is still the sum of {', '.join(map(repr, parts))}.")
+        if total not in step.columns and total not in draft.written:
+            draft.warnings.append(
+                f"{total!r} is released unchanged, so it gives away a part that is the only one "
+                "in its row. Add it to the columns of add_noise."
+            )
+    for name in step.columns:
+        is_whole = name in whole and not (np.nan_to_num(noisy[name]) % 1).any()
+        draft.set({name: _number_column(noisy[name], whole=is_whole)})
+
+
+def _totals(draft: Draft, step: steps.AddNoise, recipe: Recipe, values: Floats) -> noise.Totals:
+    if step.totals is not None:
+        if noise.is_circular(step.totals):
+            raise InvalidRequest("A total cannot be one of its own parts.")
+        return step.totals
+    # Parts that added up to a total which another step masks would undo that step.
+    unchanged = recipe.released() - {*recipe.changed(*steps.Effect)}
+    amounts = dict(zip(step.columns, values.T, strict=True))
+    for name in draft.table.column_names:
+        if name in unchanged and is_number(draft.table[name]):
+            amounts[name] = to_numbers(draft.table[name]).clip(-1e100, 1e100)
+    return noise.find_totals(amounts, step.columns)
 
 
 def _randomised(draft: Draft, step: steps.Pram | steps.RandomizedResponse, name: str) -> pa.Array:
@@ -223,47 +297,65 @@ def _randomised(draft: Draft, step: steps.Pram | steps.RandomizedResponse, name:
             f"{name!r} has {coded.size:,} different values, and the limit is "
             f"{randomization.MAX_CATEGORIES:,}. Generalise it first, or use add_noise."
         )
-    texts = to_text(values)
+    within = step.consulted()
+    strata = groups_of(draft.table, within)
+    before = combine([strata, coded])
+    if before.size * coded.size > randomization.MAX_PROBABILITIES:
+        raise InvalidRequest(f"{name!r} has too many values for so many strata. Merge some first.")
+    first = before.representatives()
     if isinstance(step, steps.RandomizedResponse):
         matrix = randomization.response_matrix(coded.size, step.epsilon)
     else:
-        matrix = randomization.retention_matrix(coded.size, step.retention)
-        if name in step.matrices:
-            matrix = _given_matrix(name, texts.fill_null("").to_pylist(), step.matrices[name])
-        if step.invariant:
-            matrix = randomization.invariant(matrix, coded.counts())
+        matrix = _pram_matrix(step, name, values, cross_tabulate([strata, coded]))
     true, released = np.nonzero(matrix)
-    probabilities = {
-        "value": texts.take(true),
-        "released": texts.take(released),
-        "chance": matrix[true, released],
-    }
-    draft.attach(
-        TRANSITIONS_FILE, pa.table({"column": pa.repeat(name, len(true)), **probabilities})
-    )
-    outcomes = randomization.transition(coded.codes, matrix, draft.rng)
-    made = randomization.Transitions(matrix, coded.codes, outcomes)
+    listed = {"column": pa.repeat(name, len(true))}
+    if within:
+        labels = [to_text(draft.table[one].take(first[true])).fill_null("") for one in within]
+        listed["stratum"] = pc.binary_join_element_wise(*labels, ", ")
+        if alone := int((count_people(strata, coded) == 1)[strata.codes].sum()):
+            draft.notes.append(f"For {count(alone, 'row')}, all in the stratum have one {name!r}.")
+    listed["value"] = to_text(values).take(coded.codes[first[true]])
+    listed |= {"released": to_text(values).take(released), "chance": matrix[true, released]}
+    draft.attach(TRANSITIONS_FILE, pa.table(listed))
+    outcomes = randomization.transition(before.codes, matrix, draft.rng)
+    made = randomization.Transitions(matrix, before.codes, outcomes)
     earlier = draft.transitions.get(name)
     draft.transitions[name] = earlier.then(made) if earlier else made
     return values.take(outcomes)
 
 
-def _given_matrix(name: str, values: list[str], given: Mapping[str, Mapping[str, float]]) -> Floats:
-    place = {value: position for position, value in enumerate(values)}
+def _pram_matrix(step: steps.Pram, name: str, values: pa.Array, strata: Floats) -> Floats:
+    """A row for each category that occurs in each stratum. `strata` has their counts."""
+    given = _given_matrix(name, values, step.matrices[name]) if name in step.matrices else None
+    rows = []
+    for counts in strata.astype(np.int64):
+        matrix = randomization.stratum_matrix(counts, step.retention) if given is None else given
+        if step.invariant:
+            matrix = randomization.invariant(matrix, counts)
+        rows.append(matrix[counts > 0])
+    return np.concatenate(rows)
+
+
+def _given_matrix(name: str, values: pa.Array, given: Mapping[str, Mapping[str, float]]) -> Floats:
+    written = [*dict.fromkeys(chain(given, *given.values()))]
+    place = dict(zip(written, locate(name, values, written), strict=True))
     matrix = np.zeros((len(values), len(values)))
-    for value, row in zip(values, matrix, strict=True):
-        probabilities = given.get(
-            value, {} if value else {"": 1.0}
-        )  # Missing cells may be left out.
-        if strays := [outcome for outcome in probabilities if outcome not in place]:
-            raise InvalidRequest(
-                f"The matrix for {name!r} leads to {strays[0]!r}, which is not in the column."
-            )
-        row[[place[outcome] for outcome in probabilities]] = list(probabilities.values())
-        if abs(row.sum() - 1) > 1e-6:
+    if values.null_count and len(values) - 1 not in map(place.get, given):
+        matrix[-1, -1] = 1  # Missing cells may be left out.
+    for value, probabilities in given.items():
+        for outcome, probability in probabilities.items() if place[value] is not None else ():
+            if place[outcome] is None:
+                raise InvalidRequest(
+                    f"The matrix for {name!r} leads to {outcome!r}, which is not in the column."
+                )
+            matrix[place[value], place[outcome]] += probability
+    for value, total in zip(
+        to_text(values).fill_null("").to_pylist(), matrix.sum(axis=1), strict=True
+    ):
+        if abs(total - 1) > 1e-6:
             raise InvalidRequest(
                 f"In the matrix for {name!r}, the probabilities for {value!r} add up to "
-                f"{row.sum():g}. They must add up to 1."
+                f"{total:g}. They must add up to 1."
             )
     return matrix
 

@@ -54,6 +54,8 @@ class Recipe(RecipeOptions):
                 raise ValueError("decompose must be the last step")
             if isinstance(step, methods.Shuffle) and step.method == "shuffle" and step.key:
                 _check_reversible(step, later)
+            if isinstance(step, methods.AddNoise):
+                _check_totals_stay(step, later)
             if isinstance(step, methods.Remove):
                 wanted = {*self.keep, *(name for other in later for name in _named(other))}
                 if both := sorted(wanted & {*step.columns}):
@@ -92,7 +94,9 @@ class Recipe(RecipeOptions):
             return self.quasi_identifiers
         grouped, others = [], self.changed(Effect.COARSENS, Effect.PERTURBS)
         for step in self.steps:
-            if isinstance(step, methods.ReachK | methods.Generalize):
+            if isinstance(
+                step, methods.ReachK | methods.Generalize | methods.Recode | methods.MergeCategories
+            ):
                 grouped += step.columns
             elif isinstance(step, methods.Microaggregate):
                 grouped += [*step.columns, *step.within]
@@ -151,6 +155,8 @@ class Recipe(RecipeOptions):
             for field, name in self.named_columns()
         }
         for position, step in enumerate(self.steps):
+            if isinstance(step, methods.ReachK):
+                check_key_count(step.columns, f"steps.{position}.columns")
             for name in step.changed() if step.needs_numbers else ():
                 if (kind := types.get(name)) and not kind.is_numeric:
                     raise InvalidRequest(
@@ -158,6 +164,25 @@ class Recipe(RecipeOptions):
                         "Use generalize, suppress or pram for it.",
                         field=f"steps.{position}.columns",
                     )
+
+
+def check_key_count(keys: Sequence[str], field: str) -> None:
+    if len(keys) > methods.MAX_KEY_COLUMNS:
+        raise InvalidRequest(
+            f"There are {len(keys)} quasi-identifiers, and the limit is "
+            f"{methods.MAX_KEY_COLUMNS}. Name only those that an intruder could know.",
+            field=field,
+        )
+
+
+def _check_totals_stay(noise: methods.AddNoise, later: Sequence[Step]) -> None:
+    fixed = {*(noise.totals or ())} - {*noise.columns}
+    for step in later:
+        if both := sorted(fixed & {*step.changed()}):
+            raise ValueError(
+                f"the parts of {both[0]!r} would still add up to what it was before {step.method}; "
+                "put add_noise later"
+            )
 
 
 def _named(step: Step) -> list[str]:

@@ -31,6 +31,8 @@ class ClassRisk(ResponseBody):
     """The sum of people's risks."""
     global_risk: float
     """That sum as a share of the people. With weights, it allows for those not in the file."""
+    max_risk: float
+    """The greatest of people's risks."""
     match_rate: float
     """The share re-identified by an intruder who knows that the person is in the file."""
     sensitive: dict[str, SensitiveRisk]
@@ -52,7 +54,7 @@ class Guarantee(ResponseBody):
     columns: list[str]
     """The columns on which it holds."""
     measure: str
-    """`k`, `l`, `t` or `risk`."""
+    """`k`, `l`, `t`, `risk` or `individual_risk`."""
     stated: float
     """What was asked for."""
     reached: float

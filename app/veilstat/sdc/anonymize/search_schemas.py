@@ -10,7 +10,6 @@ from veilstat.sdc.anonymize.hierarchy_specs import HierarchySpec
 from veilstat.sdc.anonymize.recipe import Recipe, Target
 from veilstat.sdc.anonymize.schemas import ClassRisk
 from veilstat.sdc.anonymize.steps import (
-    MAX_KEY_COLUMNS,
     ColumnNames,
     GroupSize,
     Level,
@@ -92,7 +91,7 @@ Grid = Annotated[
 
 
 class SearchRequest(DatasetRequest):
-    quasi_identifiers: ColumnNames = Field(min_length=1, max_length=MAX_KEY_COLUMNS)
+    quasi_identifiers: ColumnNames = Field(min_length=1)
     """The columns to protect."""
     target: Target
     """The risk that is acceptable."""

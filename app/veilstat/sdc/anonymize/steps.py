@@ -1,13 +1,14 @@
 """The steps of a recipe, as a request states them."""
 
 from enum import Enum, auto
+from itertools import pairwise
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveFloat, model_validator
 
 from veilstat.core.columns import MAX_COLUMNS
 from veilstat.core.models import Name, RequestBody
-from veilstat.sdc.anonymize.hierarchy_specs import MAX_LEVELS, HierarchySpec
+from veilstat.sdc.anonymize.hierarchy_specs import MAX_LEVELS, HierarchySpec, WrittenValue
 
 MAX_KEY_COLUMNS = 40
 
@@ -24,6 +25,7 @@ Probability = Annotated[float, Field(gt=0, lt=1)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Level = Annotated[int, Field(ge=0, le=MAX_LEVELS + 1)]
 NoiseLevel = Annotated[float, Field(gt=0, le=100)]
+Label = Annotated[str, Field(min_length=1, max_length=200)]
 Recoding = Literal["local", "global"]
 
 
@@ -59,7 +61,7 @@ class ColumnStep(BaseStep):
     def _columns_have_one_role(self) -> Self:
         if both := [name for name in self.consulted() if name in self.columns]:
             raise ValueError(f"{both[0]!r} is in columns, so it cannot have another role here")
-        for option in ("hierarchies", "importance", "matrices", "values", "level"):
+        for option in ("hierarchies", "importance", "matrices", "linked", "level"):
             by_column = getattr(self, option, None)
             if isinstance(by_column, dict) and (strays := sorted({*by_column} - {*self.columns})):
                 raise ValueError(f"{option} names {strays[0]!r}, which is not in columns")
@@ -168,6 +170,38 @@ class Generalize(ColumnStep):
     effect = Effect.COARSENS
 
 
+class Recode(ColumnStep):
+    """Put numbers in bands between your own breaks. The first and last bands are open."""
+
+    method: Literal["recode"]
+    breaks: list[float] = Field(min_length=1, max_length=1000)
+    """In rising order. `[15, 65]` gives `<15`, `[15, 65)` and `>=65`."""
+    closed: Literal["left", "right"] = "left"
+    """The end that a band includes. `right` gives `<=15`, `(15, 65]` and `>65`."""
+    labels: list[Label] | None = None
+    """Your own names for the bands: one more than there are breaks."""
+    effect, needs_numbers = Effect.COARSENS, True
+
+    @model_validator(mode="after")
+    def _has_bands(self) -> Self:
+        if any(low >= high for low, high in pairwise(self.breaks)):
+            raise ValueError("each break must be above the one before it")
+        if self.labels is not None and len(self.labels) != len(self.breaks) + 1:
+            raise ValueError(f"the breaks make {len(self.breaks) + 1} bands; give a label for each")
+        return self
+
+
+class MergeCategories(ColumnStep):
+    """Merge a few categories, and leave the others as they are."""
+
+    method: Literal["merge_categories"]
+    groups: dict[Label, Annotated[list[WrittenValue], Field(min_length=1, max_length=10_000)]] = (
+        Field(min_length=1, max_length=1000)
+    )
+    """For each new category, the values that it replaces. Null stands for a missing cell."""
+    effect = Effect.COARSENS
+
+
 class DiversityCriterion(RequestBody):
     l: float | None = Field(None, ge=1)  # noqa: E741
     """The least diversity of each sensitive column in a class."""
@@ -178,15 +212,21 @@ class DiversityCriterion(RequestBody):
 
 
 class ReachK(ColumnStep, DiversityCriterion):
-    columns: ColumnNames = Field(min_length=1, max_length=MAX_KEY_COLUMNS)
-    """The quasi-identifiers."""
+    columns: ColumnNames = Field(min_length=1)
+    """The quasi-identifiers: at most 40."""
     k: GroupSize
     """The fewest people who may share a combination of them."""
     sensitive: ColumnNames = Field(default_factory=list)
     """The columns for l and t."""
     importance: dict[str, PositiveFloat] = Field(default_factory=dict)
-    """How much a column's loss counts; 1 by default."""
+    """How much a column's loss counts; 1 by default. Unlike sdcMicro's ranks, more spares it."""
+    linked: dict[str, ColumnNames] = Field(default_factory=dict)
+    """By quasi-identifier, columns that would give it away. They are blanked wherever it is."""
     effect = Effect.COARSENS
+
+    def changed(self) -> list[str]:
+        followers = (name for names in self.linked.values() for name in names)
+        return [*dict.fromkeys([*self.columns, *followers])]
 
     def consulted(self) -> list[str]:
         return self.sensitive
@@ -197,11 +237,28 @@ class ReachK(ColumnStep, DiversityCriterion):
             raise ValueError("l and t need sensitive columns")
         return self
 
+    @model_validator(mode="after")
+    def _linked_have_one_role(self) -> Self:
+        followers = {name for names in self.linked.values() for name in names}
+        if both := sorted(followers & {*self.columns, *self.sensitive}):
+            raise ValueError(f"{both[0]!r} is linked, so it cannot have another role here")
+        return self
+
 
 class Suppress(ReachK):
     """Reach k by writing as few cells as possible as `*`, which counts as a value of its own."""
 
     method: Literal["suppress"]
+
+
+class SuppressToRisk(ReachK):
+    """Suppress cells until nobody's individual risk, given the weights, is above a threshold."""
+
+    method: Literal["suppress_to_risk"]
+    risk: float = Field(ge=1e-5, lt=1)
+    """The greatest individual risk. Without weights it is 1 / class size."""
+    k: GroupSize = 1
+    """The fewest people who may share their quasi-identifiers, whatever their risk."""
 
 
 class KAnonymize(ReachK):
@@ -217,26 +274,38 @@ class KAnonymize(ReachK):
 
 
 class Microaggregate(WithinStep):
-    """Replace numbers by the means of groups of at least k similar people."""
+    """Replace numbers by the means or medians of groups of at least k similar people."""
 
     method: Literal["microaggregate"]
     k: GroupSize
     """The fewest people in a group."""
+    statistic: Literal["mean", "median"] = "mean"
+    """Means keep totals. Medians do not, but an outlier cannot move them."""
     effect, needs_numbers = Effect.PERTURBS, True
 
 
 class AddNoise(ColumnStep):
-    """Add Gaussian noise to numbers. Whole numbers stay whole."""
+    """Add noise to numbers. Whole numbers stay whole, and totals still add up."""
 
     method: Literal["add_noise"]
     level: NoiseLevel
     """The noise's standard deviation, as a multiple of the column's."""
     correlated: bool = False
     """Give the noise the columns' own correlations."""
+    keep_signs: bool = True
+    """Zeros stay zero and no sign changes, so values near zero get less noise."""
+    totals: dict[str, Annotated[ColumnNames, Field(min_length=1)]] | None = Field(
+        None, max_length=50
+    )
+    """The parts of each total. By default they are found in the data; `{}` keeps none."""
     effect, needs_numbers = Effect.PERTURBS, True
 
+    def consulted(self) -> list[str]:
+        named = (name for total, parts in (self.totals or {}).items() for name in (total, *parts))
+        return [name for name in dict.fromkeys(named) if name not in self.columns]
 
-class Pram(ColumnStep):
+
+class Pram(WithinStep):
     """Change categories at random. `private-transitions.csv` gives the probabilities."""
 
     method: Literal["pram"]
@@ -347,6 +416,6 @@ class Decompose(BaseStep):
 Step = Annotated[
     Remove | Pseudonymize | Tokenize | Encrypt | Round | TopBottomCode | Generalize | Suppress
     | KAnonymize | Microaggregate | AddNoise | Pram | RandomizedResponse | Sample | Decompose
-    | Shuffle | RankSwap | SwapRecords,
+    | Shuffle | RankSwap | SwapRecords | Recode | MergeCategories | SuppressToRisk,
     Field(discriminator="method"),
 ]  # fmt: skip

@@ -23,6 +23,7 @@ from veilstat.sdc.utility.variables import (
     as_points,
     comparable_values,
 )
+from veilstat.sdc.written_values import locate
 
 Hierarchy = Sequence[Sequence[str | None]]
 """Rows of a value and then any labels that may replace it."""
@@ -53,8 +54,13 @@ class Labels:
         self._variable = variable
         self._is_time = variable.level is Level.TIME
         self._listed: dict[str | None, list[int]] = defaultdict(list)
-        for value, *labels in hierarchy:
-            if (place := self._place_of_text.get(value)) is not None:
+        places = (
+            locate(variable.name, variable.values, [row[0] for row in hierarchy])
+            if hierarchy
+            else []
+        )
+        for place, (_, *labels) in zip(places, hierarchy, strict=True):
+            if place is not None:
                 for label in labels:
                     self._listed[label].append(place)
 

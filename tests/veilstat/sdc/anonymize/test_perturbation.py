@@ -55,6 +55,31 @@ def test_microaggregation_keeps_means_and_groups_k_to_2k_rows(run, people):
     assert done.result.losses[0].loss == pytest.approx(np.mean((true - released) ** 2) / true.var())
 
 
+def test_microaggregation_by_medians_is_not_moved_by_an_outlier(run):
+    table = {"a": [1, 2, 4, 50, 101, 103, 110, 150], "b": [1, 2, 3, 4, 91, 92, 93, 94]}
+    done = run(table, step("microaggregate", "a", "b", k=4, statistic="median"))
+    assert [*done.numbers("a")] == [3] * 4 + [106.5] * 4
+    gaps = np.array([[1.0], [np.nan], [2], [9], [np.nan]])
+    assert microaggregation.microaggregate(gaps, 5, statistic="median").tolist() == [[2]] * 5
+
+
+@pytest.mark.parametrize("invariant", [False, True])
+def test_pram_within_strata_makes_no_combination_that_was_not_there(run, invariant):
+    table = {"area": ["town"] * 2000 + ["farm"] * 2000, "roof": [*"aaab" * 500, *"bccc" * 500]}
+    done = run(table, step("pram", "roof", within=["area"], retention=0.6, invariant=invariant))
+    sizes = {cell: len(rows) for cell, rows in done.classes("area", "roof").items()}
+    common, rare = (1500, 500) if invariant else (1100, 900)
+    expected = {
+        ("town", "a"): common,
+        ("town", "b"): rare,
+        ("farm", "b"): rare,
+        ("farm", "c"): common,
+    }
+    assert sizes == pytest.approx(expected, abs=130)
+    assert {row["stratum"] for row in done.file("private-transitions.csv")} == {"town", "farm"}
+    assert 0 < done.result.linkage.rate < 0.01
+
+
 def test_microaggregation_finds_natural_groups_of_unequal_size():
     rng = np.random.default_rng(0)
     centres = rng.uniform(0, 100, (12, 3)).repeat([3, 4, 5] * 4, axis=0)
@@ -105,7 +130,7 @@ def test_noise_has_the_stated_size_and_correlation(run, correlated):
     a, b = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 8], [8, 100]], 4000).T
     done = run(
         {"a": a, "b": b},
-        step("add_noise", "a", "b", level=0.5, correlated=correlated),
+        step("add_noise", "a", "b", level=0.5, correlated=correlated, keep_signs=False),
         quasi_identifiers=["id"],
     )
     noise = np.array([done.numbers("a") - a, done.numbers("b") - b])

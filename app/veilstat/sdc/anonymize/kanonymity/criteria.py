@@ -1,4 +1,4 @@
-"""What every released equivalence class must satisfy: k, and l and t where they are asked for."""
+"""What every released equivalence class must satisfy: k, and l, t and a risk if asked for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from veilstat.core.arrays import Flags, Integers
-from veilstat.core.coding import Coded, code_values, combine, sum_by
+from veilstat.core.arrays import Flags, Floats, Integers
+from veilstat.core.coding import Coded, code_column, code_values, combine, sum_by
 from veilstat.core.conversion import ArrowColumn, to_text
 from veilstat.core.equivalence import count_people
 from veilstat.sdc.risk.diversity import ValueCounts, attribute_people
+from veilstat.sdc.risk.individual import individual_risk
 
 ROUNDING = 1e-12
 SUPPRESSED = "*"
@@ -40,6 +41,14 @@ class Criteria:
     diversity: float | None = None
     diversity_kind: Literal["distinct", "entropy"] = "distinct"
     closeness: float | None = None
+    risk: float | None = None
+    sampling_weights: Floats | None = None
+    """Of each of a record's rows. Given with `risk`."""
+
+    @property
+    def counts_suffice(self) -> bool:
+        """Whether any k people pass, whoever they are."""
+        return not self.sensitive and self.risk is None
 
     def take(self, records: Integers | Flags, weights: Integers | None = None) -> Self:
         """For some of the records, as a table of their own."""
@@ -48,6 +57,9 @@ class Criteria:
             weights=self.weights[records] if weights is None else weights,
             units=self.units and self.units.take(records),
             sensitive=[replace(one, values=one.values.take(records)) for one in self.sensitive],
+            sampling_weights=None
+            if self.sampling_weights is None
+            else self.sampling_weights[records],
         )
 
     def anchored(self) -> Self:
@@ -57,7 +69,10 @@ class Criteria:
 
     def distinctions(self) -> list[Coded]:
         """The columns on which rows must agree to be one record."""
-        return [one.values for one in self.sensitive] + ([self.units] if self.units else [])
+        columns = [one.values for one in self.sensitive] + ([self.units] if self.units else [])
+        if self.sampling_weights is not None:
+            columns.append(code_column(pa.array(self.sampling_weights)))
+        return columns
 
     def large_enough(self, classes: Coded) -> Flags:
         return self._people(classes) >= self.k
@@ -65,6 +80,8 @@ class Criteria:
     def passes(self, classes: Coded) -> Flags:
         """A flag for each class, none of which may be empty."""
         passed = self.large_enough(classes)
+        if self.risk is not None and self.sampling_weights is not None:
+            passed &= self._risks(classes, self.sampling_weights) <= self.risk
         for one in self.sensitive if passed.any() else ():
             counts = self._value_counts(classes, one)
             if self.diversity is not None:
@@ -74,6 +91,13 @@ class Criteria:
             if self.closeness is not None:
                 passed &= counts.t(ordered=one.ordered)[: classes.size] <= self.closeness + ROUNDING
         return passed
+
+    def _risks(self, classes: Coded, sampling_weights: Floats) -> Floats:
+        amounts = sampling_weights * self.weights
+        if self.units is not None:  # a person counts once, with their mean weight
+            members = combine([classes, self.units])
+            amounts /= sum_by(members.codes, self.weights, members.size)[members.codes]
+        return individual_risk(self._people(classes), sum_by(classes.codes, amounts, classes.size))
 
     def _people(self, groups: Coded) -> Integers:
         if self.units is not None:

@@ -15,7 +15,7 @@ _SWEEP_NODES = 1024
 
 def recode_locally(rows: Lattice, criteria: Criteria) -> Integers:
     """The level of each column (down) in each row (across). The rows must pass as one class."""
-    if criteria.sensitive:  # l and t depend on which rows a class keeps.
+    if not criteria.counts_suffice:  # l, t and the risk depend on which rows a class keeps.
         return _recode(rows, criteria)
     open_ = ~surplus_rows(rows.equal_rows(), criteria.units, criteria.k, len(rows.trees))
     levels = np.zeros(rows.values.shape, dtype=np.intp)
@@ -25,7 +25,7 @@ def recode_locally(rows: Lattice, criteria: Criteria) -> Integers:
 
 def _recode(rows: Lattice, criteria: Criteria) -> Integers:
     anchored = criteria.anchored()
-    counted = None if criteria.sensitive else _group_by_price(rows, criteria)
+    counted = _group_by_price(rows, criteria) if criteria.counts_suffice else None
     found = _sweep(rows, anchored) if counted is None else counted
     groups = _mend(rows, anchored, found)
     if counted is None or rows.node_count > MAX_NODES:

@@ -5,6 +5,7 @@ then swaps and moves records between neighbouring groups, all over the table at 
 """
 
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -32,8 +33,9 @@ def microaggregate(
     units: Coded | None = None,
     effort: float = 1,
     like: Floats | None = None,
+    statistic: Literal["mean", "median"] = "mean",
 ) -> Floats:
-    """Each row replaced by its group's mean. There must be k people.
+    """Each row replaced by its group's mean or median. There must be k people.
 
     A group's cell is missing if that of most of its members is. The parts of a table that are
     aggregated separately share an `effort` of 1. Columns count as if `like` had variance 1.
@@ -45,14 +47,29 @@ def microaggregate(
     if units is not None:
         groups = _merge_until_k_people(points, groups, units, k)
     present = _sums(~missing, groups)
+    centres = (_means if statistic == "mean" else _medians)(values, groups, present)
+    centres[2 * present < groups.counts()[:, None]] = np.nan
+    return centres[groups.codes]
+
+
+def _means(values: Floats, groups: Coded, present: Floats) -> Floats:
     # Measured from one member's value, so that equal values stay exactly what they were.
     anchors = np.zeros(present.shape)
-    rows, columns = np.nonzero(~missing)
+    rows, columns = np.nonzero(~np.isnan(values))
     anchors[groups.codes[rows], columns] = values[rows, columns]
     offsets = _sums(np.nan_to_num(values - anchors[groups.codes]), groups)
-    means = anchors + offsets / np.maximum(present, 1)
-    means[2 * present < groups.counts()[:, None]] = np.nan
-    return means[groups.codes]
+    return anchors + offsets / np.maximum(present, 1)
+
+
+def _medians(values: Floats, groups: Coded, present: Floats) -> Floats:
+    medians, starts = np.empty(present.shape), np.cumsum(groups.counts()) - groups.counts()
+    for position, column in enumerate(values.T):
+        ordered = column[np.lexsort((column, groups.codes))]  # NaN comes last in its group
+        sizes = present[:, position].astype(np.intp).clip(min=1)
+        medians[:, position] = (
+            ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]
+        ) / 2
+    return medians
 
 
 def group_points(points: Floats, k: int, effort: float = 1) -> Coded:

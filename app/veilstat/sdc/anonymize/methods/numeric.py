@@ -1,4 +1,4 @@
-"""Rounding, top and bottom coding, and noise. A missing cell is NaN, and stays so."""
+"""Rounding, and top and bottom coding. A missing cell is NaN, and stays so."""
 
 from decimal import Decimal
 
@@ -36,23 +36,6 @@ def top_threshold(values: Floats, people: Integers, share: float) -> float:
             "Only one person has a value, so a share cannot hide it. Give top or bottom instead."
         )
     return float(min(np.sort(values)[-1 - int(share * len(values) + 1e-9)], others.max()))
-
-
-def add_noise(
-    values: Floats, level: float, rng: np.random.Generator, *, correlated: bool
-) -> Floats:
-    """Gaussian noise of `level` times each column's standard deviation.
-
-    Correlated noise has the columns' own correlations, which the result therefore keeps (Kim 1986).
-    """
-    noise = rng.standard_normal(values.shape)
-    if correlated:
-        scaled = np.nan_to_num(standardise(values))
-        lengths = np.linalg.norm(scaled, axis=0)
-        scaled /= np.where(lengths > 0, lengths, 1)
-        variances, axes = np.linalg.eigh(scaled.T @ scaled)
-        noise = noise @ (axes * np.sqrt(variances.clip(min=0))).T
-    return values + level * moments(values)[1] * noise
 
 
 def standardise(values: Floats, like: Floats | None = None) -> Floats:

@@ -13,11 +13,15 @@ from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.coding import Coded, cross_tabulate, sort_keys
 
 MAX_CATEGORIES = 1000
+MAX_PROBABILITIES = 4_000_000
 
 
 @dataclass(frozen=True)
 class Transitions:
-    """How a column was randomised: the matrix, and each row's category before and after."""
+    """How a column was randomised: the matrix, and each row's category before and after.
+
+    Within strata, the matrix has a row for each category of each stratum.
+    """
 
     matrix: Floats
     before: Integers
@@ -58,12 +62,19 @@ def invariant(matrix: Floats, counts: Integers) -> Floats:
     return result
 
 
+def stratum_matrix(counts: Integers, retention: float) -> Floats:
+    """`retention_matrix` among the categories that occur, so that a stratum gains no other."""
+    matrix, present = np.eye(len(counts)), np.flatnonzero(counts)
+    matrix[np.ix_(present, present)] = retention_matrix(len(present), retention)
+    return matrix
+
+
 def transition(codes: Integers, matrix: Floats, rng: np.random.Generator) -> Integers:
     order, ordered = sort_keys(codes, len(matrix))
     bounds = ordered.searchsorted(np.arange(len(matrix) + 1))
     released = np.empty_like(codes)
     for probabilities, start, end in zip(matrix, bounds[:-1], bounds[1:], strict=True):
         released[order[start:end]] = rng.choice(
-            len(matrix), end - start, p=probabilities / probabilities.sum()
+            len(probabilities), end - start, p=probabilities / probabilities.sum()
         )
     return released

@@ -1,0 +1,71 @@
+"""Noise keeps zeros, signs and totals."""
+
+import numpy as np
+import pytest
+from pydantic import ValidationError
+
+from veilstat.sdc.anonymize.methods.noise import add_noise_within_sign, find_totals
+
+PARTS = ("wage", "profit", "rent")
+
+
+def noise(*columns, **options):
+    return {"method": "add_noise", "columns": columns, "level": 0.2} | options
+
+
+def incomes(seed, kind=float, rows=400):
+    rng = np.random.default_rng(seed)
+    parts = rng.lognormal(7, 1, (3, rows)).round(2) * (rng.random((3, rows)) < 0.5)
+    parts[1] *= rng.choice([1, -1], rows)
+    table = dict(zip(PARTS, parts.astype(kind), strict=True))
+    return table | {"total": sum(table.values()), "earned": table["wage"] + table["profit"]}
+
+
+@pytest.mark.parametrize("kind", [float, int])
+@pytest.mark.parametrize("kept", [[], ["total"], ["earned"], ["total", "earned"]])
+def test_by_default_rows_add_up_and_keep_their_zeros_and_signs(run, kind, kept):
+    table = incomes(len(kept), kind)
+    done = run(table, noise(*(name for name in table if name not in kept)), keep=["id", *kept])
+    noisy = {name: done.numbers(name) for name in table}
+    for name in PARTS:
+        assert np.array_equal(np.sign(noisy[name]), np.sign(table[name]))
+    assert noisy["total"] == pytest.approx(sum(noisy[name] for name in PARTS), abs=1e-6)
+    assert noisy["earned"] == pytest.approx(noisy["wage"] + noisy["profit"], abs=1e-6)
+    mixed = (table["wage"] != 0) & (table["profit"] != 0)
+    assert np.mean(noisy["wage"][mixed] != table["wage"][mixed]) > 0.9
+    assert all(cell.lstrip("-").isdigit() for cell in done.column("wage")) == (kind is int)
+    assert sum("gives away a part" in text for text in done.result.warnings) == len(kept)
+
+
+def test_totals_are_found_despite_errors_and_only_where_they_are():
+    table = {name: column.astype(float) for name, column in incomes(0).items()}
+    table["total"][::25] += 5000
+    table["other"] = np.random.default_rng(1).lognormal(7, 1, 400)
+    assert find_totals(table, PARTS) == {"total": [*PARTS], "earned": ["wage", "profit"]}
+
+
+def test_parts_follow_a_total_that_was_masked_before_them(run):
+    rounding = {"method": "round", "columns": ["total"], "base": 100}
+    fitted, table = noise("wage", "rent", totals={"total": ["wage", "rent"]}), incomes(0)
+    table["total"] = table["wage"] + table["rent"]
+    done = run(table, rounding, fitted)
+    assert done.numbers("wage") + done.numbers("rent") == pytest.approx(done.numbers("total"))
+    with pytest.raises(ValidationError, match="put add_noise later"):
+        run(table, fitted, rounding)
+
+
+def test_parts_never_add_up_to_a_total_that_a_later_step_hides(run):
+    table = incomes(0)
+    done = run(table, noise(*PARTS), {"method": "round", "columns": ["total"], "base": 100})
+    exact = np.isclose(sum(map(done.numbers, PARTS)), table["total"])
+    assert not exact[table["total"] != 0].any()
+
+
+@pytest.mark.parametrize("value", [-400.0, 3.0, 40.0, 4000.0])
+def test_the_noise_has_no_bias_and_the_stated_spread_far_from_zero(value):
+    values = np.append(np.full(100_000, value), [-1e4, 1e4])
+    drawn = np.random.default_rng(0).standard_normal(len(values))
+    noisy = add_noise_within_sign(values, drawn, 1, whole=False)[:-2]
+    spread = min(values.std(), abs(value))
+    assert noisy.mean() == pytest.approx(value, abs=0.02 * spread)
+    assert noisy.std() == pytest.approx(spread, rel=0.06)
