@@ -20,6 +20,7 @@ from veilstat_server.features.heatmaps import routes as heatmaps
 from veilstat_server.features.ldp import device_routes, file_routes, owner_routes
 from veilstat_server.features.ldp.fast_path import ReportFastPath
 from veilstat_server.features.metrics import routes as metrics
+from veilstat_server.features.proposals import routes as proposals
 from veilstat_server.features.queries import rehearsal_routes as rehearsal
 from veilstat_server.features.queries import routes as queries
 from veilstat_server.features.risk import routes as risk
@@ -43,7 +44,7 @@ _FEATURES = (
     device_routes, owner_routes, file_routes, queries, jobs, clients, datasets, registration,
     policy_routes, budget_routes, ledger, heatmaps, check_routes, tracks, location_routes,
     upload_routes, risk, anonymize, synthesis, utility, rehearsal, name_routes, metrics, backup,
-    health, console,
+    proposals, health, console,
 )  # fmt: skip
 
 

@@ -1,6 +1,6 @@
 """Pays for what a policy leaves undeclared: keys, bounds and caps. For any kind of release."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -8,13 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from veilstat.core.values import Value
+from veilstat.dp.release import Release
 from veilstat.engines.scan import Scan
+from veilstat.privacy.contributions import unit_counts
 from veilstat.privacy.limits import (
     UnitSizes,
     measure_unit_sizes,
 )
 from veilstat.privacy.meter import ALL, FEWEST_UNITS, Meter, Noisy
-from veilstat.privacy.plan.expressions import Expression
+from veilstat.privacy.plan.expressions import Expression, Operation
+from veilstat.privacy.plan.operations import all_of, case, constant, is_among, logical
+from veilstat.privacy.plan.terms import Rows, Sum
 
 
 @dataclass(frozen=True)
@@ -56,3 +61,17 @@ def private_unit_sizes(
 ) -> UnitSizes:
     """Call `cap` on the result to choose a cap on rows per unit."""
     return measure_unit_sizes(meter, *scan.unit_sizes(), share, second_try)
+
+
+def private_unlisted_units(
+    release: Release,
+    lists: Mapping[Expression, Sequence[Value | None]],
+    share: Fraction,
+    where: Expression | None = None,
+) -> Noisy:
+    """One count: of the units with a matching row in which some key is not on its list."""
+    is_listed = logical(Operation.AND, *(is_among(key, values) for key, values in lists.items()))
+    is_unlisted = case([is_listed], [constant(False), constant(True)])  # NOT would keep a null
+    once_each = None if release.policy.unit is None else ()
+    scan = release.scan(Rows(all_of(where, is_unlisted), once_each))
+    return release.meter.noise(unit_counts(scan.sums([], pa.table({}), [Sum(1)])[0]), share)

@@ -35,6 +35,11 @@ class TotalBudget(BudgetBody):
     accounting: Accounting = Accounting.BASIC
     """`basic` adds up epsilon and delta. `zcdp` fits in many more small queries."""
 
+    @classmethod
+    def of(cls, total: Account) -> Self:
+        epsilon, delta = float(total.budget.epsilon), float(total.budget.delta)
+        return cls(epsilon=epsilon, delta=delta, accounting=total.accounting)
+
 
 class Balance(ResponseBody):
     client: str | None

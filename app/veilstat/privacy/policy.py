@@ -1,7 +1,8 @@
 """What a curator declares about a table: all that a release may know for free."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -12,6 +13,7 @@ from veilstat.core.spatial.areas import Area
 from veilstat.core.values import JsonValue, Value, typed_value
 
 MAX_GROUPS = 100_000
+MAX_PROPOSED_GROUPS = 1_000
 MAX_CAP = 2**20
 
 
@@ -32,8 +34,13 @@ Bounds = Annotated[
 Cap = Annotated[int, Field(ge=1, le=MAX_CAP, strict=True)]
 
 
+def is_absent(proposed: object) -> bool:
+    """A policy with nothing proposed is written without those fields."""
+    return proposed is None
+
+
 class ColumnRules(RequestBody):
-    """Analysts see all of this, so it must be public knowledge and not read off the data."""
+    """Analysts see all of this, so it must be public knowledge or come from a proposal."""
 
     bounds: Bounds | None = None
     """`[low, high]`, to which numbers are clamped. By default nothing is clamped."""
@@ -41,6 +48,12 @@ class ColumnRules(RequestBody):
     """The groups of this column, null included if wanted. By default each query selects them."""
     hidden: bool = False
     """Whether to leave the column out of every noisy release."""
+    proposed_bounds: Bounds | None = Field(None, exclude_if=is_absent)
+    """Where most values lie. Queries look there first, and clamp nothing to them."""
+    proposed_values: list[JsonValue | None] | None = Field(
+        None, min_length=1, max_length=MAX_PROPOSED_GROUPS, exclude_if=is_absent
+    )
+    """Groups for queries to use in place of selecting them. Each answer measures what they miss."""
 
 
 class Censoring(RequestBody):
@@ -56,6 +69,8 @@ class Rules(RequestBody):
     """The column that says whose row it is. Null says that each row is a different person."""
     max_rows_per_unit: Cap | None = None
     """A unit with more rows counts as this many. By default all of its rows count."""
+    proposed_max_rows_per_unit: Cap | None = Field(None, exclude_if=is_absent)
+    """About how many rows the larger units have. Queries look there first, and cap nobody."""
     weight: str | None = None
     """A column of survey weights, with declared bounds. Queries are then weighted."""
     columns: dict[str, ColumnRules] = Field(default_factory=dict)
@@ -73,6 +88,10 @@ class Policy:
     weight: Column | None
     bounds: dict[Column, tuple[float, float]]
     values: dict[Column, tuple[Value | None, ...]]
+    proposed_bounds: dict[Column, tuple[float, float]]
+    """Hints, to which nothing may be clamped."""
+    proposed_values: dict[Column, tuple[Value | None, ...]]
+    """They may be incomplete. A release that uses them must measure what they leave out."""
 
     def column(self, name: str, *, field: str | None = None) -> Column:
         """A column that a release may use. A hidden one is refused just as an unknown one is."""
@@ -81,16 +100,13 @@ class Policy:
 
 def bind_policy(rules: Rules, columns: tuple[Column, ...]) -> Policy:
     """Refuses rules that do not fit the columns."""
-    bounds, values, hidden = {}, {}, set()
-    for name, declared in rules.columns.items():
-        column = find_column(columns, name, field=f"columns.{name}")
-        if declared.bounds:
-            _numeric(columns, name, f"columns.{name}.bounds")
-            bounds[column] = (declared.bounds[0], declared.bounds[1])
-        if declared.values:
-            values[column] = _declared_values(column, declared)
-        if declared.hidden:
-            hidden.add(column)
+    by_column = {
+        find_column(columns, name, field=f"columns.{name}"): declared
+        for name, declared in rules.columns.items()
+    }
+    bounds, values = _bounds(by_column, "bounds"), _values(by_column, "values")
+    proposed = _bounds(by_column, "proposed_bounds"), _values(by_column, "proposed_values")
+    hidden = {column for column, declared in by_column.items() if declared.hidden}
 
     unit = weight = None
     if rules.privacy_unit is not None:
@@ -113,7 +129,27 @@ def bind_policy(rules: Rules, columns: tuple[Column, ...]) -> Policy:
         _numeric(columns, rules.censor.longitude, "censor.longitude")
 
     visible = tuple(column for column in columns if column not in hidden)
-    return Policy(rules, columns, visible, unit, weight, bounds, values)
+    return Policy(rules, columns, visible, unit, weight, bounds, values, *proposed)
+
+
+def _bounds(
+    by_column: dict[Column, ColumnRules], rule: Literal["bounds", "proposed_bounds"]
+) -> dict[Column, tuple[float, float]]:
+    return {
+        _numeric((column,), column.name, f"columns.{column.name}.{rule}"): (ends[0], ends[1])
+        for column, declared in by_column.items()
+        if (ends := getattr(declared, rule))
+    }
+
+
+def _values(
+    by_column: dict[Column, ColumnRules], rule: Literal["values", "proposed_values"]
+) -> dict[Column, tuple[Value | None, ...]]:
+    return {
+        column: _typed_values(column, listed, f"columns.{column.name}.{rule}")
+        for column, declared in by_column.items()
+        if (listed := getattr(declared, rule))
+    }
 
 
 def _numeric(columns: tuple[Column, ...], name: str, field: str) -> Column:
@@ -126,10 +162,12 @@ def _numeric(columns: tuple[Column, ...], name: str, field: str) -> Column:
     return column
 
 
-def _declared_values(column: Column, declared: ColumnRules) -> tuple[Value | None, ...]:
-    field, of = f"columns.{column.name}.values", repr(column.name)
+def _typed_values(
+    column: Column, listed: Sequence[JsonValue | None], field: str
+) -> tuple[Value | None, ...]:
+    of = repr(column.name)
     values: dict[Value | None, None] = {}
-    for given in declared.values or ():
+    for given in listed:
         value = None if given is None else typed_value(given, column.type, of=of, field=field)
         if value in values:
             raise InvalidRequest(f"{given!r} is listed twice. List each value once.", field=field)

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from veilstat_client import Client
-from veilstat_client.requests import PolicyBody, TotalBudget
+from veilstat_client.requests import PolicyBody, ProposalRequest, TotalBudget
 from veilstat_client.transport import Json, given
 from veilstat_server.cli.options import Form, Options
-from veilstat_server.cli.output import console, errors, print_fields, print_table
+from veilstat_server.cli.output import console, describe_charge, errors, print_fields, print_table
 from veilstat_server.cli.parsing import (
     FILE,
     column_types,
@@ -31,13 +31,15 @@ def _print_policy(policy: Json) -> None:
         given(
             privacy_unit=policy["privacy_unit"] or "each row",
             max_rows_per_unit=policy["max_rows_per_unit"],
+            proposed_max_rows_per_unit=policy.get("proposed_max_rows_per_unit"),
             weight=policy["weight"],
             censored=True if policy["censor"] else None,
             **policy["budget"] or {},
         )
     )
     if policy["columns"]:
-        print_table({"column": name} | rules for name, rules in policy["columns"].items())
+        rows = [{"column": name} | rules for name, rules in policy["columns"].items()]
+        print_table(rows, list(dict.fromkeys(title for row in rows for title in row)))
 
 
 def _print_fit(fit: Json) -> None:
@@ -59,7 +61,9 @@ def _print_fit(fit: Json) -> None:
 def set_policy(
     client: Client,
     dataset: DatasetName,
-    rules: Annotated[Json, Options(PolicyBody, partial=True, privacy_unit=_UNIT)],
+    rules: Annotated[
+        Json, Options(PolicyBody, partial=True, privacy_unit=_UNIT, proposed_max_rows_per_unit=None)
+    ],
     budget: Annotated[Json, Options(TotalBudget, partial=True, panel="The budget of all clients")],
     file: Annotated[Path | None, typer.Argument(help="A whole policy as JSON.", **FILE)] = None,
     row_level: Annotated[
@@ -114,6 +118,42 @@ def show_policy(client: Client, dataset: DatasetName) -> Json:
     policy = client.policies.get(dataset)
     errors.print("ETag:", policy.etag)
     return policy
+
+
+def _print_proposal(proposal: Json) -> None:
+    proposed = proposal["proposed"]
+    if cap := proposed["max_rows_per_unit"]:
+        print_fields({"rows per unit": cap})
+    bounds = {
+        name: f"{low:,.10g} to {high:,.10g}" for name, (low, high) in proposed["bounds"].items()
+    }
+    print_table(
+        {"column": name, "bounds": bounds.get(name), "values": proposed["values"].get(name)}
+        for name in bounds | proposed["values"]
+    )
+    for gap in proposal["not_proposed"]:
+        subject = gap["subject"].replace("_", " ")
+        console.print(
+            f"Could not propose {subject} for {gap['column']!r}. {gap['reason']}", style="yellow"
+        )
+    console.print(describe_charge(proposal["charged"], proposal["replayed"]), style="dim")
+
+
+@commands.remote(prints=_print_proposal)
+def propose(
+    client: Client,
+    dataset: DatasetName,
+    request: Annotated[Json, Options(ProposalRequest)],
+    apply: Annotated[bool, typer.Option("--apply", help="Add them to the policy.")] = False,
+) -> Json:
+    """Pay for noisy bounds, a cap and group values, without looking at the rows."""
+    proposal = client.policies.propose(dataset, **request)
+    if apply:
+        client.policies.apply(dataset, proposal)
+        errors.print("The policy now holds these proposals.")
+    else:
+        errors.print("The policy is unchanged. Repeating this with --apply changes it, free.")
+    return proposal
 
 
 def _groups(options: list[str] | None, types: dict[str, str]) -> dict[str, list[object]]:

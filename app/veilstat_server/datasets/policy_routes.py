@@ -3,12 +3,12 @@
 from typing import Any
 
 from fastapi import Response
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from veilstat.core.errors import Conflict
 from veilstat.core.models import Name, ResponseBody
 from veilstat.privacy.budgets import TotalBudget
-from veilstat.privacy.policy import Censoring, ColumnRules, Rules, bind_policy
+from veilstat.privacy.policy import Censoring, ColumnRules, Rules, bind_policy, is_absent
 from veilstat_server.auth.access import CallerDep, Role, closed_router
 from veilstat_server.auth.access_log import AccessChange, record
 from veilstat_server.datasets.assumptions import check_version, taking_effect
@@ -46,6 +46,7 @@ class PolicyView(ResponseBody):
 
     privacy_unit: str | None
     max_rows_per_unit: int | None
+    proposed_max_rows_per_unit: int | None = Field(None, exclude_if=is_absent)
     weight: str | None
     columns: dict[str, ColumnRules]
     """Analysts do not see hidden columns."""
@@ -99,12 +100,6 @@ def get_policy(
         rules = load_policy(connection, required_policy_id(dataset)).rules
     if held.total and (caller.owns(dataset.owner_id) or caller.role is Role.AUDITOR):
         send_etag(response, policy_etag(dataset))
-        limits = held.total.budget
-        budget = TotalBudget(
-            epsilon=float(limits.epsilon),
-            delta=float(limits.delta),
-            accounting=held.total.accounting,
-        )
-        return PolicyView(**dict(rules), budget=budget)
+        return PolicyView(**dict(rules), budget=TotalBudget.of(held.total))
     send_etag(response, policy_etag(dataset, is_public=True))
     return PolicyView(**dict(public_rules(rules)), budget=None)

@@ -7,7 +7,7 @@ from veilstat_client import editing
 from veilstat_client.editing import Tagged
 from veilstat_client.errors import Conflict
 from veilstat_client.frames import OnProgress, Table, opened
-from veilstat_client.requests import PolicyBody, ReadOptions, Registration
+from veilstat_client.requests import PolicyBody, ProposalRequest, ReadOptions, Registration
 from veilstat_client.transport import PATIENT, Json, Resource, given, once, path, to_json
 
 Unit = str | int | float
@@ -136,6 +136,17 @@ class Policies(Resource):
         """
         route = _policy(dataset)
         return editing.edit(self._transport, route, change, absent=Conflict, if_match=if_match)
+
+    def propose(
+        self, dataset: str, *, idempotency_key: str | None = None, **fields: Unpack[ProposalRequest]
+    ) -> Json:
+        """Pay for noisy bounds, a cap and group values. `apply` puts them into the policy."""
+        route, headers = path("datasets", dataset, "policy", "proposal"), once(idempotency_key)
+        return self._transport.json("POST", route, json=given(**fields), headers=headers)
+
+    def apply(self, dataset: str, proposal: Json) -> Tagged:
+        """Set a proposal's policy, unless the present one has changed since it was made."""
+        return self.set(dataset, if_match=proposal["etag"], **proposal["policy"])
 
 
 def _policy(dataset: str) -> str:

@@ -134,6 +134,7 @@ class QueryRequest(TypedDict, total=False):
     max_rows_per_unit: Annotated[int | None, About("In place of the policy's cap. A unit with more matching rows counts as this many.")]
     max_groups_per_unit: Annotated[int | None, About("For COUNT(DISTINCT unit) by group. By default there is no cap.")]
     weighted: Annotated[bool, About("Whether to apply the policy's survey weights, if it has any.", True)]
+    select_groups: Annotated[bool, About("Select groups privately, even where the policy has `proposed_values`.", False)]
 
 
 class PlanRequest(QueryRequest, total=False):
@@ -183,6 +184,7 @@ class TotalBudget(TypedDict, total=False):
 class PolicyBody(TypedDict, total=False):
     privacy_unit: Required[Annotated[str | None, About("The column that says whose row it is. Null says that each row is a different person.")]]
     max_rows_per_unit: Annotated[int | None, About("A unit with more rows counts as this many. By default all of its rows count.")]
+    proposed_max_rows_per_unit: Annotated[int | None, About("About how many rows the larger units have. Queries look there first, and cap nobody.")]
     weight: Annotated[str | None, About("A column of survey weights, with declared bounds. Queries are then weighted.")]
     columns: Annotated[Mapping[str, Mapping[str, Any]], About("By column name. Columns that are not listed can be queried too.")]
     censor: Annotated[Censoring | None, About("")]
@@ -438,3 +440,14 @@ class StatedSpending(TypedDict, total=False):
     rho: Annotated[float | None, About("Under `zcdp` accounting.")]
     delta: Annotated[float | None, About("Required if the budget has a delta.")]
     clients: Annotated[Mapping[str, Any], About("A client that this ledger knows, and that is not named, is taken to have spent all that the total rises by. Name those whose first budget came after the backup, or they start from 0.")]
+
+
+class ProposalRequest(TypedDict, total=False):
+    epsilon: Annotated[float | None, About("The cost of the whole release. Required, unless `rho` is given.")]
+    delta: Annotated[float, About("If 0 and one is needed, the same share of your budget's delta as of its epsilon is taken.", 0)]
+    rho: Annotated[float | None, About("In place of `epsilon`, for Gaussian noise on a `zcdp` dataset.")]
+    mechanism: Annotated[Literal["laplace", "gaussian"], About("Gaussian noise is the sharper for more than a few columns.", 'gaussian')]
+    fresh: Annotated[bool, About("Pay for a new draw, even if there is a stored answer.", False)]
+    version: Annotated[int | None, About("By default, the latest.")]
+    columns: Annotated[Sequence[str] | None, About("By default, all visible ones with no stated bounds or values. Fewer get more of the cost.")]
+    values: Annotated[bool, About("Whether to propose group values, which needs a delta.", True)]

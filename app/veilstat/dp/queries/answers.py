@@ -48,7 +48,10 @@ class Answer(ResponseBody):
     notes: list[str]
     """What to know before relying on the numbers."""
     threshold: int | None
-    """Where groups were selected privately: the noisy number of units that a group needed."""
+    """Where groups were selected privately: the noisy number of units that a group needed.
+
+    Where they were proposed: the most units, at 95%, that all the groups left out have together.
+    """
     bounds: list[BoundsUsed]
     """Stated bounds, to which values were clamped. Nothing else is ever clamped."""
     caps: list[CapUsed]

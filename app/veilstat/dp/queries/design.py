@@ -1,7 +1,7 @@
 """Decides how a query will be measured, from the policy and the request alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from pydantic import JsonValue
@@ -17,15 +17,16 @@ from veilstat.privacy.ladder import CELLS_IN_PART
 from veilstat.privacy.meter import ALL
 from veilstat.privacy.plan.canonical import canonical_query
 from veilstat.privacy.plan.expressions import Expression, columns_in
-from veilstat.privacy.plan.query import Query, aggregate_column
+from veilstat.privacy.plan.query import GroupKey, Query, aggregate_column
 from veilstat.privacy.plan.spans import Span, span
 from veilstat.privacy.plan.terms import OnGrid
-from veilstat.privacy.policy import MAX_GROUPS, Policy
+from veilstat.privacy.policy import MAX_GROUPS, MAX_PROPOSED_GROUPS, Policy
 from veilstat.privacy.quantiles import CELLS_PER_QUANTILE
 
 MAX_DRAWS = 1_000_000
 
 _SELECTION_SHARE = Fraction(1, 3)
+_UNLISTED_SHARE = Fraction(1, 20)
 _COMPONENTS = {Kind.MEAN: 3, Kind.VARIANCE: 4}
 _LADDER_SIDES = {Kind.SUM: 2, Kind.MEAN: 6, Kind.VARIANCE: 7, Kind.QUANTILES: 3}
 
@@ -42,6 +43,8 @@ class MeasurementPlan:
     rows_cap: int | None
     groups_cap: int | None
     survey_weight: OnGrid | None
+    proposed_keys: tuple[GroupKey, ...] = ()
+    """Those of the query's keys whose values were only proposed, and may be incomplete."""
 
     @property
     def selects_keys(self) -> bool:
@@ -69,6 +72,11 @@ class MeasurementPlan:
     @property
     def selection_share(self) -> Fraction:
         return ALL if self.selection_is_answer else _SELECTION_SHARE
+
+    @property
+    def unlisted_share(self) -> Fraction:
+        """For counting the units that proposed values leave out."""
+        return _UNLISTED_SHARE * bool(self.proposed_keys)
 
     def canonical(self) -> JsonValue:
         """The query and the request's options. All else follows from these and the policy."""
@@ -112,11 +120,15 @@ class MeasurementPlan:
         def claim(item: Statistic) -> int:
             return 2 if item.value and not self.is_stated(item) else 1
 
-        measuring = ALL - self.selection_share * self.selects_keys
+        measuring = ALL - self.selection_share * self.selects_keys - self.unlisted_share
         return measuring * claim(statistic) / sum(map(claim, self.statistics))
 
     def split(self, *, has_groups: bool = True) -> list[BudgetShare]:
-        shares = [("selecting groups", self.selection_share * self.selects_keys)] + [
+        shares = [
+            ("selecting groups", self.selection_share * self.selects_keys),
+            ("counting what the proposed groups miss", self.unlisted_share),
+        ]
+        shares += [
             (
                 ", ".join(self.result_names(item)) or "HAVING or ORDER BY",
                 self.share(item) * has_groups,
@@ -177,7 +189,22 @@ def plan_measurements(query: Query, request: QueryRequest, policy: Policy) -> Me
             f"may have {design.most_groups:,}. Use fewer keys or aggregates"
             + ("." if all(map(design.is_stated, statistics)) else ", or state bounds and a cap.")
         )
-    return design
+    return design if request.select_groups else _with_proposed_groups(design, policy)
+
+
+def _with_proposed_groups(design: MeasurementPlan, policy: Policy) -> MeasurementPlan:
+    """Only where that spares the whole selection, and makes few groups."""
+    proposed = {
+        key: replace(key, values=policy.proposed_values[key.expression])
+        for key in design.query.keys
+        if key.values is None
+        and isinstance(key.expression, Column)
+        and key.expression in policy.proposed_values
+    }
+    query = replace(design.query, keys=tuple(proposed.get(key, key) for key in design.query.keys))
+    listed = replace(design, query=query, proposed_keys=tuple(proposed.values()))
+    is_few = listed.declared_groups <= min(MAX_PROPOSED_GROUPS, listed.most_groups)
+    return listed if is_few and not listed.selects_keys else design
 
 
 def _known_bounds(value: Expression, known: dict[Column, Span]) -> Bounds | None:

@@ -6,21 +6,21 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
-from veilstat.core.columns import ColumnType
-from veilstat.dp.estimates import SelectedKeys, private_keys
+from veilstat.core.columns import Column, ColumnType
+from veilstat.dp.estimates import SelectedKeys, private_keys, private_unlisted_units
 from veilstat.dp.queries.answers import BudgetShare
 from veilstat.dp.queries.design import MeasurementPlan
 from veilstat.dp.queries.moments import Moments
 from veilstat.dp.queries.positions import measure_quantiles
 from veilstat.dp.queries.statistics import Kind, Statistic
-from veilstat.dp.queries.unclipped import Unclipped
+from veilstat.dp.queries.unclipped import TYPICAL_COUNT, Unclipped
 from veilstat.dp.release import Release
 from veilstat.engines.allowed_groups import allowed_groups
 from veilstat.engines.groups import all_combinations
 from veilstat.engines.ladders import LadderScan
 from veilstat.engines.scan import Scan
 from veilstat.privacy.contributions import RowWeight
-from veilstat.privacy.estimate import Estimate, selected_counts
+from veilstat.privacy.estimate import ALPHA, Estimate, selected_counts
 from veilstat.privacy.ladder import INTEGER_RUNGS, NUMBER_RUNGS, Rungs
 from veilstat.privacy.plan.expressions import Expression
 from veilstat.privacy.plan.operations import MAX_LIST_LENGTH, all_of, is_among, is_not_null
@@ -37,6 +37,8 @@ class Measured:
     groups: pa.Table = field(default_factory=lambda: pa.table({}))
     """A column for each key. With no keys it is empty, and stands for one group."""
     selected: SelectedKeys | None = None
+    unlisted: tuple[int, int] | None = None
+    """Where groups were proposed: the 95% interval of the units with a row outside them."""
     estimates: dict[Aggregate, Estimate] = field(default_factory=dict)
     split: list[BudgetShare] = field(default_factory=list)
 
@@ -75,6 +77,12 @@ class _Measurement:
             most = design.most_groups // design.declared_groups
             share = design.selection_share
             measured.selected = private_keys(self._rows, self._meter, unknown, share, most=most)
+        if lists := {key.expression: key.values or () for key in design.proposed_keys}:
+            noisy = private_unlisted_units(
+                self._release, lists, design.unlisted_share, design.query.filter
+            )
+            units, margin = max(int(noisy.values[0]), 0), noisy.noise.tail_point(ALPHA / 2)
+            measured.unlisted = max(units - margin, 0), units + margin
         if self._keys:
             selected = measured.selected.keys if measured.selected else None
             groups = all_combinations(design.query.keys, selected)
@@ -87,14 +95,29 @@ class _Measurement:
             share, bounds = design.share(statistic), design.stated_bounds(statistic)
             if statistic.quantiles and (value := statistic.value):
                 ladders = self._ladders(statistic)
-                estimates |= measure_quantiles(design, statistic, value, ladders, self._meter)
+                near = self._largest_value(statistic)
+                estimates |= measure_quantiles(design, statistic, value, ladders, self._meter, near)
             elif moments := design.moments(statistic):
                 batches.setdefault(self._scan_for(statistic), []).append(moments)
             else:
-                unclipped = Unclipped(statistic, self._ladders(statistic), self._meter, bounds)
+                ladders, sizes = self._ladders(statistic), self._proposed_sizes(statistic)
+                unclipped = Unclipped(statistic, ladders, self._meter, bounds, *sizes)
                 estimates |= unclipped.estimates(share)
         for scan, batch in batches.items():
             self._moments(scan, batch)
+
+    def _largest_value(self, statistic: Statistic) -> float | None:
+        """As the policy proposes. A wrong guess widens or opens intervals, and clamps nothing."""
+        proposed, value = self._release.policy.proposed_bounds, statistic.value
+        ends = proposed.get(value) if isinstance(value, Column) else None
+        return ends and max(-ends[0], ends[1])
+
+    def _proposed_sizes(self, statistic: Statistic) -> tuple[float | None, float]:
+        """Guesses at the largest amounts that units have, and at their largest counts."""
+        rows = self._design.rows_cap or self._release.policy.rules.proposed_max_rows_per_unit
+        value = self._largest_value(statistic)
+        # Midway between a unit's mean and its total, since the rungs around it must hold both.
+        return value * math.sqrt(rows) if value and rows else None, max(rows or 0, TYPICAL_COUNT)
 
     def _scan_for(self, statistic: Statistic) -> Scan:
         if statistic.kind is not Kind.UNITS:

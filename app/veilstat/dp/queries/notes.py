@@ -18,7 +18,22 @@ def answer_notes(
         notes.insert(0, threshold_note(design, selected.threshold))
         if selected.was_cut:
             notes.insert(1, f"Only the {measured.group_count:,} largest groups are shown.")
+    if measured.unlisted:
+        notes.insert(0, _unlisted_note(design, *measured.unlisted))
     return notes
+
+
+def _unlisted_note(design: MeasurementPlan, least: int, most: int) -> str:
+    who = "privacy units" if design.is_user_level else "rows"
+    others = (
+        f"Groups are missing, with {least:,} to {most:,} {who} in all."
+        if least
+        else f"Any others have at most {most:,} {who} in all."
+    )
+    return (
+        f"Only the groups that the policy proposes are shown. {others} "
+        "To look for them, set select_groups."
+    )
 
 
 def threshold_note(design: MeasurementPlan, threshold: int) -> str:

@@ -72,6 +72,7 @@ def measure_quantiles(
     value: Expression,
     ladders: LadderScan,
     meter: Meter,
+    near: float | None,
 ) -> dict[Aggregate, Estimate]:
     whole = design.share(statistic)
     cap, bounds = design.cap(statistic), design.stated_bounds(statistic)
@@ -85,7 +86,7 @@ def measure_quantiles(
         counted = ladders.unit_sizes().measure(meter, whole * _CAP_SHARE, TYPICAL_COUNT)
         cap, lost = _cap(counted, meter.calibrate(GRID, share).deviation / GRID)
     if bounds is None:
-        values = ladders.values().measure(meter, whole * _RANGE_SHARE)
+        values = ladders.values().measure(meter, whole * _RANGE_SHARE, near)
         lows, highs = values.span()
         is_seen = ~np.isnan(lows)
         lows, highs = np.nan_to_num(lows), np.nan_to_num(highs)

@@ -74,6 +74,8 @@ class QueryRequest(ReleaseRequest):
     """For COUNT(DISTINCT unit) by group. By default there is no cap."""
     weighted: bool = True
     """Whether to apply the policy's survey weights, if it has any."""
+    select_groups: bool = Field(False, exclude_if=lambda value: not value)
+    """Select groups privately, even where the policy has `proposed_values`."""
 
     @model_validator(mode="after")
     def _check_form(self) -> Self:

@@ -34,7 +34,7 @@ def answer_from(design: MeasurementPlan, measured: Measured, release: Release) -
         version=release.version,
         mechanism=release.meter.mechanism,
         notes=answer_notes(design, measured, release.policy, intervals),
-        threshold=measured.selected.threshold if measured.selected else None,
+        threshold=_threshold(measured),
         bounds=[
             BoundsUsed(results=design.result_names(item), low=bounds[0], high=bounds[1])
             for item in design.statistics
@@ -47,6 +47,12 @@ def answer_from(design: MeasurementPlan, measured: Measured, release: Release) -
         ],
         split=measured.split,
     )
+
+
+def _threshold(measured: Measured) -> int | None:
+    if measured.selected:
+        return measured.selected.threshold
+    return measured.unlisted[1] if measured.unlisted else None
 
 
 def output_intervals(

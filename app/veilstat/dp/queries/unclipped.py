@@ -34,6 +34,8 @@ class Unclipped:
     """Stated ones, to which the values are clamped."""
     near: float | None = None
     """A public guess at the size of the largest values."""
+    near_count: float = TYPICAL_COUNT
+    """The same for a unit's number of rows."""
 
     def estimates(self, share: Fraction) -> dict[Aggregate, Estimate]:
         shares = {part: share * portion for part, portion in self._portions().items()}
@@ -42,7 +44,7 @@ class Unclipped:
         found: dict[Function, ErrorBars] = {}
         counted = None
         if "count" in shares:
-            counted = self.ladders.counts().measure(self.meter, shares["count"], TYPICAL_COUNT)
+            counted = self.ladders.counts().measure(self.meter, shares["count"], self.near_count)
         if self.statistic.kind is Kind.SUM:
             found[Function.SUM] = self._distances(None, shares["distances"]).total()
         elif "centre" in shares:

@@ -65,11 +65,12 @@ def _draw(policy: Policy, column: Column, rows: int, random: np.random.Generator
         if column == policy.weight:
             return _numbers(column.type, policy.bounds[column], rows, random)
         return pa.nulls(rows)
-    if values := policy.values.get(column):
+    if values := policy.values.get(column) or policy.proposed_values.get(column):
         listed = pa.array(values, ARROW_TYPES[column.type])
         return listed.take(random.integers(len(values), size=rows))
     if column.type.is_numeric:
-        return _numbers(column.type, policy.bounds.get(column, _USUAL_BOUNDS), rows, random)
+        bounds = policy.bounds.get(column) or policy.proposed_bounds.get(column, _USUAL_BOUNDS)
+        return _numbers(column.type, bounds, rows, random)
     return _numbered(column.type, random.integers(_VARIETY[column.type], size=rows))
 
 

@@ -99,6 +99,7 @@ def get_answer(
             select(releases.c.answer, datasets.c.name)
             .join(datasets)
             .where(releases.c.id == answer_id, releases.c.client_id == caller.id)
+            .where(releases.c.kind == KIND)
         ).first()
         if row is None or row.answer is None:
             raise NotFound("You have no answer with that id.")

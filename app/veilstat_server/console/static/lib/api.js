@@ -67,14 +67,15 @@ const json = async (...call) => bodyOf(await request(...call));
 /**
  * Reads something in order to edit it. `value` is null if the service answers `absentStatus`.
  * `save` is refused if anybody else has changed it since it was read, or last saved here.
+ * Give it `basedOn` for a body that was made from another reading, with that one's ETag.
  */
 async function edit(path, absentStatus) {
   const read = await request("GET", path).catch((error) => {
     if (error.status !== absentStatus) throw error;
   });
   let etag = read?.headers.get("ETag");
-  async function save(body) {
-    const headers = etag ? { "If-Match": etag } : { "If-None-Match": "*" };
+  async function save(body, basedOn = etag) {
+    const headers = basedOn ? { "If-Match": basedOn } : { "If-None-Match": "*" };
     const saved = await request("PUT", path, { body, headers });
     etag = saved.headers.get("ETag");
     return bodyOf(saved);

@@ -8,14 +8,23 @@ const MOST_VALUES_SHOWN = 12;
 export const rulesOf = (policy, name) =>
   policy && Object.hasOwn(policy.columns, name) ? policy.columns[name] : {};
 
-export function describeRules({ hidden, bounds, values }) {
-  if (hidden) return "Hidden from analysts";
+function describe(bounds, values) {
   const listed = values?.slice(0, MOST_VALUES_SHOWN).map(datum).join(", ");
   const rest =
     values?.length > MOST_VALUES_SHOWN
       ? `, and ${number(values.length - MOST_VALUES_SHOWN)} more`
       : "";
   return [bounds?.join(" to "), listed && listed + rest].filter(Boolean).join("; ");
+}
+
+export function describeProposals({ proposed_bounds, proposed_values }) {
+  const proposed = describe(proposed_bounds, proposed_values);
+  return proposed && `proposed: ${proposed}`;
+}
+
+export function describeRules(rules) {
+  if (rules.hidden) return "Hidden from analysts";
+  return describe(rules.bounds, rules.values) || describeProposals(rules);
 }
 
 function sketch({ histogram, commonest, distinct }) {
@@ -49,7 +58,7 @@ async function profileCard({ name, policy }) {
   return card(
     "What is in the table",
     hint(
-      "These figures are exact, and only you see them. Do not copy them into the policy, which is public.",
+      "These figures are exact, and only you see them. Do not copy them into the policy, which is public: ask for a proposal on the Policy tab.",
     ),
     table(
       [

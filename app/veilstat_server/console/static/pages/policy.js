@@ -3,7 +3,8 @@ import { card, fill, h, hint, link, note, row, stack } from "../lib/dom.js";
 import { count, datum } from "../lib/format.js";
 import { checkbox, form, lines, numeric, optional, refuse, select, when } from "../lib/forms.js";
 import { table } from "../lib/tables.js";
-import { rulesOf } from "./columns.js";
+import { describeProposals, rulesOf } from "./columns.js";
+import { hasProposals, proposalCard, proposalsIn } from "./proposal.js";
 
 const isNumeric = ({ type }) => type === "integer" || type === "number";
 
@@ -13,7 +14,7 @@ function typed(line, column) {
   return column.type === "boolean" && /^(true|false)$/i.test(line) ? /true/i.test(line) : line;
 }
 
-function columnEditor(column, rules) {
+function columnEditor(column, rules, keepsProposals) {
   const { name } = column;
   const bound = (end, index) =>
     numeric(`columns.${name}.bounds`, `${end} ${name}`, {
@@ -49,9 +50,14 @@ function columnEditor(column, rules) {
   function read() {
     const bounds = ends.map((end) => end.read()).filter((end) => end !== undefined);
     if (bounds.length === 1) refuse(`columns.${name}.bounds`, "Give both bounds, or neither.");
-    return { bounds: bounds.length ? bounds : undefined, values: values(), hidden: hidden.read() };
+    return {
+      ...(keepsProposals() && proposalsIn(rules)),
+      bounds: bounds.length ? bounds : undefined,
+      values: values(),
+      hidden: hidden.read(),
+    };
   }
-  return { column, ends, groups, missing, hidden, read };
+  return { column, rules, ends, groups, missing, hidden, read };
 }
 
 function misfits(saved) {
@@ -67,7 +73,8 @@ function misfits(saved) {
     .map(([rows, what]) => note(`${what}: ${count(rows, "row")}.`, "caution"));
 }
 
-export function policyTab({ name, names, dataset, policy, savePolicy }) {
+export function policyTab(context) {
+  const { name, names, dataset, policy, savePolicy } = context;
   const unit = select(
     "privacy_unit",
     "Privacy unit",
@@ -108,8 +115,10 @@ export function policyTab({ name, names, dataset, policy, savePolicy }) {
     ],
     { value: policy?.budget.accounting },
   );
+  const proposals = hasProposals(policy) && checkbox("Keep what was proposed", true);
+  const keepsProposals = () => proposals && proposals.read();
   const editors = dataset.columns.map((column) =>
-    columnEditor(column, rulesOf(policy, column.name)),
+    columnEditor(column, rulesOf(policy, column.name), keepsProposals),
   );
   const outcome = h("div.stack", { role: "status" });
 
@@ -118,6 +127,7 @@ export function policyTab({ name, names, dataset, policy, savePolicy }) {
     const saved = await savePolicy({
       privacy_unit: values.privacy_unit,
       max_rows_per_unit: values.max_rows_per_unit,
+      proposed_max_rows_per_unit: keepsProposals() ? policy.proposed_max_rows_per_unit : undefined,
       weight: values.weight,
       censor: censoring?.read() ? policy.censor : undefined,
       budget: { epsilon: epsilon.read(), delta: delta.read(), accounting: accounting.read() },
@@ -139,7 +149,13 @@ export function policyTab({ name, names, dataset, policy, savePolicy }) {
   }
 
   const columns = [
-    ["Column", ({ column }) => [h("strong", {}, column.name), hint(column.type)]],
+    [
+      "Column",
+      ({ column, rules }) => [
+        h("strong", {}, column.name),
+        hint([column.type, describeProposals(rules)].filter(Boolean).join("; ")),
+      ],
+    ],
     ["Bounds", ({ ends }) => row(ends)],
     ["Groups", ({ groups, missing }) => h("div.row.top", {}, groups, missing)],
     ["Analysts", ({ hidden }) => hidden],
@@ -163,7 +179,8 @@ export function policyTab({ name, names, dataset, policy, savePolicy }) {
         "Optional, and it makes answers sharper. Analysts see all of this, so give what is public knowledge, not what you read off the data.",
       ),
       table(columns, editors),
+      proposals,
     ),
   ];
-  return stack(form(cards, { "Save the policy": save }), outcome);
+  return stack(form(cards, { "Save the policy": save }), outcome, proposalCard(context));
 }

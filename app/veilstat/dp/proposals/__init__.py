@@ -1,0 +1,1 @@
+"""Proposes bounds, a cap and group values for a policy, privately."""
