@@ -152,7 +152,8 @@ def propose(
         client.policies.apply(dataset, proposal)
         errors.print("The policy now holds these proposals.")
     else:
-        errors.print("The policy is unchanged. Repeating this with --apply changes it, free.")
+        option = "--apply in place of --fresh" if request.get("fresh") else "--apply"
+        errors.print(f"The policy is unchanged. Repeating this with {option} changes it, free.")
     return proposal
 
 

@@ -24,7 +24,8 @@ class ProposalPlan:
 
     def canonical(self) -> JsonValue:
         parts = (self.bounded, self.grouped, self.perhaps_codes)
-        return [self.wants_cap, *([column.name for column in part] for part in parts)]
+        names: list[JsonValue] = [[column.name for column in part] for part in parts]
+        return {"cap": self.wants_cap, "columns": names}
 
     @property
     def summary(self) -> str:
