@@ -4,7 +4,7 @@ Every operand is worked out for every row. DuckDB's own CASE, COALESCE, NULLIF, 
 what a batch of rows does not need, so a test for one person could switch costly work on and off.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 
 from sqlglot import exp
@@ -167,6 +167,8 @@ class ExpressionCompiler:
         """
         if decimals.needs_rounding(expression):
             return _without_nan(self._unrounded(expression))
+        if isinstance(expression, Case):
+            return self._case(expression, self.number)
         return cast(self.compile(expression), ColumnType.NUMBER)
 
     def clamp(self, value: Sql, low: float, high: float) -> Sql:
@@ -191,10 +193,8 @@ class ExpressionCompiler:
             case InList(operand, values):
                 options = [self.bind(value, operand.type) for value in values]
                 return _unskipped(exp.In(this=self.compile(operand), expressions=options))
-            case Case(conditions, results):
-                *thens, otherwise = map(self.compile, results)
-                tests = map(self.compile, conditions)
-                return _chosen(list(zip(tests, thens, strict=True)), otherwise)
+            case Case():
+                return self._case(expression, self.compile)
             case DatePart(operand, period):
                 return exp.Extract(this=exp.var(period.upper()), expression=self.compile(operand))
             case StartOf(operand, period, kind):
@@ -204,6 +204,11 @@ class ExpressionCompiler:
                 return cast(start, kind)
             case Bucket():
                 return self._bucket(expression)
+
+    def _case(self, choice: Case, compile_result: Callable[[Expression], Sql]) -> Sql:
+        *results, otherwise = map(compile_result, choice.results)
+        conditions = map(self.compile, choice.conditions)
+        return _chosen(list(zip(conditions, results, strict=True)), otherwise)
 
     def _call(self, applied: Call) -> Sql:
         operation, operands = applied.operation, self._operands(applied)

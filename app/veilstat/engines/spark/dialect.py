@@ -13,7 +13,6 @@ from veilstat.engines.expressions import ROUNDS, Sql, binary, call, case, cast, 
 from veilstat.engines.session import Statement
 
 _ALL_WHOLE_FROM = 2.0**52
-_FUNCTIONS = {"HASH": "XXHASH64", "LIST_VALUE": "ARRAY", "LIST_EXTRACT": "ELEMENT_AT"}
 _WEEKDAYS = {"DOW": ("DOW", 1), "ISODOW": ("DOW_ISO", 0)}
 
 
@@ -41,8 +40,10 @@ def _rewritten(node: Sql, parameters: dict[str, Value]) -> Sql | None:
             return call("GET", call("ZIP_WITH", *lists, function), integer(0))
         case exp.Anonymous(name="GREATEST", expressions=[only]):
             return exp.Paren(this=only)
-        case exp.Anonymous() if node.name in _FUNCTIONS:
-            return call(_FUNCTIONS[node.name], *node.expressions)
+        case exp.Anonymous(name="LIST_EXTRACT", expressions=[options, place]):
+            return _as_case(options.expressions, place.expressions)
+        case exp.Anonymous(name="HASH"):
+            return call("XXHASH64", *node.expressions)
         case exp.Extract() if node.name in _WEEKDAYS:
             field, first = _WEEKDAYS[node.name]
             day = exp.Extract(this=exp.var(field), expression=node.expression)
@@ -70,6 +71,15 @@ def _as_double(rounding: Sql) -> Sql:
     name = exp.to_identifier("operand")
     each = exp.Lambda(this=rounded(exp.column(name)), expressions=[name.copy()])
     return call("GET", call("TRANSFORM", call("ARRAY", rounding.this), each), integer(0))
+
+
+def _as_case(options: list[Sql], places: list[Sql]) -> Sql:
+    """The CASE that a place in a list stands for. Spark would build that list for every row."""
+    conditions = [place.unnest().this.this for place in places[1:]]
+    otherwise, *results = options
+    if isinstance(test := conditions[0], exp.Anonymous) and test.name == "ISNAN":
+        return call("NANVL", otherwise, *results)
+    return case(list(zip(conditions, results, strict=True))[::-1], otherwise)
 
 
 @cache

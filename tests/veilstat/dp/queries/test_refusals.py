@@ -25,7 +25,7 @@ BAD_SQL = {
     "SELECT SUM(sex) FROM t": "needs numbers",
     "SELECT SUM(AVG(age)) FROM t": "cannot stand in",
     "SELECT QUANTILE(age, 1) FROM t": "strictly between",
-    "SELECT COUNT(*), COUNT(*) FROM t": "Rename one",
+    "SELECT COUNT(*), COUNT(*) FROM t": "called 'count'. Rename one",
     "SELECT COUNT(*) OVER () FROM t": "OVER is not supported",
     "SELECT DISTINCT COUNT(*) FROM t": "not supported",
     "SELECT AVG(agee) FROM t": "Did you mean 'age'?",

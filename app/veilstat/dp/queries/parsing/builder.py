@@ -147,7 +147,7 @@ class QueryBuilder:
 
 
 def default_name(function: str, value: Expression | None) -> str:
-    return f"{function}_{value.name}" if isinstance(value, Column) else function
+    return f"{function}_{value.name}" if isinstance(value, Column) else str(function)
 
 
 def _summable(function: Function, value: Expression | None) -> Expression:
