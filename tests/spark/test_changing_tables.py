@@ -1,5 +1,7 @@
 """A table may change between any two readings. No unit may then pass its cap."""
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 from tests.support.local_release import policy_for
@@ -9,10 +11,12 @@ from veilstat.core.columns import Column, ColumnType
 from veilstat.dp.heatmaps.plans import plan_map
 from veilstat.dp.heatmaps.schemas import HeatmapRequest
 from veilstat.engines.exact import read_columns
+from veilstat.engines.ladders import LadderScan
 from veilstat.engines.points import PointScan
 from veilstat.engines.scan import Scan
 from veilstat.engines.spark.locations import Location
-from veilstat.privacy.plan.terms import GRID, Rows, Sum, UnitWeight
+from veilstat.privacy.contributions import RowWeight
+from veilstat.privacy.plan.terms import GRID, Clamped, Rows, Sum, UnitWeight
 from veilstat_server.datasets.catalog import Version
 from veilstat_server.datasets.storage import open_registered, open_rows
 
@@ -46,6 +50,13 @@ def test_a_query_weighs_the_very_rows_that_it_sums(restless):
     for _ in range(2):
         [[mass, rows]] = scan.sums([], None, [Sum(UnitWeight(2)), Sum(1)])
         assert 0 <= PEOPLE * 2 * GRID - mass < rows
+
+
+def test_a_ladder_sizes_the_very_rows_that_it_sums(restless):
+    weight, value = RowWeight.of(1, None, is_user_level=False), Clamped(COLUMNS[1], 0, 99)
+    ladders = LadderScan(Scan(*restless, Rows()), [], pa.table({}), None, weight, value)
+    for ladder in (ladders.counts(), ladders.means(), ladders.totals(np.array([3.0]))):
+        assert 0 <= PEOPLE * GRID - ladder.cells.values.sum() < 4000
 
 
 def test_a_map_weighs_the_very_points_that_it_sums(restless):

@@ -175,6 +175,7 @@ POLICIES = {
 QUERIES = [
     "SELECT COUNT(*), SUM(x), AVG(single), COUNT(born) FILTER (WHERE flag) AS b FROM t",
     "SELECT name, flag, COUNT(*), VARIANCE(x) FROM t WHERE seen > '2021-03-28' GROUP BY 1, 2",
+    "SELECT flag, COUNT(*), SUM(single), STDDEV(single) FROM t GROUP BY 1",
     "SELECT name, QUANTILE(x, [0.1, 0.5]) FROM t WHERE n != 7 OR x IS NULL GROUP BY 1",
     "SELECT HOUR(zoned), MEDIAN(n), COUNT(*) AS c FROM t GROUP BY 1 HAVING c > 1 ORDER BY c",
 ]
