@@ -18,7 +18,7 @@ lint: .venv/tools
 audit: .venv/tools
 	VEILSTAT_AUDIT_EFFORT=20 $(BIN)/pytest --numprocesses auto $$(find tests -name 'test_*audit.py')
 
-BENCHMARKS := queries spark files risk local geo tracks anonymize synthesis jobs shapes interfaces
+BENCHMARKS := queries defaults spark files risk local geo tracks anonymize synthesis jobs shapes interfaces
 bench: .venv/tools
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 

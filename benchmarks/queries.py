@@ -1,6 +1,7 @@
 """Queries on the Events workload, against plain DuckDB and four DP libraries."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -28,6 +29,10 @@ PEERS = {
 COLUMNS = {"k": {"values": list(range(KEYS))}, "v": {"bounds": [0, HIGH]}}
 TOTALS = "SELECT k, COUNT(*), SUM(v), AVG(v) FROM {} GROUP BY k"
 MEDIAN = "SELECT k, MEDIAN(v) FROM {} GROUP BY k"
+BY_UNIT = """
+    SELECT k, SUM(n), SUM(total), SUM(total) / SUM(n)
+    FROM (SELECT uid, k, COUNT(*) AS n, SUM(v) AS total FROM events GROUP BY uid, k) GROUP BY k
+"""
 WEIGHTED = """
     SELECT k, SUM(w), SUM(w * v), SUM(w * v) / SUM(w) FROM events
     JOIN (SELECT uid, LEAST(1, 20 / COUNT(*)) AS w FROM events GROUP BY uid) USING (uid) GROUP BY k
@@ -65,8 +70,6 @@ def speed_at(rows, peer_repeats):
             "median": MEDIAN.format("events"),
         }
         times = {name: seconds(ask, repeats=9) for name, ask in ours.items()}
-        uncapped = seconds(asker(service, TOTALS, by_user), repeats=9)
-        report(f"{rows:,} rows, users, no cap stated", f"{uncapped:.3f} s")
         with duckdb.connect(service.folder / "plain.duckdb") as database:
             database.execute("CREATE TABLE events AS FROM read_parquet(?)", [str(file)])
             database.execute("CHECKPOINT")
@@ -97,6 +100,31 @@ def ten_million():
     speed_at(10**7, peer_repeats=1)
 
 
+def undeclared():
+    with running_service(job_workers=0) as service:
+        file = service.folder / "events.parquet"
+        pyarrow.parquet.write_table(events(10**7), file)
+        policy = {"privacy_unit": "uid", "columns": {"k": COLUMNS["k"]}}
+        name, analyst = service.admin.upload(file, policy=policy), service.new_caller("analyst")
+        service.admin.budgets.grant(name, analyst.name, epsilon=100)
+        times = [
+            seconds(partial(caller.query, TOTALS.format(name), epsilon=1, fresh=True), repeats=9)
+            for caller in (service.admin, analyst)
+        ]
+        with duckdb.connect(service.folder / "plain.duckdb") as database:
+            database.execute("CREATE TABLE events AS FROM read_parquet(?)", [str(file)])
+            database.execute("CHECKPOINT")
+            exact = seconds(lambda: database.execute(BY_UNIT).fetchall(), repeats=9)
+    for who, taken in zip(("owner", "analyst"), times, strict=True):
+        measured = f"{taken / exact:.2f}x DuckDB's {exact:.3f} s"
+        report(
+            f"10M rows, users, no bounds or cap, {who}: {taken:.3f} s",
+            measured,
+            "at most 3x",
+            taken <= 3 * exact,
+        )
+
+
 def exact_answers(table):
     sql = "SELECT COUNT(*), AVG(v), MEDIAN(v) FROM events GROUP BY k ORDER BY k"
     with duckdb.connect() as database:
@@ -106,8 +134,8 @@ def exact_answers(table):
 
 def rmse(service, name, aggregate, truth, runs, **options):
     ask = asker(service, f"SELECT {aggregate} AS y FROM {{}} GROUP BY k", name, **options)
-    answers = np.array([[row["y"] for row in ask().rows] for _ in range(runs)])
-    return np.sqrt(np.mean((answers - truth[aggregate]) ** 2))
+    answers = np.array([[row["y"] for row in ask().rows] for _ in range(runs)], float)
+    return np.sqrt(np.nanmean((answers - truth[aggregate]) ** 2))
 
 
 def accuracy():
@@ -115,7 +143,7 @@ def accuracy():
     truth = exact_answers(table)
     with running_service(job_workers=0) as service:
         file, by_row, _ = load(service, table)
-        for aggregate, goal in (("AVG(v)", 0.026), ("MEDIAN(v)", 0.03)):
+        for aggregate, goal in (("AVG(v)", 0.026), ("MEDIAN(v)", 0.012)):
             error = rmse(service, by_row, aggregate, truth, runs=20)
             report(f"Row-level {aggregate}, RMSE", f"{error:.4f}", f"at most {goal}", error <= goal)
         for peer in PEERS:
@@ -132,7 +160,8 @@ def caps():
         for skew in (0.5, 1.2, 1.8):
             table = events(10**6, skew=skew, seed=2)
             truth, (_, _, name) = exact_answers(table), load(service, table)
-            for aggregate, goal in (("COUNT(*)", 1.5), ("AVG(v)", 2)):
+            goals = (1.1, 1.0) if skew == 1.2 else (1.2, 1.4)
+            for aggregate, goal in zip(("COUNT(*)", "AVG(v)"), goals, strict=True):
                 errors = {
                     c: rmse(service, name, aggregate, truth, 5, max_rows_per_unit=c) for c in fixed
                 }
@@ -189,4 +218,4 @@ def memory():
 
 
 if __name__ == "__main__":
-    main(million, ten_million, accuracy, caps, rate, memory)
+    main(million, ten_million, undeclared, accuracy, caps, rate, memory)

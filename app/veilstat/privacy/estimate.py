@@ -60,10 +60,10 @@ def weighted_sum(noisy: Noisy, weights: Floats) -> Estimate:
 
     def interval(alpha: float) -> Interval:
         if np.count_nonzero(weights) == 1:
-            reach = margin(noisy.noise, alpha) * np.abs(weights).max()
+            half_width = margin(noisy.noise, alpha) * np.abs(weights).max()
         else:
-            reach = noisy.noise.sum_margin(alpha) * noisy.deviation * np.linalg.norm(weights)
-        return values - reach, values + reach
+            half_width = noisy.noise.sum_margin(alpha) * noisy.deviation * np.linalg.norm(weights)
+        return values - half_width, values + half_width
 
     return Estimate(values, interval)
 
@@ -76,8 +76,10 @@ def selected_counts(noisy: Noisy, threshold: int) -> Estimate:
     values = noisy.values.astype(float)
 
     def interval(alpha: float) -> Interval:
-        reach = margin(noisy.noise, alpha)
-        return np.where(values - reach < threshold, FEWEST_UNITS, values - reach), values + reach
+        half_width = margin(noisy.noise, alpha)
+        return np.where(
+            values - half_width < threshold, FEWEST_UNITS, values - half_width
+        ), values + half_width
 
     return Estimate(values, interval)
 
@@ -117,8 +119,8 @@ def variance(noisy: Noisy, first: Floats, second: Floats, whole: Floats) -> Esti
         gradient = second - mean_square[:, None] * whole - 2 * centre * (first - centre * whole)
         spread = noisy.noise.sum_margin(alpha) * noisy.deviation
         least_count = count - spread * np.linalg.norm(whole)
-        reach = spread * np.linalg.norm(gradient, axis=1) / np.maximum(least_count, 1)
-        reach = np.where(least_count > 0, reach, 2)
-        return np.clip(unclipped - reach, 0, 0.25), np.clip(unclipped + reach, 0, 0.25)
+        half_width = spread * np.linalg.norm(gradient, axis=1) / np.maximum(least_count, 1)
+        half_width = np.where(least_count > 0, half_width, 2)
+        return np.clip(unclipped - half_width, 0, 0.25), np.clip(unclipped + half_width, 0, 0.25)
 
     return Estimate(np.clip(unclipped, 0, 0.25), interval)

@@ -22,7 +22,8 @@ from veilstat.privacy.plan.terms import GRID, Cell, OnGrid, Sum
 from veilstat.privacy.policy import MAX_CAP
 from veilstat.privacy.quantiles import QuantileSearch, Windows
 
-_CAP_SHARE, _RANGE_SHARE = Fraction(1, 5), Fraction(1, 4)
+# Heavy units that the first share fails to notice would be capped unseen, so it is a large one.
+_CAP_SHARE, _RANGE_SHARE = Fraction(1, 2), Fraction(1, 4)
 _CAPS = np.unique(np.geomspace(1, MAX_CAP, 41).round())
 # The half-width of a rank, in standard deviations of one cell that has the whole share.
 _RANK_NOISE = 6
@@ -76,7 +77,8 @@ def measure_quantiles(
 ) -> dict[Aggregate, Estimate]:
     whole = design.share(statistic)
     cap, bounds = design.cap(statistic), design.stated_bounds(statistic)
-    share = whole * (1 - _CAP_SHARE * (cap is None) - _RANGE_SHARE * (bounds is None))
+    after_cap = whole * (1 - _CAP_SHARE * (cap is None))
+    share = after_cap * (1 - _RANGE_SHARE * (bounds is None))
     groups = ladders.group_count
     lost, is_seen, start = np.zeros(groups), np.ones(groups, dtype=bool), None
 
@@ -86,7 +88,7 @@ def measure_quantiles(
         counted = ladders.unit_sizes().measure(meter, whole * _CAP_SHARE, TYPICAL_COUNT)
         cap, lost = _cap(counted, meter.calibrate(GRID, share).deviation / GRID)
     if bounds is None:
-        values = ladders.values().measure(meter, whole * _RANGE_SHARE, near)
+        values = ladders.values().measure(meter, after_cap * _RANGE_SHARE, near)
         lows, highs = values.span()
         is_seen = ~np.isnan(lows)
         lows, highs = np.nan_to_num(lows), np.nan_to_num(highs)

@@ -12,7 +12,7 @@ from fractions import Fraction
 import numpy as np
 
 from veilstat.core.arrays import Floats
-from veilstat.dp.queries.statistics import SPREADS, Kind, Statistic
+from veilstat.dp.queries.statistics import Kind, Statistic
 from veilstat.engines.ladders import LadderScan
 from veilstat.privacy.error_bars import ErrorBars
 from veilstat.privacy.estimate import Estimate, within_sign
@@ -71,15 +71,18 @@ class Unclipped:
         kind, aggregates = self.statistic.kind, self.statistic.aggregates
         if kind in (Kind.COUNT, Kind.UNITS, Kind.SUM):
             return {"distances" if kind is Kind.SUM else "count": Fraction(1)}
-        parts = {"centre": 2, "distances": 14}
+        # Where each row is a unit and weighs 1, any ladder counts the rows too. Otherwise the count
+        # must be sharp enough to notice the heavy units that the other ladders notice.
+        needs_count = self.ladders.scan.policy.unit is not None or self.ladders.weight.is_survey
+        parts = {"centre": 2, "distances": 11 if needs_count else 18, "count": 7}
         if kind is Kind.VARIANCE:
-            only_spreads = all(item.function in SPREADS for item in aggregates)
-            parts = {"centre": 2, "distances": 4 if only_spreads else 10, "squares": 10}
-        # Where each row is a unit and weighs 1, any ladder counts the rows too.
-        if self.ladders.scan.policy.unit is not None or self.ladders.weight.is_survey:
-            parts["count"] = 20 if any(item.is_total for item in aggregates) else 4
-        else:
-            parts[max(parts, key=lambda part: (parts[part], part))] += 4
+            parts |= {"distances": 4, "squares": 7 if needs_count else 14}
+            if any(item.function in (Function.SUM, Function.AVG) for item in aggregates):
+                parts["distances"] = parts["squares"]
+        if any(item.is_total for item in aggregates):
+            parts["count"] = max(parts.values())
+        if not needs_count:
+            del parts["count"]
         return {part: Fraction(size, sum(parts.values())) for part, size in parts.items()}
 
     def _moments(
