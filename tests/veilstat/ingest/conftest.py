@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -13,6 +14,7 @@ from veilstat_server.settings import Settings
 class Result:
     table: LoadedTable
     rows: list[tuple]
+    path: Path
 
     @property
     def types(self):
@@ -56,6 +58,6 @@ def read(tmp_path):
         with duckdb.connect(target, read_only=True) as connection:
             rows = connection.execute("FROM rows").fetchall()
         assert len(rows) == table.rows
-        return Result(table, rows)
+        return Result(table, rows, target)
 
     return read
