@@ -89,6 +89,31 @@ def test_a_curator_adds_a_version_erases_a_person_and_deletes_a_version(visit, c
     assert [(v["version"], v["rows"]) for v in curator.datasets.versions(name)] == [(2, 2)]
 
 
+def test_a_curator_states_a_type_that_one_row_had_decided(visit, curator, tmp_path):
+    file = tmp_path / "ages.csv"
+    file.write_text("id,age\n" + "".join(f"{n},{n}\n" for n in range(100)) + "100,0.5\n")
+    name = curator.upload(file)
+    person = visit(curator)
+
+    def save_policy():
+        person.open(f"datasets/{name}/policy")
+        person.choose("Privacy unit", "id")
+        person.fill({"Total epsilon (ε)": 1})
+        person.press("Save the policy")
+
+    save_policy()
+    person.sees("only because of row 101 of the data")
+    person.open(f"datasets/{name}/versions")
+    person.field("File").set_input_files(file)
+    person.choose("Its rows", "Replace the present ones")
+    person.page.get_by_text("How to read it").click()
+    person.fill({"Types of columns": "age = number", "Codes that mean missing": "age=99"})
+    person.press("Upload")
+    person.sees("emptied 1 cell of 'age'.")
+    save_policy()
+    person.sees("The policy is saved.")
+
+
 def test_saving_a_policy_keeps_what_the_form_cannot_spell(visit, curator):
     table = {"code": [2**53 + 1], "label": ["a "], "lat": [1.0], "lon": [1.0]}
     area = {"type": "Polygon", "coordinates": [[[0, 0], [2, 0], [2, 2], [0, 0]]]}
