@@ -16,6 +16,7 @@ from veilstat.engines.points import PointScan
 from veilstat.engines.scan import Scan
 from veilstat.engines.spark.locations import Location
 from veilstat.privacy.contributions import RowWeight
+from veilstat.privacy.ladder import NUMBER_RUNGS
 from veilstat.privacy.plan.terms import GRID, Clamped, Rows, Sum, UnitWeight
 from veilstat_server.datasets.catalog import Version
 from veilstat_server.datasets.storage import open_registered, open_rows
@@ -54,7 +55,9 @@ def test_a_query_weighs_the_very_rows_that_it_sums(restless):
 
 def test_a_ladder_sizes_the_very_rows_that_it_sums(restless):
     weight, value = RowWeight.of(1, None, is_user_level=False), Clamped(COLUMNS[1], 0, 99)
-    ladders = LadderScan(Scan(*restless, Rows()), [], pa.table({}), None, weight, value)
+    ladders = LadderScan(
+        Scan(*restless, Rows()), [], pa.table({}), None, weight, value, NUMBER_RUNGS
+    )
     for ladder in (ladders.counts(), ladders.means(), ladders.totals(np.array([3.0]))):
         assert 0 <= PEOPLE * GRID - ladder.cells.values.sum() < 4000
 
