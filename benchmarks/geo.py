@@ -76,7 +76,7 @@ def l1_error(exact, maps):
 
 
 def alone(people, meter):
-    design = MapDesign(np.ones(people.shape[1:], bool), len(people), "adaptive", (1,), 1)
+    design = MapDesign(np.ones(people.shape[1:], bool), len(people), "adaptive", 1)
     return release_maps(Weights(people), design, meter).values
 
 

@@ -250,7 +250,7 @@ def test_heat_maps_measure_the_same_integers(both_engines, lake, rules, seed):
         for fields in MAPS:
             plan = plan_map(HeatmapRequest(**MAP | fields), policy)
             embedded, clustered = (PointScan(s, policy, plan.binning) for s in (duck, far))
-            cap = plan.design.caps[len(plan.design.caps) // 4]
+            cap = plan.design.cap or 6 * plan.design.amount_per_point
             assert embedded.weights(cap).values.any()
             assert np.array_equal(clustered.weights(cap).values, embedded.weights(cap).values), (
                 fields

@@ -55,6 +55,10 @@ def local_release(settings, version, policy, meter):
 class QuickMeter(Meter):
     """Noise of the same scale from a seeded NumPy generator, for thousands of repeatable draws."""
 
+    def __init__(self, mechanism, cost):
+        super().__init__(mechanism, cost)
+        self.random = np.random.default_rng(0)
+
     def _add(self, noise, exact):
         draw = self.random.laplace if isinstance(noise, Laplace) else self.random.normal
         return exact + draw(0, noise.scale, exact.shape).round().astype(np.int64)

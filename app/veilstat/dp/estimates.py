@@ -1,4 +1,4 @@
-"""Pays for what a policy leaves undeclared: keys, bounds and caps. For any kind of release."""
+"""Pays for keys that a policy leaves undeclared. For any kind of release."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,10 +12,6 @@ from veilstat.core.values import Value
 from veilstat.dp.release import Release
 from veilstat.engines.scan import Scan
 from veilstat.privacy.contributions import unit_counts
-from veilstat.privacy.limits import (
-    UnitSizes,
-    measure_unit_sizes,
-)
 from veilstat.privacy.meter import ALL, FEWEST_UNITS, Meter, Noisy
 from veilstat.privacy.plan.expressions import Expression, Operation
 from veilstat.privacy.plan.operations import all_of, case, constant, is_among, logical
@@ -54,13 +50,6 @@ def private_keys(
     kept = by_key[largest]
     noisy = Noisy(selection.counts.values[kept], selection.counts.noise)
     return SelectedKeys(selected.take(kept), noisy, selection.threshold, len(by_key) > most)
-
-
-def private_unit_sizes(
-    scan: Scan, meter: Meter, share: Fraction, second_try: Fraction
-) -> UnitSizes:
-    """Call `cap` on the result to choose a cap on rows per unit."""
-    return measure_unit_sizes(meter, *scan.unit_sizes(), share, second_try)
 
 
 def private_unlisted_units(

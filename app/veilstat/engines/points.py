@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp, parse_one
 
-from veilstat.core.arrays import Floats, Integers
+from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.columns import Column
 from veilstat.core.spatial.areas import Area
 from veilstat.core.spatial.frames import Frames
@@ -30,7 +30,7 @@ from veilstat.privacy.policy import Policy
 
 Measure = Literal["presence", "people", "time"]
 
-_PLACES_TABLE = "places"
+_PLACES_TABLE, _WITHHELD_TABLE = "places", "withheld_cells"
 _LATITUDE, _LONGITUDE, _MOMENT = map(exp.column, ("latitude", "longitude", "moment"))
 
 
@@ -45,6 +45,8 @@ class Binning:
     areas: tuple[Area, ...]
     """Tested on these coordinate columns, on top of what the policy's view leaves out."""
     tiling: Tiling
+    left_out: Flags | None
+    """Cells whose points add nothing to their unit's size."""
     frames: Frames
     measure: Measure
     max_gap_seconds: int
@@ -62,12 +64,10 @@ class PointScan:
         self._slots_per_frame = binning.tiling.present.size + 1
 
     def unit_sizes(self) -> tuple[Integers, Integers]:
-        """The sizes that units have, and how many have each. Time is rounded up to whole gaps."""
-        builder, binning = self._scan.builder(), self._binning
-        step = int(binning.max_gap_seconds) * 1000 if binning.measure == "time" else 1
+        """The sizes that units have, and how many have each."""
+        builder = self._scan.builder()
         total = self._amount if self._unit is None else f"SUM({self._amount})"
-        rounded = f"CAST(({total} + {step - 1}) // {step} * {step} AS BIGINT) AS total"
-        totals = _on(exp.select(rounded, dialect="duckdb"), self._binned(builder))
+        totals = _on(exp.select(f"CAST({total} AS BIGINT) AS total"), self._binned(builder))
         if self._unit is not None:
             totals = totals.group_by("unit", copy=False)
         select = _on(exp.select("total", "COUNT(*)").group_by("total"), totals)
@@ -139,6 +139,7 @@ class PointScan:
             )
         else:
             cell = exp.column("cell")
+        in_frame = cell.copy()
         if binning.time is not None:
             frame = track_sql.frame_index(_MOMENT, binning.frames, binning.time.type)
             cell = exp.paren(frame) * integer(self._slots_per_frame) + cell
@@ -148,6 +149,9 @@ class PointScan:
             select = select.join(
                 self._located_places(), using=["latitude", "longitude"], copy=False
             )
+        if binning.left_out is not None:
+            is_left_out = exp.paren(in_frame).isin(query=self._listed(binning.left_out))
+            select = select.where(exp.not_(is_left_out), copy=False)
         is_distinct = binning.measure == "people" and self._unit is not None
         return select.distinct(copy=False) if is_distinct else select
 
@@ -193,6 +197,10 @@ class PointScan:
         amount = longest if self._unit is None else f"LEAST(COALESCE({gap}, {longest}), {longest})"
         select = exp.select("*", f"{amount} AS amount", dialect="duckdb")
         return _on(select, track).where("moment IS NOT NULL", copy=False)
+
+    def _listed(self, cells: Flags) -> exp.Select:
+        table = pa.table({"withheld": np.flatnonzero(cells)})
+        return exp.select("withheld").from_(self._session.provide(_WITHHELD_TABLE, table))
 
     def _located_places(self) -> exp.Table:
         """The engine has no H3, so each distinct position is looked up here and joined back."""

@@ -99,7 +99,7 @@ class Ladder:
         return cls.of_steps(steps, rungs, rows.bound, groups=1, sides=2)
 
     @classmethod
-    def of_unit_sizes(cls, sizes: Integers, units: Integers, rungs: Rungs) -> "Ladder":
+    def of_unit_sizes(cls, sizes: Floats | Integers, units: Integers, rungs: Rungs) -> "Ladder":
         """`units[i]` units have the size `sizes[i]`, in rows or in any other amount."""
         bound = ContributionBound(1)
         steps = _steps(np.abs(sizes, dtype=float), np.array(bound.limit), units, rungs)

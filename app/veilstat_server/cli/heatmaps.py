@@ -66,7 +66,7 @@ def _warn_owner(client: Client, dataset: str, body: Json) -> None:
 def _print_release(result: Json) -> None:
     if len(result["frames"]) > 1:
         print_table(result["frames"], ["frame", "label", "total"])
-    print_fields(result, "legend", "total", "max_per_unit", "withheld_cells")
+    print_fields(result, "legend", "total", "total_interval", "max_per_unit", "withheld_cells")
     warn(result["notes"])
 
 

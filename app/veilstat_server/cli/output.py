@@ -47,7 +47,7 @@ def print_fields(fields: Mapping[str, Any], *names: str) -> None:
     table.add_column(style="bold")
     table.add_column(overflow="fold")
     for name in names or fields:
-        table.add_row(cell(name), cell(fields[name]))
+        table.add_row(cell(name), cell(fields.get(name)))
     console.print(table)
 
 

@@ -27,7 +27,9 @@ def _print_upload(reply: Json) -> None:
 
 
 def _print_release(result: Json) -> None:
-    print_fields(result, "tracks", "points", "estimated_trips", "max_trips", "places")
+    print_fields(
+        result, "tracks", "points", "estimated_trips", "trips_interval", "max_trips", "places"
+    )
     warn(result["notes"])
 
 

@@ -29,8 +29,10 @@ _CROWD = 5
 _FEWEST_BLOCKS = 16
 
 
-def measure_adaptively(exact: Bounded, open_cells: Flags, meter: Meter) -> tuple[Floats, float]:
-    """Spends what is left on the meter.
+def measure_adaptively(
+    exact: Bounded, open_cells: Flags, meter: Meter, kept_back: Fraction
+) -> tuple[Floats, float]:
+    """Spends what is left on the meter, except for the share `kept_back`.
 
     Returns the estimate, frames by rows by columns like `exact` but in multiples of GRID, and the
     deviation of the noise on the first total.
@@ -46,11 +48,12 @@ def measure_adaptively(exact: Bounded, open_cells: Flags, meter: Meter) -> tuple
     if known.max() / frames < _PLENTY * least_deviation:
         known = rounds.outline(whole_period, known)
 
-    lasting_share = meter.remaining * _lasting_part(known / frames / least_deviation)
+    lasting_share = (meter.remaining - kept_back) * _lasting_part(known / frames / least_deviation)
     if frames > 1 and lasting_share:
         lasting = rounds.detail(whole_period, known, lasting_share)
-        return reconciled(rounds.changes(exact, lasting.mean), lasting), total.deviation
-    return rounds.detail(exact, known, meter.remaining).mean, total.deviation
+        changes = rounds.changes(exact, lasting.mean, meter.remaining - kept_back)
+        return reconciled(changes, lasting), total.deviation
+    return rounds.detail(exact, known, meter.remaining - kept_back).mean, total.deviation
 
 
 def _lasting_part(signal: Floats) -> Fraction:
@@ -100,10 +103,10 @@ class _Rounds:
             expected[partition.on_cells(crowded | (partition.size <= _FEWEST_BLOCKS))] = math.inf
         return self._refine(exact, known, expected, deviation, share)
 
-    def changes(self, exact: Bounded, lasting: Floats) -> Posterior:
+    def changes(self, exact: Bounded, lasting: Floats, share: Fraction) -> Posterior:
         """Reads each frame in blocks, whose inner detail `lasting` supplies."""
-        enough = min(_PLENTY * len(exact.values), _CROWD**2) * self.deviation(self.meter.remaining)
-        return self._refine(exact, lasting, lasting, enough, self.meter.remaining)
+        enough = min(_PLENTY * len(exact.values), _CROWD**2) * self.deviation(share)
+        return self._refine(exact, lasting, lasting, enough, share)
 
     def _refine(
         self, exact: Bounded, known: Floats, expected: Floats, enough: float, share: Fraction

@@ -26,8 +26,7 @@ _LEGENDS = {
     "people": "Distinct people in each cell and frame",
     "time": "Time spent, in person-hours",
 }
-# In cells, or in longest gaps.
-_CAPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024, 4096, 16384)
+_FEW_VALUES = 4
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,12 @@ class MapDesign:
     open_cells: Flags
     frames: int
     method: Method
-    caps: tuple[int, ...]
-    """The size at which a unit is capped or, ascending, several to choose from privately."""
-    amount_per_value: int
+    cap: int | None
+    """The size at which a unit is capped, or None for the service to choose one privately."""
+    amount_per_value: int = 1
     """The cells, or milliseconds, that a value of 1 stands for."""
+    amount_per_point: int = 1
+    """The most that one point adds to its unit's size."""
 
 
 @dataclass(frozen=True)
@@ -92,13 +93,12 @@ def plan_map(request: HeatmapRequest, policy: Policy) -> MapPlan:
         filter=condition,
         areas=own,
         tiling=tiling,
+        left_out=None if request.measure == "presence" or not withheld.any() else withheld,
         frames=frames,
         measure=request.measure,
         max_gap_seconds=request.max_gap_seconds,
     )
-    amount_per_value = HOUR * 1000 if request.measure == "time" else 1
-    caps = _caps(request, policy, amount_per_value, int(open_cells.sum()) * len(frames))
-    design = MapDesign(open_cells, len(frames), request.method, caps, amount_per_value)
+    design = _design(request, policy, open_cells, len(frames))
     return MapPlan(binning, design, areas, withheld, _LEGENDS[request.measure])
 
 
@@ -157,14 +157,15 @@ def _check_size(cells: int, frames: int, field: str) -> None:
         )
 
 
-def _caps(
-    request: HeatmapRequest, policy: Policy, amount_per_value: int, slots: int
-) -> tuple[int, ...]:
+def _design(request: HeatmapRequest, policy: Policy, open_cells: Flags, frames: int) -> MapDesign:
+    per_value = per_point = 1
+    if request.measure == "time":
+        per_value, per_point = HOUR * 1000, request.max_gap_seconds * 1000
+    cap, values = None, int(open_cells.sum()) * frames
     if request.max_per_unit is not None:
-        return (round(request.max_per_unit * amount_per_value),)
-    point = request.max_gap_seconds * 1000 if request.measure == "time" else 1
-    if request.measure == "presence" or policy.unit is None:
-        return (point,)
-    if request.measure == "people":
-        return (*(cap for cap in _CAPS[:-1] if cap < slots), min(slots, _CAPS[-1]))
-    return tuple(cap * point for cap in _CAPS)
+        cap = round(request.max_per_unit * per_value)
+    elif request.measure == "presence" or policy.unit is None:
+        cap = per_point
+    elif request.measure == "people" and values <= _FEW_VALUES:
+        cap = values  # nobody can be in more
+    return MapDesign(open_cells, frames, request.method, cap, per_value, per_point)

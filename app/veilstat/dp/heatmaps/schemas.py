@@ -18,6 +18,7 @@ from veilstat.privacy.noise import Mechanism
 from veilstat.privacy.plan.json_filters import Conditions
 
 Measure = Literal["presence", "people", "time"]
+OpenInterval = tuple[float, float | None]
 Method = Literal["adaptive", "plain"]
 
 _zone_names = cache(available_timezones)
@@ -128,7 +129,7 @@ class HeatmapRequest(PointsRequest):
     method: Method = "adaptive"
     """`plain` adds noise to each cell and does no more: far noisier, but unbiased."""
     max_per_unit: Annotated[float, Field(ge=0.001, le=1e6, strict=True)] | None = None
-    """The most cells (`people`) or hours (`time`) of one person. By default chosen privately."""
+    """The most cells (`people`) or hours (`time`) of one person. By default nobody is cut off."""
     max_gap_seconds: Annotated[int, Field(ge=1, le=DAY, strict=True)] = 300
     """For `time`: a point lasts until the person's next one, but no longer than this."""
 
@@ -151,8 +152,8 @@ class FrameSummary(ResponseBody):
     start: datetime | None
     """Null if the frame repeats or the period is open."""
     end: datetime | None
-    total: float
-    """The sum of its released values."""
+    total: float | None
+    """The sum of its released values. Null if they are only lower bounds."""
 
 
 class HeatmapResult(ResponseBody):
@@ -164,10 +165,12 @@ class HeatmapResult(ResponseBody):
     method: Method
     mechanism: Mechanism
     frames: list[FrameSummary]
-    total: float
-    """The sum of all released values."""
+    total: float | None
+    """The sum of all released values. Null if they are only lower bounds."""
+    total_interval: OpenInterval | None = None
+    """Its 95% interval, where the service chose the cap. A null end is open."""
     max_per_unit: float
-    """The most that one person adds to the total."""
+    """The cap under which single cells were measured."""
     cell_deviation: float | None
     """The standard deviation of each cell's noise, for the plain method."""
     withheld_cells: int

@@ -1,53 +1,122 @@
-"""Ranges for a column of numbers, from its bounds alone."""
+"""Divides a column's numbers into ranges, from public and noisy facts alone."""
 
 import math
+from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
 from veilstat.core.arrays import Floats, Integers
-from veilstat.sdc.synthesis.variables import EvenScale
 
-_ROUND_STEPS = (1, 2, 5, 10)
-_LADDER = (1, 1.5, 2, 3, 4, 5, 7.5)
-_SHORT_LADDER = (1, 2, 5)
-_WIDE = 1_000
+_ROUND_WIDTHS = (1, 2, 5, 10)
+_SKEWED_STARTS = (1, 1.5, 2, 3, 4, 5, 7.5)
+_FEW_SKEWED_STARTS = (1, 2, 5)
+_WIDE = 1_000  # steps
+_TAIL_WIDTHS = 2.0 ** np.arange(-3, 3)  # as multiples of the span
+MOST_CODES = 25
+"""Up to this many numbers may well be codes, so neighbours are not taken to be alike."""
 
 
-def make_bins(low: float, high: float, *, whole: bool, count: int, skewed: bool) -> EvenScale:
-    """About `count` even ranges that start at round numbers, where people also cut their tables.
+@dataclass(frozen=True)
+class Span:
+    """Where most of a column's numbers lie."""
+
+    low: float
+    high: float
+    near_zero: bool
+    core: tuple[float, float] = (-math.inf, math.inf)
+    """The part that is surely occupied: an estimated span overshoots."""
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """How finely a column's numbers are recorded."""
+
+    step: Fraction
+    coarser: dict[Fraction, float]
+    """For larger steps, the share of numbers that were rounded to that one or beyond."""
+
+
+@dataclass(frozen=True)
+class SteppedScale:
+    """Ascending ranges, each a single number or the multiples of a step between two ends."""
+
+    lows: Floats
+    highs: Floats
+    rounding: Rounding
+
+    def draw(self, ranges: Integers, rng: np.random.Generator) -> Floats:
+        lows, highs = self.lows[ranges], self.highs[ranges]
+        numbers, (positions, roundness) = lows.copy(), rng.random((2, len(ranges)))
+        for step, share in [(self.rounding.step, 1), *sorted(self.rounding.coarser.items())]:
+            first, last = _steps_between(lows, highs, step)
+            rows = (roundness < share) & (first <= last)
+            numbers[rows] = multiples(np.floor(first + (last + 1 - first) * positions)[rows], step)
+        return np.clip(numbers, lows, highs)
+
+    def locate(self, numbers: Floats) -> Integers:
+        """Each number's range, or the number of ranges if it lies a step or more from all."""
+        below = np.searchsorted(self.lows[1:], numbers, side="right")
+        is_inside = (numbers >= self.lows[0]) & (numbers <= self.highs[below])
+        is_inside |= np.abs(numbers / 2 - self.highs[below] / 2) < float(self.rounding.step) / 2
+        return np.where(is_inside, below, len(self.lows))
+
+
+def multiples(counts: Floats, step: Fraction) -> Floats:
+    """By division, which gives 19.99 where a product with 0.01 would give 19.990000000000002."""
+    return counts * float(step.numerator) / float(step.denominator)
+
+
+def make_scale(
+    span: Span, rounding: Rounding, heaps: Floats, *, count: int, limits: tuple[float, float]
+) -> SteppedScale:
+    """About `count` ranges over the span, one for each heap, and wider ones towards the limits."""
+    step, size = rounding.step, float(rounding.step)
+    with np.errstate(over="ignore"):
+        least, most = _steps_between(np.array(limits[0]), np.array(limits[1]), step)
+    most = max(most, least)
+    low, high = np.clip([np.floor(span.low / size), np.ceil(span.high / size)], least, most)
+    tail = np.cumsum(np.ceil(_TAIL_WIDTHS * (high - low + 1)))
+    first, last = max(low - tail[-1], least), min(high + tail[-1], most)
+
+    nearby = heaps[(heaps >= first * size) & (heaps <= last * size)] / size
+    on_step = np.rint(nearby[np.abs(nearby - np.rint(nearby)) < 1e-6])
+    inner = _starts(low, high, count, skewed=span.near_zero)
+    cuts = [first, low, high + 1, *(low - tail), *(high + 1 + tail), *inner]
+    starts = np.unique([*cuts, *on_step, *(np.floor(nearby + 1e-6) + 1)])
+    starts = starts[(starts >= first) & (starts <= last)]
+    ends, kept = np.append(starts[1:] - 1, last), ~np.isin(starts, on_step)
+    lows, highs = (np.append(multiples(end[kept], step), heaps) for end in (starts, ends))
+    order = np.argsort(lows)
+    return SteppedScale(lows[order], highs[order], rounding)
+
+
+def _steps_between(lows: Floats, highs: Floats, step: Fraction) -> tuple[Floats, Floats]:
+    """The first and the last multiple of `step` in each range, counted in steps."""
+    return np.ceil(lows / float(step) - 1e-6), np.floor(highs / float(step) + 1e-6)
+
+
+def _starts(low: float, high: float, count: int, *, skewed: bool) -> Floats:
+    """In steps. Ranges start at round numbers, where people also cut their tables.
 
     Amounts crowd near zero whatever their bounds. So if `skewed`, zero is a range of its own, and
     the ranges near it are narrower.
     """
-    if whole:
-        low, high = math.ceil(low), max(math.ceil(low), math.floor(high))
-    if low == high:
-        return EvenScale(np.array([float(low)]), np.array([float(low)]), whole)
     span = high - low
-    skewed = skewed and low <= span / 20 and high >= -span / 20 and (not whole or span >= _WIDE)
-    step = _round_step(span / (count / 2 if skewed else count), whole=whole)
-    starts = np.arange(math.floor(low / step), math.floor(high / step) + 1) * step
+    if span < MOST_CODES:
+        return low + np.arange(span + 1)
+    skewed = skewed and low <= span / 20 and high >= -span / 20 and span >= _WIDE
+    width = _round_width(span / (count / 2 if skewed else count))
+    starts = np.arange(math.floor(low / width), math.floor(high / width) + 1) * width
     if skewed:
         top = math.ceil(math.log10(max(abs(low), abs(high))))
-        rungs = _LADDER if count >= 16 else _SHORT_LADDER
-        ladder = np.outer(10.0 ** np.arange(top - 4, top), rungs).ravel()
-        ladder = ladder[(ladder >= span / 2_000) & (ladder < 4 * step)]
-        above_zero = 1 if whole else np.nextafter(0, 1)
-        starts = np.concatenate(
-            [starts[np.abs(starts) >= 4 * step], ladder, -ladder[::3], [0, above_zero]]
-        )
-    starts = np.ceil(starts) if whole else np.array([float(f"{start:.15g}") for start in starts])
-    inside = (starts > low) & ((starts <= high) if whole else (starts < high))
-    lows = np.unique(np.append(starts[inside], low))
-    ends = lows[1:] - 1 if whole else np.nextafter(lows[1:], -np.inf)
-    return EvenScale(lows, np.append(ends, high), whole)
+        leading = _SKEWED_STARTS if count >= 16 else _FEW_SKEWED_STARTS
+        near = np.ceil(np.outer(10.0 ** np.arange(top - 4, top), leading).ravel())
+        near = near[(near >= span / 2_000) & (near < 4 * width)]
+        starts = np.concatenate([starts[np.abs(starts) >= 4 * width], near, -near[::3], [0, 1]])
+    return np.asarray(starts[(starts > low) & (starts <= high)], float)
 
 
-def locate(scale: EvenScale, numbers: Floats) -> Integers:
-    """Each number's range. Those beyond the bounds go to the ends."""
-    return np.searchsorted(scale.lows[1:], numbers, side="right")
-
-
-def _round_step(least: float, *, whole: bool) -> float:
-    power = 10.0 ** math.floor(math.log10(max(least, 1 if whole else 1e-300)))
-    return next(step * power for step in _ROUND_STEPS if step * power >= least * 0.8)
+def _round_width(least: float) -> float:
+    power = 10.0 ** math.floor(math.log10(max(least, 1)))
+    return next(width * power for width in _ROUND_WIDTHS if width * power >= least * 0.8)

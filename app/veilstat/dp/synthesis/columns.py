@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from veilstat.core.arrays import Floats, Integers
+from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.dp.histograms import NoisyCounts
 from veilstat.dp.synthesis.domains import Domain
 from veilstat.sdc.synthesis.variables import CodedCells, Variable
@@ -13,6 +13,7 @@ from veilstat.sdc.synthesis.variables import CodedCells, Variable
 _MAX_CLASSES = 40
 # Each is in standard deviations of the noise.
 _LEAST_UNDECLARED = 4
+_LEAST_TAIL, _TAIL_EVIDENCE = 1, 1.5
 _LEAST_CATEGORY = 3
 _LEAST_RUN = 20
 
@@ -27,26 +28,40 @@ class NoisyColumn:
     classes: Integers
     """For each code, the class that stands for it in wider tables."""
     within: Floats
-    """For each class, the probability of each level. A value with no level becomes any other."""
+    """For each class, the probability of each level.
+
+    A value with no level becomes a declared one at random, or else an empty cell.
+    """
+    lost_share: float
+    """Of the rows whose values cannot be output. It is 0 unless it stands out from the noise."""
 
     @classmethod
     def read(cls, domain: Domain, noisy: NoisyCounts, total: float, later_deviation: float) -> Self:
-        """Undeclared levels are only output if they stand out from the noise."""
         variable, undeclared = domain.variable, domain.undeclared
-        counts = _denoised(noisy.counts, total)
-        for code in [*undeclared, variable.size]:
-            counts[code] *= noisy.counts[code] > _LEAST_UNDECLARED * noisy.deviation
+        believed = _believed(domain, noisy.counts / noisy.deviation)
+        counts = _denoised(noisy.counts * believed, total)
+        dropped = noisy.counts[1:-1][~believed[1:-1]]
+        is_missed = dropped.sum() > _LEAST_UNDECLARED * noisy.deviation * len(dropped) ** 0.5
+        lost = min((counts[-1] + is_missed * dropped.sum()) / total, 1)
         classes = _classes(variable, counts, later_deviation)
         overall = counts[:-1].copy()
         if not overall.any():
-            sure = np.setdiff1d(np.arange(variable.size), undeclared)
+            sure = np.setdiff1d(np.arange(variable.size), list(undeclared))
             overall[sure if len(sure) else 0] = 1
         within = np.zeros((int(classes.max()) + 1, variable.size))
         within[classes[:-1], np.arange(variable.size)] = counts[:-1]
-        within[classes[-1]] += counts[-1] * overall / overall.sum()
+        stand_ins = overall / overall.sum()
+        if domain.source == "estimated":
+            stand_ins = np.eye(1, variable.size)[0]
+        within[classes[-1]] += counts[-1] * stand_ins
         within[~within.any(axis=1)] = overall
         within /= within.sum(axis=1, keepdims=True)
-        return cls(variable, domain.source, noisy, classes, within)
+        return cls(variable, domain.source, noisy, classes, within, float(lost))
+
+    @property
+    def levels(self) -> int:
+        """How many of them can be output."""
+        return int(self.within.any(axis=0).sum())
 
     def draw(self, classes: Integers, shares: Floats, rng: np.random.Generator) -> CodedCells:
         """For each row, the level at that share of its class, and a value of that level."""
@@ -55,6 +70,31 @@ class NoisyColumn:
             these = classes == index
             levels[these] = np.searchsorted(upto / upto[-1], shares[these], side="right")
         return self.variable.draw(levels, rng)
+
+
+def _believed(domain: Domain, standardised: Floats) -> Flags:
+    """Undeclared levels must stand out from the noise, or continue a tail that does.
+
+    A tail is followed by a cumulative sum test, which asks more of ranges that lie further out.
+    """
+    variable, doubtful = domain.variable, [*domain.undeclared, domain.variable.size]
+    believed = np.ones(len(standardised), bool)
+    believed[doubtful] = standardised[doubtful] > _LEAST_UNDECLARED
+    ranges = list(range(len(variable.labels), variable.size))
+    for levels in (ranges, ranges[::-1]):
+        evidence: float = -_TAIL_EVIDENCE
+        run: list[int] = []
+        for level in levels:
+            if not believed[level]:
+                least = _LEAST_TAIL * (1 + 2 * min(domain.undeclared[level], 1))
+                evidence += standardised[level] - least
+                run.append(level)
+            if evidence < -_TAIL_EVIDENCE:
+                evidence, run = -_TAIL_EVIDENCE, []
+            if believed[level] or evidence > _TAIL_EVIDENCE:
+                believed[run] = (standardised[run] > _LEAST_TAIL) & (evidence > _TAIL_EVIDENCE)
+                evidence, run = 0, []
+    return believed
 
 
 def _denoised(counts: Floats, total: float) -> Floats:

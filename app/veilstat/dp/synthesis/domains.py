@@ -9,18 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from veilstat.core.arrays import Floats
 from veilstat.core.coding import Coded
 from veilstat.core.columns import Column, ColumnType
 from veilstat.core.values import Value
-from veilstat.dp.histograms import Measurer
-from veilstat.dp.synthesis.bins import locate, make_bins
-from veilstat.dp.synthesis.ranges import Span, find_span
+from veilstat.dp.histograms import Measurer, NoisyCounts
+from veilstat.dp.synthesis.bins import MOST_CODES, Rounding, Span, SteppedScale, make_scale
+from veilstat.dp.synthesis.ranges import count_by_step, find_span, read_rounding, stands_out
 from veilstat.engines.groups import ARROW_TYPES
 from veilstat.privacy.policy import Policy
 from veilstat.sdc.synthesis.variables import Variable, to_amounts, whole_limits
 
-_MOST_CODES = 25
-"""Up to this many numbers may well be codes, so neighbours are not taken to be alike."""
+_MOST_TEXTS, _MOST_HEAPS = 2_000, 200
 _LEAST_UNLISTED_AMOUNTS = 0.2
 
 
@@ -32,8 +32,8 @@ class Domain:
     rows: Coded
     """A row whose value has no level gets one more code, the last."""
     source: Literal["declared", "estimated"]
-    undeclared: list[int] = field(default_factory=list)
-    """Levels that the data may well lack, such as the empty cell."""
+    undeclared: dict[int, float] = field(default_factory=dict)
+    """Levels that the data may lack, and how far each lies beyond the span, in spans."""
 
 
 @dataclass(frozen=True)
@@ -42,87 +42,99 @@ class DomainFinder:
 
     policy: Policy
     measurer: Measurer
-    select_values: Callable[[Column, Fraction], list[Value | None]]
-    share: Fraction
-    """For one undeclared column, which spends at most 2.5 times that."""
+    select_values: Callable[[Column, Fraction, int], list[Value]]
+    """Partition selection: at most so many of a column's frequent values, for a share."""
     total: float
     """The noisy number of rows."""
 
-    def find(self, column: Column, cells: pa.ChunkedArray) -> Domain:
+    def find(self, column: Column, cells: pa.ChunkedArray, share: Fraction) -> Domain:
+        """Spends nothing on declared values and booleans, and otherwise up to 2.5 times `share`."""
         cells = cells.cast(ARROW_TYPES[column.type])
         if column in self.policy.values:
             return _listed(column, cells, self.policy.values[column], declared=True)
         if column.type is ColumnType.BOOLEAN:
             return _listed(column, cells, [False, True], declared=False)
-        if column in self.policy.bounds:
-            return self._binned(column, cells, Span(*self.policy.bounds[column], True), [])
-        if column.type is ColumnType.TEXT:
-            return self._text(column, cells)
-        span = find_span(self.measurer, to_amounts(cells), self.share)
-        return (
-            self._binned(column, cells, span, [])
-            if span
-            else _listed(column, cells, [], declared=False)
-        )
 
-    def _text(self, column: Column, cells: pa.ChunkedArray) -> Domain:
-        """Selected values, unless they show amounts among markers, such as `0.0` and `N`."""
-        values = [value for value in self.select_values(column, self.share) if value is not None]
+        is_text = column.type is ColumnType.TEXT
+        # Mostly it is text and integers that hold codes.
+        part = share if is_text or column.type is ColumnType.INTEGER else share / 2
+        values = self.select_values(column, part, _MOST_TEXTS if is_text else _MOST_HEAPS)
         selected = pa.array(values, cells.type)
-        numbers = to_amounts(selected)
-        if any(
-            n == 0 or "." in str(v) for v, n in zip(values, numbers, strict=True) if not np.isnan(n)
-        ):
-            amounts = to_amounts(cells)
-            unlisted = ~np.isnan(amounts) & ~pc.is_in(cells, selected).to_numpy()
-            exact = self.measurer.exact([Coded(unlisted.astype(np.intp), 2)])[1:]
-            noisy = self.measurer.measure(exact, self.share / 4)
-            if noisy.counts[0] > _LEAST_UNLISTED_AMOUNTS * self.total + 2 * noisy.deviation and (
-                span := find_span(self.measurer, amounts, self.share * 5 / 8)
-            ):
-                return self._binned(
-                    column, cells, span, selected.filter(np.isnan(numbers)).to_pylist()
-                )
-        return _listed(column, cells, values, declared=False)
+        heaps = to_amounts(selected)
+        if is_text and not _show_amounts(values, heaps):
+            return _listed(column, cells, values, declared=False)
 
-    def _binned(
-        self, column: Column, cells: pa.ChunkedArray, span: Span, markers: list[Value]
-    ) -> Domain:
-        limits = whole_limits(cells.type)
-        low, high = np.clip([span.low, span.high], *(limits or (-np.inf, np.inf)))
-        # The less noise, the more ranges can be told apart.
-        count = np.clip(self.total / self.measurer.deviation(Fraction(1, 100)) / 10, 10, 200)
-        whole = limits is not None or (column.type is ColumnType.TEXT and high - low > 100)
-        if are_codes := bool(whole and high - low < _MOST_CODES):
-            count = _MOST_CODES
-        scale = make_bins(low, high, whole=whole, count=int(count), skewed=span.near_zero)
+        numbers, span = to_amounts(cells), self._declared_span(column)
+        others = np.where(np.isin(numbers, heaps), np.nan, numbers)
+        by_step = count_by_step(self.measurer, others, column.type, share * 2 / 5)
+        if span is None and self._has_more(by_step, values, is_text=is_text):
+            span = find_span(self.measurer, others, column.type, share * 13 / 20)
+        if span is None:
+            return _listed(column, cells, values, declared=False)
+
+        scale = self._scale(column, span, read_rounding(by_step, column.type, span), heaps)
+        markers = selected.filter(np.isnan(heaps) & is_text).to_pylist()
         labels = pa.array([None, *markers], cells.type)
-        numbers = to_amounts(cells)
-        labelled = pc.index_in(cells, labels).fill_null(0).to_numpy()
-        codes = np.where(np.isnan(numbers), labelled, len(labels) + locate(scale, numbers))
-
         size = len(labels) + len(scale.lows)
+        are_codes = span.high - span.low < MOST_CODES * scale.rounding.step
         variable = Variable(column.name, labels, np.arange(size), not are_codes, scale)
         if column in self.policy.bounds:
-            return Domain(variable, Coded(codes, size + 1), "declared", [0])
-        # Estimated bounds overshoot, and a code between two others need not exist.
-        doubtful = are_codes | (scale.lows > max(high / 2, 0)) | (scale.highs < min(low / 2, 0))
-        levels = np.flatnonzero(doubtful & (are_codes or span.near_zero)) + len(labels)
-        return Domain(variable, Coded(codes, size + 1), "estimated", [0, *levels.tolist()])
+            numbers = numbers.clip(scale.lows[0], scale.highs[-1])
+        labelled = pc.index_in(cells, labels).fill_null(size if is_text else 0).to_numpy()
+        codes = np.where(np.isnan(numbers), labelled, len(labels) + scale.locate(numbers))
+        if column in self.policy.bounds:
+            return Domain(variable, Coded(codes, size + 1), "declared", {0: 0})
+        # An estimated span overshoots, and a code between two others need not exist.
+        outlying = (scale.highs < span.core[0]) | (scale.lows > span.core[1])
+        doubtful = (are_codes | outlying) & ~np.isin(scale.lows, heaps)
+        beyond = np.maximum(scale.highs - span.high, span.low - scale.lows) / (span.high - span.low)
+        levels = {len(labels) + i: max(beyond[i], 0) for i in np.flatnonzero(doubtful).tolist()}
+        return Domain(variable, Coded(codes, size + 1), "estimated", {0: 0} | levels)
+
+    def _declared_span(self, column: Column) -> Span | None:
+        if column not in self.policy.bounds:
+            return None
+        low, high = np.clip(self.policy.bounds[column], *_limits(column))
+        return Span(low, high, near_zero=True)
+
+    def _has_more(self, others: NoisyCounts, values: list[Value], *, is_text: bool) -> bool:
+        """Whether the numbers that were not selected are worth ranges."""
+        if is_text:
+            return bool(others.above(3).sum() > _LEAST_UNLISTED_AMOUNTS * self.total)
+        return not values or stands_out(others)
+
+    def _scale(self, column: Column, span: Span, rounding: Rounding, heaps: Floats) -> SteppedScale:
+        is_declared = column in self.policy.bounds
+        least, most = (span.low, span.high) if is_declared else _limits(column)
+        heaps = np.unique(heaps[(heaps >= least) & (heaps <= most)])
+        if not is_declared:  # noise must not pass for numbers of the other sign
+            least, most = (0 if span.low >= 0 else least), (0 if span.high <= 0 else most)
+        # The less noise, the more ranges can be told apart.
+        count = np.clip(self.total / self.measurer.deviation(Fraction(1, 100)) / 10, 10, 200)
+        return make_scale(span, rounding, heaps, count=int(count), limits=(least, most))
+
+
+def _limits(column: Column) -> tuple[float, float]:
+    return whole_limits(ARROW_TYPES[column.type]) or (-1e300, 1e300)
+
+
+def _show_amounts(texts: list[Value], numbers: Floats) -> bool:
+    """Whether a column's frequent texts look like amounts among markers, as `0.0` and `N` do."""
+    pairs = zip(texts, numbers, strict=True)
+    return any(number == 0 or "." in str(text) for text, number in pairs if not np.isnan(number))
 
 
 def _listed(
     column: Column, cells: pa.ChunkedArray, values: Sequence[Value | None], *, declared: bool
 ) -> Domain:
-    """A value outside a declared list has no level. One that was not selected is an empty cell."""
+    """A value that is not in the list has no level."""
     labels = pa.array(values if declared else [None, *values], cells.type)
     labels = labels.take(np.argsort(np.nan_to_num(to_amounts(labels), nan=-np.inf), kind="stable"))
-    ordered = column.type is not ColumnType.TEXT and len(labels) > _MOST_CODES
+    ordered = column.type is not ColumnType.TEXT and len(labels) > MOST_CODES
     variable = Variable(column.name, labels, np.arange(len(labels)), ordered)
-    codes = pc.index_in(cells, labels).fill_null(len(labels) if declared else 0).to_numpy()
-    rows = Coded(codes, len(labels) + 1)
+    rows = Coded(pc.index_in(cells, labels).fill_null(len(labels)).to_numpy(), len(labels) + 1)
     if declared:
         return Domain(variable, rows, "declared")
     return Domain(
-        variable, rows, "declared" if column.type is ColumnType.BOOLEAN else "estimated", [0]
+        variable, rows, "declared" if column.type is ColumnType.BOOLEAN else "estimated", {0: 0}
     )

@@ -17,13 +17,8 @@ MAX_DECLARED_VALUES = 200_000
 @dataclass(frozen=True)
 class PrivatePlan:
     columns: list[Column]
-    undeclared: list[Column]
-    """Those whose domain must be paid for."""
-
-    @property
-    def selected(self) -> list[Column]:
-        """Those whose values are selected privately, which takes a part of delta."""
-        return [column for column in self.undeclared if column.type is ColumnType.TEXT]
+    selected: list[Column]
+    """Those whose frequent values are found by partition selection, which takes a part of delta."""
 
 
 def plan_release(body: PrivateSynthesisRequest, policy: Policy) -> PrivatePlan:
@@ -50,11 +45,5 @@ def plan_release(body: PrivateSynthesisRequest, policy: Policy) -> PrivatePlan:
         )
     for condition in (c for rule in request.rules for c in rule.given + rule.then):
         constants(condition, ARROW_TYPES[policy.column(condition.column).type], "rules")
-    undeclared = [
-        column
-        for column in columns
-        if not (
-            column in policy.values or column in policy.bounds or column.type is ColumnType.BOOLEAN
-        )
-    ]
-    return PrivatePlan(columns, undeclared)
+    listed = [c for c in columns if c in policy.values or c.type is ColumnType.BOOLEAN]
+    return PrivatePlan(columns, [column for column in columns if column not in listed])

@@ -1,66 +1,119 @@
-"""Finds, privately, where the numbers of a column without declared bounds lie."""
+"""Finds, privately, where a column's numbers lie and how finely they are recorded."""
 
-from dataclasses import dataclass
+import math
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 
 from veilstat.core.arrays import Floats
 from veilstat.core.coding import Coded
-from veilstat.dp.histograms import Measurer
+from veilstat.core.columns import ColumnType
+from veilstat.dp.histograms import Measurer, NoisyCounts
+from veilstat.dp.synthesis.bins import Rounding, Span, multiples
+from veilstat.privacy.ladder import INTEGER_RUNGS, NUMBER_RUNGS, Ladder
 
-_POWERS = 2.0 ** np.arange(-20, 63)
-_OCTAVE_EDGES = np.concatenate([-_POWERS[::-1], [0], _POWERS])
-_ZOOMS = 3
-_ZOOM_BINS = 32
+# Each step divides the one before it. Times are in seconds.
+_WHOLE_STEPS = [Fraction(step) for step in (10_000, 5_000, 1_000, 500, 100, 50, 10, 5, 1)]
+_DECIMAL_STEPS = [Fraction(1, n) for n in (2, 10, 20, 100, 10**3, 10**4, 10**5, 10**6)]
+_STEPS = {
+    ColumnType.INTEGER: _WHOLE_STEPS,
+    ColumnType.DATE: [Fraction(1)],
+    ColumnType.TIMESTAMP: [Fraction(step) for step in (86_400, 3600, 900, 60, 1)],
+    ColumnType.NUMBER: _WHOLE_STEPS + _DECIMAL_STEPS,
+    ColumnType.TEXT: _WHOLE_STEPS + _DECIMAL_STEPS,
+}
+_ZOOMS, _ZOOM_BINS = 4, 16
 _FAR = 4
 # Each is in standard deviations of the noise.
-_SURE, _LIKELY = 5.0, 2.0
+_SURE, _LIKELY = 4.2, 2.0
 
 
-@dataclass(frozen=True)
-class Span:
-    low: float
-    high: float
-    near_zero: bool
+def count_by_step(
+    measurer: Measurer, numbers: Floats, kind: ColumnType, share: Fraction
+) -> NoisyCounts:
+    """How many numbers each step is the coarsest to divide, and lastly how many none does."""
+    steps = _STEPS[kind]
+    codes = np.where(np.isnan(numbers), len(steps) + 1, len(steps))
+    with np.errstate(over="ignore"):
+        for index, step in reversed(list(enumerate(steps))):
+            nearest = multiples(np.rint(numbers / float(step)), step)
+            codes[np.abs(nearest - numbers) <= 1e-13 * np.abs(numbers)] = index
+    return measurer.measure(measurer.exact([Coded(codes, len(steps) + 2)])[:-1], share)
 
 
-def find_span(measurer: Measurer, numbers: Floats, share: Fraction) -> Span | None:
-    """Spends `share`, or up to twice that. None if too few rows have a number to tell.
+def stands_out(noisy: NoisyCounts) -> bool:
+    return bool(noisy.above(_SURE).any())
 
-    A histogram over powers of two finds the order of magnitude. For numbers far from zero, such as
-    years and times, finer ones then close in.
+
+def read_rounding(by_step: NoisyCounts, kind: ColumnType, span: Span) -> Rounding:
+    """Some numbers are round by chance. Those beyond that were rounded, as people do."""
+    step, steps = _finest_step(by_step, kind, span), _STEPS[kind]
+    divisible, coarser = np.cumsum(by_step.counts), {}
+    for index, (larger, smaller) in enumerate(pairwise(steps)):
+        chance = float(smaller / larger)
+        excess = divisible[index] - chance * divisible[index + 1]
+        if larger > step and excess > _SURE * by_step.deviation * (index + 1) ** 0.5 * (1 - chance):
+            coarser[larger] = excess / (1 - chance) / max(divisible[-1], by_step.deviation)
+    return Rounding(step, coarser)
+
+
+def _finest_step(by_step: NoisyCounts, kind: ColumnType, span: Span) -> Fraction:
+    """The finest step that many numbers need. Numbers that follow none get about seven digits."""
+    seen, half = np.flatnonzero(by_step.above(_SURE)), span.high / 2 - span.low / 2
+    finest = _STEPS[kind][-1]
+    if finest < 1:
+        finest = Fraction(10) ** math.floor(math.log10(max(half, 1e-200)) - 6)
+    steps = _STEPS[kind][seen[-1] :] if len(seen) else []
+    step = next((step for step in steps if step <= half), finest)
+    # A float cannot count more steps than this.
+    least = max(abs(span.low), abs(span.high), 1e-200) * 2**-48
+    return step if step >= least else Fraction(10) ** math.ceil(math.log10(least))
+
+
+def find_span(
+    measurer: Measurer, numbers: Floats, kind: ColumnType, share: Fraction
+) -> Span | None:
+    """Spends `share`, or up to 5/3 of that. None if too few rows have a number to tell.
+
+    The ladder finds the order of magnitude. For numbers far from zero, such as years and times,
+    even histograms then close in.
     """
-    found = _occupied(measurer, numbers, _OCTAVE_EDGES, share)
-    if found is None:
+    rungs = INTEGER_RUNGS if kind is ColumnType.INTEGER else NUMBER_RUNGS
+    reading = Ladder.of_values(numbers, measurer.rows, rungs).measure(measurer.meter, share)
+    low, high = (float(end[0]) for end in reading.span())
+    if math.isnan(low):
         return None
-    low, high = found
     if not (0 < high / _FAR <= low or high <= low / _FAR < 0):
-        return Span(min(low, 0), max(high, 0), near_zero=True)
+        core = max(low, low / 2), min(high, high / 2)
+        return Span(min(low, 0), max(high, 0), near_zero=True, core=core)
+    # A number just past a rung puts next to nothing on the following one.
+    low, high = low - abs(low) / 4, high + abs(high) / 4
+    rows = 0.0
     for _ in range(_ZOOMS):
         edges = np.linspace(low, high, _ZOOM_BINS + 1)
-        low, high = _occupied(measurer, numbers, edges, share / _ZOOMS) or (low, high)
-        if high - low > (edges[-1] - edges[0]) / 4:
+        codes = np.searchsorted(edges, numbers, side="right")
+        exact = measurer.exact([Coded(codes, _ZOOM_BINS + 2)])[1:-1]
+        noisy = measurer.measure(exact, share * 2 / 3 / _ZOOMS)
+        if not stands_out(noisy):
             break
-    return Span(low, high, near_zero=False)
+        first, last = _occupied(noisy)
+        before, rows = rows, noisy.counts[first : last + 1].sum()
+        if rows < before / 2:  # only a peak stands out, and the rest is spread around it
+            break
+        low, high = float(edges[first]), float(edges[last + 1])
+        if last - first >= _ZOOM_BINS / 4:
+            break
+    margin = (high - low) / 8
+    return Span(low, high, near_zero=False, core=(low + margin, high - margin))
 
 
-def _occupied(
-    measurer: Measurer, numbers: Floats, edges: Floats, share: Fraction
-) -> tuple[float, float] | None:
-    """The ends of the bins that stand out from the noise, with the likely ones beside them."""
-    bins = len(edges) - 1
-    codes = np.where(np.isnan(numbers), bins, np.searchsorted(edges[1:-1], numbers, side="right"))
-    noisy = measurer.measure(measurer.exact([Coded(codes, bins + 1)])[:bins], share)
-    sure = np.flatnonzero(noisy.counts > _SURE * noisy.deviation)
-    if not len(sure):
-        return None
-    likely = np.append(noisy.counts > _LIKELY * noisy.deviation, False)
-    first, last = int(sure[0]), int(sure[-1])
-    if first == last:  # one full bin beside nearly empty ones has no tail to follow
-        likely[:-1] = noisy.counts > (_SURE + _LIKELY) / 2 * noisy.deviation
+def _occupied(noisy: NoisyCounts) -> tuple[int, int]:
+    """The first and last of the bins that stand out from the noise and the likely ones beside."""
+    first, last = np.flatnonzero(noisy.above(_SURE))[[0, -1]].tolist()
+    likely = np.append(noisy.above(_LIKELY), 0)
     while likely[first - 1]:
         first -= 1
     while likely[last + 1]:
         last += 1
-    return float(edges[first]), float(edges[last + 1])
+    return first, last

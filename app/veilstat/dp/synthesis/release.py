@@ -1,15 +1,16 @@
 """A release of a synthetic table. Only `measure` sees exact values."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
-from veilstat.core.columns import Column
+from veilstat.core.columns import Column, ColumnType
 from veilstat.core.output import Output
 from veilstat.core.reports.formats import count, percent
 from veilstat.core.reports.safe_csv import write_csv
 from veilstat.core.values import Value
-from veilstat.dp.estimates import private_keys, private_unit_sizes
+from veilstat.dp.estimates import private_keys
 from veilstat.dp.histograms import Measurer
 from veilstat.dp.release import Release
 from veilstat.dp.synthesis.domains import DomainFinder
@@ -24,16 +25,18 @@ from veilstat.dp.synthesis.schemas import (
 )
 from veilstat.dp.synthesis.synthesiser import PrivateModel
 from veilstat.privacy.contributions import RowWeight, WeightedRows
-from veilstat.privacy.limits import Goal
 from veilstat.privacy.plan.terms import OnGrid
+from veilstat.privacy.policy import Policy
+from veilstat.privacy.unit_sizes import NoisySizes
 from veilstat.sdc.synthesis.rules import bind_rules
 
 _MUCH_LOST = 0.1
 _CAP = Fraction(3, 100)
 _COUNT = Fraction(1, 200)
-_ONE_DOMAIN = Fraction(4, 100)
-_ALL_DOMAINS = Fraction(1, 4)
-_MOST_SELECTED_VALUES = 2_000
+# For a column's domain: the share of one column at most, and of all such columns together.
+_UNDECLARED = Fraction(4, 100), Fraction(25, 100)
+_NUMBERS = Fraction(4, 100), Fraction(8, 100)
+_BOUNDED = Fraction(2, 100), Fraction(2, 100)
 # A typical table of the later rounds, for which the cap is chosen.
 _TYPICAL_CELLS, _TYPICAL_SHARE = 50, Fraction(3, 100)
 
@@ -43,7 +46,7 @@ def release_table(
 ) -> PrivateSynthesisResult:
     model = measure(release, plan_release(request, release.policy))
     # All that follows is computed from the model's noisy values.
-    wanted = request.rows or min(round(model.total), MAX_PRIVATE_ROWS)
+    wanted = request.rows or min(round(model.total / (1 - model.capped_share)), MAX_PRIVATE_ROWS)
     rules, data, rows = bind_rules(request.rules, model.variables), output.file("data.csv"), 0
     for batch in model.batches(wanted, rules, np.random.default_rng()):
         write_csv(batch, data, append=data.exists())
@@ -56,7 +59,8 @@ def release_table(
             ColumnDomain(
                 column=column.variable.name,
                 source=column.source,
-                levels=int(column.within.any(axis=0).sum()),
+                levels=column.levels,
+                lost_share=column.lost_share,
             )
             for column in model.columns
         ],
@@ -86,20 +90,37 @@ def _marginals(model: PrivateModel) -> list[MeasuredMarginal]:
 def _notes(model: PrivateModel, short: int) -> list[str]:
     notes = []
     for column in model.columns:
-        name, shares = column.variable.name, column.noisy.counts / model.total
-        least = _MUCH_LOST + 3 * column.noisy.deviation / model.total
-        if column.source == "estimated" and column.variable.size == 1:
+        name, lost = column.variable.name, percent(column.lost_share)
+        levels, listed = column.levels, column.variable.size
+        if column.source == "estimated" and listed == 1:
             notes.append(f"No value of {name!r} was common enough to be released, so it is empty.")
-        elif column.source == "estimated" and shares[0] > least:
+        elif column.source == "estimated" and column.lost_share:
             notes.append(
-                f"About {percent(min(1, shares[0]))} of {name!r} is empty, or too rare to be "
-                "released. Values that the policy declares are never lost."
+                f"About {lost} of {name!r} is too rare or too far from the rest to be released, "
+                f"which leaves {count(levels, 'value or range', 'values or ranges')}. Declare "
+                "its values or bounds in the policy to keep more."
             )
-        elif shares[-1] > least:
+        elif column.lost_share:
             notes.append(
-                f"About {percent(min(1, shares[-1]))} of {name!r} lies outside its declared "
-                "values, and was given declared ones at random."
+                f"About {lost} of {name!r} lies outside its declared values, and was given "
+                "declared ones at random."
             )
+        is_list = column.source == "declared" and not column.variable.scale
+        if is_list and listed - levels > max(_MUCH_LOST * listed, 2):
+            notes.append(
+                f"The file has {levels:,} of the {listed:,} declared values of {name!r}. The "
+                "others do not occur, or are too rare beside the noise."
+            )
+    if not model.is_total_known:
+        notes.append(
+            "The noise hides how many rows the largest units have, so the real table may have "
+            "many more than this file. Set max_rows_per_unit in the policy, or spend more epsilon."
+        )
+    elif model.capped_share > _MUCH_LOST:
+        notes.append(
+            f"Units with many rows were weighted down by {percent(model.capped_share)} of all "
+            "rows, so they shape the file less than they do the real table."
+        )
     if short:
         notes.append(
             f"The file lacks {count(short, 'row')}: too few that were drawn kept the rules."
@@ -110,9 +131,10 @@ def _notes(model: PrivateModel, short: int) -> list[str]:
 def measure(release: Release, plan: PrivatePlan) -> PrivateModel:
     policy, meter, scan = release.policy, release.meter, release.scan()
     cap = 1 if policy.unit is None else policy.rules.max_rows_per_unit
+    sizes = None
     if cap is None:
-        noise = meter.calibrate(1, _TYPICAL_SHARE).deviation
-        cap = private_unit_sizes(scan, meter, _CAP, 3 * _CAP).cap(Goal.TOTAL, _TYPICAL_CELLS, noise)
+        sizes = NoisySizes.measure(meter, *scan.unit_sizes(), _CAP, 3 * _CAP)
+        cap = sizes.cap_for_counts(_TYPICAL_CELLS, meter.calibrate(1, _TYPICAL_SHARE).deviation)
     weight = (
         OnGrid.from_zero(policy.weight, *policy.bounds[policy.weight]) if policy.weight else None
     )
@@ -121,16 +143,32 @@ def measure(release: Release, plan: PrivatePlan) -> PrivateModel:
     rows = WeightedRows(weights.fill_null(0).to_numpy().astype(np.int64), row.bound)
     measurer = Measurer(meter, rows, 1 / row.worth)
 
-    def select_values(column: Column, share: Fraction) -> list[Value | None]:
+    def select_values(column: Column, share: Fraction, most: int) -> list[Value]:
         delta_share = Fraction(1, len(plan.selected))
-        selected = private_keys(
-            scan, meter, [column], share, most=_MOST_SELECTED_VALUES, delta_share=delta_share
-        )
-        values: list[Value | None] = selected.keys.column(0).to_pylist()
+        selected = private_keys(scan, meter, [column], share, most=most, delta_share=delta_share)
+        values: list[Value] = selected.keys.column(0).drop_null().to_pylist()
         return values
 
     total = float(measurer.measure(measurer.exact([]), _COUNT).counts[0])
-    share = meter.remaining * min(_ONE_DOMAIN, _ALL_DOMAINS / max(1, len(plan.undeclared)))
-    finder = DomainFinder(policy, measurer, select_values, share, total)
-    domains = [finder.find(*column) for column in zip(plan.columns, cells, strict=True)]
-    return PrivateModel.fit(measurer, domains, np.random.default_rng())
+    finder, budget = DomainFinder(policy, measurer, select_values, total), meter.remaining
+    domains = [
+        finder.find(column, values, budget * _domain_share(column, plan, policy))
+        for column, values in zip(plan.columns, cells, strict=True)
+    ]
+    model = PrivateModel.fit(measurer, domains, np.random.default_rng())
+    if sizes is None:
+        return model
+    capped_share = sizes.excess(cap) / sizes.total if sizes.total else 0
+    return replace(model, capped_share=capped_share, is_total_known=sizes.is_bounded)
+
+
+def _domain_share(column: Column, plan: PrivatePlan, policy: Policy) -> Fraction:
+    """In a wide table, a few columns of numbers get more than its many columns of text."""
+
+    def part(shares: tuple[Fraction, Fraction], columns: list[Column]) -> Fraction:
+        return min(shares[0], shares[1] / len(columns)) if column in columns else Fraction(0)
+
+    bounded = [c for c in plan.selected if c in policy.bounds]
+    undeclared = [c for c in plan.selected if c not in policy.bounds]
+    numbers = [c for c in undeclared if c.type is not ColumnType.TEXT]
+    return max(part(_BOUNDED, bounded), part(_UNDECLARED, undeclared), part(_NUMBERS, numbers))

@@ -78,6 +78,8 @@ class ColumnDomain(ResponseBody):
     """Whether its values or bounds came from the policy, or were paid for."""
     levels: int
     """How many values or ranges it can take in the file."""
+    lost_share: float | None = None
+    """The estimated share of real rows whose value it cannot take; 0 if the noise hides them."""
 
 
 class MeasuredMarginal(ResponseBody):

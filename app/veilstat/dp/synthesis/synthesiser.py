@@ -33,7 +33,10 @@ class PrivateModel:
     measurements: list[Measurement]
     estimate: FittedMarginals
     total: float
-    """The noisy number of rows."""
+    """The noisy number of rows, under the cap on each unit's."""
+    capped_share: float = 0
+    """How much of all rows' weight was taken by a cap that the service chose."""
+    is_total_known: bool = True
 
     @classmethod
     def fit(cls, measurer: Measurer, domains: list[Domain], rng: np.random.Generator) -> Self:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from veilstat.core.arrays import Floats, Integers
 from veilstat.core.reports.safe_csv import write_csv
 from veilstat.core.spatial.boxes import Box, turns
+from veilstat.dp.trajectories.counts import TripCounts
 from veilstat.dp.trajectories.measurement import Model
 from veilstat.dp.trajectories.trips import Positions, Trips, to_degrees
 
@@ -64,15 +65,18 @@ def write_geojson(points: pa.Table, trips: Trips, path: Path) -> None:
         file.write("\n]}\n")
 
 
-def write_flows(model: Model, trips: Trips, sites: Integers, path: Path) -> None:
-    """Negative counts stay, so that sums of them are unbiased."""
+def write_flows(model: Model, real: TripCounts, trips: Trips, sites: Integers, path: Path) -> None:
+    """Where an interval is open, `trips` and `high` are empty."""
+    is_open = np.isinf(real.highs)
     size, zones = len(model.zones), model.zones.of_site[sites]
     origins, destinations = np.divmod(np.arange(size**2), size)
     columns = {
         "origin": origins,
         "destination": destinations,
-        "trips": (model.flows.counts * model.cap).round(1) + 0.0,
+        "trips": pa.array(real.estimates.round(1) + 0.0, mask=is_open),
         "tracks": np.bincount(zones[trips.first] * size + zones[trips.last], minlength=size**2),
+        "low": real.lows.round(1),
+        "high": pa.array(real.highs.round(1), mask=is_open),
     }
     write_csv(pa.table(columns), path)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from veilstat.core.arrays import Floats, Integers
 from veilstat.core.spatial.rasters import ratio
+from veilstat.dp.excess import LEAST_MEASURED
 from veilstat.dp.histograms import Measurer, NoisyCounts
 from veilstat.dp.trajectories.bands import (
     DURATIONS,
@@ -28,20 +29,20 @@ from veilstat.dp.trajectories.schemas import TracksRequest
 from veilstat.dp.trajectories.sites import Anchors, CellSites, Sites
 from veilstat.dp.trajectories.trips import Trips, changes
 from veilstat.privacy.contributions import ContributionBound, WeightedRows
-from veilstat.privacy.limits import units_by_cap
 from veilstat.privacy.meter import ALL, Meter
 from veilstat.privacy.plan.terms import GRID
+from veilstat.privacy.unit_sizes import NoisySizes
 
 LENGTH_CLASSES = 6
 
-# Shares of the charge. The flows get what is left: at least 22 hundredths.
-_CAP, _LENGTHS, _SHAPES, _HOURS, _DURATIONS, _ENDS = (
-    Fraction(share, 100) for share in (3, 8, 5, 3, 3, 36)
-)
+# Shares of the charge: a try at the number of trips for each person, and perhaps a second.
+_SIZES = Fraction(15, 100), Fraction(30, 100)
+_EXCESS = Fraction(8, 100)
+# Shares of what those leave. The flows get the rest: at least 24 hundredths.
+_LENGTHS, _SHAPES, _HOURS, _DURATIONS, _ENDS = (Fraction(share, 100) for share in (8, 5, 3, 3, 37))
 # For the ways between the ends. Few people's ways would be noise, so they get the lesser share.
 _WAYS = (Fraction(10, 100), Fraction(20, 100))
 _MANY_PEOPLE = 5000  # in standard deviations of the noise for the whole charge
-_CAPS = np.array([1, 2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 512])
 _PLENTY = 20_000  # the weight, likewise, past which a higher cap does no harm
 _MOST_PLACES = {"ngram": 256, "graph": 1024}
 _MOST_ZONES = 64
@@ -75,6 +76,10 @@ class Model:
     """By place, then the time from reaching it to reaching the next one."""
     flows: NoisyCounts
     """By zone of origin, then of destination."""
+    sizes: NoisySizes | None
+    """The number of trips of each person, if the service chose the cap."""
+    high_cap_flows: NoisyCounts | None
+    """As `flows`, under the cap that restores most of the trips, if that was worth measuring."""
 
     @property
     def people(self) -> float:
@@ -89,8 +94,15 @@ def measure_trips(trips: Trips, plan: TracksPlan, meter: Meter) -> Model:
     request, sites = plan.request, plan.sites
     trips, at = _snapped(trips, sites)
     owners = np.cumsum(changes(trips.units[trips.first])) - 1
-    cap = request.max_trips or _private_cap(np.bincount(owners), meter)
-    measurer = Measurer(meter, WeightedRows.of_units(owners, ContributionBound(cap)))
+    cap, sizes, busiest = request.max_trips, None, None
+    if cap is None:
+        sizes = NoisySizes.measure(
+            meter, *np.unique(np.bincount(owners), return_counts=True), *_SIZES
+        )
+        cap = _private_cap(sizes, meter)
+        busiest = _under_high_cap(owners, sizes, cap, meter)
+    measurer, kept_back = _weighted(owners, cap, meter), _EXCESS * (busiest is not None)
+    budget = meter.remaining - kept_back
 
     metres, roads = trips.lengths, None
     if plan.edges is not None:
@@ -100,21 +112,21 @@ def measure_trips(trips: Trips, plan: TracksPlan, meter: Meter) -> Model:
         metres = np.maximum(metres, np.nan_to_num(shortest, posinf=0))
 
     bands = length_bands(plan.box, 28)
-    lengths = measurer.noisy(bands.of(metres), len(bands), _LENGTHS)
+    lengths = measurer.noisy(bands.of(metres), len(bands), budget * _LENGTHS)
     people = max(lengths.counts.sum(), 1)
     classes = _classes(bands, lengths)
 
     def by_class(inner: Bands, values: Floats | Integers, share: Fraction) -> NoisyCounts:
         cells = classes.of(metres) * len(inner) + inner.of(values)
-        return measurer.noisy(cells, len(classes) * len(inner), share)
+        return measurer.noisy(cells, len(classes) * len(inner), budget * share)
 
     departures = trips.seconds[trips.first]
     shapes = by_class(STRAIGHTNESS, ratio(trips.spans, metres), _SHAPES)
     durations = by_class(DURATIONS, trips.seconds[trips.last] - departures, _DURATIONS)
-    hours = measurer.noisy(hour_of_day(departures, plan.binning.frames.zone), 24, _HOURS)
+    hours = measurer.noisy(hour_of_day(departures, plan.binning.frames.zone), 24, budget * _HOURS)
 
-    ends = _ends(trips, at, sites, people, measurer)
-    share = _WAYS[bool(people > _MANY_PEOPLE * measurer.deviation(ALL))]
+    ends = _ends(trips, at, sites, people, measurer, budget * _ENDS)
+    share = budget * _WAYS[bool(people > _MANY_PEOPLE * measurer.deviation(ALL))]
     density = _passing(trips, at, sites, ends, people, measurer, share / 4)
     share -= share / 4
     places = Places(sites, density, np.arange(len(sites)))
@@ -123,24 +135,34 @@ def measure_trips(trips: Trips, plan: TracksPlan, meter: Meter) -> Model:
         places = merged(sites, density, int(wanted))
     ngrams, stays = _movement(trips, places.of_site[at], places, roads, request, measurer, share)
 
-    wanted = people / measurer.deviation(meter.remaining) / _PER_FLOW
+    wanted = people / measurer.deviation(meter.remaining - kept_back) / _PER_FLOW
     zones = merged(sites, ends, int(np.clip(wanted**0.5, 2, _MOST_ZONES)))
     pairs = zones.of_site[at[trips.first]] * len(zones) + zones.of_site[at[trips.last]]
-    flows = measurer.noisy(pairs, len(zones) ** 2, meter.remaining)
+    flows = measurer.noisy(pairs, len(zones) ** 2, meter.remaining - kept_back)
+    high_cap_flows = busiest.noisy(pairs, len(zones) ** 2, kept_back) if busiest else None
     return Model(
         cap, places, zones, bands, lengths, classes, shapes, durations, hours, ngrams,
-        stays, flows,
+        stays, flows, sizes, high_cap_flows,
     )  # fmt: skip
 
 
-def _private_cap(trips_of_unit: Integers, meter: Meter) -> int:
+def _weighted(owners: Integers, cap: int, meter: Meter) -> Measurer:
+    return Measurer(meter, WeightedRows.of_units(owners, ContributionBound(cap)))
+
+
+def _under_high_cap(owners: Integers, sizes: NoisySizes, cap: int, meter: Meter) -> Measurer | None:
+    """For finding the flows of the trips that `cap` cuts off, if they would stand out."""
+    high_cap = sizes.cap_restoring(cap)
+    measurer = _weighted(owners, high_cap, meter)
+    restored = (sizes.excess(cap) - sizes.excess(high_cap)) / high_cap
+    return measurer if restored > LEAST_MEASURED * measurer.deviation(_EXCESS) else None
+
+
+def _private_cap(sizes: NoisySizes, meter: Meter) -> int:
     """A higher cap is truer to busy people's trips, and leaves less weight beside the noise."""
-    sizes, units = np.unique(trips_of_unit, return_counts=True)
-    people = units_by_cap(meter, sizes, units, _CAPS.tolist(), _CAP)
-    weights = np.minimum(_CAPS / _CAPS[:, None], 1) @ people
-    enough = min(0.7 * people.sum(), _PLENTY * meter.calibrate(GRID, ALL).deviation / GRID)
-    covers_most = np.searchsorted(np.cumsum(people), 0.95 * people.sum())
-    return int(_CAPS[min(np.flatnonzero(weights >= enough)[-1], covers_most)])
+    people = sizes.units.sum()
+    enough = min(0.7 * people, _PLENTY * meter.calibrate(GRID, ALL).deviation / GRID)
+    return min(sizes.cap_keeping(enough), sizes.cap_exceeded_by(0.05 * people))
 
 
 def _snapped(trips: Trips, sites: Sites) -> tuple[Trips, Integers]:
@@ -161,17 +183,19 @@ def _classes(bands: Bands, lengths: NoisyCounts) -> Bands:
     return Bands(bands.edges[np.unique([0, *(cuts + 1), len(bands)])])
 
 
-def _ends(trips: Trips, at: Integers, sites: Sites, people: float, measurer: Measurer) -> Floats:
+def _ends(
+    trips: Trips, at: Integers, sites: Sites, people: float, measurer: Measurer, budget: Fraction
+) -> Floats:
     """Each site's share of origins and destinations.
 
     It is read in rounds, each of which splits the box further where the last one found people.
     """
     points = np.concatenate([trips.first, trips.last])
-    finest = int(np.clip(people / measurer.deviation(_ENDS) / _PER_BLOCK, 8, _MOST_BLOCKS))
-    rounds = [(finest, _ENDS)]
+    finest = int(np.clip(people / measurer.deviation(budget) / _PER_BLOCK, 8, _MOST_BLOCKS))
+    rounds = [(finest, budget)]
     if finest < len(sites):
         sizes = np.geomspace(finest**0.62, finest, len(_ROUNDS)).astype(int)
-        rounds = [(size, _ENDS * part) for size, part in zip(sizes, _ROUNDS, strict=True)]
+        rounds = [(size, budget * part) for size, part in zip(sizes, _ROUNDS, strict=True)]
     density = np.full(len(sites), 1 / len(sites))
     readings = []
     for size, share in rounds:

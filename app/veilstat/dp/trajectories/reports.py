@@ -30,13 +30,24 @@ def release_report(result: TracksResult, trips: Trips, plan: TracksPlan) -> Repo
         "common patterns: a single track, or a rare one, may be noise.",
     )
     figures = [
-        KeyFigure(formats.number(result.estimated_trips), "real trips, by a noisy count"),
-        KeyFigure(formats.number(result.max_trips), "trips of one person, at most"),
+        _real_trips(result),
+        KeyFigure(
+            formats.number(result.max_trips), "trips of one person, at most, shape the tracks"
+        ),
         KeyFigure(formats.number(result.places), "places"),
     ]
     plots = [_lines(trips, plan.box), *_distributions(trips, plan)] if len(trips) else []
     section = Section("The tracks", [*map(Note, result.notes), *plots])
     return Report("Synthetic tracks", verdict, [section], key_figures=figures)
+
+
+def _real_trips(result: TracksResult) -> KeyFigure:
+    low, high = map(formats.number, result.trips_interval or (0, None))
+    if result.estimated_trips is None:
+        return KeyFigure(f"At least {low}", "real trips; the noise hides how many more")
+    return KeyFigure(
+        formats.number(result.estimated_trips), f"real trips, by a noisy count ({low} to {high})"
+    )
 
 
 def quality_report(

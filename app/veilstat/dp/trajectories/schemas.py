@@ -82,10 +82,12 @@ class TracksResult(ResponseBody):
     """Tracks in the files. Each is one trip."""
     points: int
     """Points in the files."""
-    estimated_trips: int
-    """The noisy number of real trips, with at most `max_trips` of each person."""
+    estimated_trips: int | None
+    """The number of real trips, capped only if the request gave `max_trips`. Null if unknown."""
+    trips_interval: tuple[int, int | None] | None = None
+    """Its 95% interval. A null end is open."""
     max_trips: int
-    """The most that one person adds to it."""
+    """In the tracks' patterns, a person with more trips counts as if they had this many."""
     places: int
     """The anchors in use, or the cells of the adaptive grid."""
     zones: int

@@ -71,7 +71,7 @@ def planned(settings, table, rules=None, **fields):
 def before_noise(settings, table, rules=None, **fields):
     """In the map's own unit."""
     with planned(settings, table, rules, **fields) as (points, plan):
-        cap = plan.design.caps[-1]
+        cap = plan.design.cap or int(points.unit_sizes()[0].max(initial=1))
         return points.weights(cap).values * (cap / GRID / plan.design.amount_per_value)
 
 

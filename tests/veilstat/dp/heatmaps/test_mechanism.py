@@ -1,4 +1,3 @@
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,7 +18,7 @@ def release(people, meter=None, *, open_cells=None, method="adaptive"):
         weights=lambda cap: ContributionBound(cap).totals((people * GRID).astype(np.int64))
     )
     open_cells = np.ones(people.shape[1:], bool) if open_cells is None else open_cells
-    design = MapDesign(open_cells, len(people), method, (1,), 1)
+    design = MapDesign(open_cells, len(people), method, 1)
     return release_maps(source, design, meter or meter_for(kind=SimulatedMeter))
 
 
@@ -102,20 +101,3 @@ def test_a_village_survives_beside_a_metropolis():
     people = np.zeros((1, 16, 16))
     people[0, 2, 2], people[0, 12, 12] = 10**6, 300
     assert release(people).values[0, 12, 12] == pytest.approx(300, abs=30)
-
-
-@pytest.mark.parametrize("outlier", [1, 10**9])
-def test_the_private_cap_follows_the_many_and_not_one_outlier(outlier):
-    loads = np.append(np.random.default_rng(0).integers(1, 9, 20_000), outlier)
-    source = SimpleNamespace(
-        unit_sizes=lambda: np.unique(loads, return_counts=True),
-        weights=lambda cap: ContributionBound(cap).totals(np.zeros((1, 4, 4), np.int64)),
-    )
-    design = MapDesign(np.ones((4, 4), bool), 1, "plain", (1, 2, 4, 8, 64, 4096), 1)
-    meter = meter_for(kind=RecordingMeter)
-    assert release_maps(source, design, meter).cap == 8
-    assert [(exact.sum(), sensitivity) for exact, sensitivity, _ in meter.records] == [
-        (20_001, 1),
-        (0, GRID),
-    ]
-    assert release_maps(source, replace(design, caps=(2,)), meter_for()).cap == 2

@@ -121,7 +121,7 @@ def test_one_person_adds_at_most_one_unit_of_mass_whatever_the_order(
 ):
     def masses(table):
         with planned(local_settings, table, time=MONTHS, **measure, **cells) as (points, plan):
-            return points.weights(plan.design.caps[0]).values
+            return points.weights(plan.design.cap or plan.design.amount_per_point).values
 
     others, person = tracks(50), tracks(1, 700, seed=5, first_unit=-1)
     person["at"][:300] = person["at"][0]

@@ -3,7 +3,6 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from veilstat.dp.synthesis.bins import locate, make_bins
 from veilstat.dp.synthesis.estimation import Measurement, estimate
 from veilstat.dp.synthesis.junction import JunctionTree
 
@@ -59,22 +58,3 @@ def test_noise_is_not_mistaken_for_a_relation():
     model = estimate(tables, 4_000, None, 200)
     error = np.abs(4_000 * model.tree.marginals(model.beliefs)[2] - 10).mean()
     assert error < np.abs(np.maximum(tables[2].counts, 0) - 10).mean() / 2
-
-
-@pytest.mark.parametrize("whole", [True, False])
-@pytest.mark.parametrize(
-    "bounds", [(0, 99), (17, 90), (-1e4, 1.5e6), (0, 1), (-5e9, -3), (1990, 2025), (-1e15, 1e15)]
-)
-def test_bins_tile_the_bounds_and_a_draw_stays_in_its_bin(bounds, whole):
-    scale = make_bins(*bounds, whole=whole, count=20, skewed=True)
-    assert (scale.lows[0], scale.highs[-1]) == bounds
-    assert (scale.lows <= scale.highs).all()
-    assert len(scale.lows) < 60
-    ranges = np.arange(len(scale.lows)).repeat(50)
-    assert np.array_equal(locate(scale, scale.draw(ranges, np.random.default_rng(0))), ranges)
-
-
-def test_zero_has_a_bin_of_its_own_among_amounts():
-    for whole in (True, False):
-        scale = make_bins(0, 250_000, whole=whole, count=20, skewed=True)
-        assert scale.lows[0] == scale.highs[0] == 0

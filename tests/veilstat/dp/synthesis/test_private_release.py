@@ -51,7 +51,6 @@ def release(local_settings, monkeypatch):
     # By design, noise now and then passes for a far value, a longer tail or a heavy unit.
     monkeypatch.setattr("veilstat.dp.synthesis.ranges._SURE", 7)
     monkeypatch.setattr("veilstat.dp.synthesis.ranges._LIKELY", 4.5)
-    monkeypatch.setattr("veilstat.privacy.limits._FALSE_ALARM", 1e-9)
 
     def run(table, policy, *, script=None, epsilon=3, rows=None, **request):
         if isinstance(table, pd.DataFrame):

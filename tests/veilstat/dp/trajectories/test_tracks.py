@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from benchmarks.commuters import BBOX, commuters, markov_chain
-from tests.support.local_release import meter_for
+from tests.support.local_release import QuickMeter, meter_for
 from tests.veilstat.dp.heatmaps.support import anchors, joined, journeys, real_trips
 from veilstat.core.spatial.tilings import Grid
 from veilstat.dp.trajectories import scores
@@ -17,18 +17,6 @@ from veilstat.dp.trajectories.bands import hour_of_day
 from veilstat.dp.trajectories.generation import generate
 from veilstat.dp.trajectories.measurement import measure_trips
 from veilstat.dp.trajectories.trips import cut_into_trips, to_degrees
-from veilstat.privacy.meter import Meter
-
-
-class SeededNoise(Meter):
-    """Laplace noise as large as a release's, and the same in every run."""
-
-    def __init__(self, mechanism, cost):
-        super().__init__(mechanism, cost)
-        self.random = np.random.default_rng(0)
-
-    def _add(self, noise, exact):
-        return exact + self.random.laplace(0, noise.scale, exact.shape).round().astype(np.int64)
 
 
 def cut(*points, gap=100):
@@ -39,7 +27,7 @@ def cut(*points, gap=100):
 
 def synthetic(settings, table, count=400, epsilon=20, **fields):
     real, plan = real_trips(settings, table, **fields)
-    model = measure_trips(real, plan, meter_for(epsilon=epsilon, kind=SeededNoise))
+    model = measure_trips(real, plan, meter_for(epsilon=epsilon, kind=QuickMeter))
     trips, sites = generate(model, count, plan.binning.frames, np.random.default_rng(1))
     return trips, [tuple(way) for way in np.split(sites, trips.first[1:])]
 
@@ -107,7 +95,7 @@ def test_commuters_come_out_twice_as_well_as_from_a_markov_chain(local_settings,
         local_settings, commuters(8000, 6, seed=3), bbox=BBOX, generator=generator
     )
     random, bands = np.random.default_rng(1), scores.bands_for(real)
-    model = measure_trips(real, plan, meter_for(kind=SeededNoise))
+    model = measure_trips(real, plan, meter_for(kind=QuickMeter))
     ours, chain = (
         scores.divergences(*(scores.profile(one, plan.box, bands) for one in (real, trips)))
         for trips in (
@@ -121,7 +109,7 @@ def test_commuters_come_out_twice_as_well_as_from_a_markov_chain(local_settings,
 
 def test_with_little_noise_the_density_of_ends_is_near_the_truth(local_settings):
     real, plan = real_trips(local_settings, commuters(8000, 2, seed=3), bbox=BBOX)
-    model = measure_trips(real, plan, meter_for(epsilon=12, kind=SeededNoise))
+    model = measure_trips(real, plan, meter_for(epsilon=12, kind=QuickMeter))
     cells = Grid(plan.box, 16, 16).locate(*to_degrees(plan.box, plan.sites.centres))
     ends = cells[plan.sites.locate(real.positions)]
     exact = np.bincount(ends, minlength=256) / len(ends)

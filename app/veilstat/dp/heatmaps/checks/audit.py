@@ -81,8 +81,12 @@ def _worlds(view: OwnerView, plan: MapPlan, people: int) -> _Worlds:
     return _Worlds(
         empty=empty,
         occupied=CachedPoints(
-            PointScan(view.session, view.uncensored, replace(plan.binning, areas=())),
-            PointScan(planted.session, planted.uncensored, replace(binning, areas=())),
+            PointScan(
+                view.session, view.uncensored, replace(plan.binning, areas=(), left_out=None)
+            ),
+            PointScan(
+                planted.session, planted.uncensored, replace(binning, areas=(), left_out=None)
+            ),
         ),
         occupied_and_censored=CachedPoints(
             empty, PointScan(planted.session, planted.policy, binning)

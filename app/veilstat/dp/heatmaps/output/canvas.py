@@ -32,6 +32,8 @@ class Atlas:
     frames: Frames
     withheld: Flags
     legend: str
+    is_lower_bound: bool = False
+    """Whether the true values may be any amount higher."""
 
     @property
     def by_cell(self) -> Floats:

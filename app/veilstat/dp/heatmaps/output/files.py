@@ -43,7 +43,8 @@ def write_files(atlas: Atlas, page: Callable[[Canvas], Report], output: Output) 
 
 def _write_cells(atlas: Atlas, path: Path) -> None:
     frames, cells = np.nonzero(atlas.by_cell)
-    columns = {"frame": frames, **atlas.tiling.names(cells), "value": atlas.by_cell[frames, cells]}
+    columns = {"frame": frames, **atlas.tiling.names(cells)}
+    columns |= _numbers(atlas, {"value": atlas.by_cell[frames, cells]})
     write_csv(pa.table({name: _array(column) for name, column in columns.items()}), path)
 
 
@@ -57,9 +58,9 @@ def _write_timeline(atlas: Atlas, path: Path) -> None:
         "time": pa.DictionaryArray.from_arrays(frames, starts),
         "latitude": _text(latitudes.round(7)).take(positions),
         "longitude": _text((longitudes - turns(longitudes)).round(7)).take(positions),
-        "value": atlas.by_cell[frames, cells],
     }
-    write_csv(pa.table(columns), path)
+    numbers = _numbers(atlas, {"value": atlas.by_cell[frames, cells]})
+    write_csv(pa.table(columns | {name: _array(column) for name, column in numbers.items()}), path)
 
 
 def _write_map(atlas: Atlas, path: Path) -> None:
@@ -69,11 +70,19 @@ def _write_map(atlas: Atlas, path: Path) -> None:
     properties = {"value": values.sum(axis=0).round(9)}
     if len(values) > 1:
         properties |= {atlas.frame_name(index): frame for index, frame in enumerate(values)}
-    _write_features(atlas.tiling, cells, properties, path)
+    _write_features(atlas.tiling, cells, _numbers(atlas, properties), path)
 
 
 def _write_withheld(atlas: Atlas, path: Path) -> None:
     _write_features(atlas.tiling, np.flatnonzero(atlas.withheld), {}, path)
+
+
+def _numbers(atlas: Atlas, columns: dict[str, Floats]) -> dict[str, Floats]:
+    """Lower bounds get columns of their own, and leave the usual ones empty."""
+    if not atlas.is_lower_bound:
+        return columns
+    empty = {name: np.full(len(column), np.nan) for name, column in columns.items()}
+    return empty | {f"{name}_at_least": column for name, column in columns.items()}
 
 
 def _write_features(
@@ -105,8 +114,8 @@ def _geometries(tiling: Tiling, cells: Integers) -> pa.Array:
 
 
 def _array(column: Floats | Integers) -> pa.Array:
-    return pa.array(column, pa.string() if column.dtype == object else None)
+    return pa.array(column, pa.string() if column.dtype == object else None, from_pandas=True)
 
 
 def _text(column: Floats | Integers) -> pa.Array:
-    return _array(column).cast(pa.string())
+    return _array(column).cast(pa.string()).fill_null("null")

@@ -15,10 +15,14 @@ def report(canvas: Canvas, result: HeatmapResult) -> Report:
     privacy = f"epsilon {charged.epsilon:g}" + f", delta {charged.delta:g}" * bool(charged.delta)
     verdict = Verdict("neutral", f"Differentially private over all frames together, at {privacy}")
     if result.notes:
-        verdict = Verdict("caution", "Mostly noise", " ".join(result.notes))
+        verdict = Verdict(
+            "caution",
+            "Only lower bounds" if atlas.is_lower_bound else "Mostly noise",
+            " ".join(result.notes),
+        )
     sections = [Section("Map", [viewer(canvas)])]
     if len(result.frames) > 1:
-        sections.append(_totals(result))
+        sections.append(_totals(canvas, result))
     sections.append(Section("How to read it", [Bullets(_explanations(result, privacy))]))
 
     box = atlas.tiling.box
@@ -29,8 +33,9 @@ def report(canvas: Canvas, result: HeatmapResult) -> Report:
     return Report("Heat map", verdict, sections, subtitle)
 
 
-def _totals(result: HeatmapResult) -> Section:
-    title, totals = "Total of each frame", [frame.total for frame in result.frames]
+def _totals(canvas: Canvas, result: HeatmapResult) -> Section:
+    title = "Total of each frame" + ", at least" * canvas.atlas.is_lower_bound
+    totals = canvas.atlas.by_cell.sum(axis=1).tolist()
     if len(totals) <= _MOST_BARS:
         plot = bar_chart(title, [frame.label for frame in result.frames], {"Total": totals})
     else:
@@ -40,21 +45,24 @@ def _totals(result: HeatmapResult) -> Section:
 
 
 def _explanations(result: HeatmapResult, privacy: str) -> list[str]:
-    cap = result.max_per_unit
     lines = {
         "presence": [
             "Each person has a weight of 1, spread evenly over their points in the box and the "
-            f"period. The values sum to about {count(result.total, 'person', 'people')}."
+            f"period. The values sum to about {count(result.total or 0, 'person', 'people')}."
         ],
-        "people": [
-            "A person counts once in each cell and frame that they were in. Someone who was in "
-            f"more than {number(cap)} of them counts for less in each, so values run low."
-        ],
-        "time": [
-            "A point lasts until the person's next one, up to a limit. Someone with more than "
-            f"{count(cap, 'hour')} in all is scaled down to that, so values run low."
-        ],
+        "people": ["A person counts once in each cell and frame that they were in."],
+        "time": ["A point lasts until the person's next one, up to a limit."],
     }[result.measure]
+    cap = count(result.max_per_unit, "hour" if result.measure == "time" else "cell")
+    if result.total is not None and result.total_interval:
+        low, high = map(number, result.total_interval)
+        lines.append(
+            f"The values estimate all that everybody adds: {number(result.total)}, with a 95% "
+            f"interval from {low} to {high}. Where a person's part beyond {cap} lies is known "
+            "only roughly."
+        )
+    elif result.measure != "presence":
+        lines.append(f"Someone with more than {cap} in all is scaled down to that.")
     noise = f"{result.mechanism.title()} noise at {privacy} hides any one person's whole track."
     if result.cell_deviation is None:
         lines.append(

@@ -59,10 +59,13 @@ export function showHeatmap(job, { signal }) {
   const { result } = job;
   const isSequence = result.frames.length > 1;
   const units = { presence: "people", people: "people, added up by cell", time: "hours" };
+  const interval = result.total_interval;
+  const total = result.total === null ? `At least ${number(interval[0])}` : number(result.total);
+  const range = interval?.[1] ? ` (${interval.map(number).join(" to ")})` : "";
   return [
     player(job, result.frames, signal),
     figures(
-      [number(result.total), `${units[result.measure]}${isSequence ? ", in all frames" : ""}`],
+      [total, `${units[result.measure]}${isSequence ? ", in all frames" : ""}${range}`],
       [cost(result.charged), isSequence ? "charged for the whole sequence" : "charged"],
       [number(result.withheld_cells), "cells withheld"],
     ),

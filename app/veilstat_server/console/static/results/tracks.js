@@ -67,6 +67,12 @@ async function drawTracks(job) {
   ];
 }
 
+function realTrips({ estimated_trips: estimate, trips_interval: interval }) {
+  if (estimate === null) return [`At least ${number(interval[0])}`, "real trips"];
+  const range = interval ? ` (${interval.map(number).join(" to ")})` : "";
+  return [number(estimate), `real trips, by a noisy count${range}`];
+}
+
 export function showTracks(job, { isOwner, start }) {
   const { result } = job;
   const map = h("div.stack", {}, hint("Drawing the map…"));
@@ -80,7 +86,7 @@ export function showTracks(job, { isOwner, start }) {
     map,
     figures(
       [number(result.tracks), "tracks, each one trip"],
-      [number(result.estimated_trips), "real trips, by a noisy count"],
+      realTrips(result),
       [cost(result.charged), "charged"],
     ),
     notes(result.notes),
