@@ -1,4 +1,10 @@
-"""The empirical privacy audit, from the engine's masses to the released values."""
+"""The empirical privacy audit, from the engine's weights to the released values.
+
+Each audit takes enough draws to catch its planted bug. Maps with more rounds, and Gaussian noise,
+need more draws than whole releases can give: `test_loss_audit` covers them round by round.
+"""
+
+import dataclasses
 
 import numpy as np
 import pytest
@@ -16,41 +22,31 @@ CROWD = [(user, "2020-01-10", 50.1, 10.1) for user in range(40)]
 TARGET = [(99, f"2020-01-10T{hour:02}:00", 50.1, 10.1) for hour in range(24)]
 
 
-class TooLittleNoise(Meter):
-    def calibrate(self, sensitivity, share):
-        return super().calibrate(sensitivity // 24, share)
+def audited_epsilon(settings, draws, factor, **fields):
+    class Scaled(Meter):
+        def _add(self, noise, exact):
+            return super()._add(dataclasses.replace(noise, scale=noise.scale * factor), exact)
 
-
-def audited_epsilon(settings, draws, mechanism="laplace", kind=Meter, **fields):
     def scores(points_of_people):
         with planned(settings, rows(*points_of_people), grid=[2, 1], **fields) as (points, plan):
             points = CachedPoints(points)
-            meters = (meter_for(mechanism, EPSILON, kind=kind) for _ in range(draws * EFFORT))
+            meters = (meter_for("laplace", EPSILON, kind=Scaled) for _ in range(draws * EFFORT))
             return np.array([release_maps(points, plan.design, m).values[0, 0, 0] for m in meters])
 
-    delta = 1e-6 if mechanism == "gaussian" else 0
-    return epsilon_lower_bound(scores(CROWD), scores(CROWD + TARGET), delta)
+    return epsilon_lower_bound(scores(CROWD), scores(CROWD + TARGET))
 
 
+@pytest.mark.parametrize("factor", [1, 1 / 2], ids=["honest", "half the noise"])
 @pytest.mark.parametrize(
     "fields",
-    [
-        {"mechanism": "laplace"},
-        {"mechanism": "gaussian"},
-        {"measure": "people", "time": MONTHS},
-        {"measure": "time", "time": MONTHS, "max_per_unit": 0.5},
-    ],
-    ids=["laplace", "gaussian", "people", "time"],
+    [{}, {"measure": "time", "time": MONTHS, "max_per_unit": 0.5}],
+    ids=["presence", "time"],
 )
-def test_plain_maps_keep_their_epsilon(local_settings, fields):
-    assert audited_epsilon(local_settings, 600, method="plain", **fields) <= EPSILON
+def test_a_plain_map_passes_unless_its_noise_is_halved(local_settings, fields, factor):
+    epsilon = audited_epsilon(local_settings, 3000, factor, method="plain", **fields)
+    assert (epsilon <= EPSILON) == (factor == 1)
 
 
-@pytest.mark.parametrize("time", [None, MONTHS], ids=["one frame", "three frames"])
-def test_adaptive_maps_keep_their_epsilon(local_settings, time):
-    assert audited_epsilon(local_settings, 130, time=time) <= EPSILON
-
-
-@pytest.mark.parametrize("method", ["plain", "adaptive"])
-def test_the_audit_catches_noise_meant_for_one_point_and_not_one_person(local_settings, method):
-    assert audited_epsilon(local_settings, 130, kind=TooLittleNoise, method=method) > EPSILON
+@pytest.mark.parametrize("factor", [1, 1 / 4], ids=["honest", "a quarter of the noise"])
+def test_an_adaptive_map_passes_unless_its_noise_is_quartered(local_settings, factor):
+    assert (audited_epsilon(local_settings, 700, factor) <= EPSILON) == (factor == 1)

@@ -95,47 +95,23 @@ class NoiseForOneTrip(Meter):
         return super().calibrate(max(sensitivity // DAYS, 1), share)
 
 
-def audited_epsilon(settings, kind, score, mechanism, fields):
-    def scores(table):
-        trips, plan = real_trips(settings, table, **fields)
-        meters = (meter_for(mechanism, EPSILON, kind=kind) for _ in range(DRAWS * EFFORT))
-        return [score(measure_trips(trips, plan, meter), plan) for meter in meters]
-
-    delta = 1e-6 if mechanism == "gaussian" else 0
-    return epsilon_lower_bound(scores(CROWD), scores(joined(CROWD, TARGET)), delta)
-
-
-def traces_in_the_model(model, plan):
-    """Every count that the target adds to, each weighed by its precision."""
-    origin, destination = model.zones.of_site[[3, 1]]
-    counts = (
-        (model.flows, origin * len(model.zones) + destination),
-        (model.lengths, model.bands.of(np.abs(plan.sites.centres[3] - plan.sites.centres[1]))),
-        (model.hours, 20),
-    )
-    return sum(tally.counts[cell] / tally.deviation**2 for tally, cell in counts)
-
-
-def traces_in_the_tracks(model, plan):
+def traces_of_the_target(trips, plan, meter):
     """The share of points in the north, where only the target goes, and of trips at their hour."""
-    trips, _ = generate(model, 50, plan.binning.frames, np.random.default_rng())
-    north = trips.positions.imag > plan.box.height_metres / 2
-    late = trips.seconds[trips.first] // 3600 % 24 == 20
+    model = measure_trips(trips, plan, meter)
+    made, _ = generate(model, 50, plan.binning.frames, np.random.default_rng())
+    north = made.positions.imag > plan.box.height_metres / 2
+    late = made.seconds[made.first] // 3600 % 24 == 20
     return north.sum() / max(len(north), 1) + late.sum() / max(len(late), 1)
 
 
-AUDITS = {
-    "model, laplace": (traces_in_the_model, "laplace", KINDS["roads"]),
-    "model, gaussian": (traces_in_the_model, "gaussian", KINDS["roads"]),
-    "tracks": (traces_in_the_tracks, "laplace", {"grid": [2, 2], "max_trips": 1}),
-}
+@pytest.mark.parametrize("kind", [Meter, NoiseForOneTrip])
+def test_the_generated_tracks_pass_unless_the_noise_is_meant_for_one_trip(local_settings, kind):
+    """This audits generation. Smaller faults in the noise are caught in `test_loss_audit`."""
 
+    def scores(table):
+        trips, plan = real_trips(local_settings, table, grid=[2, 2], max_trips=1)
+        meters = (meter_for("laplace", EPSILON, kind=kind) for _ in range(DRAWS * EFFORT))
+        return [traces_of_the_target(trips, plan, meter) for meter in meters]
 
-@pytest.mark.parametrize("audit", AUDITS)
-def test_a_release_keeps_its_epsilon(local_settings, audit):
-    assert audited_epsilon(local_settings, Meter, *AUDITS[audit]) <= EPSILON
-
-
-@pytest.mark.parametrize("audit", AUDITS)
-def test_the_audit_catches_noise_meant_for_one_trip_and_not_one_person(local_settings, audit):
-    assert audited_epsilon(local_settings, NoiseForOneTrip, *AUDITS[audit]) > EPSILON
+    epsilon = epsilon_lower_bound(scores(CROWD), scores(joined(CROWD, TARGET)))
+    assert (epsilon <= EPSILON) == (kind is Meter)
