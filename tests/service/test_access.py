@@ -69,6 +69,7 @@ ACCESS = {
     "add_version": Rule(OWNER, {"mode": "append"}, CSV),
     "get_policy": Rule(INSIDERS),
     "set_policy": Rule(OWNER, POLICY),
+    "propose_policy": Rule(OWNER, {"epsilon": 0.01}),
     "get_budget": Rule(INSIDERS),
     "set_budget": Rule(OWNER, {"epsilon": 9, "delta": 1e-6}),
     "list_budgets": Rule(OVERSEERS),
