@@ -23,6 +23,7 @@ from veilstat_server.features.metrics import routes as metrics
 from veilstat_server.features.proposals import routes as proposals
 from veilstat_server.features.queries import rehearsal_routes as rehearsal
 from veilstat_server.features.queries import routes as queries
+from veilstat_server.features.records import routes as records
 from veilstat_server.features.risk import routes as risk
 from veilstat_server.features.synthesis import routes as synthesis
 from veilstat_server.features.trajectories import routes as tracks
@@ -44,6 +45,7 @@ _FEATURES = (
     device_routes, owner_routes, file_routes, queries, jobs, clients, datasets, registration,
     policy_routes, budget_routes, ledger, heatmaps, check_routes, tracks, location_routes,
     upload_routes, risk, anonymize, synthesis, utility, rehearsal, name_routes, metrics, backup,
+    records,
     proposals, health, console,
 )  # fmt: skip
 

@@ -102,6 +102,8 @@ ACCESS = {
     "list_recipes": Rule(CURATORS),
     "synthesize_dataset": Rule(OWNER, {"columns": ["age"]}),
     "audit_synthesis": Rule(OWNER, {"job": "{synthesis}"}),
+    "list_file_records": Rule(CURATORS),
+    "get_file_record": Rule(OWNER, path={"id": "{file}"}),
     "list_jobs": Rule(CLIENTS),
     "get_job": Rule(OWNER),
     "download_job_file": Rule(OWNER, path={"name": "report.html"}),
@@ -164,6 +166,7 @@ def world(tmp_path_factory):
             "job": finished("/v1/datasets/people/risk", {"quasi_identifiers": ["age"]}),
             "synthesis": finished("/v1/datasets/people/synthesize", dp),
             "tracks": finished("/v1/datasets/people/tracks", TRACKS),
+            "file": finished("/v1/datasets/people/anonymize", STEPS),
             "analyst": analyst.name,
         }
         grid = {"bbox": [0, 0, 1, 1], "columns": 2, "rows": 2}
@@ -194,7 +197,8 @@ def test_each_route_admits_just_those_that_its_rule_names(world):
     for operation, rule in ACCESS.items():
         method, path = routes[operation]
         id_ = ids["job" if path.startswith("/v1/jobs") else "answer"]
-        parts = {"name": "people", "client": ids["analyst"], "version": 1, "id": id_} | rule.path
+        parts = {"name": "people", "client": ids["analyst"], "version": 1, "id": id_}
+        parts |= {name: part.format(**ids) for name, part in rule.path.items()}
         body = json.loads(re.sub(r"{(\w+)}", lambda name: ids[name[1]], json.dumps(rule.body)))
         content = {"data": body, "files": {"file": rule.file}} if rule.file else {"json": body}
         # The owner goes first among those allowed, and a deletion can succeed only once.

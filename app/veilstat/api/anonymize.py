@@ -12,6 +12,7 @@ from veilstat.core.output import REPORT_FILE, Destination
 from veilstat.core.reports.safe_csv import csv_text
 from veilstat.sdc.anonymize.draft import SourceTable
 from veilstat.sdc.anonymize.grid import plan_trials
+from veilstat.sdc.anonymize.public_report import PUBLIC_REPORT_FILE, public_report
 from veilstat.sdc.anonymize.recipe import Recipe
 from veilstat.sdc.anonymize.release import release
 from veilstat.sdc.anonymize.report import release_report, search_report
@@ -57,7 +58,7 @@ def anonymize(
         else:
             raise InvalidRequest(f"keys must have {name!r}, as 16, 24 or 32 bytes.", field="keys")
     result = anonymize_table(source, recipe, privacy_unit, used, files, warnings)
-    return Result(source, result, files, used)
+    return Result(source, result, files, used, recipe=recipe)
 
 
 def search(
@@ -98,6 +99,7 @@ def anonymize_table(
     released = release(_read(table, recipe, unit, keys), recipe, out)
     released.result.warnings += warnings
     out.write(REPORT_FILE, release_report(released).html())
+    out.write(PUBLIC_REPORT_FILE, public_report(released.recipe, released.result).html())
     return released.result
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from getpass import getuser
 from html import escape
 from os import PathLike
 from os.path import lexists
@@ -16,6 +17,7 @@ from veilstat.api.tables import Frame, MemoryTable
 from veilstat.core.errors import Conflict, InvalidRequest
 from veilstat.core.output import DATA_FILE, REPORT_FILE, Output
 from veilstat.core.validation import validated
+from veilstat.sdc.files.schemas import RECORD_FILE, FileRecord
 
 RECORDS_FILE = "records.csv"
 
@@ -28,10 +30,17 @@ def request_of(model: type[_Request], **fields: Any) -> _Request:
     return validated(model, fields)
 
 
-class HeldFiles(dict[str, pa.Table | str]):
-    """The destination that touches no disk."""
+def _user_name() -> str:
+    try:
+        return getuser()
+    except (KeyError, OSError):  # a container's user may have none
+        return ""
 
-    def write(self, name: str, content: pa.Table | str) -> None:
+
+class HeldFiles(dict[str, pa.Table | str | bytes]):
+    """The destination that keeps its files in memory."""
+
+    def write(self, name: str, content: pa.Table | str | bytes) -> None:
         self[name] = pa.concat_tables([self[name], content]) if name in self else content
 
     def read_back(self, name: str, schema: pa.Schema) -> pa.Table:
@@ -50,11 +59,14 @@ class Result(Generic[Frame]):
         result: BaseModel,
         files: HeldFiles,
         keys: Mapping[str, bytes] | None = None,
+        *,
+        recipe: BaseModel | None = None,
     ) -> None:
-        self._source, self._files = source, files
+        """If a `recipe` made the files, they are saved with a record of it."""
+        self._source, self._files, self._recipe, self._result = source, files, recipe, result
         self.result: dict[str, Any] = result.model_dump(mode="json", by_alias=True)
         """The job's result, as JSON has it."""
-        self.files = sorted(files)
+        self.files = sorted([*files, RECORD_FILE] if recipe else files)
         """The names of the files that `save` writes."""
         self.keys = dict(keys or {})
         """The masking keys that a recipe used. They are in no file."""
@@ -66,7 +78,7 @@ class Result(Generic[Frame]):
 
     def table(self, name: str) -> Frame:
         """One of the files, such as `msus.csv`, as a table of the kind that was given."""
-        tables = {file: rows for file, rows in self._files.items() if not isinstance(rows, str)}
+        tables = {file: rows for file, rows in self._files.items() if isinstance(rows, pa.Table)}
         if name not in tables:
             raise InvalidRequest(f"This result has no table {name!r}. It has: {[*tables]}.")
         is_listing = name != DATA_FILE and not name.startswith("table-")
@@ -84,6 +96,12 @@ class Result(Generic[Frame]):
             out = Output(Path(aside), self._files.progress)
             for name, content in self._files.items():
                 out.write(name, content)
+            if self._recipe:
+                origin: dict[str, Any] = {"job": None, "dataset": self._source.name, "version": 1}
+                record = FileRecord.of(
+                    out.output_dir, self._recipe, self._result, made_by=_user_name(), **origin
+                )
+                out.write(RECORD_FILE, record.model_dump_json(indent=2))
             return [out.file(path.name).rename(path) for path in paths]
 
     def __repr__(self) -> str:

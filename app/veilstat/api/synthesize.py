@@ -26,7 +26,7 @@ def synthesize(table: Frame, *, rows: int | None = None, **fields: Any) -> Resul
     request = request_of(ModelRequest, rows=rows, **fields)
     source, files = MemoryTable(table), HeldFiles()
     request = complete(with_codes(request, source.coded_columns()), source.columns)
-    return Result(source, synthesize_table(source, request, files), files)
+    return Result(source, synthesize_table(source, request, files), files, recipe=request)
 
 
 def synthesize_table(

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from veilstat.core.arrays import Floats
+from veilstat.core.columns import ColumnType
 from veilstat.core.errors import InvalidRequest
 
 ArrowColumn: TypeAlias = pa.Array | pa.ChunkedArray
@@ -39,6 +40,15 @@ def is_text(column: ArrowColumn) -> bool:
 def is_ordered(column: ArrowColumn) -> bool:
     """Whether neighbouring values are alike, as numbers and dates are and labels are not."""
     return is_number(column) or pa.types.is_temporal(value_type(column))
+
+
+def column_type(column: ArrowColumn) -> ColumnType:
+    kind = value_type(column)
+    if is_number(column):
+        return ColumnType.INTEGER if pa.types.is_integer(kind) else ColumnType.NUMBER
+    if is_time(column):
+        return ColumnType.DATE if pa.types.is_date(kind) else ColumnType.TIMESTAMP
+    return ColumnType.BOOLEAN if pa.types.is_boolean(kind) else ColumnType.TEXT
 
 
 def to_numbers(column: ArrowColumn, spelling: str = NUMBER_PATTERN) -> Floats:

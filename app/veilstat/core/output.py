@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
+from veilstat.core.columns import ColumnType
+from veilstat.core.conversion import column_type
 from veilstat.core.reports.safe_csv import read_options, write_csv
 
 DATA_FILE, REPORT_FILE = "data.csv", "report.html"
@@ -20,7 +22,7 @@ _FILE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 class Destination(Protocol):
     """A job's folder, or a result that is held in memory."""
 
-    def write(self, name: str, content: pa.Table | str) -> None:
+    def write(self, name: str, content: pa.Table | str | bytes) -> None:
         """A CSV file may be written a table at a time."""
 
     def read_back(self, name: str, schema: pa.Schema) -> pa.Table:
@@ -33,6 +35,8 @@ class Destination(Protocol):
 class Output:
     output_dir: Path
     on_progress: Callable[[float, str | None], None]
+    column_types: dict[str, dict[str, ColumnType]] = field(default_factory=dict, kw_only=True)
+    """By CSV file, since the format does not say."""
 
     def file(self, name: str) -> Path:
         """Where to write a result file."""
@@ -40,14 +44,15 @@ class Output:
             raise ValueError("A result file needs a plain name, such as data.csv.")
         return self.output_dir / name
 
-    def write(self, name: str, content: pa.Table | str) -> None:
+    def write(self, name: str, content: pa.Table | str | bytes) -> None:
         path = self.file(name)
-        if isinstance(content, str):
-            path.write_bytes(content.encode())
+        if isinstance(content, str | bytes):
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
         elif path.suffix == ".parquet":
             pyarrow.parquet.write_table(content, path)
         else:
             write_csv(content, path, append=path.exists())
+            self.column_types[name] = {n: column_type(content[n]) for n in content.column_names}
 
     def read_back(self, name: str, schema: pa.Schema) -> pa.Table:
         return pyarrow.csv.read_csv(self.file(name), *read_options(schema))

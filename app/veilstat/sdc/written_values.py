@@ -8,9 +8,8 @@ from decimal import Decimal
 import pyarrow as pa
 
 from veilstat.core.columns import ColumnType
-from veilstat.core.conversion import is_number, is_time, to_text
+from veilstat.core.conversion import column_type, is_number, to_text
 from veilstat.core.errors import InvalidRequest
-from veilstat.ingest.listed_values import readings
 
 Places = list[int | None]
 
@@ -27,9 +26,11 @@ def locate(name: str, values: pa.Array, written: Sequence[str | None]) -> Places
         return [place.get(_identity(values, text)) for text in texts]
 
     plain = places(written)
-    kind = _spelt_type(values)
-    if kind is None or None not in plain or _found(plain) == len(values):
+    kind = column_type(values)
+    if kind is ColumnType.TEXT or None not in plain or _found(plain) == len(values):
         return plain
+    from veilstat.ingest.listed_values import readings  # loads DuckDB, which few calls need
+
     cells = [(text or "").strip() for text in written]
     others = [
         places([text or cell for text, cell in zip(to_text(read).to_pylist(), cells, strict=True)])
@@ -48,14 +49,6 @@ def locate(name: str, values: pa.Array, written: Sequence[str | None]) -> Places
 
 def _found(places: Places) -> int:
     return len({*places} - {None})
-
-
-def _spelt_type(values: pa.Array) -> ColumnType | None:
-    if is_number(values):
-        return ColumnType.INTEGER if pa.types.is_integer(values.type) else ColumnType.NUMBER
-    if is_time(values):
-        return ColumnType.DATE if pa.types.is_date(values.type) else ColumnType.TIMESTAMP
-    return ColumnType.BOOLEAN if pa.types.is_boolean(values.type) else None
 
 
 def _identity(values: pa.Array, text: str | None) -> object:

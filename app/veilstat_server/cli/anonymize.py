@@ -13,7 +13,7 @@ from veilstat_server.cli.following import follow
 from veilstat_server.cli.hierarchies import Hierarchies, step_hierarchies
 from veilstat_server.cli.options import Form, Options
 from veilstat_server.cli.output import cell, console, errors, print_fields, print_json, print_table
-from veilstat_server.cli.parsing import FILE, read_json
+from veilstat_server.cli.parsing import FILE, listed, read_json
 from veilstat_server.cli.remote import AsJson, Commands, DatasetName, OutDir
 
 commands = Commands("anonymize", "Anonymise a dataset's records.")
@@ -24,6 +24,9 @@ commands.add_typer(keys)
 
 TargetOptions = Annotated[Json, Options(Target, panel="The target")]
 FullUtility = Annotated[bool, typer.Option("--utility", help="Add the whole utility report.")]
+Formats = Annotated[
+    list[str] | None, typer.Option(help="Besides CSV, write any of parquet,excel,spss,stata.")
+]
 _CHOICE = "A candidate's number, or `best`."
 _GRID = Form(Path, parse=read_json, help="A JSON list of methods and values.", **FILE)
 _KEY = Form(str, "--masking-key", help="The encrypt step's key.")
@@ -98,6 +101,7 @@ def search(
     hierarchies: Hierarchies = None,
     pick: Annotated[str | None, typer.Option(help=f"Also make the file. {_CHOICE}")] = None,
     utility: FullUtility = False,
+    formats: Formats = None,
     out: OutDir = None,
     as_json: AsJson = False,
 ) -> None:
@@ -113,7 +117,7 @@ def search(
         return
     out = out or Path(f"anonymize-{job.id[:8]}")
     follow(job, out / "search", False, (lambda _: None) if as_json else _print_search)
-    follow(_run_candidate(client, job, choice, utility), out, as_json, _print_release)
+    follow(_run_candidate(client, job, choice, utility, formats), out, as_json, _print_release)
 
 
 @commands.remote("pick", prints=_print_release)
@@ -123,9 +127,12 @@ def pick_candidate(
     number: Annotated[str, typer.Argument(help=_CHOICE)],
     save_as: Annotated[str | None, typer.Option(help="Also save the recipe by this name.")] = None,
     utility: FullUtility = False,
+    formats: Formats = None,
 ) -> Job:
     """Make the file from one of a search's candidates."""
-    return _run_candidate(client, client.jobs.get(search_id), _choice(number), utility, save_as)
+    return _run_candidate(
+        client, client.jobs.get(search_id), _choice(number), utility, formats, save_as
+    )
 
 
 @commands.remote()
@@ -222,6 +229,7 @@ def _run_candidate(
     search: Job,
     number: int | Literal["best"],
     utility: bool,
+    formats: list[str] | None,
     save_as: str | None = None,
 ) -> Job:
     try:
@@ -233,4 +241,5 @@ def _run_candidate(
         errors.print(f"Candidate {number} does not meet the target.")
     if save_as:
         client.anonymization.save_recipe(save_as, **candidate["recipe"])
-    return client.anonymization.pick(search, number, utility="full" if utility else "summary")
+    changes = given(utility="full" if utility else None, formats=formats and listed(formats))
+    return client.anonymization.pick(search, number, **changes)

@@ -28,6 +28,7 @@ MODULES = {
     "tracks": ["tracks", "synthesize-tracks", "score-tracks"],
     "risk": ["risk"],
     "anonymize": ["anonymize"],
+    "records": ["records"],
     "synthesis": ["synthesize", "audit-synthesis"],
     "utility": ["utility"],
     "jobs": ["jobs"],

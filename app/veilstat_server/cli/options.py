@@ -101,6 +101,8 @@ def _form(kind: Any) -> Form | None:
             return Form(member)
         if member == Sequence[str]:
             return Form(list[str], parse=listed, metavar="NAMES")
+        if get_origin(member) is Sequence and get_origin(item := get_args(member)[0]) is Literal:
+            return Form(list[str], parse=listed, metavar=",".join(get_args(item)))
         if member in (Sequence[int], Sequence[float]):
             return Form(list[int] if member == Sequence[int] else list[float])
     return None

@@ -2,7 +2,7 @@
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Float, Index, Integer, Table, Text
 
-from veilstat_server.db.schema import Instant, metadata, parent_id
+from veilstat_server.db.schema import Instant, Serial, metadata, parent_id
 
 jobs = Table(
     "jobs",
@@ -18,6 +18,7 @@ jobs = Table(
     Column("stage", Text),
     Column("result", Text),
     Column("files", JSON, nullable=False),
+    Column("column_types", JSON(none_as_null=True)),
     Column("error", Text),
     Column("error_code", Text),
     Column("crashes", Integer, nullable=False),
@@ -36,4 +37,19 @@ job_sources = Table(
     Column("version_id", Text, primary_key=True),
     Column("dataset_id", Text, nullable=False, index=True),
     Column("dataset_name", Text, nullable=False),
+)
+
+# A row never changes, and outlasts its job, its client and its dataset.
+file_records = Table(
+    "file_records",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("job_id", Text, nullable=False, unique=True, index=True),
+    Column("client_id", Text, nullable=False),
+    Column("dataset_id", Text, nullable=False),
+    Column("dataset_name", Text, nullable=False),
+    Column("hashes", Text, nullable=False),
+    Column("summary", Text, nullable=False),
+    Column("recipe", Text, nullable=False),
+    Column("software", Text, nullable=False),
 )

@@ -36,6 +36,8 @@ class JobKind(Generic[RequestT, ResultT]):
     """`package.module:function`, taking the request and a `JobContext`. Only workers import it."""
     paid: bool = False
     needs: Ability = Ability.READ_ROWS
+    recipe_field: str | None = None
+    """If its files are to have a lasting record, the request's field that says how to make them."""
 
 
 AnyKind = JobKind[Any, Any]

@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 
+from veilstat.core.columns import ColumnType
 from veilstat.core.disk import DiskFull, is_disk_full
+from veilstat.sdc.files.schemas import FileRecord
 
 
 @dataclass(frozen=True)
 class Success:
     result_json: str
     files: list[str]
+    column_types: dict[str, dict[str, ColumnType]] | None = None
+    record: FileRecord | None = None
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from veilstat_server.jobs.db import job_sources, jobs
 from veilstat_server.jobs.folders import JobFolders, remove
 from veilstat_server.jobs.kinds import JobKind, JobSource, RequestT
 from veilstat_server.jobs.outcomes import CANCELLED, DATA_REMOVED, RELEASE_FAILED, Outcome, Success
+from veilstat_server.jobs.records import keep_record
 from veilstat_server.jobs.schemas import ACTIVE, JobStatus
 from veilstat_server.settings import Settings
 
@@ -96,8 +97,14 @@ def end(connection: Connection, settings: Settings, job_id: str, outcome: Outcom
     if isinstance(outcome, Success):
         folders.publish(job_id, job.lease)
         ending = ending.values(
-            status=JobStatus.DONE, progress=1, result=outcome.result_json, files=outcome.files
+            status=JobStatus.DONE,
+            progress=1,
+            result=outcome.result_json,
+            files=outcome.files,
+            column_types=outcome.column_types,
         )
+        if outcome.record:
+            keep_record(connection, job_id, outcome.record)
     else:
         remove(folders.results / job_id)  # from a worker that died between rename and commit
         cancelled = outcome in (CANCELLED, DATA_REMOVED)

@@ -65,11 +65,12 @@ def read_job(database: Database, caller: Caller, job_id: str) -> AnyJob:
         job = find_job(connection, caller, job_id)
         if job.status is not JobStatus.DONE:
             return AnyJob(**dict(job), result=None)
-        result_json = connection.scalar(select(jobs.c.result).where(jobs.c.id == job_id))
-    if result_json is None:
+        outcome = select(jobs.c.result, jobs.c.column_types).where(jobs.c.id == job_id)
+        done = connection.execute(outcome).first()
+    if done is None or done.result is None:
         raise _no_such_job()
     _log_access(database, caller, job, "read_result", f"{job.kind} job {job.id}")
-    return AnyJob(**dict(job), result=json.loads(result_json))
+    return AnyJob(**dict(job), result=json.loads(done.result), column_types=done.column_types or {})
 
 
 def result_file(

@@ -23,6 +23,10 @@ _MEDIA_TYPES = {
     ".gpx": "application/gpx+xml",
     ".html": "text/html",
     ".json": "application/json",
+    ".dta": "application/x-stata-dta",
+    ".parquet": "application/vnd.apache.parquet",
+    ".sav": "application/x-spss-sav",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
 }
 # A report quotes users' text, so it never gets the service's origin, and is never cached.
 _FILE_HEADERS = {

@@ -23,6 +23,7 @@ from veilstat_server.jobs.folders import JobFolders, seal
 from veilstat_server.jobs.kinds import Handlers, JobContext
 from veilstat_server.jobs.leases import Lease
 from veilstat_server.jobs.outcomes import DATABASE_LOST, Failure, Outcome, Success, unexpected
+from veilstat_server.jobs.records import record_of
 from veilstat_server.logs import configure_logs
 from veilstat_server.settings import Settings
 
@@ -141,9 +142,11 @@ def _run(
         job.output_dir.mkdir()
         handler = pkgutil.resolve_name(kind.handler)
         job.progress(0)  # starts the clock
-        result = handler(kind.request.model_validate_json(lease.request_json), job)
-        result_json = kind.result.model_validate(result).model_dump_json(by_alias=True)
-        return Success(result_json, seal(job.output_dir))
+        request = kind.request.model_validate_json(lease.request_json)
+        result = kind.result.model_validate(handler(request, job))
+        record = kind.recipe_field and record_of(job, getattr(request, kind.recipe_field), result)
+        result_json = result.model_dump_json(by_alias=True)
+        return Success(result_json, seal(job.output_dir), job.column_types, record or None)
     except Exception as error:
         if type(error) is Unavailable and not kind.paid:
             return DATABASE_LOST

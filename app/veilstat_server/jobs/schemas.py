@@ -4,6 +4,9 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Generic, TypeVar
 
+from pydantic import Field
+
+from veilstat.core.columns import ColumnType
 from veilstat.core.models import ResponseBody
 
 ResultT = TypeVar("ResultT")
@@ -54,6 +57,8 @@ class JobSummary(ResponseBody):
 class Job(JobSummary, Generic[ResultT]):
     result: ResultT | None
     """The outcome, once the job is done."""
+    column_types: dict[str, dict[str, ColumnType]] = Field(default_factory=dict)
+    """For the CSV files that are tables of records, the type of each column."""
     replayed: bool = False
     """Whether this request got a job that had been paid for earlier, and cost nothing."""
 

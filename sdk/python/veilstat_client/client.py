@@ -12,6 +12,7 @@ from veilstat_client.jobs import Jobs
 from veilstat_client.ldp import Collections
 from veilstat_client.operations import Operations
 from veilstat_client.queries import Queries, Rehearsal
+from veilstat_client.records import Records
 from veilstat_client.risk import Risk
 from veilstat_client.synthesis import Synthesis
 from veilstat_client.transport import Transport
@@ -53,6 +54,7 @@ class Client:
         self.anonymization = Anonymization(transport)
         self.synthesis = Synthesis(transport)
         self.utility = Utility(transport)
+        self.records = Records(transport)
         self.jobs = Jobs(transport)
         self.operations = Operations(transport)
 

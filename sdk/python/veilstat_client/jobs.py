@@ -116,11 +116,8 @@ class Job:
         """One of the job's CSV files, with types and without its guards against formulas."""
         from veilstat_client.result_tables import read_table
 
-        content, declared = self.read(name), {}
-        if name == "data.csv" or name.startswith("table-"):  # these hold a dataset's columns
-            dataset = self._transport.json("GET", path("datasets", self.state["datasets"][0]))
-            declared = {column["name"]: column["type"] for column in dataset["columns"]}
-        return read_table(content, declared)
+        content = self.read(name)
+        return read_table(content, self.state["column_types"].get(name, {}))
 
     def to_frame(
         self, name: str = "data.csv", *, like: "pandas.DataFrame | None" = None

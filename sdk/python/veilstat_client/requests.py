@@ -222,7 +222,7 @@ class HeatmapRequest(TypedDict, total=False):
     time: Annotated[Timeline | None, About("By default there is one frame, of all rows.")]
     measure: Annotated[Literal["presence", "people", "time"], About("Each person's weight of 1 spread over their points, distinct people, or hours spent.", 'presence')]
     method: Annotated[Literal["adaptive", "plain"], About("`plain` adds noise to each cell and does no more: far noisier, but unbiased.", 'adaptive')]
-    max_per_unit: Annotated[float | None, About("The most cells (`people`) or hours (`time`) of one person. By default chosen privately.")]
+    max_per_unit: Annotated[float | None, About("The most cells (`people`) or hours (`time`) of one person. By default nobody is cut off.")]
     max_gap_seconds: Annotated[int, About("For `time`: a point lasts until the person's next one, but no longer than this.", 300)]
 
 
@@ -340,6 +340,7 @@ class AnonymizeRequest(TypedDict, total=False):
     weight: Annotated[str | None, About("The column of sampling weights, for the risk and the utility.")]
     target: Annotated[Target | None, About("The job fails, and yields no file, if the written file misses this.")]
     utility: Annotated[Literal["summary", "full"], About("`full` adds the whole utility report, with its plots and classifier.", 'summary')]
+    formats: Annotated[Sequence[Literal["csv", "parquet", "excel", "spss", "stata"]], About("Formats to write besides CSV. They have types and labels, and missing values for `*`.")]
     steps: Annotated[Sequence[Mapping[str, Any]], About("The methods, which are applied in this order.")]
     recipe: Annotated[str | None, About("In place of `steps`: a saved recipe. Other fields that are given replace its own.")]
 
@@ -377,6 +378,7 @@ class Recipe(TypedDict, total=False):
     weight: Annotated[str | None, About("The column of sampling weights, for the risk and the utility.")]
     target: Annotated[Target | None, About("The job fails, and yields no file, if the written file misses this.")]
     utility: Annotated[Literal["summary", "full"], About("`full` adds the whole utility report, with its plots and classifier.", 'summary')]
+    formats: Annotated[Sequence[Literal["csv", "parquet", "excel", "spss", "stata"]], About("Formats to write besides CSV. They have types and labels, and missing values for `*`.")]
     steps: Annotated[Sequence[Mapping[str, Any]], About("The methods, which are applied in this order.")]
 
 

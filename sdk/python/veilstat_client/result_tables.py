@@ -28,7 +28,7 @@ _GUARDS = re.compile(
 
 
 def read_table(content: bytes, declared: Mapping[str, str]) -> pa.Table:
-    """`declared` has the types of the dataset's columns, which a job may have changed."""
+    """`declared` has the types that the job wrote. Those of other columns are inferred."""
     header = next(csv.reader(io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")))
     names = [_GUARDS.sub("", name) for name in header]
     texts = pyarrow.csv.read_csv(
@@ -45,12 +45,13 @@ def read_table(content: bytes, declared: Mapping[str, str]) -> pa.Table:
 
 
 def _typed(texts: pa.ChunkedArray, declared: str | None) -> pa.ChunkedArray:
-    """Text stays text. Another column keeps its type, or else takes the first that holds it."""
     distinct = pc.unique(texts)
-    if declared != "text" and not pc.any(pc.match_substring_regex(distinct, _NO_NUMBER)).as_py():
-        for name in sorted(_TYPES, key=lambda name: name != declared):
+    if declared in _TYPES:
+        return texts.cast(_TYPES[declared])
+    if declared is None and not pc.any(pc.match_substring_regex(distinct, _NO_NUMBER)).as_py():
+        for kind in _TYPES.values():
             with suppress(pa.ArrowInvalid):
-                return texts.cast(_TYPES[name])
+                return texts.cast(kind)
     guarded = distinct.filter(pc.match_substring(distinct, "'"))
     plain = pa.array([_GUARDS.sub("", text) for text in guarded.to_pylist()], pa.string())
     return pc.coalesce(plain.take(pc.index_in(texts, value_set=guarded)), texts)

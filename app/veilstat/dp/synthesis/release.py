@@ -6,9 +6,8 @@ from fractions import Fraction
 import numpy as np
 
 from veilstat.core.columns import Column, ColumnType
-from veilstat.core.output import Output
+from veilstat.core.output import DATA_FILE, Output
 from veilstat.core.reports.formats import count, percent
-from veilstat.core.reports.safe_csv import write_csv
 from veilstat.core.values import Value
 from veilstat.dp.estimates import private_keys
 from veilstat.dp.histograms import Measurer
@@ -47,9 +46,9 @@ def release_table(
     model = measure(release, plan_release(request, release.policy))
     # All that follows is computed from the model's noisy values.
     wanted = request.rows or min(round(model.total / (1 - model.capped_share)), MAX_PRIVATE_ROWS)
-    rules, data, rows = bind_rules(request.rules, model.variables), output.file("data.csv"), 0
+    rules, rows = bind_rules(request.rules, model.variables), 0
     for batch in model.batches(wanted, rules, np.random.default_rng()):
-        write_csv(batch, data, append=data.exists())
+        output.write(DATA_FILE, batch)
         rows += batch.num_rows
     result = PrivateSynthesisResult(
         rows=rows,

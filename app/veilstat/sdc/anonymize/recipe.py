@@ -10,6 +10,7 @@ from veilstat.core.errors import InvalidRequest
 from veilstat.core.models import DatasetRequest, Name, RequestBody
 from veilstat.sdc.anonymize import steps as methods
 from veilstat.sdc.anonymize.steps import ColumnNames, DiversityCriterion, Effect, GroupSize, Step
+from veilstat.sdc.files.schemas import ExportFormat
 
 SHUFFLE_ID = "shuffle_id"
 RECORD_ID = "record_id"
@@ -40,6 +41,8 @@ class RecipeOptions(RequestBody):
     """The job fails, and yields no file, if the written file misses this."""
     utility: Literal["summary", "full"] = "summary"
     """`full` adds the whole utility report, with its plots and classifier."""
+    formats: list[ExportFormat] = Field(default_factory=list, max_length=5)
+    """Formats to write besides CSV. They have types and labels, and missing values for `*`."""
 
 
 class Recipe(RecipeOptions):

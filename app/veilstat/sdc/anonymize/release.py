@@ -12,6 +12,7 @@ from veilstat.core.reports.formats import count, number
 from veilstat.sdc.anonymize import steps
 from veilstat.sdc.anonymize.assessment import assess, compare, prepare_original
 from veilstat.sdc.anonymize.draft import Draft, SourceTable
+from veilstat.sdc.anonymize.exports import export
 from veilstat.sdc.anonymize.masking import mask
 from veilstat.sdc.anonymize.methods.replacement import random_tokens
 from veilstat.sdc.anonymize.recipe import EXACT_TOKENS_FILE, RECORD_ID, TOKENS_FILE, Recipe
@@ -73,6 +74,7 @@ def _write(table: pa.Table, recipe: Recipe, draft: Draft, out: Destination) -> p
             out.write(EXACT_TOKENS_FILE, side_table)
     if not isinstance(last := recipe.steps[-1], steps.Decompose):
         out.write(DATA_FILE, table)
+        export("data", table, recipe.formats, draft, out)
         return out.read_back(DATA_FILE, table.schema)
 
     if RECORD_ID in table.column_names:
@@ -86,6 +88,7 @@ def _write(table: pa.Table, recipe: Recipe, draft: Draft, out: Destination) -> p
         rows = table.select(columns).add_column(0, RECORD_ID, links[part]).take(order)
         file = DATA_FILE if part == "data" else f"table-{part}.csv"
         out.write(file, rows)
+        export(file.removesuffix(".csv"), rows, recipe.formats, draft, out)
         written = out.read_back(file, rows.schema).take(np.argsort(order))
         read_back |= {name: written[name] for name in columns}
     out.write(LINKS_FILE, pa.table(links))

@@ -30,6 +30,7 @@ ANONYMIZE = JobKind(
     AnonymizeJob,
     AnonymizeResult,
     "veilstat_server.features.anonymize.handler:anonymize",
+    recipe_field="recipe",
 )
 SEARCH = JobKind(
     "recipe_search",

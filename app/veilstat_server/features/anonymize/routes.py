@@ -34,7 +34,10 @@ router = closed_router("anonymize")
 
 @router.post("/datasets/{name}/anonymize", **job_route(ANONYMIZE))
 def anonymize_dataset(name: Name, body: AnonymizeRequest, jobs: JobsDep) -> Response:
-    """Run a recipe. Files: `data.csv` and `report.html`. This is not differential privacy."""
+    """Run a recipe. This is not differential privacy.
+
+    Files: `data.csv`, the same in other `formats`, `report.html` and `public-report.html`.
+    """
     pinned = pin_owned(jobs, name, body.version)
     recipe = _requested_recipe(jobs, body)
     recipe.check(pinned.version.columns)

@@ -23,7 +23,11 @@ class AuditTask(BaseModel):
 
 
 SYNTHESIS = JobKind(
-    "synthesis", SynthesisTask, SynthesisResult, "veilstat_server.features.synthesis.handler:run"
+    "synthesis",
+    SynthesisTask,
+    SynthesisResult,
+    "veilstat_server.features.synthesis.handler:run",
+    recipe_field="request",
 )
 PRIVATE_SYNTHESIS = JobKind(
     "dp_synthesis",

@@ -37,7 +37,7 @@ def searched(curator, dataset):
 
 
 def test_a_recipe_yields_a_file_and_a_report(released, dataset):
-    assert sorted(released.files) == ["data.csv", "report.html"]
+    assert sorted(released.files) == ["data.csv", "public-report.html", "report.html"]
     assert list(rows_of(released.read("data.csv"))[0]) == [*KEYS, "illness"]
     assert k_of(released.read("data.csv"), KEYS) == released.result["k"] == 5
     assert released.result["risk_before"]["k"] == 1

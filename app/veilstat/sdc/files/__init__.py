@@ -1,0 +1,1 @@
+"""Released tables in the formats of statistical programs, and the record of each file."""

@@ -1,0 +1,1 @@
+"""The lasting record of the files that jobs made."""
