@@ -17,6 +17,7 @@ from veilstat.engines.connection import ROWS_TABLE, connect
 from veilstat.engines.exact import count_rows
 from veilstat.engines.session import Session, Statement, UnitSource
 from veilstat.engines.settings import EngineSettings
+from veilstat.privacy.timing import randomised_limit
 
 _BATCH_ROWS = 2**17
 _BYTES_TO_GROUP_A_ROW = 80
@@ -125,7 +126,7 @@ class DuckEngine:
             for attachment in attachments:
                 attachment.users += 1
             connection = self._root.cursor()
-            self._deadlines[connection] = time.monotonic() + self._seconds
+            self._deadlines[connection] = time.monotonic() + randomised_limit(self._seconds)
         try:
             yield DuckSession(connection, tuple(file.stem for file in files), self._memory)
         finally:

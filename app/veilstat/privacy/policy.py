@@ -11,6 +11,7 @@ from veilstat.core.errors import InvalidRequest
 from veilstat.core.models import RequestBody
 from veilstat.core.spatial.areas import Area
 from veilstat.core.values import JsonValue, Value, typed_value
+from veilstat.privacy.timing import MAX_FLOOR_SECONDS
 
 MAX_GROUPS = 100_000
 MAX_PROPOSED_GROUPS = 1_000
@@ -76,6 +77,8 @@ class Rules(RequestBody):
     columns: dict[str, ColumnRules] = Field(default_factory=dict)
     """By column name. Columns that are not listed can be queried too."""
     censor: Censoring | None = None
+    min_response_seconds: float | None = Field(None, ge=0, le=MAX_FLOOR_SECONDS, strict=True)
+    """The least time that a new noisy release takes for anybody but the owner."""
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ def _print_policy(policy: Json) -> None:
             proposed_max_rows_per_unit=policy.get("proposed_max_rows_per_unit"),
             weight=policy["weight"],
             censored=True if policy["censor"] else None,
+            min_response_seconds=policy["min_response_seconds"],
             **policy["budget"] or {},
         )
     )

@@ -51,6 +51,7 @@ class PolicyView(ResponseBody):
     columns: dict[str, ColumnRules]
     """Analysts do not see hidden columns."""
     censor: Censoring | None
+    min_response_seconds: float | None
     budget: TotalBudget | None
     """Null for analysts."""
 

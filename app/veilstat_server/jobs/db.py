@@ -21,6 +21,7 @@ jobs = Table(
     Column("column_types", JSON(none_as_null=True)),
     Column("error", Text),
     Column("error_code", Text),
+    Column("floor_seconds", Float),  # null unless the job's end is held to the schedule
     Column("crashes", Integer, nullable=False),
     Column("lease", Text),
     Column("lease_ends_at", Instant),

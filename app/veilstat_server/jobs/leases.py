@@ -25,6 +25,7 @@ class Lease:
     kind: str
     paid: bool
     request_json: str
+    floor_seconds: float | None
 
 
 class Leases:
@@ -37,7 +38,7 @@ class Leases:
             earlier.c.client_id == jobs.c.client_id
         )
         self._next_job = (
-            select(jobs.c.id, jobs.c.kind, jobs.c.paid, jobs.c.request)
+            select(jobs.c.id, jobs.c.kind, jobs.c.paid, jobs.c.request, jobs.c.floor_seconds)
             .where(jobs.c.status == JobStatus.QUEUED, jobs.c.kind.in_(list(kinds)))
             .order_by(last_turn.scalar_subquery().nulls_first(), jobs.c.serial)
             .limit(1)
@@ -51,7 +52,7 @@ class Leases:
             job = connection.execute(self._next_job).first()
             if job is None:
                 return None
-            lease = Lease(new_id(), job.id, job.kind, job.paid, job.request)
+            lease = Lease(new_id(), job.id, job.kind, job.paid, job.request, job.floor_seconds)
             connection.execute(
                 update(jobs)
                 .where(jobs.c.id == job.id)

@@ -34,8 +34,12 @@ def enqueue(
     client_id: str,
     sources: Sequence[JobSource] = (),
     input_file: Path | None = None,
+    floor_seconds: float | None = None,
 ) -> str:
-    """Queue a job and return its id. It takes `input_file` away, even if it is refused."""
+    """Queue a job and return its id. It takes `input_file` away, even if it is refused.
+
+    With `floor_seconds`, 0 included, its end is held until a step of the schedule and that floor.
+    """
     for source in sources:
         source.engine.require(kind.needs, "Upload an extract of it.")
     job_id = new_id()
@@ -62,6 +66,7 @@ def enqueue(
             request=request.model_dump_json(by_alias=True, round_trip=True),
             progress=0,
             files=[],
+            floor_seconds=floor_seconds,
             crashes=0,
             created_at=now(),
         )

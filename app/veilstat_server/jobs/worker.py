@@ -8,6 +8,7 @@ from time import monotonic
 import structlog
 
 from veilstat.core.errors import Unavailable
+from veilstat.privacy.timing import next_step, randomised_limit
 from veilstat_server.jobs import outcomes
 from veilstat_server.jobs.folders import JobFolders, remove
 from veilstat_server.jobs.kinds import Handlers
@@ -83,18 +84,40 @@ class Worker:
 
     def _supervise(self, lease: Lease) -> Outcome:
         """Returns or raises with the runner either idle or dead, never still at work."""
+        started = monotonic()
+        heartbeat = _Heartbeat(self._leases, lease, self._settings.job_lease_seconds)
         try:
             self._runner.start(lease)
-            return self._watch(lease)
+            return self._watch(lease, heartbeat)
         except _OverLimit as over:
             self._runner.kill()
             return over.failure
         except BaseException:
             self._runner.kill()
             raise
+        finally:
+            if lease.floor_seconds is not None:
+                wait = max(next_step(monotonic() - started), lease.floor_seconds)
+                self._hold(heartbeat, until=started + wait)
 
-    def _watch(self, lease: Lease) -> Outcome:
-        heartbeat = _Heartbeat(self._leases, lease, self._settings.job_lease_seconds)
+    def _hold(self, heartbeat: "_Heartbeat", *, until: float) -> None:
+        """The worker waits too: if it took another job, that job's start would show the end."""
+        while (left := until - monotonic()) > 0:
+            if self._stopping.wait(min(left, _WATCH_SECONDS)):
+                return
+            if not heartbeat.beat():
+                self._runner.kill()  # as if it were still at work: a warm one would tell
+                return
+
+    def _limits(self, lease: Lease) -> tuple[float, float]:
+        """Seconds and bytes. Memory stays within the operator's limit."""
+        seconds, memory = self._settings.job_seconds, self._settings.job_memory
+        if lease.floor_seconds is None:
+            return seconds, memory
+        return randomised_limit(seconds), randomised_limit(0.8 * memory)
+
+    def _watch(self, lease: Lease, heartbeat: "_Heartbeat") -> Outcome:
+        seconds, memory = self._limits(lease)
         time_is_up = shutdown = math.inf
         next_check = monotonic() + _WATCH_SECONDS
         while True:
@@ -104,14 +127,14 @@ class Worker:
             if isinstance(message, Outcome):
                 return message
             if message is not None:
-                time_is_up = min(time_is_up, monotonic() + self._settings.job_seconds)
+                time_is_up = min(time_is_up, monotonic() + seconds)
                 heartbeat.note(message)
             if monotonic() < next_check:
                 continue
             next_check = monotonic() + _WATCH_SECONDS
             if monotonic() > time_is_up:
                 raise _OverLimit(outcomes.out_of_time(self._settings.job_seconds))
-            if self._runner.memory_bytes() > self._settings.job_memory:
+            if self._runner.memory_bytes() > memory:
                 raise _OverLimit(outcomes.out_of_memory(self._settings.job_memory.human_readable()))
             if self._stopping.is_set():
                 shutdown = min(shutdown, monotonic() + lease.paid * _PAID_GRACE_SECONDS)

@@ -42,9 +42,14 @@ def submit_paid(
     """Charges and queues in one transaction, or answers with the job that was already paid for."""
 
     def queue_job(connection: Connection, source: ReleaseSource) -> str:
-        sources = [source.dataset.source(source.version)]
         return enqueue(
-            connection, jobs.settings, kind, body, client_id=jobs.caller.id, sources=sources
+            connection,
+            jobs.settings,
+            kind,
+            body,
+            client_id=jobs.caller.id,
+            sources=[source.dataset.source(source.version)],
+            floor_seconds=source.floor_seconds,
         )
 
     call = ReleaseCall(jobs.caller, kind.name, dataset, body, idempotency_key)

@@ -29,6 +29,8 @@ class ReleaseSource:
     policy: Policy
     account: Account
     """The caller's own. An owner with no budget of its own draws on the total."""
+    floor_seconds: float | None
+    """The least time until the caller learns how a release ended. None: the owner is not held."""
 
 
 def find_source(
@@ -44,7 +46,8 @@ def find_source(
     account = held.own or held.total
     if account is None or chosen.columns != policy.columns:
         raise Conflict("That version has other columns than the policy. Use a later one.")
-    return ReleaseSource(dataset, chosen, policy_id, policy, account)
+    floor = None if caller.owns(dataset.owner_id) else policy.rules.min_response_seconds or 0
+    return ReleaseSource(dataset, chosen, policy_id, policy, account, floor)
 
 
 def open_before_charge(

@@ -188,6 +188,7 @@ class PolicyBody(TypedDict, total=False):
     weight: Annotated[str | None, About("A column of survey weights, with declared bounds. Queries are then weighted.")]
     columns: Annotated[Mapping[str, Mapping[str, Any]], About("By column name. Columns that are not listed can be queried too.")]
     censor: Annotated[Censoring | None, About("")]
+    min_response_seconds: Annotated[float | None, About("The least time that a new noisy release takes for anybody but the owner.")]
     budget: Required[Annotated[TotalBudget, About("The total over all clients.")]]
 
 

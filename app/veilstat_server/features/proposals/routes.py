@@ -1,3 +1,5 @@
+from anyio import from_thread
+
 from veilstat.core.errors import BudgetExhausted, Conflict, ReleaseFailed
 from veilstat.core.models import Name
 from veilstat.dp.proposals.measure import propose
@@ -56,7 +58,7 @@ def propose_policy(
     with database.read() as connection:
         owned_dataset(connection, caller, name)
     call = ReleaseCall(caller, KIND, name, body, idempotency_key)
-    answered = release_now(database, settings, call, make_plan)
+    answered = from_thread.run(release_now, database, settings, call, make_plan)
     findings = Findings.model_validate_json(answered.json)
     if answered.replayed:
         free = dict.fromkeys(findings.charged.model_dump(), 0)

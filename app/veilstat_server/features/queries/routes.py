@@ -1,4 +1,3 @@
-import os
 from functools import partial
 from typing import Annotated, Any
 
@@ -34,7 +33,7 @@ router = closed_router("queries")
 KIND = "query"
 
 # Further queries wait their turn without a thread, so that other routes stay quick.
-_TURNS = CapacityLimiter(max(4, os.cpu_count() or 1))
+_PARSERS = CapacityLimiter(4)
 
 _ALSO_AS_CSV: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/csv": {"schema": {"type": "string"}}}}
@@ -55,26 +54,25 @@ async def run_query(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Pay for a noisy answer. The same question gets the stored answer again, free."""
+    dataset, design = await to_thread.run_sync(prepare, body, limiter=_PARSERS)
 
-    def respond() -> Response:
-        dataset, design = prepare(body)
+    def make_plan(policy: Policy) -> ImmediatePlan:
+        plan = design(policy)
+        summary = body.sql or body.model_dump_json(exclude_defaults=True, by_alias=True)
+        return ImmediatePlan(
+            plan.canonical(),
+            summary,
+            plan.selects_keys,
+            lambda engine: engine.check_nesting(policy, plan.query.row_expressions()),
+            measure=partial(_answer, plan),
+        )
 
-        def make_plan(policy: Policy) -> ImmediatePlan:
-            plan = design(policy)
-            summary = body.sql or body.model_dump_json(exclude_defaults=True, by_alias=True)
-            return ImmediatePlan(
-                plan.canonical(),
-                summary,
-                plan.selects_keys,
-                lambda engine: engine.check_nesting(policy, plan.query.row_expressions()),
-                measure=partial(_answer, plan),
-            )
-
-        call = ReleaseCall(caller, KIND, dataset, body, idempotency_key)
-        answered = release_now(database, settings, call, make_plan)
-        return answer_response(answered.json, replayed=answered.replayed, wants_csv=wants_csv)
-
-    return await to_thread.run_sync(respond, limiter=_TURNS)
+    call = ReleaseCall(caller, KIND, dataset, body, idempotency_key)
+    answered = await release_now(database, settings, call, make_plan)
+    respond = partial(answer_response, replayed=answered.replayed, wants_csv=wants_csv)
+    if answered.replayed or wants_csv:  # then a long answer takes time to rewrite
+        return await to_thread.run_sync(respond, answered.json)
+    return respond(answered.json)
 
 
 @router.post("/queries/plan", responses=documented(Conflict))

@@ -117,6 +117,11 @@ export function policyTab(context) {
   );
   const proposals = hasProposals(policy) && checkbox("Keep what was proposed", true);
   const keepsProposals = () => proposals && proposals.read();
+  const floor = numeric("min_response_seconds", "Least time for an analyst's answer, in seconds", {
+    value: policy?.min_response_seconds,
+    min: 0,
+    hint: "Optional. Answers that are ready sooner all take this long, whatever the data.",
+  });
   const editors = dataset.columns.map((column) =>
     columnEditor(column, rulesOf(policy, column.name), keepsProposals),
   );
@@ -130,6 +135,7 @@ export function policyTab(context) {
       proposed_max_rows_per_unit: keepsProposals() ? policy.proposed_max_rows_per_unit : undefined,
       weight: values.weight,
       censor: censoring?.read() ? policy.censor : undefined,
+      min_response_seconds: values.min_response_seconds,
       budget: { epsilon: epsilon.read(), delta: delta.read(), accounting: accounting.read() },
       columns: Object.fromEntries(
         editors
@@ -171,7 +177,7 @@ export function policyTab(context) {
         weight,
         censoring,
       ),
-      card("How much may be learnt", epsilon, delta, accounting),
+      card("How much may be learnt", epsilon, delta, accounting, floor),
     ),
     card(
       "Columns",

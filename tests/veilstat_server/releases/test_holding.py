@@ -1,0 +1,132 @@
+"""What a non-owner sees while a release is held. The floor is longer than any of these tests."""
+
+import asyncio
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from time import monotonic
+
+import httpx
+import pytest
+
+from tests.support.service import Service
+from tests.veilstat_server.jobs.waiting import until
+from veilstat.core.errors import ReleaseFailed
+from veilstat.dp.requests import ReleaseRequest
+from veilstat.privacy.timing import MAX_FLOOR_SECONDS
+from veilstat_server.auth.access import authenticate
+from veilstat_server.db.database import Database
+from veilstat_server.releases import immediate
+from veilstat_server.releases.charging import ReleaseCall
+from veilstat_server.settings import Settings
+
+TABLE = {"x": [0.5], "y": [0.5]}
+MAP = {"latitude": "y", "longitude": "x", "bbox": [0, 0, 1, 1], "grid": [2, 2], "epsilon": 0.1}
+
+
+def shared_with(owner, analyst, floor):
+    name = owner.upload(TABLE, policy={"min_response_seconds": floor})
+    owner.budgets.grant(name, analyst.name, epsilon=100)
+    return name
+
+
+def history(caller, name):
+    return caller.http.get(f"/v1/datasets/{name}/queries").json()["queries"]
+
+
+def is_listening(service):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", service.port)) == 0
+
+
+def test_a_held_answer_shows_nowhere_and_holds_up_nobody_and_outlives_a_shutdown(tmp_path):
+    with Service(tmp_path, job_workers=0) as service, ThreadPoolExecutor(10) as pool:
+        owner, analysts = service.admin, [service.new_caller("analyst") for _ in range(2)]
+        name = shared_with(owner, analysts[0], MAX_FLOOR_SECONDS)
+        owner.budgets.grant(name, analysts[1].name, epsilon=100)
+        body = {"sql": f"SELECT COUNT(*) FROM {name}", "epsilon": 0.1}
+        owner.query(**body)
+
+        def ask(analyst, key, fresh):
+            headers = {"Idempotency-Key": key}
+            return analyst.http.post("/v1/queries", json=body | {"fresh": fresh}, headers=headers)
+
+        waiting = [pool.submit(ask, analysts[1], f"key-{i}", True) for i in range(4)]
+        waiting.append(pool.submit(ask, analysts[0], "first", True))
+        until(lambda: [len(history(analyst, name)) for analyst in analysts] == [1, 4])
+        waiting.append(pool.submit(ask, analysts[0], "first", True))  # a retry
+        waiting.append(pool.submit(ask, analysts[0], "second", False))  # a replay
+        with pytest.raises(httpx.ReadTimeout):  # hanging up does not end the hold
+            analysts[0].http.post("/v1/queries", json=body | {"fresh": True}, timeout=1)
+
+        for _ in range(5):
+            assert owner.query(**body, fresh=True).rows
+        until(lambda: len(history(analysts[0], name)) == 2)
+        for past in history(analysts[0], name):
+            assert not past["has_answer"]
+            assert analysts[0].http.get(f"/v1/queries/{past['id']}").status_code == 404
+        assert not any(request.done() for request in waiting)
+
+        service.process.send_signal(signal.SIGINT)
+        until(lambda: not is_listening(service))
+        service.process.send_signal(signal.SIGINT)  # stops waiting for requests in flight
+        service.process.wait(60)
+        service.start()
+        assert [past["has_answer"] for past in history(analysts[0], name)] == [True, True]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize(
+    ("is_owner", "floor", "waits"),
+    [(False, None, [1000, 0]), (False, 50, [1000, 50]), (True, 50, [0, 0])],
+)
+def test_an_ending_is_stored_after_the_step_and_the_floor(
+    service, curator, analyst, monkeypatch, is_owner, floor, waits, fails
+):
+    name, caller = shared_with(curator, analyst, floor), curator if is_owner else analyst
+    settings, asked = Settings(data_dir=service.data_dir), []
+
+    async def sleep(seconds):
+        [past] = history(caller, name)
+        asked.append((max(seconds, 0), past["has_answer"], immediate._SLOTS.borrowed_tokens))
+
+    def make_plan(_policy):
+        return immediate.ImmediatePlan("plan", "summary", measure=lambda _: str(1 / (not fails)))
+
+    monkeypatch.setattr(immediate, "next_step", lambda _elapsed: 1000)
+    monkeypatch.setattr(immediate.asyncio, "sleep", sleep)
+    with closing(Database.open(settings)) as database:
+        request = ReleaseRequest(epsilon=0.5)
+        call = ReleaseCall(authenticate(database, caller.key), "query", name, request, None)
+        releasing = immediate.release_now(database, settings, call, make_plan)
+        if fails:
+            with pytest.raises(ReleaseFailed):
+                asyncio.run(releasing)
+        else:
+            assert asyncio.run(releasing).json == "1.0"
+    seconds, has_answer, slots = zip(*asked, strict=True)
+    assert list(seconds) == pytest.approx(waits, abs=25)
+    assert (has_answer, slots) == ((False, False), (1, 0))
+    assert history(caller, name)[0]["has_answer"] is not fails
+
+
+def test_an_analysts_job_and_answer_end_no_sooner_than_the_floor(curator, analyst):
+    name = shared_with(curator, analyst, 1.5)
+    assert analyst.policies.get(name)["min_response_seconds"] == 1.5
+    route, wait = f"/v1/datasets/{name}/heatmaps", {"Prefer": "wait=200"}
+    assert curator.http.post(route, json=MAP, headers=wait).json()["status"] == "done"
+
+    start = monotonic()
+    assert analyst.http.post(route, json=MAP, headers=wait).json()["status"] == "done"
+    middle = monotonic()
+    assert analyst.query(f"SELECT COUNT(*) FROM {name}", epsilon=0.1).rows
+    assert min(middle - start, monotonic() - middle) >= 1.49
+
+
+@pytest.mark.parametrize("floor", [-1, MAX_FLOOR_SECONDS + 1, "1"])
+def test_a_bad_floor_is_refused(curator, floor):
+    policy = {"privacy_unit": None, "budget": {"epsilon": 1}, "min_response_seconds": floor}
+    reply = curator.http.put(f"/v1/datasets/{curator.upload(TABLE)}/policy", json=policy)
+    assert reply.is_client_error
+    assert "min_response_seconds" in reply.text
