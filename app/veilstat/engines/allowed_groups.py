@@ -71,9 +71,14 @@ def _passing(
     )
     select = exp.select("place").distinct().where(*matches, compiler.compile(test.condition))
     with session.embedded() as embedded:
-        select = select.from_(embedded.provide("candidates", numbered))
-        for name, column_samples in zip(names[len(keys) :], samples.values(), strict=True):
-            table = embedded.provide(f"samples_{name}", pa.table({name: column_samples}))
+        tables = [
+            embedded.provide(f"samples_{name}", pa.table({name: column_samples}))
+            for name, column_samples in zip(names[len(keys) :], samples.values(), strict=True)
+        ]
+        # Joins run as written, and the groups can be looked up only once all samples are there.
+        first, *joined = [*tables, embedded.provide("candidates", numbered)]
+        select = select.from_(first)
+        for table in joined:
             select = select.join(table, join_type="cross")
         passing = embedded.run(Statement(select.order_by("place"), compiler.parameters))
     return groups.take(passing["place"])

@@ -25,6 +25,21 @@ _WATCH_SECONDS = 0.5
 _IDLE_SECONDS = 600
 _MOST_IDLE_FILES = 200
 
+# These look at the statement alone. Others plan from the rows' number, range or nulls, which one
+# unit can change for the whole table. So joins run as written: the right side is the hash table.
+_OPTIMISERS = {
+    "column_lifetime",
+    "common_aggregate",
+    "common_subexpressions",
+    "duplicate_groups",
+    "expression_rewriter",
+    "filter_pushdown",
+    "in_clause",
+    "limit_pushdown",
+    "top_n",
+    "unused_columns",
+}
+
 
 @dataclass
 class DuckSession(Session):
@@ -37,6 +52,7 @@ class DuckSession(Session):
 
     is_frozen = True
     streams = True
+    masks_rows = True
 
     def rows(self) -> exp.Expr:
         tables = [exp.table_(ROWS_TABLE, db=name, quoted=True) for name in self.databases]
@@ -50,7 +66,6 @@ class DuckSession(Session):
         return parts[0].subquery("stored")
 
     def provide(self, name: str, table: pa.Table) -> exp.Table:
-        # A stored table has statistics, with which DuckDB joins by direct lookup.
         self.connection.register("given", table)
         self.store(name, [Statement(exp.select(exp.Star()).from_(exp.table_("given")))])
         return exp.table_(name)
@@ -105,6 +120,9 @@ class DuckEngine:
         self._root = connect(
             directories=[settings.data_dir], spill_dir=spill_dir, memory_bytes=settings.query_memory
         )
+        known = self._root.execute("SELECT name FROM duckdb_optimizers()").fetchall()
+        others = ",".join(name for (name,) in known if name not in _OPTIMISERS)
+        self._root.execute("SET disabled_optimizers = ?", [others])
         self._seconds, self._memory = settings.query_seconds, settings.query_memory
         self._lock = threading.Lock()
         self._attached: dict[Path, _Attachment] = {}

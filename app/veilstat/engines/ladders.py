@@ -2,6 +2,9 @@
 
 A unit has an amount v in each of its groups, and the size r, which is the sum of |v|. Each group
 gets the weight floor(GRID |v| / r) at that size, so a unit's weights add up to GRID at most.
+
+No row is dropped on the way. One that does not count has a weight and an amount of 0, so that the
+work is the same whichever rows count.
 """
 
 import math
@@ -17,10 +20,11 @@ from sqlglot import exp
 from veilstat.core.arrays import Floats
 from veilstat.core.columns import ColumnType
 from veilstat.engines.censoring import double
-from veilstat.engines.expressions import Sql, case, cast, integer, nearest_integer
+from veilstat.engines.expressions import Sql, cast, integer, nearest_integer
 from veilstat.engines.scan import Scan
 from veilstat.engines.session import Statement
 from veilstat.engines.statements import GROUPS_TABLE, StatementBuilder, part_of_units
+from veilstat.engines.terms import at_least
 from veilstat.privacy.contributions import ContributionBound, RowWeight
 from veilstat.privacy.ladder import COUNT_RUNGS, Ladder, Rungs, Steps
 from veilstat.privacy.plan.expressions import Expression
@@ -30,7 +34,7 @@ _TOTALS_TABLE, _CENTRES_TABLE = "unit_totals", "centres"
 # Engines' logarithms differ in the last place, which must not move a power of two.
 _LOG_SLACK = 1e-9
 
-_MISSING, _VALUE, _WEIGHT = map(exp.column, ("missing", "value", "weight"))
+_COUNTS, _MISSING, _VALUE, _WEIGHT = map(exp.column, ("counts", "missing", "value", "weight"))
 _ROWS, _TOTAL, _AMOUNT, _SIZE = map(exp.column, ("row_count", "total", "amount", "unit_size"))
 
 
@@ -69,14 +73,16 @@ class LadderScan:
         """The sums of the values, each less its group's centre."""
         builder, limit = self.scan.builder(), 2 * self.rungs.heights[-1]
         amount: Sql = _TOTAL
-        amounts = _on(exp.select("unit", "place"), self._totals(builder)).where(~_MISSING)
+        counts = (_COUNTS * _flag(~_MISSING)).as_("counts")
+        amounts = _on(exp.select("unit", "place", counts), self._totals(builder))
         if centres is not None:
             given = pa.table({"place": np.arange(len(centres)), "centre": centres})
             amounts = amounts.join(
                 self.scan.session.provide(_CENTRES_TABLE, given), using=["place"]
             )
             amount = _TOTAL - exp.column("centre") * _ROWS
-        amounts = amounts.select(_within(amount, -limit, limit).as_("amount"), copy=False)
+        amount = _within(amount, -limit, limit) * _flag(~_MISSING)
+        amounts = amounts.select(amount.as_("amount"), copy=False)
         entries = self._shared(amounts, _abs(_AMOUNT), self.rungs, is_whole=False)
         steps = self._steps(builder, entries, size=_AMOUNT < 0)
         return self._ladder(steps, "size", self.rungs, 2 if self.squared_about is None else 1)
@@ -125,11 +131,11 @@ class LadderScan:
         entries = self._shared(self._totals(builder), _ROWS, rungs, is_whole=self._rows_are_whole)
         if self.value is None:
             return self._steps(builder, entries, size=_MISSING)
-        entries = _placed(entries, "mean", _abs(_TOTAL) / _ROWS, self.rungs)
+        entries = _placed(entries, "mean", _abs(_TOTAL) / _at_least(_ROWS, 1 / GRID), self.rungs)
         return self._steps(builder, entries, size=_MISSING, mean=_TOTAL < 0)
 
     def _rows(self, builder: StatementBuilder, value: Sql | None = None) -> exp.Select:
-        """Each row's unit, its group's place, its weight and its value."""
+        """Each row's unit, its group's place, its weight, its value and whether it counts."""
         centres = {} if self.squared_about is None else {"centre": self.squared_about}
         given = self.scan.given(
             self.keys, self.groups, place=np.arange(self.group_count), **centres
@@ -139,24 +145,30 @@ class LadderScan:
         if centres:
             distance = value - exp.column("centre", GROUPS_TABLE)
             value = _within(distance * distance, 0, 2 * self.rungs.heights[-1])
+        place = at_least(exp.column("place", GROUPS_TABLE), 0)
         columns = {
+            "place": place,
             # One narrow key groups faster than two.
-            "slot": exp.cast(exp.column("place") * 2 + _flag(missing), "INT"),
-            "weight": exp.func("COALESCE", builder.term(self.weight.term), integer(0)),
+            "slot": exp.cast(place * 2 + _flag(missing), "INT"),
+            "whole_weight": at_least(builder.term(self.weight.term), 0),
             "value": exp.func("COALESCE", value, double(0)),
         }
-        select = exp.select("unit", "place", *(sql.as_(name) for name, sql in columns.items()))
-        return builder.in_groups(select, *given, self.where)
+        select = exp.select("unit", *(sql.as_(name) for name, sql in columns.items()))
+        masked = exp.select("*", (exp.column("whole_weight") * _COUNTS).as_("weight"))
+        return _on(masked, builder.in_groups(select, *given, self.where))
 
     def _summed_rows(self, builder: StatementBuilder) -> exp.Select:
         """A unit's rows and its total in each group. Its rows with no value are kept apart."""
-        rows = double(1) if self._rows_are_whole else _number(_WEIGHT) / double(GRID)
-        total: Sql = _VALUE if self._rows_are_whole else rows * _VALUE
+        rows = _number(_COUNTS) if self._rows_are_whole else _number(_WEIGHT) / double(GRID)
+        total: Sql = rows * _VALUE
         if self._has_units:
-            weighted_rows = _number(exp.Sum(this=_WEIGHT.copy())) / double(GRID)
-            rows = _number(exp.Count(this=exp.Star())) if self._rows_are_whole else weighted_rows
+            rows = _number(exp.Sum(this=_WEIGHT.copy())) / double(GRID)
+            if self._rows_are_whole:
+                rows = _number(exp.Sum(this=_COUNTS.copy()))
             total = double(0) if self.value is None else _exact_sum(total, self.rungs)
-        columns = (double(1) if self.counts_units else rows).as_("row_count"), total.as_("total")
+        if self.counts_units:
+            rows = _number(exp.Max(this=_COUNTS.copy()) if self._has_units else _COUNTS)
+        columns = rows.as_("row_count"), total.as_("total")
         select = _on(exp.select("unit", "slot", *columns), self._rows(builder))
         return select.group_by("unit", "slot", copy=False) if self._has_units else select
 
@@ -164,7 +176,8 @@ class LadderScan:
         slot = exp.column("slot")
         place = exp.BitwiseRightShift(this=slot.copy(), expression=integer(1)).as_("place")
         missing = exp.paren(exp.BitwiseAnd(this=slot, expression=integer(1))).eq(1).as_("missing")
-        select = exp.select("unit", place, missing, "row_count", "total").where(_ROWS > 0)
+        counts = _flag(_ROWS > 0).as_("counts")
+        select = exp.select("unit", place, missing, counts, "row_count", "total")
         if not (self._has_units and self.scan.session.is_frozen):
             return _on(select, self._summed_rows(builder))
         self.scan.session.store_units(self)
@@ -175,13 +188,13 @@ class LadderScan:
     ) -> exp.Select:
         """Adds each amount's `weight`, and places it at the size of its unit."""
         if not self._has_units:
-            weighted = _on(exp.select("*", integer(GRID).as_("weight")), totals)
+            weighted = _on(exp.select("*", (_COUNTS * GRID).as_("weight")), totals)
             return _placed(weighted, "size", amount, rungs)
         # Whole numbers add up exactly. Others are rounded up, so that no size is too small.
         size = (
             exp.Sum(this=amount.copy())
             if is_whole
-            else _exact_sum(amount + double(rungs.grain), rungs)
+            else _exact_sum(amount + _COUNTS * double(rungs.grain), rungs)
         )
         if self.scan.session.is_frozen:
             sizes = _on(exp.select("unit", size.as_("unit_size")), totals.copy()).group_by("unit")
@@ -193,7 +206,8 @@ class LadderScan:
                 total.replace(exp.Window(this=total.copy(), partition_by=[exp.column("unit")]))
             sized = _placed(_on(in_unit, totals), "size", _SIZE, rungs)
         # Rounding in doubles is far too small to take a sum of these integers past GRID.
-        return _on(exp.select("*", _floor(amount / _SIZE * double(GRID)).as_("weight")), sized)
+        weight = _floor(amount / _at_least(_SIZE, rungs.grain) * double(GRID))
+        return _on(exp.select("*", weight.as_("weight")), sized)
 
     def _steps(self, builder: StatementBuilder, entries: exp.Select, **sides: Sql) -> pa.Table:
         """Sums the weights on each ladder that is named, given whether an entry is negative."""
@@ -230,8 +244,9 @@ def _placed(entries: exp.Select, name: str, size: Sql, rungs: Rungs) -> exp.Sele
     heights, power = rungs.heights, exp.column(f"{name}_power")
     logarithm = exp.Ln(this=_within(size, heights[1] / 2, heights[-2])) * double(1 / math.log(2))
     powered = _on(exp.select("*", _floor(logarithm + double(_LOG_SLACK)).as_(power.name)), entries)
-    above = size / exp.Pow(this=double(2), expression=_number(power)) - double(1)
-    part = case([(power < rungs.lowest, size / double(heights[1]))], above)
+    # The rung below the lowest power of two is zero.
+    step = exp.Pow(this=double(2), expression=_at_least(_number(power), rungs.lowest))
+    part = size / step - _flag(power >= rungs.lowest)
     return _on(exp.select("*", _within(part, 0, 1).as_(f"{name}_part")), powered)
 
 
@@ -247,8 +262,11 @@ def _floor(number: Sql) -> Sql:
 
 
 def _within(number: Sql, low: float, high: float) -> Sql:
-    raised = exp.Greatest(this=number.copy(), expressions=[double(low)], ignore_nulls=True)
-    return exp.Least(this=raised, expressions=[double(high)], ignore_nulls=True)
+    return exp.Least(this=_at_least(number, low), expressions=[double(high)], ignore_nulls=True)
+
+
+def _at_least(number: Sql, low: float) -> Sql:
+    return exp.Greatest(this=number.copy(), expressions=[double(low)], ignore_nulls=True)
 
 
 def _flag(condition: Sql) -> Sql:

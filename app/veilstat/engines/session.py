@@ -38,6 +38,11 @@ class Session(ABC):
     """
     streams: ClassVar[bool]
     """Whether `batches` brings rows cheaply enough to drop unwanted groups here, without a join."""
+    masks_rows: ClassVar[bool]
+    """Whether rows that a request filters out do the same work as others, with a weight of 0.
+
+    Otherwise a filter that one unit alone passes would switch all later work on and off.
+    """
 
     @abstractmethod
     def rows(self) -> exp.Expr:

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from sqlglot import exp
 
-from veilstat.core.columns import find_column
+from veilstat.core.columns import ColumnType, find_column
 from veilstat.core.values import Value
 from veilstat.engines.censoring import outside
-from veilstat.engines.expressions import ExpressionCompiler, Sql, binary, integer
+from veilstat.engines.expressions import ExpressionCompiler, Sql, binary, cast, integer
 from veilstat.engines.session import Session, Statement
-from veilstat.engines.terms import TermCompiler
+from veilstat.engines.terms import TermCompiler, as_mask, product
 from veilstat.privacy.plan.expressions import Expression
 from veilstat.privacy.plan.terms import Cell, Clamped, Rows, Sum, Term
 from veilstat.privacy.policy import Policy
@@ -17,12 +17,16 @@ from veilstat.privacy.policy import Policy
 DISTINCT_TABLE = "distinct_rows"
 UNITS_TABLE = "units"
 GROUPS_TABLE = "given_groups"
+_MASK = "mask"
 
 
 class StatementBuilder:
     """Builds one statement on the policy's view of the rows.
 
     An inner SELECT reads the view and computes each value once. The outer one weights and sums.
+
+    Where the session masks rows, the request's filter drops none. It becomes a column of 0 and 1,
+    by which every sum and count is multiplied.
     """
 
     def __init__(self, session: Session, policy: Policy, rows: Rows) -> None:
@@ -31,13 +35,18 @@ class StatementBuilder:
         self._policy = policy
         self._rows = rows
         self._terms = TermCompiler(self.expressions)
+        self._masked_by = rows.filter if session.masks_rows else None
         for key in rows.distinct or ():
             self._terms.value(key)
 
     def view(self, *projections: Sql) -> exp.Select:
-        """The only way to the rows: without those that have no unit, are censored or filtered."""
+        """The rows, without those that have no unit, are censored or filtered."""
+        return self._view(self._rows.filter, *projections)
+
+    def _view(self, where: Expression | None, *projections: Sql) -> exp.Select:
+        """The only way to the rows."""
         policy, compile_ = self._policy, self.expressions.compile
-        conditions = [] if self._rows.filter is None else [compile_(self._rows.filter)]
+        conditions = [] if where is None else [compile_(where)]
         if policy.unit is not None:
             conditions.append(compile_(policy.unit).is_(exp.Null()).not_())
         if censor := policy.rules.censor:
@@ -57,7 +66,7 @@ class StatementBuilder:
 
     def units(self, part: int, parts: int) -> Statement:
         """One part of UNITS_TABLE: each unit, and its number of matching rows."""
-        select = self._from_rows(exp.select("unit", exp.Count(this=exp.Star()).as_("size")))
+        select = self._from_rows(exp.select("unit", self._count().as_("size")))
         return self.finish(part_of_units(select, part, parts).group_by("unit", copy=False))
 
     def unit_sizes(self) -> Statement:
@@ -66,12 +75,13 @@ class StatementBuilder:
         if not self._session.is_frozen:
             units = self.units(0, 1).select.subquery(UNITS_TABLE, copy=False)
         select = exp.select("size", exp.Count(this=exp.Star())).from_(units, copy=False)
-        return Statement(select.group_by("size"), self._parameters_in(select), needs_units=True)
+        select = select.group_by("size").having("size > 0")
+        return Statement(select, self._parameters_in(select), needs_units=True)
 
     def sums(self, keys: Sequence[Expression], sums: Sequence[Sum]) -> Statement:
         """The keys, then the sums, for each combination of keys that occurs."""
         groups = [self._terms.value(key) for key in keys]
-        return self.finish(self._grouped(groups, [self._terms.total(item) for item in sums]))
+        return self.finish(self._grouped(groups, list(map(self._total, sums))))
 
     def sums_within(
         self, keys: Mapping[Expression, bool], groups: Sql, sums: Sequence[Sum]
@@ -87,8 +97,8 @@ class StatementBuilder:
         """Each cell that occurs, and its weight. `keys` says which may be missing in a group."""
         index = self._terms.cell(cell, GROUPS_TABLE)
         in_group = self._in_group(keys)
-        select = self._grouped([index], [self._terms.total(weight)])
-        return self.finish(select.join(groups, on=in_group, copy=False))
+        select = self._grouped([index], [self._total(weight)])
+        return self.finish(self._beside_groups(select, groups, in_group))
 
     def term(self, term: Term | Clamped) -> Sql:
         return self._terms.term(term)
@@ -100,15 +110,24 @@ class StatementBuilder:
         groups: Sql,
         where: Expression | None,
     ) -> exp.Select:
-        """`select`, which uses `term`s, on the rows that meet `where`, each beside its group."""
-        conditions = [] if where is None else [self._terms.value(where)]
-        in_group = self._in_group(keys)
-        return self._from_rows(select).join(groups, on=in_group).where(*conditions, copy=False)
+        """`select`, which uses `term`s, on the rows, each beside its group.
+
+        It gains the column `counts`: 1 for a row that is in a group and meets `where`, else 0.
+        """
+        in_group, factors = self._in_group(keys), self._masks()
+        if where is not None and self._session.masks_rows:
+            factors.append(as_mask(self._terms.value(where)))
+        elif where is not None:
+            select = select.where(self._terms.value(where))
+        if keys and self._session.masks_rows:
+            factors.append(as_mask(exp.column("place", GROUPS_TABLE).is_(exp.Null()).not_()))
+        select = select.select(product(*factors or [integer(1)]).as_("counts"))
+        return self._beside_groups(self._from_rows(select), groups, in_group)
 
     def candidate_keys(self, keys: Sequence[Expression], fewest: int) -> Statement:
         """The keys, and how many units count towards them. Each unit counts towards one."""
         values: list[Sql] = [self._terms.value(key) for key in keys]
-        units = exp.Count(this=exp.Star())
+        units = self._count()
         if self._policy.unit is None:
             tally = self._grouped(values, [units])
         else:
@@ -116,6 +135,11 @@ class StatementBuilder:
             # over. The keys break a tie, which must not be left to the order of other units' rows.
             draw = exp.func("HASH", exp.func("HASH", exp.column("unit"), *values))
             fields = {"draw": draw} | {value.name: value for value in values}
+            if self._masked_by is not None:  # a masked row is picked only if all its unit's are
+                fields = {"is_masked": exp.column(_MASK).eq(0)} | fields
+                units = cast(
+                    exp.Sum(this=as_mask(~exp.column("is_masked", "pick"))), ColumnType.INTEGER
+                )
             candidate = exp.Struct(
                 expressions=[
                     exp.PropertyEQ(this=exp.to_identifier(n), expression=v)
@@ -131,7 +155,22 @@ class StatementBuilder:
 
     def each_row(self, keys: Sequence[Expression], terms: Sequence[Term]) -> Statement:
         projections = [*map(self._terms.value, keys), *map(self._terms.term, terms)]
-        return self.finish(self._from_rows(exp.select(*projections, copy=False)))
+        select = self._from_rows(exp.select(*projections, copy=False))
+        return self.finish(select.where(*(mask.eq(1) for mask in self._masks()), copy=False))
+
+    def _masks(self) -> list[Sql]:
+        return [] if self._masked_by is None else [exp.column(_MASK)]
+
+    def _total(self, item: Sum) -> Sql:
+        return self._terms.total(item, *self._masks())
+
+    def _count(self) -> Sql:
+        return self._total(Sum(1))
+
+    def _beside_groups(self, select: exp.Select, groups: Sql, in_group: Sql) -> exp.Select:
+        """A filter can rule groups out, so an inner join would drop the rows that masks keep."""
+        is_outer = self._session.masks_rows and in_group != exp.true()
+        return select.join(groups, on=in_group, join_type="left" if is_outer else None, copy=False)
 
     def _parameters_in(self, select: exp.Query) -> dict[str, Value]:
         """Not those of a distinct scan's keys, if they went into a stored table."""
@@ -157,7 +196,10 @@ class StatementBuilder:
     def _matching(self) -> exp.Select:
         unit = self._policy.unit
         whose = integer(0) if unit is None else self.expressions.compile(unit)
-        return self.view(whose.as_("unit"), *self._terms.projections)
+        if self._masked_by is None:
+            return self.view(whose.as_("unit"), *self._terms.projections)
+        mask = as_mask(self.expressions.compile(self._masked_by)).as_(_MASK)
+        return self._view(None, whose.as_("unit"), mask, *self._terms.projections)
 
     def _distinct(self) -> exp.Select:
         matching = self._matching().subquery("matching", copy=False)

@@ -1,5 +1,7 @@
 """Compiles keys, terms and sums: the integer arithmetic on which every sensitivity rests."""
 
+from functools import partial, reduce
+
 from sqlglot import exp
 
 from veilstat.core.columns import ColumnType
@@ -7,7 +9,6 @@ from veilstat.engines.expressions import (
     ExpressionCompiler,
     Sql,
     binary,
-    case,
     cast,
     integer,
     nearest_integer,
@@ -37,21 +38,22 @@ class TermCompiler:
         self.projections: list[Sql] = []
         self.caps: set[int] = set()
 
-    def total(self, item: Sum) -> Sql:
+    def total(self, item: Sum, mask: Sql | None = None) -> Sql:
+        """Rows are left out by a product, since CASE works differently on a batch with none."""
         where = item.where
+        factors = [] if mask is None else [mask]
+        if where is not None:
+            factors.append(cast(self.value(where), ColumnType.INTEGER))
         if not isinstance(item.term, int):
-            term = self.term(item.term)
-            chosen = term if where is None else case([(self.value(where), term)])
-            total: Sql = exp.Coalesce(this=exp.Sum(this=chosen), expressions=[integer(0)])
-            return cast(total, ColumnType.INTEGER)
+            return _sum(product(self.term(item.term), *factors))
         # Counting is faster than summing a constant.
-        if where is None:
-            counted: Sql = exp.Star()
-        elif isinstance(where, Call) and where.operation is Operation.IS_NOT_NULL:
-            counted = self.value(where.operands[0])
+        if not factors:
+            counted: Sql = exp.Count(this=exp.Star())
+        elif mask is None and isinstance(where, Call) and where.operation is Operation.IS_NOT_NULL:
+            counted = exp.Count(this=self.value(where.operands[0]))
         else:
-            counted = case([(self.value(where), integer(1))])
-        return binary(exp.Mul, exp.Count(this=counted), integer(item.term))
+            counted = _sum(product(*factors))
+        return binary(exp.Mul, counted, integer(item.term))
 
     def term(self, term: Term | Clamped) -> Sql:
         match term:
@@ -63,8 +65,8 @@ class TermCompiler:
                 self.caps.add(cap)
                 return exp.column(f"weight_{cap}")
             case Portion(whole, part):
-                product = binary(exp.Mul, self.term(whole), self.term(part))
-                return binary(exp.BitwiseRightShift, product, integer(GRID_BITS))
+                scaled = product(self.term(whole), self.term(part))
+                return binary(exp.BitwiseRightShift, scaled, integer(GRID_BITS))
             case Difference(left, right):
                 return binary(exp.Sub, self.term(left), self.term(right))
 
@@ -106,20 +108,30 @@ def _unit_weight(cap: int) -> Sql:
 
 
 def unit_weight(bound: ContributionBound, amount: Sql, unit_size: Sql) -> Sql:
-    def greatest(size: Sql, cap: int) -> Sql:
-        return exp.Greatest(this=size, expressions=[integer(cap)], ignore_nulls=True)
-
-    weight = bound.weight(cast(amount, ColumnType.INTEGER), unit_size, greatest)
+    weight = bound.weight(cast(amount, ColumnType.INTEGER), unit_size, at_least)
     return cast(weight, ColumnType.INTEGER)
 
 
+def at_least(number: Sql, low: int) -> Sql:
+    """Null becomes `low`."""
+    return exp.Greatest(this=number, expressions=[integer(low)], ignore_nulls=True)
+
+
+def as_mask(condition: Sql) -> Sql:
+    """1 where the condition holds, and 0 where it is false or null."""
+    return at_least(cast(exp.paren(condition, copy=False), ColumnType.INTEGER), 0)
+
+
+def product(*factors: Sql) -> Sql:
+    return reduce(partial(binary, exp.Mul), factors)
+
+
+def _sum(term: Sql) -> Sql:
+    return cast(exp.Coalesce(this=exp.Sum(this=term), expressions=[integer(0)]), ColumnType.INTEGER)
+
+
 def _edges_passed(position: Sql, start: Sql, width: Sql, bins: int) -> Sql:
-    offset = binary(exp.Sub, position.copy(), start.copy())
-    inside = binary(exp.Add, binary(exp.IntDiv, offset.copy(), width.copy()), integer(1))
-    return case(
-        [
-            (binary(exp.LT, position.copy(), start), integer(0)),
-            (binary(exp.GTE, offset, binary(exp.Mul, width, integer(bins))), integer(bins + 1)),
-        ],
-        inside,
-    )
+    """From 0 to `bins` + 1, which is also where a missing position goes."""
+    offset = binary(exp.Add, binary(exp.Sub, position.copy(), start), width.copy())
+    passed = binary(exp.IntDiv, offset, width)
+    return at_least(exp.Least(this=passed, expressions=[integer(bins + 1)], ignore_nulls=True), 0)

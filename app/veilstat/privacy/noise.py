@@ -95,7 +95,8 @@ def add_noise(noise: Noise, exact: Integers) -> Integers:
     """An independent draw for every cell. Sums saturate at 64 bits, which is post-processing."""
     if exact.dtype != np.int64:
         raise TypeError("Noise is only ever added to 64-bit integers.")
-    if exact.size == 0:
+    if exact.size == 0:  # no quicker than one cell, since a unit can make the first candidate key
+        _sampler(noise)(np.zeros(1, dtype=np.int64))
         return exact.copy()
     noisy = _sampler(noise)(np.ascontiguousarray(exact).reshape(-1))
     return np.array(noisy, dtype=np.int64).reshape(exact.shape)

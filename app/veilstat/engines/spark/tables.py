@@ -33,6 +33,7 @@ _MOST_NODES_FUSED = 500
 class ClusterSession(Session):
     is_frozen = False
     streams = False
+    masks_rows = False
 
     def __init__(self, spark: SparkSession, settings: EngineSettings) -> None:
         self._spark, self._settings = spark, settings
