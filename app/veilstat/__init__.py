@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from veilstat.core.errors import Conflict, InvalidRequest, TooLarge, VeilstatError
 
 __all__ = ["Conflict", "InvalidRequest", "Result", "TooLarge", "VeilstatError"]
-__all__ += ["anonymize", "risk", "search", "synthesize", "utility"]
+__all__ += ["anonymize", "describe", "preview", "risk", "search", "synthesize", "utility"]
 
 if TYPE_CHECKING:
-    from veilstat.api.anonymize import anonymize, search
+    from veilstat.api.anonymize import anonymize, preview, search
+    from veilstat.api.describe import describe
     from veilstat.api.result import Result
     from veilstat.api.risk import risk
     from veilstat.api.synthesize import synthesize
@@ -19,7 +20,7 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'veilstat' has no attribute {name!r}")
-        module = "anonymize" if name == "search" else name.lower()
+        module = "anonymize" if name in ("preview", "search") else name.lower()
         return getattr(import_module(f"veilstat.api.{module}"), name)
 
     def __dir__() -> list[str]:

@@ -15,6 +15,7 @@ from veilstat_server.datasets import budget_routes, name_routes, policy_routes, 
 from veilstat_server.datasets import routes as datasets
 from veilstat_server.db.database import Database
 from veilstat_server.features.anonymize import routes as anonymize
+from veilstat_server.features.description import routes as description
 from veilstat_server.features.heatmaps import check_routes, location_routes
 from veilstat_server.features.heatmaps import routes as heatmaps
 from veilstat_server.features.ldp import device_routes, file_routes, owner_routes
@@ -45,8 +46,7 @@ _FEATURES = (
     device_routes, owner_routes, file_routes, queries, jobs, clients, datasets, registration,
     policy_routes, budget_routes, ledger, heatmaps, check_routes, tracks, location_routes,
     upload_routes, risk, anonymize, synthesis, utility, rehearsal, name_routes, metrics, backup,
-    records,
-    proposals, health, console,
+    records, proposals, description, health, console,
 )  # fmt: skip
 
 

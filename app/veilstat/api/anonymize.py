@@ -4,24 +4,27 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from veilstat.api.result import HeldFiles, Result, request_of
-from veilstat.api.tables import Frame, MemoryTable, ReadableTable
-from veilstat.core.columns import find_column
+import pyarrow as pa
+
+from veilstat.api.result import COLUMNS_FILE, HeldFiles, Result, request_of
+from veilstat.api.tables import Frame, MemoryTable, Statements
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.output import REPORT_FILE, Destination
 from veilstat.core.reports.safe_csv import csv_text
-from veilstat.sdc.anonymize.draft import SourceTable
-from veilstat.sdc.anonymize.grid import plan_trials
+from veilstat.core.tables import ReadableTable
+from veilstat.sdc.anonymize.grid import plan_trials, with_ids, with_keys
 from veilstat.sdc.anonymize.public_report import PUBLIC_REPORT_FILE, public_report
 from veilstat.sdc.anonymize.recipe import Recipe
 from veilstat.sdc.anonymize.release import release
 from veilstat.sdc.anonymize.report import release_report, search_report
+from veilstat.sdc.anonymize.roles import preview_table, read_source, with_weight
 from veilstat.sdc.anonymize.schemas import AnonymizeResult
 from veilstat.sdc.anonymize.search import search as score_trials
 from veilstat.sdc.anonymize.search_schemas import SearchRequest, SearchResult
 
 _CANDIDATE_FIELDS = (
     "number", "description", "k", "risk", "scored_by", "loss", "meets_target", "on_front",
+    "tone", "verdict",
 )  # fmt: skip
 _NEW_KEY = (
     "The key {!r} was made for this call alone. To reverse or repeat what it did, keep the "
@@ -35,6 +38,7 @@ def anonymize(
     steps: Sequence[Mapping[str, Any]],
     privacy_unit: str | None = None,
     keys: Mapping[str, bytes] | None = None,
+    description: Statements | None = None,
     **fields: Any,
 ) -> Result[Frame]:
     """Apply a recipe. `data` has the released rows, in random order.
@@ -44,7 +48,7 @@ def anonymize(
     """
     recipe, source, files = (
         request_of(Recipe, steps=steps, **fields),
-        MemoryTable(table),
+        MemoryTable(table, description=description),
         HeldFiles(),
     )
     recipe.check(source.columns)
@@ -61,12 +65,31 @@ def anonymize(
     return Result(source, result, files, used, recipe=recipe)
 
 
+def preview(
+    table: Frame,
+    *,
+    steps: Sequence[Mapping[str, Any]],
+    privacy_unit: str | None = None,
+    description: Statements | None = None,
+    **fields: Any,
+) -> Result[Frame]:
+    """The columns that `anonymize` would release, in `data`, and what would become of each."""
+    recipe = request_of(Recipe, steps=steps, **fields)
+    source, files = MemoryTable(table, description=description), HeldFiles()
+    recipe.check(source.columns)
+    found = preview_table(source, recipe, privacy_unit)
+    rows = [dict(column) | {"methods": ", ".join(column.methods)} for column in found.columns]
+    files.write(COLUMNS_FILE, pa.Table.from_pylist(rows))
+    return Result(source, found, files)
+
+
 def search(
     table: Frame,
     *,
-    quasi_identifiers: Sequence[str],
+    quasi_identifiers: Sequence[str] | None = None,
     target: Mapping[str, Any],
     privacy_unit: str | None = None,
+    description: Statements | None = None,
     **fields: Any,
 ) -> Result[Frame]:
     """Score many recipes against a target such as `{"k": 5}`.
@@ -74,17 +97,17 @@ def search(
     Each candidate's `recipe` holds the keywords for `anonymize`. `fields` are those of
     `SearchRequest`, such as `sensitive`, `keep` and `grid`.
     """
-    request = request_of(
-        SearchRequest, quasi_identifiers=quasi_identifiers, target=target, **fields
-    )
-    source, files = MemoryTable(table), HeldFiles()
+    if quasi_identifiers is not None:
+        fields["quasi_identifiers"] = quasi_identifiers
+    request = request_of(SearchRequest, target=target, **fields)
+    source, files = MemoryTable(table, description=description), HeldFiles()
+    request = with_keys(request, source.columns, source.known)
     found = Result(source, search_table(source, request, privacy_unit, files), files)
-    if privacy_unit is not None:  # or `anonymize` would count rows where the search counted people
-        for candidate in (
-            found.result["best"] or found.result["closest"],
-            *found.result["candidates"],
-        ):
-            candidate["recipe"]["privacy_unit"] = privacy_unit
+    # `anonymize` must see the table as the search saw it.
+    context = {"privacy_unit": privacy_unit, "description": description}
+    chosen = found.result["best"] or found.result["closest"]
+    for candidate in (chosen, *found.result["candidates"]):
+        candidate["recipe"] |= {name: value for name, value in context.items() if value}
     return found
 
 
@@ -96,7 +119,8 @@ def anonymize_table(
     out: Destination,
     warnings: Sequence[str] = (),
 ) -> AnonymizeResult:
-    released = release(_read(table, recipe, unit, keys), recipe, out)
+    recipe = with_weight(recipe, table)
+    released = release(read_source(table, recipe, unit, keys), recipe, out)
     released.result.warnings += warnings
     out.write(REPORT_FILE, release_report(released).html())
     out.write(PUBLIC_REPORT_FILE, public_report(released.recipe, released.result).html())
@@ -106,19 +130,12 @@ def anonymize_table(
 def search_table(
     table: ReadableTable, request: SearchRequest, unit: str | None, out: Destination
 ) -> SearchResult:
-    trials = plan_trials(request, table.columns)
-    result = score_trials(_read(table, trials[0].recipe, unit, {}), request, trials, out.progress)
+    request = with_weight(request, table)
+    source = read_source(table, plan_trials(request, table.columns)[0].recipe, unit)
+    request = with_ids(request, source.description)
+    trials = plan_trials(request, table.columns, source.description)
+    result = score_trials(source, table.columns, request, trials, out.progress)
     rows = [[getattr(one, field) for field in _CANDIDATE_FIELDS] for one in result.candidates]
     out.write("candidates.csv", csv_text(_CANDIDATE_FIELDS, rows))
     out.write(REPORT_FILE, search_report(request, result).html())
     return result
-
-
-def _read(
-    table: ReadableTable, recipe: Recipe, unit: str | None, keys: Mapping[str, bytes]
-) -> SourceTable:
-    if unit is not None:
-        find_column(table.columns, str(unit), field="privacy_unit")
-    needed = {unit, *(name for _, name in recipe.named_columns())}
-    rows = table.read([column.name for column in table.columns if column.name in needed])
-    return SourceTable(table.name, table.version, rows.combine_chunks(), unit, keys)

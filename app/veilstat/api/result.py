@@ -19,7 +19,7 @@ from veilstat.core.output import DATA_FILE, REPORT_FILE, Output
 from veilstat.core.validation import validated
 from veilstat.sdc.files.schemas import RECORD_FILE, FileRecord
 
-RECORDS_FILE = "records.csv"
+RECORDS_FILE, COLUMNS_FILE = "records.csv", "columns.csv"
 
 _Request = TypeVar("_Request", bound=BaseModel)
 
@@ -73,8 +73,9 @@ class Result(Generic[Frame]):
 
     @cached_property
     def data(self) -> Frame:
-        """The released rows or, from `risk`, each record's scores."""
-        return self.table(RECORDS_FILE if RECORDS_FILE in self._files else DATA_FILE)
+        """The released rows or else each record's risk, or a row for each column."""
+        listings = (name for name in (RECORDS_FILE, COLUMNS_FILE) if name in self._files)
+        return self.table(next(listings, DATA_FILE))
 
     def table(self, name: str) -> Frame:
         """One of the files, such as `msus.csv`, as a table of the kind that was given."""

@@ -11,6 +11,7 @@ from veilstat.core.columns import Column, find_column
 from veilstat.core.conversion import is_ordered
 from veilstat.core.errors import InvalidRequest, TooLarge
 from veilstat.core.output import REPORT_FILE, Destination
+from veilstat.core.verdict import Counted
 from veilstat.engines.abilities import Ability
 from veilstat.engines.class_counts import ClassCounts
 from veilstat.engines.exact import count_rows, in_batches, read_columns
@@ -20,8 +21,9 @@ from veilstat.privacy.plan.operations import is_null
 from veilstat.sdc.risk.assessment import AttributeDisclosure
 from veilstat.sdc.risk.diversity import ValueCounts
 from veilstat.sdc.risk.report import classes_report
-from veilstat.sdc.risk.schemas import Diversity, RiskRequest, RiskResult
-from veilstat.sdc.risk.summary import class_sizes, diversity, unowned_rows, verdict
+from veilstat.sdc.risk.schemas import Diversity, RiskMeasures, RiskRequest, RiskResult
+from veilstat.sdc.risk.summary import class_sizes, diversity, unowned_rows
+from veilstat.sdc.risk.verdict import judged
 
 MAX_CELLS = 20_000_000
 
@@ -50,7 +52,7 @@ def assess_stored(
             at_hand.update(zip(batch.column_names, batch.columns, strict=True))
         return at_hand.pop(name)
 
-    return assess_columns(list(batch_of), read, request, out, notes)
+    return assess_columns(table, read, request, out, notes)
 
 
 def _from_counts(
@@ -73,8 +75,10 @@ def _from_counts(
 
     k, everybody, uniques = int(sizes.min()), int(people.sum()), int(people[sizes == 1].sum())
     expected = float((people / sizes).sum())
-    return RiskResult(
-        verdict=verdict(k, uniques, everybody),
+    found = RiskMeasures(
+        quasi_identifiers=request.quasi_identifiers,
+        weight=None,
+        counted=Counted.PEOPLE,
         rows=rows,
         people=everybody,
         privacy_unit=request.privacy_unit,
@@ -94,6 +98,7 @@ def _from_counts(
         direct_identifiers=[],
         notes=[*unowned_rows(sum(unowned)), _LEFT_OUT],
     )
+    return judged(found)
 
 
 def _diversity(

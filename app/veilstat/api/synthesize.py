@@ -6,15 +6,20 @@ from typing import Any
 import numpy as np
 
 from veilstat.api.result import HeldFiles, Result, request_of
-from veilstat.api.tables import Frame, MemoryTable, ReadableTable
+from veilstat.api.tables import Frame, MemoryTable, Statements
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.output import DATA_FILE, REPORT_FILE, Destination
+from veilstat.core.tables import ReadableTable
+from veilstat.sdc.description.proposal import describe_rows
 from veilstat.sdc.synthesis.pipeline import synthesise
 from veilstat.sdc.synthesis.report import synthesis_report
-from veilstat.sdc.synthesis.schemas import ModelRequest, SynthesisResult, complete, with_codes
+from veilstat.sdc.synthesis.roles import with_described_codes, with_ids
+from veilstat.sdc.synthesis.schemas import ModelRequest, SynthesisResult, complete
 
 
-def synthesize(table: Frame, *, rows: int | None = None, **fields: Any) -> Result[Frame]:
+def synthesize(
+    table: Frame, *, rows: int | None = None, description: Statements | None = None, **fields: Any
+) -> Result[Frame]:
     """Draw synthetic people, who are in `data`. This is not differential privacy.
 
     `fields` are those of `ModelRequest`, such as `method`, `columns`, `household` and `weight`.
@@ -24,18 +29,20 @@ def synthesize(table: Frame, *, rows: int | None = None, **fields: Any) -> Resul
             "The method `dp` needs the service, which keeps the budget.", field="method"
         )
     request = request_of(ModelRequest, rows=rows, **fields)
-    source, files = MemoryTable(table), HeldFiles()
-    request = complete(with_codes(request, source.coded_columns()), source.columns)
+    source, files = MemoryTable(table, description=description), HeldFiles()
+    request = complete(request, source.columns)
     return Result(source, synthesize_table(source, request, files), files, recipe=request)
 
 
 def synthesize_table(
     table: ReadableTable, request: ModelRequest, out: Destination
 ) -> SynthesisResult:
+    request = with_ids(request, table)
     names = [request.household, request.weight, *(request.columns or [])]
     real = table.read([name for name in names if name is not None])
+    request = with_described_codes(request, describe_rows(table, real, request.household), real)
     write = partial(out.write, DATA_FILE)
-    made = synthesise(real, request, write, np.random.default_rng(), out.progress)
+    made = synthesise(real, request, write, np.random.default_rng(), out.progress, table.known)
     if made.comparison and made.audit:
         subtitle = f"{table.name}, version {table.version}"
         report = synthesis_report(made.result, made.comparison, made.audit, subtitle)

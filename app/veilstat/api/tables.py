@@ -2,18 +2,22 @@
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Generic, Protocol, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from veilstat.core.columns import Column, ColumnType
+from veilstat.core.description import FileLabels, KnownColumns, StatedDescription, code_text
 from veilstat.core.errors import InvalidRequest
+from veilstat.core.validation import validated
 
 Frame = TypeVar("Frame")
+Statements = Mapping[str, Mapping[str, Any]]
+"""By column, what the caller states of it, such as `{"role": "identifier"}`."""
 
 _TYPES = {
     pa.int64(): ColumnType.INTEGER,
@@ -25,36 +29,35 @@ _TYPES = {
 }
 
 
-class ReadableTable(Protocol):
-    """A version of a dataset, or a table in memory."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def version(self) -> int: ...
-    @property
-    def columns(self) -> Sequence[Column]: ...
-    def read(self, names: Sequence[str]) -> pa.Table: ...
-
-
 class MemoryTable(Generic[Frame]):
     """A caller's table as the service would store it. A pandas index is no part of it."""
 
-    def __init__(self, frame: Frame, name: str = "table") -> None:
+    def __init__(
+        self, frame: Frame, name: str = "table", description: Statements | None = None
+    ) -> None:
         self.name, self.version = name, 1
         # A shallow copy keeps the index and types as they are now, whatever the caller does next.
         self._frame: Any = frame.copy(deep=False) if isinstance(frame, pd.DataFrame) else frame
         self._given = _as_arrow(frame, name)
         self.rows = pa.table({name: _plain(column) for name, column in self._given.items()})
         self.columns = [Column(field.name, _TYPES[field.type]) for field in self.rows.schema]
+        self.known = KnownColumns(self._stated(description or {}), _labels(frame))
 
     def read(self, names: Sequence[str]) -> pa.Table:
         return self.rows.select([*dict.fromkeys(names)])
 
-    def coded_columns(self) -> list[str]:
-        """The columns of numbers that the caller holds as categories."""
-        numeric = [column.name for column in self.columns if column.type.is_numeric]
-        return [name for name in numeric if pa.types.is_dictionary(self._given[name].type)]
+    def head(self, rows: int) -> pa.Table:
+        return self.rows.slice(0, rows)
+
+    def _stated(self, description: Statements) -> StatedDescription:
+        """To hold numbers as categories is to state that they are codes."""
+        stated = validated(StatedDescription, {"columns": description})
+        stated.check(self.columns)
+        columns = stated.model_dump(exclude_none=True)["columns"]
+        for name in (column.name for column in self.columns if column.type.is_numeric):
+            if pa.types.is_dictionary(self._given[name].type):
+                columns.setdefault(name, {}).setdefault("scale", "category")
+        return StatedDescription(columns=columns)
 
     def of_same_kind(self, table: pa.Table, *, is_listing: bool, by_row: bool) -> Frame:
         """A listing shares no column with the caller's table, whatever the names."""
@@ -74,6 +77,19 @@ class MemoryTable(Generic[Frame]):
             }
             return cast(Frame, polars.DataFrame(pa.table(columns), schema_overrides=enums))
         return cast(Frame, pa.table(columns))
+
+
+def _labels(frame: object) -> dict[str, FileLabels]:
+    """Those that `pandas.read_spss` leaves in a table's `attrs`."""
+    attrs = frame.attrs if isinstance(frame, pd.DataFrame) else {}
+    labels, values = (attrs.get(k, {}) for k in ("column_names_to_labels", "variable_value_labels"))
+    return {
+        name: FileLabels(
+            labels.get(name),
+            {code_text(code): str(text) for code, text in values.get(name, {}).items()},
+        )
+        for name in labels | values
+    }
 
 
 def _polars(frame: object) -> Any:

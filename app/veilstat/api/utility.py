@@ -4,22 +4,28 @@ from collections.abc import Sequence
 from typing import Any
 
 from veilstat.api.result import HeldFiles, Result, request_of
-from veilstat.api.tables import Frame, MemoryTable, ReadableTable
+from veilstat.api.tables import Frame, MemoryTable, Statements
 from veilstat.core.output import REPORT_FILE, Destination
+from veilstat.core.tables import ReadableTable
+from veilstat.sdc.description.households import find_household
+from veilstat.sdc.description.proposal import describe_rows, stated_weight
 from veilstat.sdc.utility.comparison import Original
 from veilstat.sdc.utility.report import utility_report
 from veilstat.sdc.utility.schemas import Utility, UtilityOptions
 
 
-def utility(original: Frame, released: object, **fields: Any) -> Result[Frame]:
+def utility(
+    original: Frame, released: object, *, description: Statements | None = None, **fields: Any
+) -> Result[Frame]:
     """Compare two tables, which may be of different kinds, on the columns that they share.
 
-    `fields` are those of `UtilityOptions`, such as `columns`, `weight` and `hierarchies`.
+    `description` is the original's. `fields` are those of `UtilityOptions`, such as `columns`,
+    `weight` and `hierarchies`.
     """
     options, files = request_of(UtilityOptions, **fields), HeldFiles()
-    before, after = MemoryTable(original, "original table"), MemoryTable(released, "released table")
-    codes = {"categorical": options.categorical + before.coded_columns()}
-    options = options.model_copy(update=codes).complete(before.columns, after.columns)
+    before = MemoryTable(original, "original table", description)
+    after = MemoryTable(released, "released table")
+    options = options.complete(before.columns, after.columns)
     return Result(before, compare_tables(before, after, options, files), files)
 
 
@@ -31,17 +37,23 @@ def compare_tables(
     identifiers: Sequence[str] = (),
 ) -> Utility:
     out.progress(0, "Reading the tables")
+    if options.weight is None and (weight := stated_weight(before.columns, before.known)):
+        options = options.model_copy(update={"weight": weight})
+        options = options.complete(before.columns, after.columns)
     wanted = {*(options.columns or ()), options.weight, options.released_weight}
     original, released = (
         table.read([c.name for c in table.columns if options.columns is None or c.name in wanted])
         for table in (before, after)
     )
+    household = find_household(before) if options.columns is None else None
+    described = describe_rows(before, original, household)
+    ids = [column.name for column in described.columns if column.is_id and not options.columns]
     out.progress(0.15, "Matching their values")
     comparison = Original(
         original,
         columns=options.columns,
-        categorical=options.categorical,
-        identifiers=identifiers,
+        categorical=[*options.categorical, *described.codes],
+        identifiers=[*identifiers, *ids],
         weights=options.weight,
     ).compare(released, weights=options.released_weight, hierarchies=options.hierarchies)
     out.progress(0.35, "Measuring distances")

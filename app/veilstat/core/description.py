@@ -1,12 +1,13 @@
 """What a table's columns are: their roles, their scales and their labels. For the owner alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from veilstat.core.columns import MAX_COLUMNS, ColumnType
+from veilstat.core.columns import MAX_COLUMNS, Column, ColumnType, find_column
+from veilstat.core.errors import InvalidRequest
 from veilstat.core.models import RequestBody, ResponseBody
 
 ColumnRole = Literal["identifier", "quasi_identifier", "sensitive", "weight", "household", "other"]
@@ -55,6 +56,19 @@ class StatedDescription(RequestBody):
     def named(self, role: ColumnRole) -> list[str]:
         return [name for name, column in self.columns.items() if column.role == role]
 
+    def check(self, columns: Sequence[Column]) -> None:
+        for name, stated in self.columns.items():
+            kind = find_column(columns, name, field="columns").type
+            is_text = kind in (ColumnType.TEXT, ColumnType.BOOLEAN)
+            if (stated.role == "weight" and not kind.is_numeric) or (
+                stated.scale == "quantity" and is_text
+            ):
+                raise InvalidRequest(
+                    f"{name!r} is of type {kind}, so it cannot be a weight or a quantity. If a "
+                    "code stands for its missing values, read the file with that in `missing`.",
+                    field="columns",
+                )
+
 
 @dataclass(frozen=True)
 class KnownColumns:
@@ -94,6 +108,10 @@ class DescribedColumn(ResponseBody):
     reason: str | None = None
     """Why the role is proposed."""
 
+    @property
+    def is_id(self) -> bool:
+        return self.role in ("identifier", "household")
+
 
 class Description(ResponseBody):
     columns: list[DescribedColumn] = Field(default_factory=list)
@@ -112,7 +130,11 @@ class Description(ResponseBody):
     @property
     def codes(self) -> list[str]:
         """The columns of numbers that are categories."""
-        return [c.name for c in self.columns if c.type.is_numeric and c.scale == "category"]
+        return [
+            column.name
+            for column in self.columns
+            if column.type.is_numeric and column.scale == "category" and not column.is_id
+        ]
 
 
 def code_text(code: object) -> str:

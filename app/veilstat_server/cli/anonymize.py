@@ -12,7 +12,15 @@ from veilstat_client.transport import Json, given
 from veilstat_server.cli.following import follow
 from veilstat_server.cli.hierarchies import Hierarchies, step_hierarchies
 from veilstat_server.cli.options import Form, Options
-from veilstat_server.cli.output import cell, console, errors, print_fields, print_json, print_table
+from veilstat_server.cli.output import (
+    cell,
+    console,
+    errors,
+    print_fields,
+    print_json,
+    print_table,
+    print_verdict,
+)
 from veilstat_server.cli.parsing import FILE, listed, read_json
 from veilstat_server.cli.remote import AsJson, Commands, DatasetName, OutDir
 
@@ -27,7 +35,9 @@ FullUtility = Annotated[bool, typer.Option("--utility", help="Add the whole util
 Formats = Annotated[
     list[str] | None, typer.Option(help="Besides CSV, write any of parquet,excel,spss,stata.")
 ]
+RecipeName = Annotated[str | None, typer.Argument(help="A JSON file or a saved recipe.")]
 _CHOICE = "A candidate's number, or `best`."
+_VERSION = "The version to release. Needed if the rows have changed since the search."
 _GRID = Form(Path, parse=read_json, help="A JSON list of methods and values.", **FILE)
 _KEY = Form(str, "--masking-key", help="The encrypt step's key.")
 
@@ -42,16 +52,19 @@ def _print_search(result: Json) -> None:
             "scored by": one["scored_by"].replace("_", " "),
             "loss": percent(one["loss"]),
             "meets target": one["meets_target"],
+            "safe": one["tone"] == "good",
         }
         for one in result["candidates"]
         if one["on_front"] or one == result["closest"]
     )
     for failed in result["failed"]:
         errors.print(cell(f"Could not apply {failed['description']}. {failed['reason']}"))
-    console.print(cell(result["verdict"]))
+    print_fields({name: ", ".join(result[name]) for name in ("columns", "left_out")})
+    print_verdict(result)
 
 
 def _print_release(result: Json) -> None:
+    print_verdict(result)
     fields = {"rows": result["rows"], "columns": ", ".join(result["columns"])}
     if before := result["risk_before"]:
         fields["k"] = f"{result['k']} (was {before['k']})"
@@ -60,7 +73,22 @@ def _print_release(result: Json) -> None:
     for note in result["notes"]:
         console.print(cell(note))
     for warning in result["warnings"]:
-        errors.print(cell(f"Warning: {warning}"))
+        if warning not in (result["verdict"], *result["findings"]):
+            errors.print(cell(f"Warning: {warning}"))
+
+
+def _print_preview(preview: Json) -> None:
+    print_table(
+        {
+            "column": column["name"],
+            "role": column["role"].replace("_", "-"),
+            "is": column["treatment"],
+            "by": ", ".join(column["methods"]),
+            "of the": "household" if column["by_household"] else "",
+        }
+        for column in preview["columns"]
+    )
+    print_fields({"left out": ", ".join(preview["left_out"])})
 
 
 @commands.remote(prints=_print_release)
@@ -69,11 +97,31 @@ def run(
     dataset: DatasetName,
     request: Annotated[Json, Options(AnonymizeRequest)],
     target: TargetOptions,
-    recipe: Annotated[str | None, typer.Argument(help="A JSON file or a saved recipe.")] = None,
+    recipe: RecipeName = None,
     hierarchies: Hierarchies = None,
     utility: FullUtility = False,
 ) -> Job:
     """Run a recipe or, given -q and -k instead, reach k by local recoding."""
+    request = _with_recipe(request, target, recipe, hierarchies)
+    return client.anonymization.run(dataset, **request | given(utility="full" if utility else None))
+
+
+@commands.remote(prints=_print_preview)
+def preview(
+    client: Client,
+    dataset: DatasetName,
+    request: Annotated[Json, Options(AnonymizeRequest, utility=None)],
+    target: TargetOptions,
+    recipe: RecipeName = None,
+    hierarchies: Hierarchies = None,
+) -> Json:
+    """Show the columns that `run` would release, and what would become of each."""
+    return client.anonymization.preview(
+        dataset, **_with_recipe(request, target, recipe, hierarchies)
+    )
+
+
+def _with_recipe(request: Json, target: Json, recipe: str | None, hierarchies: Path | None) -> Json:
     if recipe is None:
         if not (columns := request.pop("quasi_identifiers", None)) or "k" not in target:
             raise typer.BadParameter("Give a recipe, or both -q and -k.")
@@ -88,8 +136,7 @@ def run(
         raise typer.BadParameter("A saved recipe has its hierarchies in it.")
     else:
         request["recipe"] = recipe
-    request |= given(target=target or None, utility="full" if utility else None)
-    return client.anonymization.run(dataset, **request)
+    return request | given(target=target or None)
 
 
 @commands.remote()
@@ -106,8 +153,11 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Show the choices between risk and usefulness for a target."""
-    if not (columns := request.get("quasi_identifiers")) or not target:
-        raise typer.BadParameter("Give -q, and a target such as -k 5 or --risk 0.05.")
+    if not target:
+        raise typer.BadParameter("Give a target, such as -k 5 or --risk 0.05.")
+    if not (columns := request.get("quasi_identifiers", [])) and hierarchies:
+        described = client.datasets.describe(dataset)["columns"]
+        columns = [column["name"] for column in described if column["role"] == "quasi_identifier"]
     choice = None if pick is None else _choice(pick)
     request |= {"target": target, "hierarchies": step_hierarchies(hierarchies, columns)}
     job = client.anonymization.search(dataset, **request)
@@ -117,7 +167,8 @@ def search(
         return
     out = out or Path(f"anonymize-{job.id[:8]}")
     follow(job, out / "search", False, (lambda _: None) if as_json else _print_search)
-    follow(_run_candidate(client, job, choice, utility, formats), out, as_json, _print_release)
+    made = _run_candidate(client, job, choice, utility, formats, request.get("version"))
+    follow(made, out, as_json, _print_release)
 
 
 @commands.remote("pick", prints=_print_release)
@@ -126,13 +177,13 @@ def pick_candidate(
     search_id: Annotated[str, typer.Argument(metavar="ID", help="The search's job.")],
     number: Annotated[str, typer.Argument(help=_CHOICE)],
     save_as: Annotated[str | None, typer.Option(help="Also save the recipe by this name.")] = None,
+    version: Annotated[int | None, typer.Option(help=_VERSION)] = None,
     utility: FullUtility = False,
     formats: Formats = None,
 ) -> Job:
     """Make the file from one of a search's candidates."""
-    return _run_candidate(
-        client, client.jobs.get(search_id), _choice(number), utility, formats, save_as
-    )
+    found = client.jobs.get(search_id)
+    return _run_candidate(client, found, _choice(number), utility, formats, version, save_as)
 
 
 @commands.remote()
@@ -230,6 +281,7 @@ def _run_candidate(
     number: int | Literal["best"],
     utility: bool,
     formats: list[str] | None,
+    version: int | None,
     save_as: str | None = None,
 ) -> Job:
     try:
@@ -237,9 +289,7 @@ def _run_candidate(
     except LookupError as error:
         errors.print(f"No file was made. {error}")
         raise typer.Exit(1) from None
-    if not candidate["meets_target"]:
-        errors.print(f"Candidate {number} does not meet the target.")
     if save_as:
         client.anonymization.save_recipe(save_as, **candidate["recipe"])
     changes = given(utility="full" if utility else None, formats=formats and listed(formats))
-    return client.anonymization.pick(search, number, **changes)
+    return client.anonymization.pick(search, number, version=version, **changes)

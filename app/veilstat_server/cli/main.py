@@ -26,6 +26,7 @@ MODULES = {
     "ldp": ["collections"],
     "heatmaps": ["heatmap"],
     "tracks": ["tracks", "synthesize-tracks", "score-tracks"],
+    "description": ["describe"],
     "risk": ["risk"],
     "anonymize": ["anonymize"],
     "records": ["records"],

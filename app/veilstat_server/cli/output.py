@@ -20,6 +20,7 @@ Printer = Callable[[Any], None]
 _WIDTH = None if sys.stdout.isatty() else 10_000
 console = Console(markup=False, highlight=False, emoji=False, width=_WIDTH)
 errors = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+_TONES = {"good": ("Green", "green"), "caution": ("Amber", "yellow"), "danger": ("Red", "red")}
 
 
 def print_json(reply: object) -> None:
@@ -75,6 +76,14 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
         yield lambda text, done: bar.update(
             task, description=cell(text).plain, completed=done, total=1 if done else None
         )
+
+
+def print_verdict(result: Json) -> None:
+    """The colour is named too, since a pipe or a log shows none."""
+    name, colour = _TONES.get(result.get("tone", ""), ("Verdict", "default"))
+    console.print(cell(f"{name}: {result['verdict']}"), style=f"bold {colour}")
+    for finding in result.get("findings", ()):
+        console.print(cell(f"  {finding}"))
 
 
 def warn(notes: Iterable[str]) -> None:

@@ -11,7 +11,14 @@ from veilstat_client import Client, Job
 from veilstat_client.requests import RiskRequest
 from veilstat_client.transport import Json, given
 from veilstat_server.cli.options import Options
-from veilstat_server.cli.output import cell, console, errors, print_fields, print_table
+from veilstat_server.cli.output import (
+    cell,
+    console,
+    errors,
+    print_fields,
+    print_table,
+    print_verdict,
+)
 from veilstat_server.cli.parsing import FILE, read_object
 from veilstat_server.cli.remote import Commands, Spec
 
@@ -19,8 +26,9 @@ commands = Commands()
 
 
 def _print_result(result: Json) -> None:
-    console.print(cell(result["verdict"]), style="bold")
+    print_verdict(result)
     fields = {
+        "quasi-identifiers": ", ".join(result["quasi_identifiers"]),
         "k": result["k"],
         "classes": result["classes"],
         "expected re-identifications": number(result["expected_reidentifications"]),
@@ -76,10 +84,6 @@ def risk(
 ) -> Job:
     """Find who in a table can be re-identified, and through which columns."""
     request = read_object(spec) | request
-    if not request.get("quasi_identifiers"):
-        raise typer.BadParameter(
-            "Name the columns that an intruder could know.", param_hint="--keys"
-        )
     if file and dataset is None and "version" not in request:
         request["read_options"] = dict(map(_read_option, read or ()))
         return client.risk.assess_file(file, **request)

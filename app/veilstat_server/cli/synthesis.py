@@ -8,7 +8,7 @@ from veilstat_client import Client, Job
 from veilstat_client.requests import SynthesisRequest
 from veilstat_client.transport import Json, given
 from veilstat_server.cli.options import Form, Options
-from veilstat_server.cli.output import cell, console, print_fields, print_table
+from veilstat_server.cli.output import cell, console, print_fields, print_table, print_verdict
 from veilstat_server.cli.parsing import pairs, read_object
 from veilstat_server.cli.remote import Commands, DatasetName, Spec
 
@@ -26,6 +26,8 @@ _TOTALS = Form(list[str], "--total", parse=_parse_totals, metavar="TOTAL=A+B")
 
 
 def _print_result(result: Json) -> None:
+    if "verdict" in result:  # a private file is judged by its audit
+        print_verdict(result)
     fields = {name.capitalize(): result.get(name) for name in ("method", "rows", "households")}
     if utility := result.get("utility"):
         for order in ("one", "two", "three"):

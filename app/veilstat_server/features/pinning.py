@@ -1,10 +1,16 @@
 """The version of a dataset that an exact job reads, for its owner alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from veilstat.core.description import KnownColumns
+from veilstat.engines.abilities import Ability
+from veilstat.engines.tables import StoredTable
 from veilstat.privacy.policy import Policy
+from veilstat_server.auth.access_log import record
 from veilstat_server.datasets.catalog import Dataset, Version, find_version, owned_dataset
+from veilstat_server.datasets.descriptions import known_columns
 from veilstat_server.datasets.policies import load_policy
+from veilstat_server.datasets.storage import stored_table
 from veilstat_server.jobs.answers import Jobs
 from veilstat_server.jobs.kinds import JobSource
 
@@ -16,6 +22,7 @@ class PinnedVersion:
     source: JobSource
     policy: Policy | None
     privacy_unit: str | None
+    known: KnownColumns
 
 
 def pin_owned(jobs: Jobs, name: str, number: int | None) -> PinnedVersion:
@@ -23,5 +30,16 @@ def pin_owned(jobs: Jobs, name: str, number: int | None) -> PinnedVersion:
         dataset = owned_dataset(connection, jobs.caller, name)
         version = find_version(connection, dataset, number)
         policy = load_policy(connection, dataset.policy_id) if dataset.policy_id else None
+        known = known_columns(connection, version.id)
     unit = policy.unit.name if policy and policy.unit else None
-    return PinnedVersion(dataset, version, dataset.source(version), policy, unit)
+    return PinnedVersion(dataset, version, dataset.source(version), policy, unit, known)
+
+
+def read_now(jobs: Jobs, pinned: PinnedVersion, action: str) -> StoredTable:
+    """For a route that answers from the rows itself. The access log records `action`."""
+    name, version = pinned.dataset.name, pinned.version
+    version.engine.require(Ability.READ_ROWS, "Upload an extract.")
+    with jobs.database.write() as connection:
+        detail = f"version {version.number}"
+        record(connection, actor=jobs.caller.name, action=action, dataset=name, detail=detail)
+    return replace(stored_table(jobs.settings, name, version), known=pinned.known)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Unpack
 
+from veilstat_client.errors import Conflict
 from veilstat_client.jobs import Job
 from veilstat_client.requests import AnonymizeRequest, Recipe, SearchRequest
-from veilstat_client.transport import Json, Resource, given, path
+from veilstat_client.transport import PATIENT, Json, Resource, given, path
 
 Steps = Sequence[Mapping[str, Any]]
 
@@ -23,6 +24,14 @@ class Anonymization(Resource):
         route = path("datasets", dataset, "anonymize")
         return Job.start(self._transport, route, json=body)
 
+    def preview(
+        self, dataset: str, steps: Steps | None = None, /, **fields: Unpack[AnonymizeRequest]
+    ) -> Json:
+        """The columns that `run` would release, and what would become of each."""
+        body = given(steps=steps) | given(**fields)
+        route = path("datasets", dataset, "anonymize", "preview")
+        return self._transport.json("POST", route, json=body, timeout=PATIENT)
+
     def search(
         self,
         dataset: str,
@@ -36,22 +45,42 @@ class Anonymization(Resource):
         return Job.start(self._transport, route, json=body)
 
     def pick(
-        self, search: Job, number: int | Literal["best"] = "best", **changes: Unpack[Recipe]
+        self,
+        search: Job,
+        number: int | Literal["best"] = "best",
+        **changes: Unpack[AnonymizeRequest],
     ) -> Job:
-        """Run one of a search's candidates on the version that was searched."""
+        """Run one of a search's candidates.
+
+        If the rows have changed since the search, this raises `Conflict` until `version` says
+        which rows to release.
+        """
         recipe, result = self.candidate(search, number)["recipe"], search.result
-        return self.run(result["dataset"], version=result["version"], **recipe | changes)
+        dataset, searched = result["dataset"], result["version"]
+        if changes.get("version") is None:
+            latest = self._transport.json("GET", path("datasets", dataset))["version"]
+            if latest != searched:
+                raise Conflict(
+                    f"The search read version {searched} of {dataset!r}, which is now at version "
+                    f"{latest}. Search again, or name the version whose rows you mean to release.",
+                    status=409,
+                    code="conflict",
+                    field="version",
+                )
+        return self.run(dataset, **recipe | {"version": searched} | given(**changes))
 
     def candidate(self, search: Job, number: int | Literal["best"] = "best") -> Json:
         """Raises `LookupError` if there is no such candidate."""
         candidates: list[Json] = search.result.get("candidates", [])
-        for candidate in candidates:
-            if candidate["meets_target"] if number == "best" else candidate["number"] == number:
-                return candidate
         if not candidates:
             raise LookupError(f"Job {search.id} is not a search.")
         if number == "best":
-            raise LookupError(search.result["verdict"])
+            if search.result["best"] is None:
+                raise LookupError(search.result["verdict"])
+            number = search.result["best"]["number"]
+        for candidate in candidates:
+            if candidate["number"] == number:
+                return candidate
         raise LookupError(f"The candidates are numbered from 1 to {len(candidates)}.")
 
     def decrypt(

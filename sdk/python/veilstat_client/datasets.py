@@ -1,7 +1,7 @@
 """Datasets, their versions and their privacy policies."""
 
-from collections.abc import Callable, Sequence
-from typing import Literal, Unpack
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, Unpack
 
 from veilstat_client import editing
 from veilstat_client.editing import Tagged
@@ -62,6 +62,16 @@ class Datasets(Resource):
         """Exact figures on each column, for the owner."""
         params = given(column=columns, version=version)
         return self._transport.json("GET", path("datasets", name, "profile"), params=params)
+
+    def describe(self, name: str, columns: Mapping[str, Mapping[str, Any]] | None = None) -> Json:
+        """Each column's role, scale and labels. `columns` first corrects them for good.
+
+        An example is `{"w": {"role": "weight"}}`. None withdraws a statement.
+        """
+        route = path("datasets", name, "description")
+        if columns is None:
+            return self._transport.json("GET", route, timeout=PATIENT)
+        return self._transport.json("PATCH", route, json={"columns": columns}, timeout=PATIENT)
 
     def erase(self, name: str, *units: Unit, column: str | None = None) -> Json:
         """Erase people from every version. `column` is the privacy unit unless it is given.

@@ -306,7 +306,7 @@ class UploadTracksForm(TypedDict, total=False):
 
 class RiskRequest(TypedDict, total=False):
     version: Annotated[int | None, About("The version of the dataset to read. By default, the latest.")]
-    quasi_identifiers: Annotated[Sequence[str], About("The columns that an intruder could know about a person, such as age, sex and region.")]
+    quasi_identifiers: Annotated[Sequence[str], About("The columns that an intruder could know about a person, such as age, sex and region. By default, those of the description.")]
     sensitive: Annotated[Sequence[str], About("The columns that an intruder must not learn. Each gets its l-diversity and t-closeness.")]
     weight: Annotated[str | None, About("The column of sampling weights: how many people each record stands for.")]
     household: Annotated[str | None, About("The column that tells who lives together.")]
@@ -338,8 +338,10 @@ class AnonymizeRequest(TypedDict, total=False):
     keep: Annotated[Sequence[str], About("Columns to release unchanged. Those that neither this nor a step names are left out.")]
     quasi_identifiers: Annotated[Sequence[str] | None, About("The columns on which risk is measured. By default, those that the steps protect.")]
     sensitive: Annotated[Sequence[str], About("Columns to report l and t for, besides those that the steps name.")]
-    weight: Annotated[str | None, About("The column of sampling weights, for the risk and the utility.")]
+    weight: Annotated[str | None, About("The column of sampling weights, which is released. By default the description's.")]
+    household: Annotated[str | None, About("The column of household ids, which is released with new numbers.")]
     target: Annotated[Target | None, About("The job fails, and yields no file, if the written file misses this.")]
+    accept_miss: Annotated[bool, About("Make the file even if it misses the target. The miss is then its verdict.", False)]
     utility: Annotated[Literal["summary", "full"], About("`full` adds the whole utility report, with its plots and classifier.", 'summary')]
     formats: Annotated[Sequence[Literal["csv", "parquet", "excel", "spss", "stata"]], About("Formats to write besides CSV. They have types and labels, and missing values for `*`.")]
     steps: Annotated[Sequence[Mapping[str, Any]], About("The methods, which are applied in this order.")]
@@ -348,14 +350,15 @@ class AnonymizeRequest(TypedDict, total=False):
 
 class SearchRequest(TypedDict, total=False):
     version: Annotated[int | None, About("The version of the dataset to read. By default, the latest.")]
-    quasi_identifiers: Annotated[Sequence[str], About("The columns to protect.")]
+    quasi_identifiers: Annotated[Sequence[str], About("The columns to protect. By default, those of the description.")]
     target: Required[Annotated[Target, About("The risk that is acceptable.")]]
     sensitive: Annotated[Sequence[str], About("The columns for l and t. They are released unchanged.")]
     keep: Annotated[Sequence[str], About("Other columns to release unchanged. Their relations count towards utility.")]
-    weight: Annotated[str | None, About("The column of sampling weights.")]
+    weight: Annotated[str | None, About("The column of sampling weights, which is released. By default the description's.")]
+    household: Annotated[str | None, About("The column of household ids, which is released with new numbers.")]
     hierarchies: Annotated[Mapping[str, Sequence[Sequence[str | None]] | Mapping[str, Any]], About("By column, as in `k_anonymize`.")]
     grid: Annotated[Sequence[Mapping[str, Any]] | None, About("Methods, each with lists of values to try. By default, all that suit the columns.")]
-    loss: Annotated[Literal["two_way", "one_way", "entropy_lost", "information_loss"], About("The measure of lost usefulness by which candidates are ranked.", 'two_way')]
+    loss: Annotated[Literal["two_way", "one_way", "entropy_lost", "information_loss"], About("The measure of lost usefulness by which candidates are ranked.", 'information_loss')]
 
 
 class Decryption(TypedDict, total=False):
@@ -376,8 +379,10 @@ class Recipe(TypedDict, total=False):
     keep: Annotated[Sequence[str], About("Columns to release unchanged. Those that neither this nor a step names are left out.")]
     quasi_identifiers: Annotated[Sequence[str] | None, About("The columns on which risk is measured. By default, those that the steps protect.")]
     sensitive: Annotated[Sequence[str], About("Columns to report l and t for, besides those that the steps name.")]
-    weight: Annotated[str | None, About("The column of sampling weights, for the risk and the utility.")]
+    weight: Annotated[str | None, About("The column of sampling weights, which is released. By default the description's.")]
+    household: Annotated[str | None, About("The column of household ids, which is released with new numbers.")]
     target: Annotated[Target | None, About("The job fails, and yields no file, if the written file misses this.")]
+    accept_miss: Annotated[bool, About("Make the file even if it misses the target. The miss is then its verdict.", False)]
     utility: Annotated[Literal["summary", "full"], About("`full` adds the whole utility report, with its plots and classifier.", 'summary')]
     formats: Annotated[Sequence[Literal["csv", "parquet", "excel", "spss", "stata"]], About("Formats to write besides CSV. They have types and labels, and missing values for `*`.")]
     steps: Annotated[Sequence[Mapping[str, Any]], About("The methods, which are applied in this order.")]
@@ -454,3 +459,7 @@ class ProposalRequest(TypedDict, total=False):
     version: Annotated[int | None, About("By default, the latest.")]
     columns: Annotated[Sequence[str] | None, About("By default, all visible ones with no stated bounds or values. Fewer get more of the cost.")]
     values: Annotated[bool, About("Whether to propose group values, which needs a delta.", True)]
+
+
+class StatedDescription(TypedDict, total=False):
+    columns: Annotated[Mapping[str, Mapping[str, Any]], About("By column, what you state in place of the proposal.")]

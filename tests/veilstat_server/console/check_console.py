@@ -134,8 +134,6 @@ def test_a_curator_scores_risk_anonymises_and_synthesises(visit, curator, census
     keys = ["age", "sex", "region"]
     person = visit(curator)
     person.open(f"datasets/{census}/risk")
-    person.press("Score the risk")
-    person.sees("Tick at least one column.")
     person.tick("Quasi-identifiers", *keys)
     person.press("Score the risk")
     sizes = Counter(tuple(row.values()) for row in CENSUS.select(keys).to_pylist())
@@ -343,3 +341,18 @@ def test_the_admin_hands_on_a_deleted_datasets_name(visit, service, curator):
     person.fill({"New owner": heir.name})
     person.confirm_with("Hand on")
     expect(person.page.get_by_role("row").filter(has_text=name)).to_contain_text(heir.name)
+
+
+def test_a_curator_corrects_roles_and_a_search_uses_them(visit, curator):
+    name, person = curator.upload(CENSUS.select(["age", "sex", "region"])), visit(curator)
+    person.open(f"datasets/{name}/roles")
+    person.choose("Role of age", "Other")
+    person.press("Confirm the roles")
+    person.sees("The roles are saved.")
+    person.follow("Anonymise")
+    person.press("Compare recipes")
+    person.sees("The file will hold: sex, region")
+    person.sees("Left out: age")
+    curator.datasets.add_version(name, CENSUS.select(["age", "sex", "region"]), mode="replace")
+    person.click(person.page.get_by_role("button", name="Make the file").first)
+    person.sees("The rows have changed since version 1.")

@@ -11,20 +11,26 @@ from veilstat.core.coding import Coded
 from veilstat.core.conversion import is_ordered, to_numbers, to_text, to_weights
 from veilstat.core.equivalence import equivalence_classes, groups_of
 from veilstat.core.errors import InvalidRequest
+from veilstat.core.verdict import Counted
 from veilstat.sdc.anonymize import steps
 from veilstat.sdc.anonymize.draft import Draft, SourceTable, with_columns
+from veilstat.sdc.anonymize.households import Grouping, counted_sizes, groupings_of
 from veilstat.sdc.anonymize.kanonymity.criteria import ROUNDING, SUPPRESSED, code_sensitive
 from veilstat.sdc.anonymize.linkage import link_records
 from veilstat.sdc.anonymize.methods.numeric import standardise
 from veilstat.sdc.anonymize.recipe import Recipe, Target
+from veilstat.sdc.anonymize.roles import identifiers_left
 from veilstat.sdc.anonymize.schemas import (
     ClassRisk,
     ColumnLoss,
     Guarantee,
+    HouseholdClasses,
     RecipeAssessment,
+    RecipeMeasures,
     SensitiveRisk,
 )
 from veilstat.sdc.anonymize.steps import Effect
+from veilstat.sdc.anonymize.verdict import judge, people_disclosed
 from veilstat.sdc.risk.diversity import value_counts
 from veilstat.sdc.risk.individual import individual_risk
 from veilstat.sdc.utility.comparison import Comparison, Original
@@ -35,6 +41,13 @@ def assess(
 ) -> RecipeAssessment:
     """`released` has the draft's rows in the draft's order, as a recipient will read them."""
     source, keys, units = draft.source, recipe.key_columns(), draft.units
+    groupings, left = groupings_of(source, recipe), identifiers_left(recipe, draft)
+    sizes = {
+        n: c
+        for n, c in counted_sizes(draft, groupings).items()
+        if n in {*keys} & {*released.column_names}
+    }
+    released = with_columns(released, sizes)
     before = after = linkage = risk = None
     weight, weighted = recipe.released_weight(), released
     if weight and weight not in released.column_names:
@@ -45,9 +58,8 @@ def assess(
         risk = after.match_rate
         shown = [name for name in keys if name in released.column_names]
         if {*shown} & {*recipe.changed(Effect.PERTURBS)}:
-            replaced = {
-                name: released[name] for name in recipe.changed(Effect.REPLACES) if name in shown
-            }
+            known = [*recipe.changed(Effect.REPLACES), *sizes]
+            replaced = {name: released[name] for name in known if name in shown}
             truth = with_columns(draft.truth.select(shown), replaced)
             transitions = {
                 name: one
@@ -59,9 +71,16 @@ def assess(
     guarantees = [*_step_guarantees(recipe, weighted, units)]
     if recipe.target and after and risk is not None:
         guarantees += check_target(recipe.target, keys, after, linkage.high if linkage else risk)
-    changed = recipe.changed(Effect.COARSENS, Effect.PERTURBS)
-    losses = [_loss(draft, name) for name in changed if name not in recipe.changed(Effect.REPLACES)]
-    return RecipeAssessment(
+    guarantees += _group_guarantees(guarantees, released, draft, groupings)
+    # Keys that were named count even if unchanged, so that a search's recipes are scored alike.
+    named = [name for name in recipe.quasi_identifiers or () if name in released.column_names]
+    scored = dict.fromkeys([*recipe.changed(Effect.COARSENS, Effect.PERTURBS), *named])
+    losses = [_loss(draft, name) for name in scored if name not in recipe.changed(Effect.REPLACES)]
+    found = RecipeMeasures(
+        counted=Counted.by(source.privacy_unit, source.description.household),
+        households=_household_classes(keys, released, draft, groupings),
+        identifiers_left=left,
+        people_disclosed=people_disclosed(recipe, draft, released) if keys else {},
         rows=released.num_rows,
         dropped_rows=draft.dropped_rows,
         quasi_identifiers=keys,
@@ -76,21 +95,71 @@ def assess(
         losses=losses,
         utility_score=comparison.score if comparison else None,
     )
+    return judge(recipe, draft, found, groupings)
+
+
+def _shared_classes(
+    keys: Sequence[str], released: pa.Table, draft: Draft, grouping: Grouping
+) -> HouseholdClasses | None:
+    shared = [name for name in keys if name in grouping.shared and name in released.column_names]
+    if not shared:
+        return None
+    classes = equivalence_classes([groups_of(released, shared)], grouping.of_row(draft))
+    return HouseholdClasses(column=grouping.column, columns=shared, k=classes.k)
+
+
+def _household_classes(
+    keys: Sequence[str], released: pa.Table, draft: Draft, groupings: Sequence[Grouping]
+) -> HouseholdClasses | None:
+    household = draft.source.description.household
+    found = (_shared_classes(keys, released, draft, g) for g in groupings if g.column == household)
+    return next(found, None)
+
+
+def _group_guarantees(
+    stated: Sequence[Guarantee], released: pa.Table, draft: Draft, groupings: Sequence[Grouping]
+) -> list[Guarantee]:
+    """Each k holds again on the columns that a household shares, where it counts households."""
+    return [
+        Guarantee(
+            source=one.source,
+            columns=classes.columns,
+            counted_by=grouping.column,
+            measure="k",
+            stated=one.stated,
+            reached=classes.k,
+            met=classes.k >= one.stated,
+        )
+        for one in stated
+        for grouping in groupings
+        if one.measure == "k"
+        and (classes := _shared_classes(one.columns, released, draft, grouping))
+    ]
 
 
 def prepare_original(source: SourceTable, recipe: Recipe) -> Original:
     """The released columns that an analyst would tabulate."""
     weight = recipe.released_weight()
-    others = {*recipe.changed(Effect.REPLACES), *recipe.households(), source.privacy_unit, weight}
+    ids = [column.name for column in source.description.columns if column.is_id]
+    others = {
+        *recipe.changed(Effect.REPLACES),
+        *recipe.households(),
+        *ids,
+        source.privacy_unit,
+        weight,
+    }
     columns = [name for name in source.table.column_names if name in recipe.released() - others]
     weight = weight if weight in source.table.column_names else None
-    return Original(source.table, columns=columns, weights=to_weights(source.table, weight))
+    codes, weights = source.description.codes, to_weights(source.table, weight)
+    return Original(source.table, columns=columns, categorical=codes, weights=weights)
 
 
 def compare(original: Original, recipe: Recipe, draft: Draft) -> Comparison | None:
     """None if nothing but identifiers is released."""
-    weights = to_weights(draft.table, recipe.released_weight())
-    released = draft.table.select([n for n in draft.table.column_names if n in recipe.released()])
+    order = np.argsort(draft.origins)  # or the same file would score differently each time
+    weights = to_weights(draft.table, recipe.released_weight())[order]
+    names = [name for name in draft.table.column_names if name in recipe.released()]
+    released = draft.table.select(names).take(order)
     with suppress(InvalidRequest):
         return original.compare(released, weights=weights, hierarchies=draft.hierarchies)
     return None
@@ -185,7 +254,8 @@ def _loss(draft: Draft, name: str) -> ColumnLoss:
     suppressed = 0
     if label_losses is not None and pa.types.is_string(released.type):
         suppressed = pc.sum(pc.equal(released, SUPPRESSED), min_count=0).as_py()
-    if is_ordered(true) and is_ordered(released) and (label_losses is None or true != released):
+    is_amount = is_ordered(true) and name not in draft.source.description.codes
+    if is_amount and is_ordered(released) and (label_losses is None or true != released):
         before, after = (to_numbers(side).clip(-1e100, 1e100)[:, None] for side in (true, released))
         gaps = np.square(standardise(after, before) - standardise(before))
         errors = np.where(np.isnan(before) != np.isnan(after), 1, np.nan_to_num(gaps))

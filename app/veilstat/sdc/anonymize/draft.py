@@ -38,9 +38,10 @@ class SourceTable:
 
 
 class Draft:
-    def __init__(self, source: SourceTable) -> None:
+    def __init__(self, source: SourceTable, seed: int | None = None) -> None:
         self.source = source
-        self.rng = np.random.default_rng()  # Seeded by the operating system.
+        self.rng = np.random.default_rng(seed)
+        """Seeded by the operating system, but in a search, which makes no file."""
         self.table = source.table
         self.origins: Integers = np.arange(source.table.num_rows)
         """Where each row is in the source."""
@@ -87,6 +88,11 @@ class Draft:
     def attach(self, file_name: str, rows: pa.Table) -> None:
         earlier = [self.side_tables[file_name]] if file_name in self.side_tables else []
         self.side_tables[file_name] = pa.concat_tables([*earlier, rows], promote_options="default")
+
+    def drop(self, rows: Flags) -> None:
+        """Leave out rows that cannot be protected. They count as lost."""
+        self.dropped_rows += int(np.count_nonzero(rows))
+        self.take(~rows)
 
     def take(self, rows: Integers | Flags) -> None:
         self.origins = self.origins[rows]

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from veilstat.core.arrays import Integers
-from veilstat.core.coding import Coded, code_column, code_values
+from veilstat.core.coding import Coded, code_column, code_values, combine
 from veilstat.core.conversion import (
     NUMBER_PATTERN,
     is_number,
@@ -34,9 +34,8 @@ from veilstat.sdc.anonymize.kanonymity.criteria import (
     Sensitive,
     code_sensitive,
 )
-from veilstat.sdc.anonymize.kanonymity.full_domain import generalise_columns
 from veilstat.sdc.anonymize.kanonymity.lattice import Lattice, Tree
-from veilstat.sdc.anonymize.kanonymity.local import recode_locally
+from veilstat.sdc.anonymize.strata import generalise_within, protectable, recode_within
 from veilstat.sdc.written_values import locate
 
 _MOST_LISTED_VALUES = 50_000
@@ -97,7 +96,9 @@ def merge_categories(draft: Draft, step: steps.MergeCategories) -> None:
         )
 
 
-def reach_k(draft: Draft, step: steps.ReachK, weight: str | None = None) -> None:
+def reach_k(
+    draft: Draft, step: steps.ReachK, weight: str | None = None, *, strata: Coded | None = None
+) -> None:
     hierarchies = {
         name: _hierarchy(draft, step, name)
         if isinstance(step, steps.KAnonymize)
@@ -108,25 +109,58 @@ def reach_k(draft: Draft, step: steps.ReachK, weight: str | None = None) -> None
     criteria = _criteria(draft, step)
     if isinstance(step, steps.SuppressToRisk):
         criteria = _with_risk(criteria, draft, step.risk, weight)
+    if strata and not (usable := protectable(criteria, strata)).all():
+        draft.drop(~usable)
+        draft.notes.append(
+            "Some households were left out, since their size or columns set them apart however "
+            "the rest is masked."
+        )
+        return reach_k(draft, step, weight, strata=combine([strata.take(usable)]))
     values = np.array([hierarchy.leaves.codes for hierarchy in hierarchies.values()])
     rows = Lattice(_weighted(trees, step.importance), values, criteria.weights)
 
     kept = np.ones(len(rows), dtype=np.bool_)
     if isinstance(step, steps.KAnonymize) and step.recoding == "global":
-        found = generalise_columns(rows, criteria, int(step.max_dropped * len(rows) + 1e-9))
+        found = generalise_within(rows, criteria, strata, int(step.max_dropped * len(rows) + 1e-9))
         levels, kept = found.node, found.kept
         chosen = ", ".join(f"{name} {at}" for name, at in zip(step.columns, levels, strict=True))
         quality = "No others lose less" if found.optimal else "There were too many to try them all"
         draft.notes.append(f"The levels are: {chosen}. {quality}.")
     else:
-        levels = recode_locally(rows, criteria)
+        levels = recode_within(rows, criteria, strata)
     for name, level in zip(step.columns, levels, strict=True):
         _relabel(draft, name, hierarchies[name], trees[name], level)
         for follower in step.linked.get(name, ()):
             _blank_with(draft, follower, hierarchies[name], level)
     if not kept.all():
-        draft.dropped_rows += int(np.count_nonzero(~kept))
-        draft.take(kept)
+        draft.drop(~kept)
+    return None
+
+
+def blank_failing(draft: Draft, step: steps.ReachK, groups: Coded, strata: Coded | None) -> None:
+    """Suppress whole classes until all pass, where l and t were judged by one row of each group."""
+    criteria, strata = _criteria(draft, step), strata or Coded.alike(draft.table.num_rows)
+    while True:
+        columns = [draft.table[name] for name in step.columns]
+        classes = combine([strata, *map(code_column, columns)])
+        first = classes.representatives()
+        failing = ~criteria.passes(classes) | (count_people(classes, groups) < step.k)
+        shown = [to_text(column.take(first)).fill_null("") for column in columns]
+        is_blank = np.all([np.array(pc.equal(cells, SUPPRESSED)) for cells in shown], axis=0)
+        chosen = failing & ~is_blank
+        if not chosen.any():  # Each blank class that fails takes in the smallest of its stratum.
+            stratum = strata.codes[first]
+            others = np.flatnonzero(np.isin(stratum, stratum[failing]) & ~is_blank)
+            others = others[np.argsort(classes.counts()[others], kind="stable")]
+            chosen[others[np.unique(stratum[others], return_index=True)[1]]] = True
+        if not chosen.any():
+            return
+        for name in step.columns:
+            flat = Hierarchy.flat(draft.table[name])
+            levels = chosen[classes.codes].astype(np.intp)
+            _relabel(draft, name, flat, _tree(draft, name, flat), levels)
+            for follower in step.linked.get(name, ()):
+                _blank_with(draft, follower, flat, levels)
 
 
 def require_people(groups: Coded, units: Coded | None, k: int, where: str = "The table") -> None:

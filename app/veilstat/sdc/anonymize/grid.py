@@ -6,11 +6,15 @@ from dataclasses import dataclass
 from itertools import islice, product
 
 from veilstat.core.columns import Column, ColumnType, find_column
+from veilstat.core.description import Description, KnownColumns
 from veilstat.core.errors import InvalidRequest
+from veilstat.core.validation import validated
 from veilstat.sdc.anonymize import search_schemas as grids
 from veilstat.sdc.anonymize import steps
 from veilstat.sdc.anonymize.recipe import Recipe, check_key_count
+from veilstat.sdc.anonymize.roles import identifier_refusal
 from veilstat.sdc.anonymize.search_schemas import Grid, SearchRequest
+from veilstat.sdc.description.proposal import default_keys
 
 MAX_CANDIDATES = 100
 
@@ -33,10 +37,51 @@ class Trial:
     recipe: Recipe
 
 
-def plan_trials(request: SearchRequest, columns: Sequence[Column]) -> list[Trial]:
-    """Depends on the columns' types alone, so that a bad grid is refused before a job starts."""
+def with_keys(
+    request: SearchRequest, columns: Sequence[Column], known: KnownColumns
+) -> SearchRequest:
+    """No file is recommended on a proposal alone, which may have missed a key."""
+    if request.quasi_identifiers:
+        return request
+    keys = [name for name in default_keys(columns, known) if name not in request.sensitive]
+    if not known.stated.named("quasi_identifier"):
+        raise InvalidRequest(
+            "Name the quasi_identifiers, or state them in the description. By their names, they "
+            f"include {', '.join(map(repr, keys))}.",
+            field="quasi_identifiers",
+        )
+    return validated(SearchRequest, dict(request) | {"quasi_identifiers": keys})
+
+
+def with_ids(request: SearchRequest, description: Description) -> SearchRequest:
+    """A search passes its columns through, so none may be an identifier that `keep` omits."""
+    for field in ("quasi_identifiers", "sensitive"):
+        for name in getattr(request, field):
+            if name in description.named("identifier") and name not in request.keep:
+                raise identifier_refusal(description, name, f"is among the {field}")
+    if (household := description.household) not in request.keep:
+        return request
+    keep = [name for name in request.keep if name != household]
+    return request.model_copy(update={"keep": keep, "household": household})
+
+
+def with_diversity(trial: Trial, sensitive: Sequence[str]) -> Trial | None:
+    """The same trial with l = 2 on these columns, if it has a step that can reach an l."""
+    [*earlier, last] = trial.recipe.steps
+    if not isinstance(last, steps.ReachK) or (last.l or 1) >= 2:
+        return None
+    columns = [*dict.fromkeys([*last.sensitive, *sensitive])]
+    diverse = last.model_copy(update={"sensitive": columns, "l": 2.0})
+    recipe = trial.recipe.model_copy(update={"steps": [*earlier, diverse]})
+    return Trial(f"{trial.description}, l 2", recipe)
+
+
+def plan_trials(
+    request: SearchRequest, columns: Sequence[Column], description: Description | None = None
+) -> list[Trial]:
+    """Needs no rows, so that a bad grid is refused before a job starts."""
     check_key_count(request.quasi_identifiers, "quasi_identifiers")
-    planner = _Planner(request, columns)
+    planner = _Planner(request, columns, description or Description())
     planned: dict[str, list[steps.Step]] = {}
     for position, grid in enumerate(request.grid or _DEFAULT_GRID):
         trials = dict(islice(planner.trials(grid), MAX_CANDIDATES + 1))
@@ -55,6 +100,7 @@ def plan_trials(request: SearchRequest, columns: Sequence[Column]) -> list[Trial
         "quasi_identifiers": request.quasi_identifiers,
         "sensitive": request.sensitive,
         "weight": request.weight,
+        "household": request.household,
         "target": request.target,
     }
     recipes = [
@@ -66,14 +112,20 @@ def plan_trials(request: SearchRequest, columns: Sequence[Column]) -> list[Trial
 
 
 class _Planner:
-    def __init__(self, request: SearchRequest, columns: Sequence[Column]) -> None:
+    def __init__(
+        self, request: SearchRequest, columns: Sequence[Column], description: Description
+    ) -> None:
         self._request, self._keys = request, request.quasi_identifiers
         types = {
             name: find_column(columns, name, field="quasi_identifiers").type for name in self._keys
         }
+        codes = description.codes
+        self._shared = [column.name for column in description.columns if column.household_level]
         nominal = (ColumnType.TEXT, ColumnType.BOOLEAN)
-        self._numbers = [name for name in self._keys if types[name].is_numeric]
-        self._categories = [name for name in self._keys if types[name] in nominal]
+        self._numbers = [
+            name for name in self._keys if types[name].is_numeric and name not in codes
+        ]
+        self._categories = [name for name in self._keys if types[name] in nominal or name in codes]
         target = request.target
         self._diversity = target.model_dump(include={"l", "l_kind", "t"}, exclude_defaults=True)
         if self._diversity:
@@ -126,10 +178,12 @@ class _Planner:
                 yield f"k_anonymize, {recoding}, k {k}{dropping}", [step]
 
     def _aggregations(self, grid: grids.MicroaggregateGrid) -> Iterator[_Trial]:
-        others = [name for name in self._keys if name not in self._numbers]
-        for k in self._sizes(grid) if self._numbers else ():
+        # A household's numbers cannot be averaged within the categories of its members.
+        numbers = [name for name in self._numbers if name not in self._shared] or self._numbers
+        others = [name for name in self._keys if name not in numbers]
+        for k in self._sizes(grid) if numbers else ():
             step = steps.Microaggregate(
-                method="microaggregate", columns=self._numbers, k=k, within=others
+                method="microaggregate", columns=numbers, k=k, within=others
             )
             if others:
                 yield f"suppress and microaggregate, k {k}", [self._suppress(others, k), step]

@@ -4,6 +4,7 @@ import hmac
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, compress
 from typing import assert_never
 
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 
 from veilstat.core.arrays import Floats
 from veilstat.core.coding import (
+    Coded,
     code_column,
     code_columns,
     code_values,
@@ -42,6 +44,7 @@ from veilstat.sdc.anonymize.generalisation import (
     recode,
     require_people,
 )
+from veilstat.sdc.anonymize.households import apply_alike, groupings_of
 from veilstat.sdc.anonymize.methods import (
     microaggregation,
     noise,
@@ -61,20 +64,23 @@ _COMPUTING = (steps.Round, steps.Microaggregate, steps.AddNoise)
 
 
 def mask(
-    source: SourceTable, recipe: Recipe, on_step: Callable[[int], None] = lambda _: None
+    source: SourceTable,
+    recipe: Recipe,
+    on_step: Callable[[int], None] = lambda _: None,
+    seed: int | None = None,
 ) -> Draft:
     """The rows after every step, in random order."""
     if source.table.num_rows == 0:
         raise InvalidRequest("The dataset has no rows, so there is nothing to anonymise.")
-    draft = Draft(source)
+    draft, groupings = Draft(source, seed), groupings_of(source, recipe)
     for position, step in enumerate(recipe.steps):
         on_step(position)
         try:
-            _apply(draft, step, recipe)
+            apply_alike(draft, step, groupings, partial(_apply, recipe=recipe))
         except InvalidRequest as error:
             detail = f"Step {position + 1} ({step.method}): {error.detail}"
             raise InvalidRequest(detail, field=f"steps.{position}") from None
-    if recipe.promises_k() or (recipe.target and recipe.target.k):
+    if recipe.levels_weights():
         _level_weights(draft, recipe)
     for name in recipe.households():
         if name not in (*recipe.keep, *recipe.changed(*steps.Effect)):
@@ -86,7 +92,7 @@ def mask(
     return draft
 
 
-def _apply(draft: Draft, step: steps.Step, recipe: Recipe) -> None:  # noqa: C901
+def _apply(draft: Draft, step: steps.Step, strata: Coded | None, recipe: Recipe) -> None:  # noqa: C901
     match step:
         case steps.Remove() | steps.Decompose():
             pass  # They decide what is written.
@@ -101,7 +107,7 @@ def _apply(draft: Draft, step: steps.Step, recipe: Recipe) -> None:  # noqa: C90
         case steps.MergeCategories():
             merge_categories(draft, step)
         case steps.Suppress() | steps.KAnonymize() | steps.SuppressToRisk():
-            reach_k(draft, step, recipe.released_weight())
+            reach_k(draft, step, recipe.released_weight(), strata=strata)
         case steps.Microaggregate():
             _microaggregate(draft, step)
         case steps.AddNoise():
@@ -214,9 +220,7 @@ def _sample(draft: Draft, step: steps.Sample, weight: str) -> None:
 
 def _level_weights(draft: Draft, recipe: Recipe) -> None:
     """Design weights differ by stratum, and would split the classes that k was promised for."""
-    weight, keys = recipe.released_weight(), recipe.key_columns()
-    if weight is None or weight not in recipe.released() or weight in (*recipe.keep, *keys):
-        return
+    weight, keys = str(recipe.released_weight()), recipe.key_columns()
     classes = groups_of(draft.table, [name for name in keys if name in recipe.released()])
     weights = to_weights(draft.table, weight)
     if count_people(classes, code_column(draft.table[weight])).max() > 1:

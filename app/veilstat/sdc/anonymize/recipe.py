@@ -36,9 +36,13 @@ class RecipeOptions(RequestBody):
     sensitive: ColumnNames = Field(default_factory=list)
     """Columns to report l and t for, besides those that the steps name."""
     weight: str | None = None
-    """The column of sampling weights, for the risk and the utility."""
+    """The column of sampling weights, which is released. By default the description's."""
+    household: str | None = None
+    """The column of household ids, which is released with new numbers."""
     target: Target | None = None
     """The job fails, and yields no file, if the written file misses this."""
+    accept_miss: bool = False
+    """Make the file even if it misses the target. The miss is then its verdict."""
     utility: Literal["summary", "full"] = "summary"
     """`full` adds the whole utility report, with its plots and classifier."""
     formats: list[ExportFormat] = Field(default_factory=list, max_length=5)
@@ -63,6 +67,12 @@ class Recipe(RecipeOptions):
                 wanted = {*self.keep, *(name for other in later for name in _named(other))}
                 if both := sorted(wanted & {*step.columns}):
                     raise ValueError(f"{both[0]!r} is removed, but kept or used by a later step")
+        return self
+
+    @model_validator(mode="after")
+    def _has_its_columns(self) -> Self:
+        if self.weight is not None and self.weight == self.household:
+            raise ValueError("weight and household must be different columns")
         if not self.released():
             raise ValueError("no column would be released; list some in keep")
         if self.target and not self.key_columns():
@@ -82,13 +92,18 @@ class Recipe(RecipeOptions):
     def removed(self) -> set[str]:
         return {name for s in self.steps if isinstance(s, methods.Remove) for name in s.columns}
 
+    def kept(self) -> set[str]:
+        """The columns whose real values are asked for: kept, set apart or restored."""
+        apart = (s.consulted() for s in self.steps if isinstance(s, methods.Decompose))
+        restored = (s.changed() for s in self.steps if s.method == "unshuffle")
+        return set(self.keep).union(*apart, *restored)
+
     def promises_k(self) -> bool:
         return any(isinstance(s, methods.ReachK | methods.Microaggregate) for s in self.steps)
 
     def released(self) -> set[str]:
         named = {name for step in self.steps for name in _named(step)}
-        if self.weight and any(isinstance(step, methods.Sample) for step in self.steps):
-            named.add(self.weight)
+        named |= {name for name in (self.weight, self.household) if name is not None}
         return {*self.keep, *named} - self.removed()
 
     def key_columns(self) -> list[str]:
@@ -115,7 +130,28 @@ class Recipe(RecipeOptions):
 
     def households(self) -> list[str]:
         steps = [s for s in self.steps if isinstance(s, methods.Sample | methods.SwapRecords)]
-        return [*dict.fromkeys(step.household for step in steps if step.household is not None)]
+        names = (self.household, *(step.household for step in steps))
+        return [*dict.fromkeys(name for name in names if name is not None)]
+
+    def levels_weights(self) -> bool:
+        """Whether each released weight becomes the mean of its class."""
+        states_k = self.promises_k() or bool(self.target and self.target.k)
+        exact = {*self.keep, *self.key_columns()}
+        weight = self.released_weight()
+        return states_k and weight in self.released() - exact
+
+    def added(self, present: Sequence[str]) -> list[str]:
+        """The released columns that the steps make."""
+        made: list[str | None] = []
+        for step in self.steps:
+            if isinstance(step, methods.Sample):
+                made.append(step.weight or self.released_weight())
+            elif isinstance(step, methods.Shuffle) and step.method == "shuffle" and step.key:
+                made.append(SHUFFLE_ID)
+            elif isinstance(step, methods.Decompose):
+                made.append(RECORD_ID)
+        absent = self.removed() | ({*present} & self.released())
+        return [name for name in dict.fromkeys(made) if name and name not in absent]
 
     def released_weight(self) -> str | None:
         for step in self.steps:
@@ -148,8 +184,9 @@ class Recipe(RecipeOptions):
                 added.add(SHUFFLE_ID)
         for field in ("keep", "quasi_identifiers", "sensitive"):
             yield from ((field, name) for name in getattr(self, field) or () if name not in added)
-        if self.weight is not None:
-            yield "weight", self.weight
+        for field in ("weight", "household"):
+            if (name := getattr(self, field)) is not None:
+                yield field, name
 
     def check(self, columns: Sequence[Column]) -> None:
         """Refuse what can be seen to be wrong without reading the rows."""

@@ -1,6 +1,5 @@
 """Applies a recipe and writes its files, which are refused if they miss a stated guarantee."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,6 @@ import pyarrow as pa
 
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.output import DATA_FILE, Destination
-from veilstat.core.reports.formats import count, number
 from veilstat.sdc.anonymize import steps
 from veilstat.sdc.anonymize.assessment import assess, compare, prepare_original
 from veilstat.sdc.anonymize.draft import Draft, SourceTable
@@ -16,11 +14,13 @@ from veilstat.sdc.anonymize.exports import export
 from veilstat.sdc.anonymize.masking import mask
 from veilstat.sdc.anonymize.methods.replacement import random_tokens
 from veilstat.sdc.anonymize.recipe import EXACT_TOKENS_FILE, RECORD_ID, TOKENS_FILE, Recipe
-from veilstat.sdc.anonymize.schemas import AnonymizeResult, Guarantee, RecipeAssessment
-from veilstat.sdc.risk.identifiers import find_identifiers
+from veilstat.sdc.anonymize.roles import completed
+from veilstat.sdc.anonymize.schemas import AnonymizeResult, Guarantee
+from veilstat.sdc.anonymize.verdict import describe_miss
 from veilstat.sdc.utility.comparison import Comparison
 
 LINKS_FILE = "private-links.csv"
+_PRIVATE_FILES = "The files named private-* undo the protection. Keep them apart from the others."
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ def release(source: SourceTable, recipe: Recipe, out: Destination) -> Anonymized
             0.7 * position / len(recipe.steps), f"Applying {recipe.steps[position].method}"
         )
 
+    recipe = completed(recipe, source.description)
     draft = mask(source, recipe, on_step)
     out.progress(0.7, "Writing the files")
     wanted = {*recipe.released(), *draft.added} - recipe.removed()
@@ -46,8 +47,11 @@ def release(source: SourceTable, recipe: Recipe, out: Destination) -> Anonymized
     out.progress(0.8, "Measuring risk and loss")
     comparison = compare(prepare_original(source, recipe), recipe, draft)
     assessment = assess(recipe, draft, written, comparison)
-    if missed := [one for one in assessment.guarantees if not one.met]:
-        raise InvalidRequest(_explain(missed[0]))
+    for one in assessment.guarantees:
+        if not (one.met or (recipe.accept_miss and one.source == "target")):
+            raise _refusal(one)
+    if draft.side_tables or isinstance(recipe.steps[-1], steps.Decompose):
+        assessment.warnings.append(_PRIVATE_FILES)
     unchanged = [name for name in columns if name not in draft.written]
     result = AnonymizeResult(
         **dict(assessment),
@@ -56,11 +60,6 @@ def release(source: SourceTable, recipe: Recipe, out: Destination) -> Anonymized
         privacy_unit=source.privacy_unit,
         columns=columns,
         utility=comparison.utility if comparison and recipe.utility == "full" else None,
-        warnings=[
-            *draft.warnings,
-            *_identifier_warnings(draft, written.select(unchanged)),
-            *_warnings(recipe, draft, assessment),
-        ],
         notes=draft.notes,
     )
     return AnonymizedRelease(recipe, result, comparison, unchanged)
@@ -95,45 +94,8 @@ def _write(table: pa.Table, recipe: Recipe, draft: Draft, out: Destination) -> p
     return pa.table(read_back)
 
 
-def _explain(missed: Guarantee) -> str:
+def _refusal(missed: Guarantee) -> InvalidRequest:
     advice = "A later step has undone it: put that step earlier."
     if missed.source == "target":
         advice = "Make the steps stronger, add k_anonymize, or run a search."
-    return (
-        f"The result has {missed.measure} = {number(missed.reached)} on "
-        f"{', '.join(map(repr, missed.columns))}, but the recipe's {missed.source} states "
-        f"{number(missed.stated)}, so there is no file. {advice}"
-    )
-
-
-def _identifier_warnings(draft: Draft, unchanged: pa.Table) -> Iterator[str]:
-    unit = draft.source.privacy_unit
-    if unit in unchanged.column_names:
-        yield f"{unit!r}, the privacy unit, is released unchanged: it says whose each row is."
-    for one in find_identifiers(unchanged, draft.units):
-        if one.kind != "near_unique":
-            kind = one.kind.replace("_", " ")
-            yield f"{one.column!r} is released unchanged, and looks like an identifier ({kind})."
-        elif one.column != unit:
-            yield f"{one.column!r} is released unchanged, and nearly all of its values are unique."
-
-
-def _warnings(recipe: Recipe, draft: Draft, found: RecipeAssessment) -> Iterator[str]:
-    if any(step.method in ("decrypt", "unshuffle") for step in recipe.steps):
-        yield "This recipe restores original values. The file is as sensitive as the dataset was."
-    unit = draft.source.privacy_unit if draft.units else None
-    ties = [name for name in (unit, *recipe.households()) if name in recipe.released()]
-    if ties and found.risk_after:
-        yield (
-            f"{ties[0]!r} ties rows together, and several rows can single somebody out where "
-            "one cannot. The risk figures are for single rows."
-        )
-    if (classes := found.risk_after) and not found.linkage:
-        if classes.sample_uniques:
-            uniques = count(classes.sample_uniques, "person is", "people are")
-            yield f"{uniques} still alone with their quasi-identifiers."
-        for name, sensitive in classes.sensitive.items():
-            if sensitive.distinct_l == 1:
-                yield f"In some class all have the same {name!r}, which gives it away. State an l."
-    if draft.side_tables or isinstance(recipe.steps[-1], steps.Decompose):
-        yield "The files named private-* undo the protection. Keep them apart from the others."
+    return InvalidRequest(f"{describe_miss(missed)}, so there is no file. {advice}")

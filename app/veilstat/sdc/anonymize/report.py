@@ -16,10 +16,11 @@ from veilstat.core.reports.report import (
     Table,
     Verdict,
 )
-from veilstat.core.verdict import Tone
+from veilstat.core.verdict import Counted
+from veilstat.sdc.anonymize.kanonymity.criteria import ROUNDING
 from veilstat.sdc.anonymize.recipe import Recipe
 from veilstat.sdc.anonymize.release import AnonymizedRelease
-from veilstat.sdc.anonymize.schemas import AnonymizeResult, ClassRisk
+from veilstat.sdc.anonymize.schemas import AnonymizeResult, ClassRisk, Guarantee
 from veilstat.sdc.anonymize.search_schemas import Candidate, SearchRequest, SearchResult
 from veilstat.sdc.utility.report import utility_sections
 
@@ -35,6 +36,7 @@ _LIMITS = Section(
         "This report describes the original data too. Hand over the data, not the report.",
     ],
 )
+_MATCHED = "re-identified, if known to be in the file"
 _MEASURES = {
     "generalisation": "Share of the other values under a cell's label",
     "squared_error": "Squared error as a share of the variance",
@@ -50,7 +52,8 @@ _LOSSES = {
 
 def release_report(release: AnonymizedRelease) -> Report:
     result = release.result
-    sections = [Section("Before you hand it over", [Note(text) for text in result.warnings])]
+    advice = [text for text in result.warnings if text not in (result.verdict, *result.findings)]
+    sections = [Section("Before you hand it over", [*map(Note, advice)])]
     sections += [Section("Risk", [*_risk(result)]), Section("Information loss", [*_loss(result)])]
     if result.utility and release.comparison:
         sections += utility_sections(release.comparison)
@@ -58,42 +61,24 @@ def release_report(release: AnonymizedRelease) -> Report:
     figures = [KeyFigure(f"{result.rows:,}", "rows released")]
     if result.k is not None:
         if not result.linkage or any(one.measure == "k" for one in result.guarantees):
-            figures.append(KeyFigure(f"k = {result.k}", "people in the smallest class"))
-        figures.append(KeyFigure(percent(result.risk), "expected to be re-identified"))
+            figures.append(KeyFigure(f"k = {result.k}", f"{result.counted} in the smallest class"))
+        figures.append(KeyFigure(percent(result.risk), _MATCHED))
     figures.append(KeyFigure(percent(result.information_loss), "information loss"))
     return Report(
         "Anonymisation report",
-        _verdict(result),
+        Verdict.of(result),
         sections,
         f"{result.dataset}, version {result.version}",
         figures,
     )
 
 
-def _verdict(result: AnonymizeResult) -> Verdict:
-    if result.k is None:
-        return Verdict(
-            "caution",
-            "The risk was not measured.",
-            "Replacing identifiers does not make records anonymous. Name the quasi_identifiers.",
-        )
-    keys = f"The quasi-identifiers are {', '.join(result.quasi_identifiers)}."
-    tone: Tone = "good" if result.guarantees and not result.warnings else "caution"
-    if result.k > 1:
-        others = count(result.k - 1, "other")
-        return Verdict(
-            tone, f"Everybody shares their quasi-identifiers with at least {others}.", keys
-        )
-    if result.linkage:
-        linked = f"An intruder would link {percent(result.linkage.rate)} of the records correctly."
-        return Verdict("danger" if result.linkage.rate > 0.5 else tone, linked, keys)
-    return Verdict("danger", "Some people can still be singled out.", keys)
-
-
 def _risk(result: AnonymizeResult) -> Iterator[Block]:
     if result.risk_before and result.risk_after:
-        before, after = dict(_figures(result.risk_before)), dict(_figures(result.risk_after))
-        counted = f"people, by {result.privacy_unit}" if result.privacy_unit else "rows"
+        before, after = (
+            dict(_figures(risk, result.counted)) for risk in (result.risk_before, result.risk_after)
+        )
+        counted = f"{result.counted}, by {result.privacy_unit}" if result.privacy_unit else "rows"
         yield Table(
             ["Measure", "Before", "After"],
             [[name, value, after.get(name)] for name, value in before.items()],
@@ -113,17 +98,23 @@ def _risk(result: AnonymizeResult) -> Iterator[Block]:
         yield Table(
             ["Stated by", "Columns", "Measure", "Stated", "In the file"],
             [
-                [g.source, ", ".join(g.columns), g.measure, g.stated, g.reached]
+                [g.source, ", ".join(g.columns), _measure(g), g.stated, g.reached]
                 for g in result.guarantees
             ],
         )
 
 
-def _figures(risk: ClassRisk) -> Iterator[tuple[str, float]]:
+def _measure(guarantee: Guarantee) -> str:
+    return guarantee.measure + (f", by {guarantee.counted_by}" if guarantee.counted_by else "")
+
+
+def _figures(risk: ClassRisk, counted: Counted) -> Iterator[tuple[str, float | str]]:
     yield "k", risk.k
     yield "Equivalence classes", risk.classes
-    yield "People alone in their class", risk.sample_uniques
-    yield "Expected re-identifications, by class sizes", risk.expected_reidentifications
+    yield f"{counted.capitalize()} alone in their class", risk.sample_uniques
+    yield f"By class sizes: {_MATCHED}", percent(risk.match_rate)
+    if risk.global_risk < risk.match_rate - ROUNDING:
+        yield "By the weights: re-identified, if not known to be in it", percent(risk.global_risk)
     for name, sensitive in risk.sensitive.items():
         yield f"Distinct l of {name}", sensitive.distinct_l
         yield f"Entropy l of {name}", sensitive.entropy_l
@@ -167,8 +158,8 @@ def _as_json(recipe: Recipe) -> str:
 def search_report(request: SearchRequest, result: SearchResult) -> Report:
     front = sorted((one for one in result.candidates if one.on_front), key=lambda one: one.risk)
     groups = {
-        "On the front, meets the target": [one for one in front if one.meets_target],
-        "On the front, misses it": [one for one in front if not one.meets_target],
+        "On the front, safe": [one for one in front if one.tone == "good"],
+        "On the front, not safe": [one for one in front if one.tone != "good"],
         "Beaten by another": [one for one in result.candidates if not one.on_front],
     }
     series = [
@@ -195,28 +186,22 @@ def search_report(request: SearchRequest, result: SearchResult) -> Report:
     if result.failed:
         reasons = [f"{one.description}. {one.reason}" for one in result.failed]
         sections.append(Section("Could not be applied", [Bullets(reasons)]))
-    target = request.target.model_dump(exclude_defaults=True)
-    wanted = ", ".join(f"{name} {value}" for name, value in target.items())
     return Report(
         "Search for a recipe",
-        Verdict(
-            "good" if result.best else "danger",
-            result.verdict,
-            f"The target is {wanted}. The choice is yours.",
-        ),
+        Verdict.of(result),
         [*sections, _LIMITS],
         f"{result.dataset}, version {result.version}",
         [
             KeyFigure(percent(result.risk_before.match_rate), "re-identified in the data as it is"),
             KeyFigure(str(len(result.candidates)), "candidates scored"),
-            KeyFigure(str(sum(one.meets_target for one in result.candidates)), "meet the target"),
+            KeyFigure(str(sum(one.tone == "good" for one in result.candidates)), "are safe"),
         ],
     )
 
 
 def _candidates(candidates: Sequence[Candidate]) -> Table:
     return Table(
-        ["No.", "Method", "k", "Risk", "Scored by", "Loss", "Meets the target"],
+        ["No.", "Method", "k", "Risk", "Scored by", "Loss", "Meets the target", "Verdict"],
         [
             [
                 c.number,
@@ -226,6 +211,7 @@ def _candidates(candidates: Sequence[Candidate]) -> Table:
                 c.scored_by.replace("_", " "),
                 percent(c.loss),
                 c.meets_target,
+                c.verdict,
             ]
             for c in candidates
         ],

@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from veilstat.core.description import ColumnRole
 from veilstat.core.models import Name, RequestBody, ResponseBody
+from veilstat.core.verdict import Counted, Judgement
 from veilstat.sdc.anonymize.recipe import Recipe
 from veilstat.sdc.anonymize.steps import CipherOptions
 from veilstat.sdc.utility.schemas import Utility, UtilityScore
@@ -53,6 +55,8 @@ class Guarantee(ResponseBody):
     """The step that states it, or `target`."""
     columns: list[str]
     """The columns on which it holds."""
+    counted_by: str | None = None
+    """The id, such as the household's, whose rows count once."""
     measure: str
     """`k`, `l`, `t`, `risk` or `individual_risk`."""
     stated: float
@@ -74,7 +78,18 @@ class ColumnLoss(ResponseBody):
     """The cells written as `*`."""
 
 
-class RecipeAssessment(ResponseBody):
+class HouseholdClasses(ResponseBody):
+    column: str
+    """The household's id, whether it is released or not."""
+    columns: list[str]
+    """The quasi-identifiers that belong to the household."""
+    k: int
+    """The fewest households that share them."""
+
+
+class RecipeMeasures(ResponseBody):
+    counted: Counted
+    """What k, and every count of people here, is a count of."""
     rows: int
     """The rows that are released."""
     dropped_rows: int
@@ -83,6 +98,12 @@ class RecipeAssessment(ResponseBody):
     """The columns on which risk is measured."""
     k: int | None
     """The released file's k on them; null if there are none."""
+    households: HouseholdClasses | None
+    """Given if some of them belong to a household."""
+    identifiers_left: list[str]
+    """The direct identifiers whose real values `keep` has left in the file."""
+    people_disclosed: dict[str, int]
+    """By sensitive column, those whose value follows from their quasi-identifiers."""
     risk: float | None
     """The rate of `linkage` if there is one, and otherwise the released file's `match_rate`."""
     risk_before: ClassRisk | None
@@ -103,6 +124,38 @@ class RecipeAssessment(ResponseBody):
     """How far tables have moved; null if only identifiers are released."""
 
 
+class RecipeAssessment(RecipeMeasures, Judgement):
+    warnings: list[str]
+    """What to look at before handing the file over."""
+
+
+Treatment = Literal["unchanged", "masked", "replaced", "renumbered", "reweighted", "added"]
+
+
+class PlannedColumn(ResponseBody):
+    name: str
+    """The column."""
+    role: ColumnRole
+    """By the description."""
+    treatment: Treatment
+    """What becomes of its values. `replaced` is by pseudonyms, tokens or encryption."""
+    methods: list[str]
+    """The steps that change it."""
+    by_household: bool
+    """Whether it is masked alike for all members of a household."""
+
+
+class RecipePreview(ResponseBody):
+    dataset: str
+    """The dataset's name."""
+    version: int
+    """The version that was read."""
+    columns: list[PlannedColumn]
+    """Those that the file will hold."""
+    left_out: list[str]
+    """The dataset's other columns."""
+
+
 class AnonymizeResult(RecipeAssessment):
     dataset: str
     """The dataset's name."""
@@ -114,8 +167,6 @@ class AnonymizeResult(RecipeAssessment):
     """The columns that are released."""
     utility: Utility | None
     """Given if the recipe asks for the full utility report."""
-    warnings: list[str]
-    """What to look at before handing the file over."""
     notes: list[str]
     """What the steps chose or did."""
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self, TypeVar
 from pydantic import Field, model_validator
 
 from veilstat.core.models import DatasetRequest, RequestBody, ResponseBody
+from veilstat.core.verdict import Judgement
 from veilstat.sdc.anonymize.hierarchy_specs import HierarchySpec
 from veilstat.sdc.anonymize.recipe import Recipe, Target
 from veilstat.sdc.anonymize.schemas import ClassRisk
@@ -91,8 +92,8 @@ Grid = Annotated[
 
 
 class SearchRequest(DatasetRequest):
-    quasi_identifiers: ColumnNames = Field(min_length=1)
-    """The columns to protect."""
+    quasi_identifiers: ColumnNames = Field(default_factory=list, min_length=1)
+    """The columns to protect. By default, those of the description."""
     target: Target
     """The risk that is acceptable."""
     sensitive: ColumnNames = Field(default_factory=list)
@@ -100,12 +101,14 @@ class SearchRequest(DatasetRequest):
     keep: ColumnNames = Field(default_factory=list)
     """Other columns to release unchanged. Their relations count towards utility."""
     weight: str | None = None
-    """The column of sampling weights."""
+    """The column of sampling weights, which is released. By default the description's."""
+    household: str | None = None
+    """The column of household ids, which is released with new numbers."""
     hierarchies: dict[str, HierarchySpec] = Field(default_factory=dict)
     """By column, as in `k_anonymize`."""
     grid: Sequence[Grid] | None = Field(None, min_length=1, max_length=30)
     """Methods, each with lists of values to try. By default, all that suit the columns."""
-    loss: LossMeasure = "two_way"
+    loss: LossMeasure = "information_loss"
     """The measure of lost usefulness by which candidates are ranked."""
 
     @model_validator(mode="after")
@@ -117,12 +120,13 @@ class SearchRequest(DatasetRequest):
             raise ValueError("a target's l and t need sensitive columns")
         if both := [name for name in self.sensitive if name in self.quasi_identifiers]:
             raise ValueError(f"{both[0]!r} is both a quasi-identifier and sensitive; choose one")
-        if strays := sorted({*self.hierarchies} - {*self.quasi_identifiers}):
+        strays = sorted({*self.hierarchies} - {*self.quasi_identifiers})
+        if strays and self.quasi_identifiers:
             raise ValueError(f"hierarchies names {strays[0]!r}, which is not a quasi-identifier")
         return self
 
 
-class Candidate(ResponseBody):
+class Candidate(Judgement):
     number: int
     """Counted from 1, in order of loss."""
     description: str
@@ -154,19 +158,21 @@ class FailedCandidate(ResponseBody):
     """Why it could not be applied."""
 
 
-class SearchResult(ResponseBody):
+class SearchResult(Judgement):
     dataset: str
     """The dataset's name."""
     version: int
     """The version that was read."""
-    verdict: str
-    """The outcome in a sentence."""
+    columns: list[str]
+    """The columns that every candidate's file holds."""
+    left_out: list[str]
+    """The dataset's other columns."""
     risk_before: ClassRisk
     """In the dataset as it is."""
     best: Candidate | None
-    """The candidate of least loss that meets the target; null if none does."""
+    """The candidate of least loss whose verdict is green; null if there is none."""
     closest: Candidate | None
-    """If none does, the one that misses it by the least."""
+    """If there is none, the one that comes closest."""
     front: list[int]
     """The numbers of the candidates on the Pareto front."""
     candidates: list[Candidate]

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from veilstat.core.arrays import Floats, Integers
 from veilstat.core.coding import Coded, code_column, code_values
 from veilstat.core.conversion import is_ordered, to_weights
+from veilstat.core.description import KnownColumns
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.risk.identifiers import find_identifiers
+from veilstat.sdc.description.identifiers import direct_identifier
 from veilstat.sdc.risk.schemas import Cell, DirectIdentifier, RiskRequest
 
 ReadColumn = Callable[[str], pa.ChunkedArray]
@@ -66,7 +67,9 @@ class Microdata:
         return codes
 
 
-def read_microdata(names: Sequence[str], read: ReadColumn, request: RiskRequest) -> Microdata:
+def read_microdata(
+    names: Sequence[str], read: ReadColumn, request: RiskRequest, known: KnownColumns
+) -> Microdata:
     """`names` are all of the table's columns, since any of them may be a direct identifier."""
     unit = request.privacy_unit
     read_early = {} if unit is None else {unit: read(unit)}
@@ -76,7 +79,8 @@ def read_microdata(names: Sequence[str], read: ReadColumn, request: RiskRequest)
     identifiers, weights = [], None
     for name in names:
         column = read_early.pop(name) if name in read_early else read(name)
-        identifiers += find_identifiers(pa.table({name: column}), units)
+        if name != request.household and (found := direct_identifier(name, column, known, units)):
+            identifiers.append(found)
         if name in wanted:
             variables[name] = CodedVariable(name, *code_values(column))
         if name == request.weight:

@@ -14,11 +14,11 @@ from veilstat.core.reports.report import (
     Table,
     Verdict,
 )
-from veilstat.core.verdict import Tone
+from veilstat.core.verdict import Counted
+from veilstat.sdc.description.identifiers import HOLDS
 from veilstat.sdc.risk.assessment import Assessment
 from veilstat.sdc.risk.schemas import (
     ClassSizes,
-    Interval,
     PopulationUniqueness,
     RiskRequest,
     RiskResult,
@@ -26,16 +26,10 @@ from veilstat.sdc.risk.schemas import (
 )
 from veilstat.sdc.risk.summary import caveats
 from veilstat.sdc.risk.uniques import members
+from veilstat.sdc.risk.verdict import span
 
-_SAFE_K = 5
 _EXPOSED_RECORDS = 10
 _CELL_CHARACTERS = 60
-_LOOKS_LIKE = {
-    "email": "e-mail addresses",
-    "phone": "phone numbers",
-    "ip_address": "IP addresses",
-    "near_unique": "values that only one person has",
-}
 
 
 def risk_report(assessment: Assessment, result: RiskResult) -> Report:
@@ -55,7 +49,9 @@ def _report(
         "Columns that may name people outright": _identifiers(result),
         "Who stands out": [*_classes(request, result), *exposed],
         "Through which columns": _columns(result, result.suda) if result.suda else [],
-        "In the whole population": _population(population, request.cluster) if population else [],
+        "In the whole population": _population(population, request.cluster, result.counted)
+        if population
+        else [],
         "What an equivalence class gives away": _sensitive(result),
         "How this was measured": _method(request, result, notes),
     }
@@ -68,7 +64,7 @@ def _report(
         figures.append(KeyFigure(percent(population.estimate), "are unique in the population"))
     return Report(
         "Re-identification risk",
-        Verdict(_tone(result), result.verdict, " ".join(_findings(request, result))),
+        Verdict.of(result),
         [Section(title, blocks) for title, blocks in sections.items()],
         subtitle=f"{count(result.rows, 'row')}. Quasi-identifiers: "
         f"{', '.join(request.quasi_identifiers)}.",
@@ -76,52 +72,9 @@ def _report(
     )
 
 
-def _people(amount: int) -> str:
-    return count(amount, "person", "people")
-
-
-def _range(interval: Interval) -> str:
-    return f"{percent(interval.low)} to {percent(interval.high)}"
-
-
-def _tone(result: RiskResult) -> Tone:
-    if result.k == 1 or any(found.kind != "near_unique" for found in result.direct_identifiers):
-        return "danger"
-    disclosed = any(diversity.people_disclosed for diversity in result.sensitive.values())
-    return "caution" if result.k < _SAFE_K or disclosed or result.direct_identifiers else "good"
-
-
-def _findings(request: RiskRequest, result: RiskResult) -> list[str]:
-    findings = []
-    if names := [found.column for found in result.direct_identifiers]:
-        findings.append(f"People may be named outright by {', '.join(names)}.")
-    if population := result.population_uniqueness:
-        findings.append(
-            f"In the population of {population.population_size:,}, about "
-            f"{percent(population.estimate)} are unique ({_range(population)}), and a match on "
-            f"these columns is right {percent(population.correct_match)} of the time."
-        )
-    elif result.sample_uniques and request.weight is None:
-        findings.append(
-            "Anybody who knows these facts, and that the person is here, finds the row."
-        )
-    findings += [
-        f"For {_people(diversity.people_disclosed)}, {name} follows from these columns."
-        for name, diversity in result.sensitive.items()
-        if diversity.people_disclosed
-    ]
-    if result.k < _SAFE_K:
-        small = sum(band.people for band in result.class_sizes if band.smallest < _SAFE_K)
-        findings.append(
-            f"Equivalence classes of fewer than {_SAFE_K} hold {_people(small)}: coarsen or "
-            "suppress values before you share this table."
-        )
-    return findings or ["This holds against an intruder who knows these columns and no others."]
-
-
 def _identifiers(result: RiskResult) -> list[Block]:
     rows = [
-        (found.column, _LOOKS_LIKE[found.kind], percent(found.share))
+        (found.column, HOLDS[found.kind], percent(found.share))
         for found in result.direct_identifiers
     ]
     if not rows:
@@ -139,7 +92,9 @@ def _band(band: ClassSizes) -> str:
 
 
 def _classes(request: RiskRequest, result: RiskResult) -> list[Block]:
-    risks = [("Person", result.expected_reidentifications, result.global_risk, result.max_risk)]
+    units, are_people = result.counted.capitalize(), result.counted is Counted.PEOPLE
+    own = result.expected_reidentifications, result.global_risk, result.max_risk
+    risks = [("Person" if are_people else "Household", *own)]
     if home := result.household:
         risks.append(
             ("Household", home.expected_reidentifications, home.global_risk, home.max_risk)
@@ -150,15 +105,16 @@ def _classes(request: RiskRequest, result: RiskResult) -> list[Block]:
         else "Without weights, it assumes that the intruder knows who is in the table."
     )
     return [
-        "An equivalence class is the people who agree on every quasi-identifier. The smaller it "
-        f"is, the easier its members are to find. This table has {number(result.classes)}.",
+        f"An equivalence class is the {result.counted} that agree on every quasi-identifier. The "
+        "smaller it is, the easier its members are to find. "
+        f"This table has {number(result.classes)}.",
         bar_chart(
-            "People by the size of their equivalence class",
+            f"{units} by the size of their equivalence class",
             [_band(band) for band in result.class_sizes],
-            {"People": [band.people for band in result.class_sizes]},
+            {units: [band.people for band in result.class_sizes]},
         ),
         f"Risk is the probability that a match on the quasi-identifiers is right. {assumption}",
-        Table(["Risk by", "People expected to be affected", "Mean risk", "Greatest risk"], risks),
+        Table(["Risk by", f"{units} expected to be affected", "Mean risk", "Greatest risk"], risks),
     ]
 
 
@@ -194,7 +150,7 @@ def _columns(result: RiskResult, suda: Suda) -> list[Block]:
     if estimates := [one.population_uniqueness for one in worst if one.population_uniqueness]:
         header += ["In the population", "95% interval"]
         for row, interval in zip(rows, estimates, strict=True):
-            row += [percent(interval.estimate), _range(interval)]
+            row += [percent(interval.estimate), span(interval)]
         middle, low, high = np.transpose([(one.estimate, one.low, one.high) for one in estimates])
         lines.append(Series("In the population", sizes, middle, "line+points", band=(low, high)))
     ranked = sorted(suda.contributions.items(), key=lambda item: -item[1])
@@ -207,7 +163,7 @@ def _columns(result: RiskResult, suda: Suda) -> list[Block]:
             caption="The share of SUDA scores from sets with the column. Coarsen the first.",
         ),
         xy_chart(
-            "People unique on the worst set of each size",
+            f"{result.counted.capitalize()} unique on the worst set of each size",
             lines,
             x=Axis("Columns that the intruder knows", whole=True),
             y=Axis("Unique", share, low=0),
@@ -216,12 +172,14 @@ def _columns(result: RiskResult, suda: Suda) -> list[Block]:
     ]
 
 
-def _population(population: PopulationUniqueness, cluster: str | None) -> list[Block]:
+def _population(
+    population: PopulationUniqueness, cluster: str | None, counted: Counted
+) -> list[Block]:
     models = population.models
     blocks: list[Block] = [
         "Somebody unique in the table may have a double outside it. We estimate that "
-        f"{percent(population.estimate)} of the population have none ({_range(population)}). For "
-        f"{_people(population.likely_uniques)} in the table, that probability is above 95%."
+        f"{percent(population.estimate)} of the population have none ({span(population)}). For "
+        f"{counted.of(population.likely_uniques)} in the table, that probability is above 95%."
     ]
     if population.keys_fix_cluster:
         blocks.append(
@@ -272,13 +230,23 @@ def _sensitive(result: RiskResult) -> list[Block]:
         "Diversity (l) counts the values in the least varied class: higher is safer. Recursive c "
         "is how far a class's commonest value outweighs its rarer ones, and closeness (t), from 0 "
         "to 1, how far a class departs from the whole table: lower is safer.",
-        Table(["Column", "People disclosed", "Distinct l", "Entropy l", recursive, "t"], rows),
+        Table(
+            [
+                "Column",
+                f"{result.counted.capitalize()} disclosed",
+                "Distinct l",
+                "Entropy l",
+                recursive,
+                "t",
+            ],
+            rows,
+        ),
     ]
 
 
 def _method(request: RiskRequest, result: RiskResult, notes: list[str]) -> list[Block]:
     facts = [
-        f"People are told apart by {result.privacy_unit}: there are {result.people:,}."
+        f"{result.privacy_unit} tells apart the {result.counted.of(result.people)}."
         if result.privacy_unit
         else "Each row is taken to be a different person.",
         *(["An empty cell is one more value."] if request.missing == "category" else []),

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from veilstat.core.columns import Column, find_column
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.models import DatasetRequest, ResponseBody
+from veilstat.core.verdict import Counted, Judgement
 
 MAX_KEYS = 60  # a set of keys is a 64-bit mask
 
@@ -18,8 +19,9 @@ Cell = bool | _Integer | float | _Text | None
 
 
 class RiskRequest(DatasetRequest):
-    quasi_identifiers: list[str] = Field(min_length=1, max_length=MAX_KEYS)
-    """The columns that an intruder could know about a person, such as age, sex and region."""
+    quasi_identifiers: list[str] = Field(default_factory=list, min_length=1, max_length=MAX_KEYS)
+    """The columns that an intruder could know about a person, such as age, sex and region.
+    By default, those of the description."""
     sensitive: list[str] = Field(default_factory=list, max_length=50)
     """The columns that an intruder must not learn. Each gets its l-diversity and t-closeness."""
     weight: str | None = None
@@ -61,7 +63,7 @@ class RiskRequest(DatasetRequest):
                 )
         if self.population_size is None and (self.cluster or self.records):
             raise ValueError("cluster and records concern the population; give population_size")
-        for position, record in enumerate(self.records):
+        for position, record in enumerate(self.records if self.quasi_identifiers else ()):
             if odd := sorted(record.keys() ^ set(self.quasi_identifiers)):
                 raise ValueError(
                     f"records[{position}] {'has' if odd[0] in record else 'lacks'} {odd[0]!r}; "
@@ -214,15 +216,19 @@ class PopulationUniqueness(Interval):
 class DirectIdentifier(ResponseBody):
     column: str
     """Any column of the table, whether the request names it or not."""
-    kind: Literal["email", "phone", "ip_address", "near_unique"]
+    kind: Literal["name", "email", "phone", "ip_address", "personal", "near_unique", "stated"]
     """What its cells look like."""
     share: float
-    """The share of its filled cells that do."""
+    """The share of its filled cells that do, or 1 if it was judged as a whole."""
 
 
-class RiskResult(ResponseBody):
-    verdict: str
-    """The main finding in one sentence."""
+class RiskMeasures(ResponseBody):
+    quasi_identifiers: list[str]
+    """The columns on which risk was measured."""
+    weight: str | None
+    """The column of sampling weights that was used."""
+    counted: Counted
+    """What every count of people here is a count of."""
     rows: int
     """The table's rows."""
     people: int
@@ -259,3 +265,7 @@ class RiskResult(ResponseBody):
     """The columns that seem to name people outright."""
     notes: list[str]
     """What deserves a second look, such as lines of an uploaded file that were skipped."""
+
+
+class RiskResult(RiskMeasures, Judgement):
+    pass

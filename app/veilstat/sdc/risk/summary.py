@@ -7,9 +7,11 @@ import pyarrow as pa
 
 from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.coding import code_values, greatest_by, sort_keys
-from veilstat.core.reports.formats import count, percent
+from veilstat.core.reports.formats import count
+from veilstat.core.verdict import Counted
 from veilstat.sdc.risk import schemas
 from veilstat.sdc.risk.assessment import Assessment, AttributeDisclosure
+from veilstat.sdc.risk.verdict import judged
 
 _BAND_STARTS = (1, 2, 3, 4, 5, 10, 20, 50, 100)
 
@@ -18,8 +20,11 @@ def summarise(assessment: Assessment, notes: Sequence[str] = ()) -> schemas.Risk
     classes, sizes, population = assessment.classes, assessment.sizes, assessment.population
     risk, uniques = classes.worst_by_person(assessment.risk), classes.people_in(sizes == 1)
     k, recursive_l = int(sizes.min()), assessment.request.recursive_l
-    return schemas.RiskResult(
-        verdict=verdict(k, uniques, classes.people),
+    request = assessment.request
+    found = schemas.RiskMeasures(
+        quasi_identifiers=request.quasi_identifiers,
+        weight=request.weight,
+        counted=Counted.by(request.privacy_unit, request.household),
         rows=len(classes.of_row.codes),
         people=classes.people,
         privacy_unit=assessment.request.privacy_unit,
@@ -42,14 +47,7 @@ def summarise(assessment: Assessment, notes: Sequence[str] = ()) -> schemas.Risk
         direct_identifiers=assessment.data.identifiers,
         notes=[*notes, *caveats(assessment)],
     )
-
-
-def verdict(k: int, uniques: int, people: int) -> str:
-    if uniques == 0:
-        others = count(k - 1, "other")
-        return f"Everybody shares their quasi-identifiers with at least {others} in this table."
-    among = f"{uniques:,} of {count(people, 'person', 'people')} ({percent(uniques / people)})"
-    return f"{among} can be singled out in this table by their quasi-identifiers."
+    return judged(found)
 
 
 def class_sizes(
@@ -71,7 +69,8 @@ def class_sizes(
 
 
 def _household(assessment: Assessment) -> schemas.HouseholdRisk | None:
-    if (risk := assessment.household_risk) is None:
+    request = assessment.request
+    if (risk := assessment.household_risk) is None or request.household == request.privacy_unit:
         return None
     if assessment.data.units is not None:
         risk = greatest_by(assessment.data.units, risk)

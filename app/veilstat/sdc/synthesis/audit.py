@@ -15,6 +15,7 @@ from veilstat.sdc.synthesis.pipeline import as_original
 from veilstat.sdc.synthesis.report import audit_report
 from veilstat.sdc.synthesis.schemas import ModelRequest, SynthesisAuditResult
 from veilstat.sdc.synthesis.survey import HouseholdSample, arrange, encode
+from veilstat.sdc.synthesis.verdict import judge
 
 _CAVEAT = "The file is differentially private, but this report is exact: keep it private."
 
@@ -32,7 +33,10 @@ def audit_file(
     comparison = as_original(sample, survey).compare(made.select(roles.modelled))
     audit = Audit(survey, HouseholdSample(made, Layout(ones), ones.astype(np.float64)), None, rng)
     out.write(REPORT_FILE, audit_report(comparison, audit, subtitle, _CAVEAT, []).html())
-    return SynthesisAuditResult(utility=comparison.utility, disclosure=audit.disclosure)
+    utility, disclosure = comparison.utility, audit.disclosure
+    return SynthesisAuditResult(
+        **dict(judge(disclosure, utility)), utility=utility, disclosure=disclosure
+    )
 
 
 def _first_rows(path: Path, schema: pa.Schema) -> pa.Table:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from veilstat.core.arrays import Floats
+from veilstat.core.description import KnownColumns
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.reports.formats import count
 from veilstat.sdc.synthesis.chain import Progress
@@ -25,6 +26,7 @@ from veilstat.sdc.synthesis.schemas import (
     SynthesisResult,
 )
 from veilstat.sdc.synthesis.survey import HouseholdSample, Survey, arrange, encode
+from veilstat.sdc.synthesis.verdict import judge
 from veilstat.sdc.utility.comparison import Comparison, Original
 
 _HELD_OUT = 0.3
@@ -44,9 +46,10 @@ def synthesise(
     write: Callable[[pa.Table], None],
     rng: np.random.Generator,
     progress: Callable[[float, str], None] = lambda fraction, stage: None,
+    known: KnownColumns | None = None,
 ) -> Synthesis:
     """`write` gets the people a batch at a time, so memory does not grow with their number."""
-    sample, roles = arrange(table, request)
+    sample, roles = arrange(table, request, known)
     if request.rows is None and not request.margins:
         _check_implied(sample.weights.sum(), len(sample.weights))
     training, holdout = sample.split(request.holdout, rng) if request.holdout else (sample, None)
@@ -81,7 +84,10 @@ def synthesise(
         original = as_original(replace(training, weights=population.weights), survey)
         comparison = original.compare(first.table.select(roles.modelled))
         audit = Audit(survey, first, holdout, rng)
+    utility = comparison.utility if comparison else None
+    disclosure = audit.disclosure if audit else None
     result = SynthesisResult(
+        **dict(judge(disclosure, utility)),
         method=method,
         rows=people,
         households=None if request.household is None else households,
@@ -93,8 +99,8 @@ def synthesise(
         margins=_margin_fits(population, counted, wanted),
         ranking=ranking,
         notes=_notes(survey, request, wanted - people),
-        utility=comparison.utility if comparison else None,
-        disclosure=audit.disclosure if audit else None,
+        utility=utility,
+        disclosure=disclosure,
     )
     return Synthesis(result, comparison, audit)
 

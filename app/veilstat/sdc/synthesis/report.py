@@ -1,5 +1,7 @@
 """The owner's report: how safe the synthetic people are, how they were made, and how useful."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from veilstat.core.reports.formats import count, percent
@@ -13,12 +15,11 @@ from veilstat.core.reports.report import (
     Table,
     Verdict,
 )
-from veilstat.core.verdict import Tone
 from veilstat.sdc.synthesis.disclosure import Audit
-from veilstat.sdc.synthesis.schemas import Copies, Disclosure, SynthesisResult
+from veilstat.sdc.synthesis.schemas import Copies, SynthesisResult
+from veilstat.sdc.synthesis.verdict import judge
 from veilstat.sdc.utility import report as utility_report
 from veilstat.sdc.utility.comparison import Comparison
-from veilstat.sdc.utility.schemas import Utility
 
 _MODELS = {"xgboost": "XGBoost", "forest": "Random forest", "logit": "Logistic regression"}
 _TREATMENTS = {
@@ -28,7 +29,6 @@ _TREATMENTS = {
     "component": "A share of its total",
     "replaced": "New serial numbers",
 }
-_TOLERATED_RECORDS, _TOLERATED_HOUSEHOLDS, _TOLERATED_CLOSENESS = 0.01, 0.05, 0.6
 _MOST_MARGINS = 30
 
 
@@ -57,28 +57,9 @@ def audit_report(
         figures.append(KeyFigure(_points(households), "points of copied households over chance"))
     figures += [f for f in utility_report.key_figures(utility) if "entropy" not in f.label][-2:]
     sections = [_disclosure(audit), *more, *utility_report.utility_sections(comparison)]
-    verdict = _verdict(disclosure, utility, caveat)
+    found = Verdict.of(judge(disclosure, utility))
+    verdict = replace(found, explanation=f"{found.explanation} {caveat}")
     return Report("Synthesis report", verdict, sections, subtitle, figures)
-
-
-def _verdict(disclosure: Disclosure, utility: Utility, caveat: str) -> Verdict:
-    households = disclosure.copied_households
-    tone: Tone = utility_report.verdict(utility).tone
-    if (
-        disclosure.copied_records.excess > _TOLERATED_RECORDS
-        or (households and households.excess > _TOLERATED_HOUSEHOLDS)
-        or disclosure.nearest_record.closer > _TOLERATED_CLOSENESS
-    ):
-        tone = "danger"
-        headline = "The synthetic people are nearer to real ones than chance explains."
-    elif tone == "good":
-        headline = "The synthetic people behave like the real ones, and copy no more than chance."
-    else:
-        lost = "some detail" if tone == "caution" else "much of the picture"
-        headline = f"The synthetic people copy no more than chance, but lose {lost}."
-    tables = utility.two_way or utility.one_way
-    moved = f"In a typical table, {percent(tables.total_variation)} of people are in another cell."
-    return Verdict(tone, headline, f"{moved} {caveat}")
 
 
 def _disclosure(audit: Audit) -> Section:

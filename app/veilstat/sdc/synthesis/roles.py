@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -9,20 +10,19 @@ import pyarrow.compute as pc
 
 from veilstat.core.coding import Coded, code_column
 from veilstat.core.conversion import is_text
-from veilstat.core.equivalence import count_people
+from veilstat.core.description import Description, KnownColumns
+from veilstat.core.equivalence import count_people, households_of
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.risk.identifiers import find_identifiers
-from veilstat.sdc.synthesis.schemas import ModelRequest, named_columns, output_columns
+from veilstat.core.tables import ReadableTable
+from veilstat.sdc.description.households import find_household, is_sex
+from veilstat.sdc.description.identifiers import direct_identifier
+from veilstat.sdc.description.proposal import stated_weight
+from veilstat.sdc.synthesis.schemas import ModelRequest, named_columns, output_columns, with_codes
 from veilstat.sdc.synthesis.variables import to_amounts
 
 _AGE = re.compile(r"agep?|age[ _]?(in[ _])?(years|group|band|class)", re.IGNORECASE)
-_SEX = re.compile(r"sex|gender", re.IGNORECASE)
-_SEXES = ({"male", "female"}, {"m", "f"}, {"man", "woman"})
-_IDENTIFIER = re.compile(
-    r"(?i:(^|[\W_])(id|uid|key|no|nr|number|serial|ssn|pin|phone|tel|mobile|account)\d*$)|[a-z]I[dD]$"
-)
 _MOSTLY_PERSONAL = 0.3
-_LEAST_SERIAL = 10**7
+_RARE_CODES = 0.05
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,17 @@ class Roles:
     sex: str | None
 
 
-def assign_roles(table: pa.Table, request: ModelRequest, households: Coded) -> Roles:
+def assign_roles(
+    table: pa.Table, request: ModelRequest, households: Coded, known: KnownColumns
+) -> Roles:
     output = output_columns(request, table.column_names)
     if request.household not in (request.columns or output) and households.size == table.num_rows:
         output = [name for name in output if name != request.household]
     named = {name for names in named_columns(request).values() for name in names}
     declared = {request.household, request.stratum, *request.categorical}
-    suspects = table.select([name for name in output if name not in declared])
-    identifiers = _identifiers(suspects, households)
+    declared -= {*known.stated.named("identifier")} - {request.household}
+    suspects = [name for name in output if name not in declared]
+    identifiers = [name for name in suspects if _identifies(name, table[name], households, known)]
     for name in identifiers:
         if request.identifiers == "refuse" or name in named:
             raise InvalidRequest(
@@ -60,48 +63,47 @@ def assign_roles(table: pa.Table, request: ModelRequest, households: Coded) -> R
         )
     free = [name for name in modelled if name not in named_columns(request)["totals"]]
     age = request.age or next((name for name in free if _AGE.fullmatch(name)), None)
-    sex = request.sex or next((name for name in free if _is_sex(name, table[name])), None)
+    sex = request.sex or next((name for name in free if is_sex(name, table[name], known)), None)
     return Roles(output, replaced, modelled, age, sex)
 
 
-def _identifiers(table: pa.Table, households: Coded) -> list[str]:
-    kinds = {found.column: found.kind for found in find_identifiers(table, households)}
-    found = []
-    for name in table.column_names:
-        column, kind = table[name], kinds.get(name)
-        if kind == "near_unique" and _is_numbers(column):
-            identifies = _is_serial(name, column)
-        else:
-            identifies = kind is not None or (is_text(column) and _is_personal(column, households))
-        if identifies:
-            found.append(name)
-    return found
-
-
-def _is_numbers(column: pa.ChunkedArray) -> bool:
-    return bool(np.mean(np.isnan(to_amounts(pc.unique(column).drop_null()))) < 0.5)
-
-
-def _is_serial(name: str, column: pa.ChunkedArray) -> bool:
-    """Whether whole numbers that hardly repeat are labels, as opposed to amounts."""
-    numbers = to_amounts(pc.unique(column))
-    least, most = np.nanmin(numbers), np.nanmax(numbers)
-    consecutive = most - least < 1.5 * len(numbers)
-    one_length = least >= _LEAST_SERIAL and len(f"{least:.0f}") == len(f"{most:.0f}")
-    return bool(_IDENTIFIER.search(name) or consecutive or one_length)
-
-
-def _is_personal(column: pa.ChunkedArray, households: Coded) -> bool:
-    """Whether much of a text column is one household's own, as names and addresses are."""
-    if column.null_count == len(column) or _is_numbers(column):
-        return False
-    coded = code_column(column)
-    own = count_people(coded, households)[coded.codes[~coded.is_missing()]] == 1
-    return bool(own.mean() >= _MOSTLY_PERSONAL)
-
-
-def _is_sex(name: str, column: pa.ChunkedArray) -> bool:
-    if _SEX.fullmatch(name):
+def _identifies(name: str, column: pa.ChunkedArray, households: Coded, known: KnownColumns) -> bool:
+    """Text of which much is one household's own cannot be drawn again either, whatever it is."""
+    if direct_identifier(name, column, known, households):
         return True
-    values = pc.unique(column).drop_null() if is_text(column) else []
-    return len(values) == 2 and set(pc.utf8_lower(values).to_pylist()) in _SEXES
+    if known.of(name).role or not is_text(column) or column.null_count == len(column):
+        return False
+    is_numbers = np.mean(np.isnan(to_amounts(pc.unique(column).drop_null()))) < 0.5
+    return not is_numbers and _own_share(column, households) >= _MOSTLY_PERSONAL
+
+
+def _own_share(column: pa.ChunkedArray, households: Coded) -> float:
+    """The share of filled cells whose value one household alone has."""
+    coded = code_column(column)
+    holders = count_people(coded, households)[coded.codes[~coded.is_missing()]]
+    return np.count_nonzero(holders == 1) / max(len(holders), 1)
+
+
+def with_ids(request: ModelRequest, table: ReadableTable) -> ModelRequest:
+    """With the description's weight and household, unless the request gives them another part."""
+    taken = {request.weight, request.household, *chain(*named_columns(request).values())}
+    weight, household = request.weight, request.household
+    if weight is None and (stated := stated_weight(table.columns, table.known)) not in taken:
+        weight = stated
+    if household is None and (found := find_household(table)) not in taken:
+        household = found if found in (request.columns or ()) else None
+    return request.model_copy(update={"weight": weight, "household": household})
+
+
+def with_described_codes(
+    request: ModelRequest, description: Description, real: pa.Table
+) -> ModelRequest:
+    """Categories are copied as they are, so proposed codes must be ones that many people share."""
+    households = households_of(real, request.household)
+    codes = [
+        column.name
+        for column in description.columns
+        if column.name in description.codes
+        and ("scale" in column.stated or _own_share(real[column.name], households) < _RARE_CODES)
+    ]
+    return with_codes(request, codes)

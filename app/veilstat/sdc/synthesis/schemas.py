@@ -10,6 +10,7 @@ from veilstat.core.columns import Column, find_column
 from veilstat.core.conditions import ColumnCondition, Comparator, usual_spelling
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.models import DatasetRequest, RequestBody, ResponseBody
+from veilstat.core.verdict import Judgement
 from veilstat.sdc.utility.schemas import Utility
 
 Value = bool | int | float | Annotated[str, Field(max_length=1_000)]
@@ -209,7 +210,7 @@ class RuleBreaches(ResponseBody):
     """How many real rows break it. No synthetic row does."""
 
 
-class SynthesisResult(ResponseBody):
+class SynthesisResult(Judgement):
     """Of a model-based method. All of it is exact, and for the dataset's owner alone."""
 
     method: Model
@@ -234,7 +235,7 @@ class SynthesisResult(ResponseBody):
     """Of the same people. Null without `report`."""
 
 
-class SynthesisAuditResult(ResponseBody):
+class SynthesisAuditResult(Judgement):
     """Of a private file against the real rows. It is exact, and for the owner alone."""
 
     utility: Utility

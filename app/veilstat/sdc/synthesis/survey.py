@@ -10,6 +10,7 @@ import pyarrow as pa
 from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.coding import Coded, code_column
 from veilstat.core.conversion import to_weights
+from veilstat.core.description import KnownColumns
 from veilstat.core.equivalence import households_of
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.synthesis.encoding import Encoded, Encoder, encode_component
@@ -80,11 +81,13 @@ class Survey:
         return {name for name in names if layout.is_constant(code_column(table[name]).codes)}
 
 
-def arrange(table: pa.Table, request: ModelRequest) -> tuple[HouseholdSample, Roles]:
+def arrange(
+    table: pa.Table, request: ModelRequest, known: KnownColumns | None = None
+) -> tuple[HouseholdSample, Roles]:
     """Group the rows by household: the head first, if a column marks one, then by falling age."""
     households = households_of(table, request.household)
     weights = to_weights(table, request.weight)
-    roles = assign_roles(table, request, households)
+    roles = assign_roles(table, request, households, known or KnownColumns())
     sample = HouseholdSample(table, Layout(households.counts()), weights)
     if request.household is not None:
         ages = to_amounts(table[roles.age]) if roles.age else np.zeros(len(weights))

@@ -8,9 +8,10 @@ from veilstat.core.errors import Conflict, InvalidRequest
 from veilstat.core.models import Name
 from veilstat.core.validation import validated
 from veilstat.sdc.anonymize import schemas
-from veilstat.sdc.anonymize.grid import plan_trials
+from veilstat.sdc.anonymize.grid import plan_trials, with_keys
 from veilstat.sdc.anonymize.methods.replacement import FormatCipher, look_up_tokens
 from veilstat.sdc.anonymize.recipe import EXACT_TOKENS_FILE, AnonymizeRequest, Recipe
+from veilstat.sdc.anonymize.roles import preview_table
 from veilstat.sdc.anonymize.search_schemas import SearchRequest
 from veilstat_server.auth.access import CallerDep, CuratorDep, closed_router
 from veilstat_server.auth.access_log import record
@@ -23,7 +24,7 @@ from veilstat_server.features.anonymize.jobs import (
     PinnedData,
     SearchJob,
 )
-from veilstat_server.features.pinning import PinnedVersion, pin_owned
+from veilstat_server.features.pinning import PinnedVersion, pin_owned, read_now
 from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
 from veilstat_server.http.problems import documented
 from veilstat_server.jobs.answers import Jobs, JobsDep, job_route
@@ -51,10 +52,21 @@ def anonymize_dataset(name: Name, body: AnonymizeRequest, jobs: JobsDep) -> Resp
     return jobs.submit(ANONYMIZE, request, sources=[pinned.source])
 
 
+@router.post("/datasets/{name}/anonymize/preview")
+def preview_recipe(name: Name, body: AnonymizeRequest, jobs: JobsDep) -> schemas.RecipePreview:
+    """The columns that a recipe would release, and what would become of each. Makes no file."""
+    pinned = pin_owned(jobs, name, body.version)
+    recipe = _requested_recipe(jobs, body)
+    recipe.check(pinned.version.columns)
+    unit = _data(pinned).privacy_unit
+    return preview_table(read_now(jobs, pinned, "preview_recipe"), recipe, unit)
+
+
 @router.post("/datasets/{name}/anonymize/search", **job_route(SEARCH))
 def search_recipes(name: Name, body: SearchRequest, jobs: JobsDep) -> Response:
     """Score many recipes for risk and loss. Files: `candidates.csv` and `report.html`."""
     pinned = pin_owned(jobs, name, body.version)
+    body = with_keys(body, pinned.version.columns, pinned.known)
     request = SearchJob(data=_data(pinned), request=body)
     plan_trials(body, pinned.version.columns)
     return jobs.submit(SEARCH, request, sources=[pinned.source])

@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from veilstat.core.columns import Column
+from veilstat.core.description import FileLabels
 from veilstat.engines.abilities import Ability
 from veilstat.sdc.risk.schemas import RiskRequest, RiskResult
 from veilstat_server.jobs.kinds import JobKind
@@ -12,6 +13,7 @@ class RiskJob(BaseModel):
     request: RiskRequest
     columns: tuple[Column, ...] = ()
     """Of the input file, if the job has one in place of a dataset."""
+    labels: dict[str, FileLabels] = {}
     notes: list[str] = []
     """On how that file was read."""
 

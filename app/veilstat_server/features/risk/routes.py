@@ -4,11 +4,13 @@ from typing import Annotated
 
 from fastapi import Form, Response, UploadFile
 
+from veilstat.core.description import KnownColumns
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.models import Name
 from veilstat.engines.abilities import Ability
 from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.reader import read_table
+from veilstat.sdc.risk.roles import with_roles
 from veilstat.sdc.risk.schemas import RiskRequest
 from veilstat_server.auth.access import closed_router
 from veilstat_server.datasets.routes import OptionsPart
@@ -32,6 +34,7 @@ def assess_dataset_risk(name: Name, body: RiskRequest, jobs: JobsDep) -> Respons
     chosen = pinned.version
     if body.privacy_unit is None:
         body = body.model_copy(update={"privacy_unit": pinned.privacy_unit})
+    body = with_roles(body, chosen.columns, pinned.known)
     body.check(chosen.columns, None if chosen.location else chosen.rows)
     if needs_rows := body.fields_that_need_rows():
         advice = f"Leave out {', '.join(needs_rows)}, or upload an extract."
@@ -57,6 +60,12 @@ def assess_file_risk(
         table = read_table(
             path, stored, filename=file.filename or "", options=reading, settings=jobs.settings
         )
+        request = with_roles(request, table.columns, KnownColumns(labels=table.labels))
         request.check(table.columns, table.rows)
-        job = RiskJob(request=request, columns=table.columns, notes=table.reading.notes)
+        job = RiskJob(
+            request=request,
+            columns=table.columns,
+            labels=dict(table.labels),
+            notes=table.reading.notes,
+        )
         return jobs.submit(RISK, job, input_file=stored)

@@ -5,10 +5,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from veilstat.api.tables import MemoryTable
 from veilstat.core.output import Output
-from veilstat.sdc.anonymize.draft import SourceTable
 from veilstat.sdc.anonymize.recipe import Recipe
 from veilstat.sdc.anonymize.release import release
+from veilstat.sdc.anonymize.roles import read_source
 
 KEYS = {"default": bytes(range(32)), "other": bytes(range(1, 33))}
 
@@ -16,9 +17,11 @@ KEYS = {"default": bytes(range(32)), "other": bytes(range(1, 33))}
 class Run:
     """A recipe's result, and its files read as plain text."""
 
-    def __init__(self, folder, table, unit, recipe):
+    def __init__(self, folder, table, unit, recipe, description):
         self.folder = folder
-        source = SourceTable("people", 1, table, unit, KEYS)
+        source = read_source(
+            MemoryTable(table, "people", description), Recipe(**recipe), unit, KEYS
+        )
         self.release = release(source, Recipe(**recipe), Output(folder, lambda *_: None))
         self.result = self.release.result
 
@@ -49,11 +52,11 @@ class Run:
 
 @pytest.fixture(scope="session")
 def run(tmp_path_factory):
-    def run(table, *steps, unit=None, **options):
+    def run(table, *steps, unit=None, description=None, **options):
         table = pa.table(table)
         table = table.append_column("id", pa.array(np.arange(table.num_rows)))
         recipe = {"steps": steps, "keep": ["id"], **options}
-        return Run(tmp_path_factory.mktemp("release"), table, unit, recipe)
+        return Run(tmp_path_factory.mktemp("release"), table, unit, recipe, description)
 
     return run
 

@@ -224,7 +224,9 @@ def test_weights_lower_the_expected_reidentifications_but_not_the_match_rate(run
 
 
 def test_sampling_does_not_always_take_those_alone_in_their_stratum(run):
-    done = run({"x": np.arange(400)}, {"method": "sample", "fraction": 0.25, "within": ["x"]})
+    done = run(
+        {"x": np.arange(400)}, {"method": "sample", "fraction": 0.25, "within": ["x"]}, keep=["x"]
+    )
     assert 45 < len(done.rows) < 160
     assert set(done.numbers("sampling_weight")) == {4}
 
@@ -243,7 +245,7 @@ def test_shuffling_stays_within_generalised_groups(run, people):
 
 def test_a_keyed_shuffle_is_undone_by_its_key_alone(run, people):
     shuffle = step("shuffle", "name", within=["sex"], key="default")
-    rows = run(people, shuffle).rows
+    rows = run(people, shuffle, keep=["id", "name"]).rows
     table = {"row": [row["id"] for row in rows]} | {
         n: [row[n] for row in rows] for n in ("name", "sex", "shuffle_id")
     }
@@ -263,7 +265,9 @@ def test_a_keyed_shuffle_that_could_not_be_undone_is_refused(run, people):
 
 
 def test_rank_swapping_swaps_pairs_inside_the_window(run):
-    ranks = run({"x": [*range(1000), None]}, step("rank_swap", "x", window=0.03)).numbers("x")
+    ranks = run(
+        {"x": [*range(1000), None]}, step("rank_swap", "x", window=0.03), keep=["id", "x"]
+    ).numbers("x")
     assert np.isnan(ranks[-1])
     partner = ranks[:-1].astype(int)
     distance = np.abs(partner - np.arange(1000))

@@ -173,13 +173,13 @@ def test_the_search_returns_the_front_and_the_best_that_meets_the_target(searche
     candidates = result["candidates"]
     meeting = [one for one in candidates if one["k"] >= 4]
     assert [one for one in candidates if one["meets_target"]] == meeting
-    assert result["best"] == min(meeting, key=lambda one: one["loss"])
+    safe = [one for one in meeting if one["tone"] == "good"]
+    assert result["best"] == min(safe, key=lambda one: one["loss"])
     assert result["best"]["number"] in result["front"]
     for one in candidates:
         better = [c for c in candidates if c["risk"] < one["risk"] and c["loss"] < one["loss"]]
-        assert not (
-            one["on_front"] and any(c["meets_target"] >= one["meets_target"] for c in better)
-        )
+        rivals = safe if one in safe else meeting if one in meeting else candidates
+        assert not (one["on_front"] and any(c in rivals for c in better))
         perturbs = any(word in one["description"] for word in ("noise", "pram", "swap", "micro"))
         assert (one["scored_by"] == "linkage") == perturbs
     assert (

@@ -26,7 +26,11 @@ def test_a_class_is_left_whole_or_parted_into_two_sets_of_k_people(seed):
 @pytest.mark.parametrize("method", ["suppress", "microaggregate"])
 def test_a_crowd_lends_only_the_rows_that_its_outliers_need(run, method):
     table = pa.table({"a": [0] * 500 + [1, 0], "b": [0] * 500 + [0, 1]})
-    done = run(table, {"method": method, "columns": ["a", "b"], "k": 4})
+    done = run(
+        table,
+        {"method": method, "columns": ["a", "b"], "k": 4},
+        description=dict.fromkeys("ab", {"scale": "quantity"}),
+    )
     sizes = sorted(map(len, done.classes("a", "b").values()))
     assert sizes[0] >= 4
     assert sizes[-1] >= 502 - 2 * 4

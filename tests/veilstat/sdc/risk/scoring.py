@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from veilstat.core.description import KnownColumns
 from veilstat.sdc.risk.assessment import assess
 from veilstat.sdc.risk.microdata import read_microdata
 from veilstat.sdc.risk.schemas import RiskRequest
@@ -13,7 +14,7 @@ from veilstat.sdc.risk.summary import summarise
 def assessment_of(table, keys=None, **options):
     table = pa.table(table)
     request = RiskRequest(quasi_identifiers=keys or table.column_names, **options)
-    data = read_microdata(table.column_names, table.column, request)
+    data = read_microdata(table.column_names, table.column, request, KnownColumns())
     return assess(data, request, lambda *_: None)
 
 

@@ -64,7 +64,10 @@ class Criteria:
 
     def anchored(self) -> Self:
         """With t measured against these records, whichever of them are taken later."""
-        anchored = [replace(one, totals=self._people(one.values)) for one in self.sensitive]
+        anchored = [
+            replace(one, totals=self._people(one.values)) if one.totals is None else one
+            for one in self.sensitive
+        ]
         return replace(self, sensitive=anchored)
 
     def distinctions(self) -> list[Coded]:

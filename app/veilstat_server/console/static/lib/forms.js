@@ -58,7 +58,7 @@ export function lines(name, label, options) {
 }
 
 /** `options` are `[value, label]` pairs, or values that are their own labels. */
-export function select(name, label, options, { value, hint, required } = {}) {
+export function select(name, label, options, { value, hint, quiet, required } = {}) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
   const items = pairs.map(([candidate, shown], index) =>
     h(
@@ -68,7 +68,7 @@ export function select(name, label, options, { value, hint, required } = {}) {
     ),
   );
   const input = h("select", { required }, items);
-  return field(name, label, input, () => pairs[input.selectedIndex]?.[0], { hint });
+  return field(name, label, input, () => pairs[input.selectedIndex]?.[0], { hint, quiet });
 }
 
 export const optional = (values) => [[undefined, "None"], ...values];

@@ -2,7 +2,7 @@ import { api, route } from "../lib/api.js";
 import { card, more, row, split } from "../lib/dom.js";
 import { choices, form, numeric, optional, select } from "../lib/forms.js";
 import { latestJobPanel } from "../lib/jobs.js";
-import { keyFields, requireKeys } from "./risk.js";
+import { keyFields, orByRole, withKeys } from "./risk.js";
 
 export async function anonymizeTab(context) {
   const { name, names } = context;
@@ -13,6 +13,9 @@ export async function anonymizeTab(context) {
   );
   const fields = [
     keyFields(names),
+    choices("keep", "Other columns to release", names, {
+      hint: "They pass through unchanged. Columns that are ticked nowhere are left out.",
+    }),
     numeric("target.k", "Smallest class (k)", {
       value: 5,
       min: 2,
@@ -25,8 +28,8 @@ export async function anonymizeTab(context) {
         numeric("target.l", "l-diversity", { min: 1 }),
         numeric("target.t", "t-closeness", { min: 0, max: 1 }),
       ),
-      select("weight", "Survey weights", optional(names)),
-      choices("keep", "Keep, though they look like identifiers", names),
+      select("weight", "Survey weights", orByRole(names)),
+      select("household", "Household id, released with new numbers", optional(names)),
     ),
   ];
   async function search({
@@ -36,10 +39,9 @@ export async function anonymizeTab(context) {
     "target.t": t,
     ...body
   }) {
-    requireKeys(body);
     panel.start(
       await api.post(route`/datasets/${name}/anonymize/search`, {
-        ...body,
+        ...withKeys(body),
         target: { k, risk, l, t },
       }),
     );

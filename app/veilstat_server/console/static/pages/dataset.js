@@ -10,6 +10,7 @@ import { heatmapTab } from "./heatmap.js";
 import { policyTab } from "./policy.js";
 import { queryTab } from "./query.js";
 import { riskTab } from "./risk.js";
+import { rolesTab } from "./roles.js";
 import { synthesisTab } from "./synthesis.js";
 import { tracksTab } from "./tracks.js";
 import { versionsTab } from "./versions.js";
@@ -25,6 +26,7 @@ const TABS = [
     for: ["owner", "auditor"],
     needsPolicy: true,
   },
+  { id: "roles", title: "Roles", render: rolesTab, for: ["owner"] },
   { id: "risk", title: "Risk", render: riskTab, for: ["owner"] },
   { id: "anonymize", title: "Anonymise", render: anonymizeTab, for: ["owner"] },
   { id: "synthesize", title: "Synthesise", render: synthesisTab, for: ["owner", "analyst"] },
@@ -44,7 +46,7 @@ const TABS = [
   },
   { id: "versions", title: "Versions", render: versionsTab, for: ["owner"] },
 ];
-const NEED_AN_UPLOAD = ["anonymize", "synthesize", "tracks", "versions"];
+const NEED_AN_UPLOAD = ["roles", "anonymize", "synthesize", "tracks", "versions"];
 
 export async function datasetPage(context) {
   const { me, name } = context;

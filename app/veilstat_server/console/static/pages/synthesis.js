@@ -2,6 +2,7 @@ import { api, route } from "../lib/api.js";
 import { card, split } from "../lib/dom.js";
 import { choices, form, numeric, optional, select, when } from "../lib/forms.js";
 import { latestJobPanel } from "../lib/jobs.js";
+import { orByRole } from "./risk.js";
 
 const PRIVATE = ["dp", "Differentially private"];
 const MODELS = [
@@ -40,8 +41,8 @@ export async function synthesisTab(context) {
     when(
       method,
       (chosen) => chosen !== "dp",
-      select("household", "Household", optional(names)),
-      select("weight", "Survey weights", optional(names)),
+      select("household", "Household", orByRole(names)),
+      select("weight", "Survey weights", orByRole(names)),
       select("stratum", "Stratum", optional(names)),
     ),
   ];

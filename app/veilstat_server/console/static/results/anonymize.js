@@ -3,11 +3,24 @@ import { barChart, scatterPlot } from "../lib/charts.js";
 import { button, h, hint, note, notes } from "../lib/dom.js";
 import { number, percent } from "../lib/format.js";
 import { figures, table } from "../lib/tables.js";
+import { verdictOf } from "./verdict.js";
+
+const listing = (title, names) =>
+  names?.length > 0 && h("p", {}, h("strong", {}, `${title}: `), names.join(", "));
+
+function badge({ tone, verdict, meets_target }) {
+  if (tone === "good") return h("span.badge.good", {}, "meets the target");
+  return meets_target && verdict && h(`span.badge.${tone}`, { title: verdict }, "not safe");
+}
 
 export function showSearch({ result }, { start }) {
   const { dataset, version, candidates } = result;
-  const make = async ({ recipe }) =>
+  async function make({ recipe }) {
+    const { version: latest } = await api.get(route`/datasets/${dataset}`);
+    if (latest !== version)
+      throw new Error(`The rows have changed since version ${version}. Compare the recipes again.`);
     start(await api.post(route`/datasets/${dataset}/anonymize`, { ...recipe, version }));
+  }
   const buttons = new Map(
     candidates.map((c) => [
       c,
@@ -23,7 +36,7 @@ export function showSearch({ result }, { start }) {
     y: c.risk,
     label: String(c.number),
     title: c.description,
-    kind: c.meets_target ? "good" : "muted",
+    kind: c.tone === "good" ? "good" : "muted",
     choose: () => buttons.get(c).focus(),
   });
   const isBeaten = (c) => candidates.some(({ loss, risk }) => loss <= c.loss && risk < c.risk);
@@ -32,7 +45,7 @@ export function showSearch({ result }, { start }) {
     ["No.", (c) => c.number, "number"],
     [
       "Recipe",
-      (c) => [c.description, " ", c.meets_target && h("span.badge.good", {}, "meets the target")],
+      (c) => [c.description, " ", badge(c)],
     ],
     ["k", (c) => number(c.k), "number"],
     ["Risk", (c) => percent(c.risk), "number"],
@@ -40,7 +53,9 @@ export function showSearch({ result }, { start }) {
     ["File", (c) => buttons.get(c)],
   ];
   return [
-    note(result.verdict, result.best ? "good" : "caution"),
+    verdictOf(result),
+    listing("The file will hold", result.columns),
+    listing("Left out", result.left_out),
     scatterPlot(candidates.map(point).reverse(), {
       xTitle: "Utility lost (square-root scale)",
       yTitle: "Re-identification risk",
@@ -48,7 +63,7 @@ export function showSearch({ result }, { start }) {
       line: front.map(point),
     }),
     hint(
-      "Lower left is better. Green recipes meet the target, and the line joins those that no other beats on both.",
+      "Lower left is better. Green recipes are safe, and the line joins those that no other beats on both.",
     ),
     table(columns, candidates),
     notes(result.failed.map(({ description, reason }) => `${description}: ${reason}`)),
@@ -56,13 +71,16 @@ export function showSearch({ result }, { start }) {
 }
 
 export function showAnonymized({ result }) {
+  const said = [result.verdict, ...(result.findings ?? [])];
   const losses = result.losses.map(({ name, loss }) => ({ label: name, value: loss }));
   return [
-    result.warnings.map((warning) => note(warning, "caution")),
+    verdictOf(result),
+    result.warnings.filter((text) => !said.includes(text)).map((text) => note(text, "caution")),
+    listing("The file holds", result.columns),
     figures(
       [number(result.rows), "rows"],
       result.k !== null && [number(result.k), "in the smallest class (k)"],
-      result.risk !== null && [percent(result.risk), "re-identification risk"],
+      result.risk !== null && [percent(result.risk), "re-identified, if known to be in the file"],
       [percent(result.information_loss), "of information lost"],
     ),
     losses.length > 0 &&

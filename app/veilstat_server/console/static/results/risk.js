@@ -1,7 +1,8 @@
 import { barChart } from "../lib/charts.js";
-import { note, notes } from "../lib/dom.js";
+import { notes } from "../lib/dom.js";
 import { number, percent } from "../lib/format.js";
 import { figures } from "../lib/tables.js";
+import { verdictOf } from "./verdict.js";
 
 function sizeLabel({ smallest, largest }) {
   if (largest === null) return `${smallest} or more`;
@@ -17,13 +18,11 @@ export function showRisk({ result }) {
     label: columns.join(" + "),
     value: sample_uniques,
   }));
+  const units = result.counted ?? "people";
   return [
-    note(
-      result.verdict,
-      result.sample_uniques || result.direct_identifiers.length ? "danger" : "neutral",
-    ),
+    verdictOf(result),
     figures(
-      [percent(result.sample_uniqueness), "of people are unique in the file"],
+      [percent(result.sample_uniqueness), `of ${units} are unique in the file`],
       [number(result.k), "in the smallest class (k)"],
       [number(result.expected_reidentifications), "expected re-identifications"],
       result.population_uniqueness && [
@@ -31,9 +30,9 @@ export function showRisk({ result }) {
         "are unique in the population",
       ],
     ),
-    barChart("People, by how many share their quasi-identifiers", classes),
+    barChart(`The ${units}, by how many share their quasi-identifiers`, classes),
     subsets.some(({ value }) => value) &&
-      barChart("People who are unique on these columns alone", subsets),
+      barChart(`The ${units} that are unique on these columns alone`, subsets),
     notes(result.notes),
   ];
 }

@@ -2,6 +2,7 @@ import { barChart } from "../lib/charts.js";
 import { note, notes } from "../lib/dom.js";
 import { cost, number, percent } from "../lib/format.js";
 import { figures } from "../lib/tables.js";
+import { verdictOf } from "./verdict.js";
 
 const SHARES = { format: percent, tick: percent };
 
@@ -12,6 +13,7 @@ export function showSynthesis({ result }) {
     value: total_variation,
   }));
   return [
+    verdictOf(result),
     note(
       "These rows come from a model of the real ones, with no formal guarantee. Read the report before you share them.",
       "caution",

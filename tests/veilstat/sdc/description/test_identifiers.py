@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from veilstat.core.coding import code_column
-from veilstat.sdc.risk.identifiers import find_identifiers
+from veilstat.sdc.description.identifiers import find_identifiers
 
 
 def kinds(values, units=None):

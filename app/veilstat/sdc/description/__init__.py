@@ -1,0 +1,1 @@
+"""Proposes what a table's columns are, from their names, labels and values."""

@@ -1,0 +1,66 @@
+"""The verdict on a table's risk."""
+
+from veilstat.core.reports.formats import count, percent
+from veilstat.core.verdict import Tone
+from veilstat.sdc.risk.schemas import Interval, RiskMeasures, RiskResult
+
+_SAFE_K = 5
+
+
+def judged(found: RiskMeasures) -> RiskResult:
+    findings = _findings(found)
+    if names := [one.column for one in found.direct_identifiers]:
+        named = f"People may be named outright by {', '.join(names)}."
+        if not found.sample_uniques:
+            findings.insert(0, _headline(found))
+            return RiskResult(**dict(found), verdict=named, tone=_tone(found), findings=findings)
+        findings.insert(0, named)
+    return RiskResult(**dict(found), verdict=_headline(found), tone=_tone(found), findings=findings)
+
+
+def span(interval: Interval) -> str:
+    return f"{percent(interval.low)} to {percent(interval.high)}"
+
+
+def _headline(found: RiskMeasures) -> str:
+    if found.sample_uniques == 0:
+        others = count(found.k - 1, "other")
+        return f"{found.counted.all_share} quasi-identifiers with at least {others} in this table."
+    among = f"{found.sample_uniques:,} of {found.counted.of(found.people)}"
+    return (
+        f"{among} ({percent(found.sample_uniqueness)}) can be singled out in this table by their "
+        "quasi-identifiers."
+    )
+
+
+def _tone(found: RiskMeasures) -> Tone:
+    if found.k == 1 or any(one.kind != "near_unique" for one in found.direct_identifiers):
+        return "danger"
+    disclosed = any(diversity.people_disclosed for diversity in found.sensitive.values())
+    return "caution" if found.k < _SAFE_K or disclosed or found.direct_identifiers else "good"
+
+
+def _findings(found: RiskMeasures) -> list[str]:
+    findings = []
+    if population := found.population_uniqueness:
+        findings.append(
+            f"In the population of {population.population_size:,}, about "
+            f"{percent(population.estimate)} are unique ({span(population)}), and a match on "
+            f"these columns is right {percent(population.correct_match)} of the time."
+        )
+    elif found.sample_uniques and found.weight is None:
+        findings.append(
+            "Anybody who knows these facts, and that the person is here, finds the row."
+        )
+    findings += [
+        f"For {found.counted.of(diversity.people_disclosed)}, {name} follows from these columns."
+        for name, diversity in found.sensitive.items()
+        if diversity.people_disclosed
+    ]
+    if found.k < _SAFE_K:
+        small = sum(band.people for band in found.class_sizes if band.smallest < _SAFE_K)
+        findings.append(
+            f"Equivalence classes of fewer than {_SAFE_K} hold {found.counted.of(small)}: coarsen "
+            "or suppress values before you share this table."
+        )
+    return findings or ["This holds against an intruder who knows these columns and no others."]

@@ -1,0 +1,1 @@
+"""Routes that show and correct what a dataset's columns are."""
