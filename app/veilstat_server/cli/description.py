@@ -62,7 +62,7 @@ def describe(
     ]
     stated: dict[str, Json] = {}
     for names, field, value in options:
-        for name in listed(names or []):
+        for name in listed(names) or ():
             if stated.setdefault(name, {}).setdefault(field, value) != value:
                 raise typer.BadParameter(f"Two options state the {field} of {name!r}.")
     for name, fields in read_object(spec).items():

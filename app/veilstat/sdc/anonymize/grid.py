@@ -126,6 +126,8 @@ class _Planner:
             name for name in self._keys if types[name].is_numeric and name not in codes
         ]
         self._categories = [name for name in self._keys if types[name] in nominal or name in codes]
+        # Until the rows are read, any numbers may turn out to be codes.
+        self._possible_codes = [] if description.columns else self._numbers
         target = request.target
         self._diversity = target.model_dump(include={"l", "l_kind", "t"}, exclude_defaults=True)
         if self._diversity:
@@ -150,8 +152,9 @@ class _Planner:
                     )
                     yield f"generalize, level {level}", [step]
             case grids.PramGrid():
-                for retention in grid.retention if self._categories else ():
-                    yield f"pram, retention {retention:g}", [self._pram(retention)]
+                columns = self._categories or self._possible_codes
+                for retention in grid.retention if columns else ():
+                    yield f"pram, retention {retention:g}", [self._pram(columns, retention)]
             case _:
                 yield from self._with_pram(self._perturbations(grid), grid.retention)
 
@@ -209,12 +212,13 @@ class _Planner:
             if not self._categories:
                 yield name, its_steps
             for retention in retentions if self._categories else ():
-                yield f"{name}; pram, retention {retention:g}", [*its_steps, self._pram(retention)]
+                yield (
+                    f"{name}; pram, retention {retention:g}",
+                    [*its_steps, self._pram(self._categories, retention)],
+                )
 
     def _suppress(self, columns: list[str], k: int) -> steps.Suppress:
         return steps.Suppress(method="suppress", columns=columns, k=k, **self._diversity)
 
-    def _pram(self, retention: float) -> steps.Pram:
-        return steps.Pram(
-            method="pram", columns=self._categories, retention=retention, invariant=True
-        )
+    def _pram(self, columns: list[str], retention: float) -> steps.Pram:
+        return steps.Pram(method="pram", columns=columns, retention=retention, invariant=True)

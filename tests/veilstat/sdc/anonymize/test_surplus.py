@@ -29,7 +29,7 @@ def test_a_crowd_lends_only_the_rows_that_its_outliers_need(run, method):
     done = run(
         table,
         {"method": method, "columns": ["a", "b"], "k": 4},
-        description=dict.fromkeys("ab", {"scale": "quantity"}),
+        description={name: {"scale": "quantity"} for name in "ab"},
     )
     sizes = sorted(map(len, done.classes("a", "b").values()))
     assert sizes[0] >= 4

@@ -62,7 +62,7 @@ def test_statements_add_up_outlast_the_rows_and_can_be_withdrawn(curator, survey
 
 def test_the_description_tells_an_analyst_nothing(curator, analyst, survey):
     name = curator.upload(survey, policy={"privacy_unit": None, "budget": {"epsilon": 1}})
-    curator.budgets.set(name, analyst.name, epsilon=1)
+    curator.budgets.grant(name, analyst.name, epsilon=1)
     before = analyst.datasets.get(name), analyst.policies.get(name)
     curator.datasets.describe(name, {"v2": {"role": "sensitive"}})
     assert (analyst.datasets.get(name), analyst.policies.get(name)) == before
