@@ -225,7 +225,9 @@ def test_weights_lower_the_expected_reidentifications_but_not_the_match_rate(run
 
 def test_sampling_does_not_always_take_those_alone_in_their_stratum(run):
     done = run(
-        {"x": np.arange(400)}, {"method": "sample", "fraction": 0.25, "within": ["x"]}, keep=["x"]
+        {"x": np.arange(400)},
+        {"method": "sample", "fraction": 0.25, "within": ["x"]},
+        keep=["id", "x"],
     )
     assert 45 < len(done.rows) < 160
     assert set(done.numbers("sampling_weight")) == {4}
