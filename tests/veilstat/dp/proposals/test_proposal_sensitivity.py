@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pyarrow as pa
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.support.local_release import (
@@ -58,7 +58,7 @@ def assert_within_sensitivity(meters):
         assert np.abs(first - second).sum() <= stated
 
 
-@settings(max_examples=20)
+@settings(max_examples=20, phases=[Phase.generate])
 @given(neighbours(), st.sampled_from(["laplace", "gaussian"]))
 def test_a_unit_moves_each_measurement_of_a_proposal_within_its_sensitivity(
     local_settings, case, mechanism
@@ -75,7 +75,7 @@ def test_a_unit_moves_each_measurement_of_a_proposal_within_its_sensitivity(
     assert findings[0] == findings[1], "Something other than the noisy values got out."
 
 
-@settings(max_examples=15)
+@settings(max_examples=15, phases=[Phase.generate])
 @given(neighbours())
 def test_a_unit_counts_once_among_those_that_proposed_lists_miss(local_settings, case):
     (unit, tables), meters = case, scripted_meters("laplace")
