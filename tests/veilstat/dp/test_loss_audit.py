@@ -24,6 +24,9 @@ from tests.veilstat.dp.heatmaps.support import (
 from veilstat.dp.heatmaps.mechanism import release_maps
 from veilstat.dp.heatmaps.plans import plan_map
 from veilstat.dp.heatmaps.schemas import HeatmapRequest
+from veilstat.dp.proposals.measure import propose
+from veilstat.dp.proposals.plan import plan_proposal
+from veilstat.dp.proposals.schemas import ProposalRequest
 from veilstat.dp.queries import measure as queries
 from veilstat.dp.queries.prepare import prepare
 from veilstat.dp.queries.requests import QueryRequest
@@ -147,6 +150,21 @@ def synthetic_table(**rules):
     return Case(purchases, run, rules, selects_keys=True, is_spread=True)
 
 
+@cache
+def purchases_with_a_rare_shop():
+    """The worst unit counts towards a listed shop, and has a row in one that is not listed."""
+    table, worst, awkward = purchases()
+    return table, worst | {"shop": np.array(["a"] * 1023 + ["rare"])}, awkward
+
+
+def proposal():
+    def run(release):
+        plan = plan_proposal(ProposalRequest(epsilon=1), release.policy)
+        return [propose(plan, release).model_dump_json()]
+
+    return Case(purchases_with_a_rare_shop, run, selects_keys=True)
+
+
 SHOPS = {"shop": {"values": ["a", "b"]}}
 COLUMNS = SHOPS | {"price": {"bounds": [0, 64]}, "weight": {"bounds": [0, 2]}}
 DECLARED = {"columns": COLUMNS, "max_rows_per_unit": 2}
@@ -176,9 +194,10 @@ MAPS_AND_TRACKS = {
     ),
 }
 TABLES = {"declared table": synthetic_table(**DECLARED), "undeclared table": synthetic_table()}
-CASES = QUERIES | MAPS_AND_TRACKS | TABLES
+PROPOSALS = {"proposal": proposal()}
+CASES = QUERIES | MAPS_AND_TRACKS | PROPOSALS | TABLES
 MECHANISMS = ["laplace", "gaussian"]
-RELEASES = [(name, each) for name in QUERIES | MAPS_AND_TRACKS for each in MECHANISMS]
+RELEASES = [(name, each) for name in QUERIES | MAPS_AND_TRACKS | PROPOSALS for each in MECHANISMS]
 RELEASES += [(name, "gaussian") for name in TABLES]
 
 
