@@ -9,10 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 import pytest
 from scipy.stats import beta, norm
 
 from tests.support.audit import FALSE_ALARM, epsilon_lower_bound
+from veilstat.engines.scan import Scan
 from veilstat.privacy import noise
 
 
@@ -48,6 +50,18 @@ def record(release, script=None):
         for name in ("make_laplace", "make_gaussian", "make_noisy_max"):
             patch.setattr(noise, name, watched(getattr(noise, name)))
         return release(), draws
+
+
+def order_candidate_keys(monkeypatch):
+    """Their order is the engine's, and no part of a measurement. A replay needs it fixed."""
+    unordered = Scan.candidate_keys
+
+    def ordered(scan, keys, fewest):
+        candidates, counts = unordered(scan, keys, fewest)
+        order = pc.sort_indices(candidates, [(key, "ascending") for key in candidates.column_names])
+        return candidates.take(order), counts[order.to_numpy()]
+
+    monkeypatch.setattr(Scan, "candidate_keys", ordered)
 
 
 def privacy_loss(pairs, mechanism, *, concentrated=False):

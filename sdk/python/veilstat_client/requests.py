@@ -282,7 +282,7 @@ class TracksRequest(TypedDict, total=False):
     edges: Annotated[Sequence[Sequence[int]] | None, About("Pairs of positions in `anchors`, from 0, such as roads. Every step follows one.")]
     directed: Annotated[bool, About("Whether an edge leads only from its first anchor to its second.", False)]
     max_gap_seconds: Annotated[int, About("A longer silence, or a longer rest in one spot, ends a trip.", 14400)]
-    max_trips: Annotated[int | None, About("A person with more trips counts as if they had this many. By default chosen privately.")]
+    max_trips: Annotated[int | None, About("A person with more trips counts as if they had this many. By default all trips count.")]
     tracks: Annotated[int | None, About("How many to generate. By default `estimated_trips`, up to 20,000.")]
 
 

@@ -6,12 +6,11 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pytest
 
 from tests.support.audit import EFFORT
 from tests.support.local_release import local_release, meter_for, policy_for, store
-from tests.support.samplers import observed_loss, privacy_loss, record
+from tests.support.samplers import observed_loss, order_candidate_keys, privacy_loss, record
 from tests.veilstat.dp.heatmaps.support import (
     MAP,
     MONTHS,
@@ -39,7 +38,6 @@ from veilstat.dp.trajectories.measurement import measure_trips
 from veilstat.dp.trajectories.plans import plan_tracks
 from veilstat.dp.trajectories.schemas import TracksRequest
 from veilstat.engines.points import PointScan
-from veilstat.engines.scan import Scan
 from veilstat.privacy import noise
 from veilstat.privacy.contributions import ContributionBound
 
@@ -203,15 +201,10 @@ RELEASES += [(name, "gaussian") for name in TABLES]
 
 @pytest.fixture(autouse=True)
 def repeatable_post_processing(monkeypatch):
-    """Candidate keys come in the engine's order, and models are sampled. Neither is noise."""
-    seeded, unordered = np.random.default_rng, Scan.candidate_keys
+    """Models are sampled, which is no noise."""
+    seeded = np.random.default_rng
 
-    def ordered(scan, keys, fewest):
-        candidates, counts = unordered(scan, keys, fewest)
-        order = pc.sort_indices(candidates, [(key, "ascending") for key in candidates.column_names])
-        return candidates.take(order), counts[order.to_numpy()]
-
-    monkeypatch.setattr(Scan, "candidate_keys", ordered)
+    order_candidate_keys(monkeypatch)
     monkeypatch.setattr(np.random, "default_rng", lambda seed=0: seeded(seed))
     monkeypatch.setattr(aim, "_GUESS_ROWS", 2000)
 

@@ -76,7 +76,9 @@ def make_scale(
         least, most = _steps_between(np.array(limits[0]), np.array(limits[1]), step)
     most = max(most, least)
     low, high = np.clip([np.floor(span.low / size), np.ceil(span.high / size)], least, most)
-    tail = np.cumsum(np.ceil(_TAIL_WIDTHS * (high - low + 1)))
+    # The tail of amounts is thin and long, and narrow ranges would hide it in the noise.
+    widths = _TAIL_WIDTHS[2:] if span.near_zero and high - low >= _WIDE else _TAIL_WIDTHS
+    tail = np.cumsum(np.ceil(widths * (high - low + 1)))
     first, last = max(low - tail[-1], least), min(high + tail[-1], most)
 
     nearby = heaps[(heaps >= first * size) & (heaps <= last * size)] / size
@@ -113,7 +115,8 @@ def _starts(low: float, high: float, count: int, *, skewed: bool) -> Floats:
         leading = _SKEWED_STARTS if count >= 16 else _FEW_SKEWED_STARTS
         near = np.ceil(np.outer(10.0 ** np.arange(top - 4, top), leading).ravel())
         near = near[(near >= span / 2_000) & (near < 4 * width)]
-        starts = np.concatenate([starts[np.abs(starts) >= 4 * width], near, -near[::3], [0, 1]])
+        negative = -near if -low > high else -near[::3]
+        starts = np.concatenate([starts[np.abs(starts) >= 4 * width], near, negative, [0, 1]])
     return np.asarray(starts[(starts > low) & (starts <= high)], float)
 
 

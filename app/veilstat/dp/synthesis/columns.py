@@ -14,6 +14,7 @@ _MAX_CLASSES = 40
 # Each is in standard deviations of the noise.
 _LEAST_UNDECLARED = 4
 _LEAST_TAIL, _TAIL_EVIDENCE = 1, 1.5
+_LEAST_REPORTED = 2.75
 _LEAST_CATEGORY = 3
 _LEAST_RUN = 20
 
@@ -40,9 +41,7 @@ class NoisyColumn:
         variable, undeclared = domain.variable, domain.undeclared
         believed = _believed(domain, noisy.counts / noisy.deviation)
         counts = _denoised(noisy.counts * believed, total)
-        dropped = noisy.counts[1:-1][~believed[1:-1]]
-        is_missed = dropped.sum() > _LEAST_UNDECLARED * noisy.deviation * len(dropped) ** 0.5
-        lost = min((counts[-1] + is_missed * dropped.sum()) / total, 1)
+        lost = _lost_rows(noisy, believed) / total
         classes = _classes(variable, counts, later_deviation)
         overall = counts[:-1].copy()
         if not overall.any():
@@ -56,7 +55,7 @@ class NoisyColumn:
         within[classes[-1]] += counts[-1] * stand_ins
         within[~within.any(axis=1)] = overall
         within /= within.sum(axis=1, keepdims=True)
-        return cls(variable, domain.source, noisy, classes, within, float(lost))
+        return cls(variable, domain.source, noisy, classes, within, min(lost, 1))
 
     @property
     def levels(self) -> int:
@@ -95,6 +94,15 @@ def _believed(domain: Domain, standardised: Floats) -> Flags:
                 believed[run] = (standardised[run] > _LEAST_TAIL) & (evidence > _TAIL_EVIDENCE)
                 evidence, run = 0, []
     return believed
+
+
+def _lost_rows(noisy: NoisyCounts, believed: Flags) -> float:
+    """Those with no level, and those whose level is not believed. The empty cell is neither."""
+    lost = 0.0
+    for counts in (noisy.counts[-1:], noisy.counts[1:-1][~believed[1:-1]]):
+        if counts.sum() > _LEAST_REPORTED * noisy.deviation * len(counts) ** 0.5:
+            lost += float(counts.sum())
+    return lost
 
 
 def _denoised(counts: Floats, total: float) -> Floats:

@@ -15,7 +15,7 @@ from veilstat.core.columns import Column, ColumnType
 from veilstat.core.values import Value
 from veilstat.dp.histograms import Measurer, NoisyCounts
 from veilstat.dp.synthesis.bins import MOST_CODES, Rounding, Span, SteppedScale, make_scale
-from veilstat.dp.synthesis.ranges import count_by_step, find_span, read_rounding, stands_out
+from veilstat.dp.synthesis.ranges import HINTED, count_by_step, find_span, read_rounding
 from veilstat.engines.groups import ARROW_TYPES
 from veilstat.privacy.policy import Policy
 from veilstat.sdc.synthesis.variables import Variable, to_amounts, whole_limits
@@ -48,7 +48,7 @@ class DomainFinder:
     """The noisy number of rows."""
 
     def find(self, column: Column, cells: pa.ChunkedArray, share: Fraction) -> Domain:
-        """Spends nothing on declared values and booleans, and otherwise up to 2.5 times `share`."""
+        """Spends nothing on declared values and booleans, and otherwise at most 4 times `share`."""
         cells = cells.cast(ARROW_TYPES[column.type])
         if column in self.policy.values:
             return _listed(column, cells, self.policy.values[column], declared=True)
@@ -69,6 +69,8 @@ class DomainFinder:
         by_step = count_by_step(self.measurer, others, column.type, share * 2 / 5)
         if span is None and self._has_more(by_step, values, is_text=is_text):
             span = find_span(self.measurer, others, column.type, share * 13 / 20)
+        if span is None and by_step.above(HINTED).any() and not is_text:
+            span = find_span(self.measurer, others, column.type, share * 19 / 20)
         if span is None:
             return _listed(column, cells, values, declared=False)
 
@@ -87,7 +89,8 @@ class DomainFinder:
         # An estimated span overshoots, and a code between two others need not exist.
         outlying = (scale.highs < span.core[0]) | (scale.lows > span.core[1])
         doubtful = (are_codes | outlying) & ~np.isin(scale.lows, heaps)
-        beyond = np.maximum(scale.highs - span.high, span.low - scale.lows) / (span.high - span.low)
+        width = span.high - span.low + float(scale.rounding.step)
+        beyond = np.maximum(scale.lows - span.high, span.low - scale.highs) / width
         levels = {len(labels) + i: max(beyond[i], 0) for i in np.flatnonzero(doubtful).tolist()}
         return Domain(variable, Coded(codes, size + 1), "estimated", {0: 0} | levels)
 
@@ -101,7 +104,7 @@ class DomainFinder:
         """Whether the numbers that were not selected are worth ranges."""
         if is_text:
             return bool(others.above(3).sum() > _LEAST_UNLISTED_AMOUNTS * self.total)
-        return not values or stands_out(others)
+        return not values or bool(others.above(HINTED).any())
 
     def _scale(self, column: Column, span: Span, rounding: Rounding, heaps: Floats) -> SteppedScale:
         is_declared = column in self.policy.bounds

@@ -23,10 +23,10 @@ _STEPS = {
     ColumnType.NUMBER: _WHOLE_STEPS + _DECIMAL_STEPS,
     ColumnType.TEXT: _WHOLE_STEPS + _DECIMAL_STEPS,
 }
-_ZOOMS, _ZOOM_BINS = 4, 16
+_ZOOMS, _ZOOM_BINS = 6, 16
 _FAR = 4
 # Each is in standard deviations of the noise.
-_SURE, _LIKELY = 4.2, 2.0
+_SURE, HINTED, _LIKELY = 4.2, 2.5, 2.0
 
 
 def count_by_step(
@@ -40,10 +40,6 @@ def count_by_step(
             nearest = multiples(np.rint(numbers / float(step)), step)
             codes[np.abs(nearest - numbers) <= 1e-13 * np.abs(numbers)] = index
     return measurer.measure(measurer.exact([Coded(codes, len(steps) + 2)])[:-1], share)
-
-
-def stands_out(noisy: NoisyCounts) -> bool:
-    return bool(noisy.above(_SURE).any())
 
 
 def read_rounding(by_step: NoisyCounts, kind: ColumnType, span: Span) -> Rounding:
@@ -60,7 +56,9 @@ def read_rounding(by_step: NoisyCounts, kind: ColumnType, span: Span) -> Roundin
 
 def _finest_step(by_step: NoisyCounts, kind: ColumnType, span: Span) -> Fraction:
     """The finest step that many numbers need. Numbers that follow none get about seven digits."""
-    seen, half = np.flatnonzero(by_step.above(_SURE)), span.high / 2 - span.low / 2
+    fullest = by_step.counts.max() / by_step.deviation
+    seen = np.flatnonzero(by_step.above(np.clip(0.99 * fullest, HINTED, _SURE)))
+    half = span.high / 2 - span.low / 2
     finest = _STEPS[kind][-1]
     if finest < 1:
         finest = Fraction(10) ** math.floor(math.log10(max(half, 1e-200)) - 6)
@@ -74,19 +72,29 @@ def _finest_step(by_step: NoisyCounts, kind: ColumnType, span: Span) -> Fraction
 def find_span(
     measurer: Measurer, numbers: Floats, kind: ColumnType, share: Fraction
 ) -> Span | None:
-    """Spends `share`, or up to 5/3 of that. None if too few rows have a number to tell.
+    """Spends `share`, or up to twice that. None if too few rows have a number to tell.
 
     The ladder finds the order of magnitude. For numbers far from zero, such as years and times,
     even histograms then close in.
     """
     rungs = INTEGER_RUNGS if kind is ColumnType.INTEGER else NUMBER_RUNGS
     reading = Ladder.of_values(numbers, measurer.rows, rungs).measure(measurer.meter, share)
-    low, high = (float(end[0]) for end in reading.span())
-    if math.isnan(low):
+    heights = np.outer([1, -1], reading.heights)
+    weights, variances = (
+        cells[0] * reading.occupied[0] for cells in (reading.weights, reading.variances)
+    )
+    is_full = weights > _SURE * np.sqrt(variances)
+    has_sign = weights[:, 1:].sum(axis=1) > _SURE * np.sqrt(variances[:, 1:].sum(axis=1))
+    is_seen = reading.occupied[0] & has_sign[:, None] & (heights != 0)
+    full, seen = heights[is_full], heights[is_full | is_seen]
+    if not len(seen):
         return None
-    if not (0 < high / _FAR <= low or high <= low / _FAR < 0):
+    low, high = float(seen.min()), float(seen.max())
+    # Noise beside a full rung often looks occupied, and must not make years pass for amounts.
+    if not (len(full) and _are_close(full, _FAR) and _are_close(seen, _FAR**3)):
         core = max(low, low / 2), min(high, high / 2)
         return Span(min(low, 0), max(high, 0), near_zero=True, core=core)
+    low, high = float(full.min()), float(full.max())
     # A number just past a rung puts next to nothing on the following one.
     low, high = low - abs(low) / 4, high + abs(high) / 4
     rows = 0.0
@@ -94,8 +102,8 @@ def find_span(
         edges = np.linspace(low, high, _ZOOM_BINS + 1)
         codes = np.searchsorted(edges, numbers, side="right")
         exact = measurer.exact([Coded(codes, _ZOOM_BINS + 2)])[1:-1]
-        noisy = measurer.measure(exact, share * 2 / 3 / _ZOOMS)
-        if not stands_out(noisy):
+        noisy = measurer.measure(exact, share / _ZOOMS)
+        if not noisy.above(_SURE).any():
             break
         first, last = _occupied(noisy)
         before, rows = rows, noisy.counts[first : last + 1].sum()
@@ -106,6 +114,12 @@ def find_span(
             break
     margin = (high - low) / 8
     return Span(low, high, near_zero=False, core=(low + margin, high - margin))
+
+
+def _are_close(heights: Floats, ratio: float) -> bool:
+    """Whether they have one sign, and none is over `ratio` times another."""
+    low, high = heights.min(), heights.max()
+    return bool(0 < high / ratio <= low or high <= low / ratio < 0)
 
 
 def _occupied(noisy: NoisyCounts) -> tuple[int, int]:

@@ -37,7 +37,7 @@ _UNDECLARED = Fraction(4, 100), Fraction(25, 100)
 _NUMBERS = Fraction(4, 100), Fraction(8, 100)
 _BOUNDED = Fraction(2, 100), Fraction(2, 100)
 # A typical table of the later rounds, for which the cap is chosen.
-_TYPICAL_CELLS, _TYPICAL_SHARE = 50, Fraction(3, 100)
+_TYPICAL_CELLS, _TYPICAL_SHARE = 20, Fraction(3, 100)
 
 
 def release_table(
@@ -150,10 +150,11 @@ def measure(release: Release, plan: PrivatePlan) -> PrivateModel:
 
     total = float(measurer.measure(measurer.exact([]), _COUNT).counts[0])
     finder, budget = DomainFinder(policy, measurer, select_values, total), meter.remaining
-    domains = [
-        finder.find(column, values, budget * _domain_share(column, plan, policy))
-        for column, values in zip(plan.columns, cells, strict=True)
-    ]
+    domains = []
+    for column, values in zip(plan.columns, cells, strict=True):
+        # However many looks the columns take, some of the charge is always left.
+        share = min(budget * _domain_share(column, plan, policy), meter.remaining / 12)
+        domains.append(finder.find(column, values, share))
     model = PrivateModel.fit(measurer, domains, np.random.default_rng())
     if sizes is None:
         return model

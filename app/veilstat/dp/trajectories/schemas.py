@@ -59,7 +59,7 @@ class TracksRequest(PointsRequest):
     max_gap_seconds: Annotated[int, Field(ge=1, le=7 * DAY, strict=True)] = 4 * HOUR
     """A longer silence, or a longer rest in one spot, ends a trip."""
     max_trips: Annotated[int, Field(ge=1, le=4096, strict=True)] | None = None
-    """A person with more trips counts as if they had this many. By default chosen privately."""
+    """A person with more trips counts as if they had this many. By default all trips count."""
     tracks: Annotated[int, Field(ge=1, le=MAX_TRACKS, strict=True)] | None = None
     """How many to generate. By default `estimated_trips`, up to 20,000."""
 

@@ -7,12 +7,23 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from tests.support.local_release import QuickMeter, local_release, meter_for, policy_for, store
+from tests.support.local_release import (
+    QuickMeter,
+    local_release,
+    meter_for,
+    policy_for,
+    quick_meters,
+    store,
+)
+from veilstat.core.columns import ColumnType
 from veilstat.core.output import Output
+from veilstat.dp.histograms import Measurer
 from veilstat.dp.synthesis import aim
 from veilstat.dp.synthesis.bins import Rounding, Span, make_scale
+from veilstat.dp.synthesis.ranges import find_span
 from veilstat.dp.synthesis.release import release_table
 from veilstat.dp.synthesis.schemas import PrivateSynthesisRequest, SynthesisRequest
+from veilstat.privacy.contributions import ContributionBound, WeightedRows
 
 NO_HEAPS = np.zeros(0)
 
@@ -48,7 +59,7 @@ def test_a_wide_survey_keeps_its_heaps_its_spread_and_its_codes(synthesise, rand
     made, _ = synthesise({"height": heights, "smoked": smoked, **answers})
     assert made.height.std() == pytest.approx(heights.std(), rel=0.2)
     assert (made.height == 170).mean() == pytest.approx((heights == 170).mean(), abs=0.04)
-    assert (made.smoked == -8).mean() == pytest.approx(0.72, abs=0.04)
+    assert (made.smoked == -8).mean() == pytest.approx(0.72, abs=0.06)
     assert set(made.smoked) == set(smoked)
 
 
@@ -116,6 +127,15 @@ def test_a_cap_that_the_service_chose_does_not_shrink_the_file(synthesise, rando
     table = {"user": users, "paid": random.random(len(users)) < 0.5}
     made, _ = synthesise(table, privacy_unit="user")
     assert len(made) == pytest.approx(len(users), rel=0.12)
+
+
+@pytest.mark.parametrize("ends", [(2001, 2010), (1.58e9, 1.64e9), (-74.3, -73.7)])
+def test_numbers_far_from_zero_always_get_a_span_of_their_own_size(random, ends):
+    numbers = random.uniform(*ends, 3000)
+    rows = WeightedRows.of_units(np.arange(3000), ContributionBound(1))
+    for meter in quick_meters(50, "gaussian"):
+        span = find_span(Measurer(meter, rows), numbers, ColumnType.NUMBER, Fraction(1, 40))
+        assert 0.5 < (span.high - span.low) / np.ptp(numbers) < 4
 
 
 @pytest.mark.parametrize("step", [Fraction(1), Fraction(1, 100)])

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.audit import EFFORT, epsilon_lower_bound
 from tests.support.local_release import RecordingMeter, local_release, meter_for, policy_for, store
+from tests.support.samplers import order_candidate_keys
 from tests.veilstat.sdc.synthesis.people import condition, survey
 from veilstat.core.coding import Coded
 from veilstat.dp.histograms import Measurer
@@ -48,7 +49,9 @@ def release(local_settings, monkeypatch):
     seeded = np.random.default_rng  # for sampling the model; the noise cannot be seeded
     monkeypatch.setattr(private.np.random, "default_rng", lambda *_: seeded(0))
     monkeypatch.setattr(aim, "_GUESS_ROWS", 5_000)
-    # By design, noise now and then passes for a far value, a longer tail or a heavy unit.
+    order_candidate_keys(monkeypatch)
+    # By design, noise now and then passes for a far value or a longer tail.
+    monkeypatch.setattr("veilstat.dp.synthesis.columns._TAIL_EVIDENCE", 4)
     monkeypatch.setattr("veilstat.dp.synthesis.ranges._SURE", 7)
     monkeypatch.setattr("veilstat.dp.synthesis.ranges._LIKELY", 4.5)
 
@@ -101,8 +104,7 @@ def test_a_unit_moves_nothing_by_more_than_its_sensitivity_and_only_noise_shows_
     replayed, others = release(neighbour, policy, script=records, columns=COLUMNS)
     moves = []
     for (exact, sensitivity, outcome), (other, _, _) in zip(records, others, strict=True):
-        # Candidate keys come in the engine's order, which is not part of the measurement.
-        change = np.abs(np.sort(exact) - np.sort(other) if sensitivity == 1 else exact - other)
+        change = np.abs(exact - other)
         moves.append((change.max() if isinstance(outcome, int) else change.sum()) / sensitivity)
     assert 0.99 < max(moves) <= 1
     pd.testing.assert_frame_equal(people, replayed)
