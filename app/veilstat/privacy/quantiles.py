@@ -62,8 +62,9 @@ MedianCell = Callable[[Windows, Fraction], Integers]
 class QuantileSearch:
     """Of positions that are whole numbers from 0 to `size` - 1.
 
-    `start` is where to look first in each group. `lost` is the most weight that a group's
-    histograms leave out, which the intervals allow for wherever it lies.
+    `start` is where to look first in each group. `lost` is weight that a group's histograms
+    leave out, which the intervals allow for wherever it lies. `lost_by_few` is more of it, from
+    units too few to tell where, and is taken to lie within `start`.
     """
 
     def __init__(
@@ -74,10 +75,12 @@ class QuantileSearch:
         groups: int,
         size: int,
         start: Bracket | None = None,
-        lost: Floats | None = None,
+        lost: Floats | float = 0,
+        lost_by_few: Floats | float = 0,
     ) -> None:
         self._histogram, self._quantiles, self._size = histogram, quantiles, size
-        self._lost = np.zeros((groups, 1, 1)) if lost is None else lost[:, None, None]
+        self._lost = np.full(groups, lost)[:, None, None]
+        self._all_lost = np.full(groups, lost + lost_by_few)[:, None, None]
         zeros = np.zeros((groups, len(quantiles)), dtype=np.int64)
         self._whole: Bracket = zeros, zeros + size
         self._start = (
@@ -161,9 +164,9 @@ class QuantileSearch:
         return known
 
     def _interval(self, alpha: float) -> Bracket:
-        """The few units whose rows were lost are taken to have values like some others'."""
-        (lows, highs), (seen_lows, seen_highs) = (self._bracket(alpha, x) for x in (self._lost, 0))
-        (first, last), is_bounded = self._start, np.isfinite(self._lost[..., 0])
+        lows, highs = self._bracket(alpha, self._all_lost)
+        seen_lows, seen_highs = self._bracket(alpha, self._lost)
+        (first, last), is_bounded = self._start, np.isfinite(self._all_lost[..., 0])
         return (
             np.where(is_bounded & (seen_lows >= first), np.maximum(lows, first), lows),
             np.where(is_bounded & (seen_highs <= last), np.minimum(highs, last), highs),

@@ -151,11 +151,14 @@ class _Measurement:
         if bounds := design.stated_bounds(statistic):
             rungs = Rungs.up_to(math.ceil(math.log2(np.abs(bounds).max())) + _ROWS_OF_A_UNIT)
         limit = 2 * float(rungs.heights[-1])
+        where = all_of(statistic.filter, None if statistic.counts_missing else is_not_null(value))
+        if statistic.quantiles and cap is None:
+            # A unit's weight is spread over the scan's rows. Those that do not count would hide it.
+            ladders = replace(ladders, scan=self._release.scan(Rows(all_of(self._filter, where))))
+            where = None
         return replace(
             ladders,
-            where=all_of(
-                statistic.filter, None if statistic.counts_missing else is_not_null(value)
-            ),
+            where=where,
             value=Clamped(value, *bounds or (-limit, limit)),
             rungs=rungs,
             counts_missing=statistic.counts_missing,

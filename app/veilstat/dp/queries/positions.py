@@ -80,13 +80,14 @@ def measure_quantiles(
     after_cap = whole * (1 - _CAP_SHARE * (cap is None))
     share = after_cap * (1 - _RANGE_SHARE * (bounds is None))
     groups = ladders.group_count
-    lost, is_seen, start = np.zeros(groups), np.ones(groups, dtype=bool), None
+    lost, lost_by_few = np.zeros(groups), np.zeros(groups)
+    is_seen, start = np.ones(groups, dtype=bool), None
 
     one_unit = RowWeight.of(1, design.survey_weight, is_user_level=design.is_user_level)
     ladders = replace(ladders, weight=one_unit)
     if cap is None:
         counted = ladders.unit_sizes().measure(meter, whole * _CAP_SHARE, TYPICAL_COUNT)
-        cap, lost = _cap(counted, meter.calibrate(GRID, share).deviation / GRID)
+        cap, lost, lost_by_few = _cap(counted, meter.calibrate(GRID, share).deviation / GRID)
     if bounds is None:
         values = ladders.values().measure(meter, after_cap * _RANGE_SHARE, near)
         lows, highs = values.span()
@@ -118,7 +119,8 @@ def measure_quantiles(
         groups=groups,
         size=positions.size,
         start=start,
-        lost=np.where(is_seen, lost * row_weight.of_whole_row, np.inf),
+        lost=lost * row_weight.of_whole_row,
+        lost_by_few=np.where(is_seen, lost_by_few * row_weight.of_whole_row, np.inf),
     ).estimates(
         lambda windows, part: meter.choose_each(median_scores(exact(windows)), share * part)
     )
@@ -128,12 +130,17 @@ def measure_quantiles(
     return dict(zip(statistic.aggregates, estimates, strict=True))
 
 
-def _cap(counted: LadderReading, deviation: float) -> tuple[int, Floats]:
-    """The cap that leaves ranks least uncertain, and the rows that it may take from each group."""
-    lost = counted.beyond(_CAPS)
-    best = np.argmin(lost.mean(axis=0) / 2 + _RANK_NOISE * deviation * _CAPS)
+def _cap(counted: LadderReading, deviation: float) -> tuple[int, Floats, Floats]:
+    """The cap that leaves ranks least uncertain, and the rows that it may take from each group.
+
+    Those are given apart for groups where it caps many units, and where it caps few.
+    """
+    lost, rank_noise = counted.beyond(_CAPS), _RANK_NOISE * deviation
+    best = np.argmin(lost.mean(axis=0) / 2 + rank_noise * _CAPS)
+    capped_units = (-np.diff(lost, append=0) / np.diff(_CAPS, append=np.inf))[:, best]
+    are_many = capped_units > 2 * rank_noise  # a group on its own would have had a higher cap
     unseen = np.where(counted.is_seen, counted.unseen[:, 0], np.inf)
-    return int(_CAPS[best]), lost[:, best] + unseen
+    return int(_CAPS[best]), lost[:, best] * are_many, lost[:, best] * ~are_many + unseen
 
 
 def _unless_open(quantile: Estimate) -> Estimate:

@@ -53,7 +53,7 @@ class Unclipped:
         def estimate(aggregate: Aggregate) -> Estimate:
             match aggregate.function:
                 case Function.COUNT | Function.COUNT_DISTINCT if counted:
-                    rows = counted.total((1, int(aggregate.value is None)))
+                    rows = counted.total((1, 1)) if aggregate.value is None else _present(counted)
                     return within_sign(rows.times(worth).estimate(), 0, 1).mapped(np.rint)
                 case Function.SUM:
                     total = within_sign(found[Function.SUM].times(worth).estimate(), low, high)
@@ -93,7 +93,7 @@ class Unclipped:
             centres = centres.clip(*self.bounds)
         distances = self._distances(centres, shares["distances"])
         if counted:
-            count = counted.total((1, 0))
+            count = _present(counted)
             if self.bounds:  # no row can then lie beyond the rungs that were read
                 distances = replace(distances, is_seen=counted.is_seen)
             total = distances.total() + count.times(centres)
@@ -109,9 +109,8 @@ class Unclipped:
             squares = mean_of(self._squares(mean, distances, shares["squares"]))
             # Squares about any point but the true mean are too large, by that distance squared.
             excess = np.maximum(mean.below, mean.above) ** 2
-            spread = ErrorBars(
-                squares.values + 0 * mean.values, squares.below + excess, squares.above
-            )
+            values = np.where(np.isfinite(excess), squares.values, np.nan)
+            spread = ErrorBars(values, squares.below + excess, squares.above)
             rows = np.fmax(count.values, 2)
             correction = 1 if self.ladders.weight.is_survey else rows / (rows - 1)
             found |= {Function.VAR_POP: spread, Function.VARIANCE: spread.times(correction)}
@@ -136,11 +135,17 @@ class Unclipped:
         return max(-self.bounds[0], self.bounds[1]) if self.bounds else self.near
 
 
+def _present(counted: LadderReading) -> ErrorBars:
+    """The rows that have the value. Seeing those that lack it does not show that there are none."""
+    is_seen = counted.occupied[:, 0, 1:].any(axis=1)
+    return replace(counted, is_seen=is_seen).total((1, 0))
+
+
 def _centres(means: LadderReading) -> Floats:
     """Each group's rough mean, drawn towards that of all groups as far as noise may explain."""
     own, sizes = means.mean(), np.maximum(means.count().values, 0)
     common = np.nansum(means.total().values) / max(sizes.sum(), 1)
     gap = np.nan_to_num(own.values - common)
-    variance = np.nan_to_num(np.minimum(own.below, own.above) / 2) ** 2
+    variance = np.nan_to_num((np.minimum(own.below, own.above) / 2) ** 2)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         return np.asarray(common + gap * np.fmax(0, 1 - variance / gap**2))

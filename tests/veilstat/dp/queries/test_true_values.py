@@ -112,6 +112,47 @@ def test_stated_bounds_cover_outlying_values_too_few_to_see(local_settings):
     assert low < table.x.sum() < high
 
 
+def light_and_heavy(light, heavy, rows):
+    """Units with one small value, and units with many large ones. Those are all in group 0."""
+    units = np.append(np.arange(light), np.repeat(light + np.arange(heavy), rows))
+    values = np.random.default_rng(0).uniform(10, 20, len(units)) * np.where(units < light, 1, 100)
+    return pd.DataFrame({"u": units, "g": units % 10 * (units < light), "x": values})
+
+
+def test_a_median_allows_for_heavy_units_that_only_one_group_has(local_settings):
+    table, sql = light_and_heavy(10_000, 100, 60), "SELECT MEDIAN(x) FROM t GROUP BY g"
+    rules = {"privacy_unit": "u", "columns": {"g": {"values": list(range(10))}}}
+    _, [lows], [highs] = typical_answers(local_settings, table, sql, rules)
+    [truth] = exactly(table, f"{sql} ORDER BY g").T
+    assert ((lows <= truth) & (truth <= highs)).all()
+    assert np.isfinite(highs[1:]).all()
+
+
+@pytest.mark.parametrize("median", ["MEDIAN(y)", "MEDIAN(x) FILTER (WHERE y > 0)"])
+def test_rows_that_a_median_leaves_out_do_not_hide_their_units(local_settings, median):
+    table, sql = light_and_heavy(1000, 200, 200), f"SELECT {median} FROM t"
+    table["y"] = table.x.where((table.u < 1000) | (table.index % 25 == 0))
+    found = typical_answers(local_settings, table, sql, {"privacy_unit": "u"}, epsilon=1.5)
+    assert_near(found, exactly(table, sql), 0.2)
+
+
+def test_a_count_of_a_few_values_among_missing_ones_is_not_zero(local_settings):
+    units = np.repeat(np.arange(2000), 4)
+    table = pd.DataFrame({"u": units, "x": np.where(units < 10, 5.0, np.nan)})
+    sql = "SELECT COUNT(x), COUNT(*), AVG(x) FROM t"
+    run = measurer(local_settings, store(local_settings, table), sql, {"privacy_unit": "u"})
+    for meter in quick_meters(5):
+        assert run(meter).estimates[run.aggregates[0]].interval(ALPHA)[1] >= 40
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("least", [0, -1e20])
+def test_the_spread_of_values_beyond_the_last_rung_is_null(local_settings, least):
+    table = pd.DataFrame({"x": np.linspace(least, 1e20, 2000)})
+    found = typical_answers(local_settings, table, "SELECT STDDEV(x) FROM t", {})
+    np.testing.assert_array_equal(found.ravel(), [np.nan, 0, np.inf])
+
+
 def test_real_households_give_their_incomes_and_their_members_ages(local_settings, reference):
     table = pd.read_csv(reference / "data" / "eusilcS.csv")
     rules = {"privacy_unit": "db030", "columns": {"db040": {"values": sorted(set(table.db040))}}}
