@@ -230,7 +230,7 @@ LAKE = shapely.geometry.mapping(shapely.Point(10.3, 50.7).buffer(0.2, quad_segs=
 BERLIN = {"start": "2021-01-01", "end": "2022-01-01", "time_zone": "Europe/Berlin"}
 MAPS = [
     {"censor": LAKE, "where": [{"column": "n", "op": "<", "value": 15}]},
-    {"time": {"column": "seen", "step": "P1M", **BERLIN}, "measure": "people"},
+    {"time": {"column": "seen", "step": "P1M", **BERLIN}, "measure": "people", "censor": LAKE},
     {"time": {"column": "born", "step": "P7D", **BERLIN}, "bbox": [-1, -1, 11, 51]},
     {
         "time": {"column": "zoned", "repeat": "hour_of_day", "time_zone": "Australia/Lord_Howe"},
