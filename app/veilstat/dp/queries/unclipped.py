@@ -137,7 +137,7 @@ class Unclipped:
 
 def _present(counted: LadderReading) -> ErrorBars:
     """The rows that have the value. Seeing those that lack it does not show that there are none."""
-    is_seen = counted.occupied[:, 0, 1:].any(axis=1)
+    is_seen = np.asarray(counted.occupied[:, 0, 1:].any(axis=1))
     return replace(counted, is_seen=is_seen).total((1, 0))
 
 
