@@ -6,9 +6,10 @@ from contextlib import suppress
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from veilstat.core.columns import ColumnType
-from veilstat.core.conversion import column_type, is_number, to_text
+from veilstat.core.conversion import column_type, to_text
 from veilstat.core.errors import InvalidRequest
 
 Places = list[int | None]
@@ -20,13 +21,15 @@ def locate(name: str, values: pa.Array, written: Sequence[str | None]) -> Places
     The list may be spelt as a file could be, with `1,5` or `24.03.2001`, in one way throughout.
     The plain spelling holds unless another finds more of the values.
     """
-    place = {_identity(values, text): at for at, text in enumerate(to_text(values).to_pylist())}
+    kind, stored = column_type(values), to_text(values)
+    if not (exact := pc.index_in(pa.array(written, pa.string()), stored)).null_count:
+        return list(exact.to_pylist())
+    place = {_identity(kind, text): at for at, text in enumerate(stored.to_pylist())}
 
     def places(texts: Sequence[str | None]) -> Places:
-        return [place.get(_identity(values, text)) for text in texts]
+        return [place.get(_identity(kind, text)) for text in texts]
 
     plain = places(written)
-    kind = column_type(values)
     if kind is ColumnType.TEXT or None not in plain or _found(plain) == len(values):
         return plain
     from veilstat.ingest.listed_values import readings  # loads DuckDB, which few calls need
@@ -51,11 +54,11 @@ def _found(places: Places) -> int:
     return len({*places} - {None})
 
 
-def _identity(values: pa.Array, text: str | None) -> object:
+def _identity(kind: ColumnType, text: str | None) -> object:
     """Under which "17" and "17.0" are one number, and "True" and "true" one truth value."""
-    if text and is_number(values):
+    if text and kind.is_numeric:
         with suppress(ArithmeticError):
             return Decimal(text).normalize()
-    if text and not pa.types.is_string(values.type):
+    if text and kind is not ColumnType.TEXT:
         return text.strip().lower().replace("t", " ")
     return unicodedata.normalize("NFC", text or "").strip()

@@ -1,6 +1,7 @@
 """Noise keeps zeros, signs and totals."""
 
 import numpy as np
+import pyarrow.csv
 import pytest
 from pydantic import ValidationError
 
@@ -69,3 +70,16 @@ def test_the_noise_has_no_bias_and_the_stated_spread_far_from_zero(value):
     spread = min(values.std(), abs(value))
     assert noisy.mean() == pytest.approx(value, abs=0.02 * spread)
     assert noisy.std() == pytest.approx(spread, rel=0.06)
+
+
+def test_the_income_components_of_a_real_survey_still_add_up(run, reference):
+    table = pyarrow.csv.read_csv(reference / "data" / "eusilcS.csv")
+    parts = [name for name in table.column_names if name.startswith("py")]
+    done = run(
+        table.select(["netIncome", *parts]), noise("netIncome", *parts), quasi_identifiers=["id"]
+    )
+    noisy = np.array([done.numbers(name) for name in parts])
+    true = np.array([table[name].to_numpy() for name in parts])
+    assert np.array_equal(np.sign(noisy), np.sign(true), equal_nan=True)
+    assert done.numbers("netIncome") == pytest.approx(noisy.sum(axis=0), nan_ok=True)
+    assert np.nansum(noisy) == pytest.approx(np.nansum(true), rel=0.02)
