@@ -128,7 +128,7 @@ def _narrowed(step: Step, columns: list[str], settled: list[str]) -> Step:
     changes: dict[str, object] = {
         option: {name: value for name, value in by_column.items() if name not in others}
         for option, by_column in step
-        if isinstance(by_column, dict)
+        if isinstance(by_column, dict) and option not in ("groups", "totals")
     }
     if isinstance(step, steps.KAnonymize) and settled:
         changes["max_dropped"] = 0  # to lose some members would undo what was settled

@@ -87,6 +87,7 @@ def mask(
             households = code_column(draft.table[name])
             numbers = draft.rng.permutation(households.size)[households.codes] + 1
             draft.set({name: pa.array(numbers, mask=households.is_missing())})
+            draft.value_labels[name] = {}
             draft.notes.append(f"The households in {name!r} were numbered afresh, at random.")
     draft.take(draft.rng.permutation(draft.table.num_rows))
     return draft
@@ -284,7 +285,9 @@ def _totals(draft: Draft, step: steps.AddNoise, recipe: Recipe, values: Floats) 
     if step.totals is not None:
         if noise.is_circular(step.totals):
             raise InvalidRequest("A total cannot be one of its own parts.")
-        return step.totals
+        # A sum must not pass on the true value of a column that has yet to be masked.
+        pending = {*recipe.changed(*steps.Effect)} - {*draft.written, *step.columns}
+        return {t: parts for t, parts in step.totals.items() if pending.isdisjoint((t, *parts))}
     # Parts that added up to a total which another step masks would undo that step.
     unchanged = recipe.released() - {*recipe.changed(*steps.Effect)}
     amounts = dict(zip(step.columns, values.T, strict=True))

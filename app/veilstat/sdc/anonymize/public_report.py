@@ -3,7 +3,7 @@
 from veilstat.core.reports.formats import count, percent
 from veilstat.core.reports.report import Bullets, KeyFigure, Report, Section, Table, Verdict
 from veilstat.sdc.anonymize import steps
-from veilstat.sdc.anonymize.recipe import Recipe
+from veilstat.sdc.anonymize.recipe import SHUFFLE_ID, Recipe
 from veilstat.sdc.anonymize.schemas import AnonymizeResult
 
 PUBLIC_REPORT_FILE = "public-report.html"
@@ -71,6 +71,8 @@ def _treatment(recipe: Recipe, name: str) -> str:
         done.append("Sampling weights, which may have been adjusted")
     elif not done and name in recipe.households() and name not in recipe.keep:
         done.append("Numbered afresh, at random")
+    elif name == SHUFFLE_ID and not done:
+        done.append("Random numbers for the rows")
     return ". ".join(done) or "Not altered"
 
 
@@ -78,8 +80,8 @@ def _advice(recipe: Recipe, result: AnonymizeResult) -> list[str]:
     advice = ["The rows are in random order."]
     if any(isinstance(step, steps.Sample) for step in recipe.steps):
         advice.append("The file is a random sample of the original. Use its weights.")
-    if any(isinstance(step, steps.KAnonymize) and step.max_dropped for step in recipe.steps):
-        advice.append("Rows with rare combinations of values may have been left out.")
+    if result.dropped_rows:
+        advice.append("Some rows with rare combinations of values were left out.")
     if isinstance(last := recipe.steps[-1], steps.Decompose):
         advice.append(
             f"The columns are in {count(len(last.tables) + 1, 'table')}, which cannot be joined."

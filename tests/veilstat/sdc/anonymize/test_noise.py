@@ -1,10 +1,12 @@
 """Noise keeps zeros, signs and totals."""
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.csv
 import pytest
 from pydantic import ValidationError
 
+import veilstat
 from veilstat.sdc.anonymize.methods.noise import add_noise_within_sign, find_totals
 
 PARTS = ("wage", "profit", "rent")
@@ -83,3 +85,20 @@ def test_the_income_components_of_a_real_survey_still_add_up(run, reference):
     assert np.array_equal(np.sign(noisy), np.sign(true), equal_nan=True)
     assert done.numbers("netIncome") == pytest.approx(noisy.sum(axis=0), nan_ok=True)
     assert np.nansum(noisy) == pytest.approx(np.nansum(true), rel=0.02)
+
+
+def test_a_households_total_is_masked_before_its_members_parts_follow():
+    table = incomes(0)
+    parts = {name: table[name] + 1 for name in ("wage", "rent")}
+    total = (parts["wage"] + parts["rent"])[::2].repeat(2)
+    frame = pa.table(parts | {"total": total, "home": np.arange(400) // 2, "id": np.arange(400)})
+    made = veilstat.anonymize(
+        frame,
+        steps=[noise("wage", "rent", "total", totals={"total": ["wage", "rent"]})],
+        keep=["id", "home"],
+        description={"home": {"role": "household"}, "total": {"household_level": True}},
+    ).data.sort_by("id")
+    wage, rent, noisy = (made[name].to_numpy() for name in ("wage", "rent", "total"))
+    assert not np.isclose(noisy, total, rtol=1e-9).any()
+    assert np.array_equal(noisy[::2], noisy[1::2])
+    assert (wage + rent)[::2] == pytest.approx(noisy[::2])

@@ -35,13 +35,17 @@ def test_a_labelled_file_comes_back_labelled_and_is_found_by_its_hash(curator, h
     curator.cli(
         "anonymize", "run", homes, recipe, "--formats", "spss,stata", "--out", tmp_path / "out"
     )
-    frame, _ = pyreadstat.read_sav(file := tmp_path / "out" / "data.sav")
-    assert frame["water"].value_counts(dropna=False).tolist() == [10, 10, 3]
+    frame, about = pyreadstat.read_sav(file := tmp_path / "out" / "data.sav")
+    assert frame["water"].fillna(-1).value_counts().to_dict() == {1: 10, 2: 10, -1: 3}
+    assert about.variable_value_labels == {"water": {1: "tap", 2: "well"}}
+    assert about.column_labels == ["Source"]
 
     [found] = json.loads(curator.cli("records", "list", "--file", file, "--json").stdout)
     record = json.loads(curator.cli("records", "show", found["job"]).stdout)
     assert record["recipe"] == {"steps": STEPS, "formats": ["spss", "stata"]}
     assert (record["made_by"], record["dataset"], record["version"]) == (curator.name, homes, 1)
+    result = curator.jobs.get(found["job"]).result
+    assert (record["verdict"], record["tone"]) == (result["verdict"], result["tone"])
     assert record["software"] == version("veilstat")
     assert {one["name"]: one["sha256"] for one in record["files"]} == {
         path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in file.parent.iterdir()
@@ -102,7 +106,7 @@ def test_the_public_report_is_the_same_for_all_originals_that_give_the_same_file
         assert made.result["dropped_rows"] == dropped
         pages.append((tmp_path / str(dropped) / "public-report.html").read_text())
     assert pages[0] == pages[1]
-    assert re.search("k = 3.*may have been left out", pages[0], re.DOTALL)
+    assert re.search("k = 3.*were left out", pages[0], re.DOTALL)
 
 
 def test_the_public_report_has_words_for_every_method_that_changes_a_column():
@@ -111,3 +115,11 @@ def test_the_public_report_has_words_for_every_method_that_changes_a_column():
     ]
     methods = {name for kind in kinds for name in get_args(kind.model_fields["method"].annotation)}
     assert methods - {"remove"} == public_report._METHODS.keys()
+
+
+def test_a_searchs_choice_can_be_written_in_other_formats(curator, homes, tmp_path):
+    search = curator.anonymization.search(
+        homes, ["water"], target={"k": 3}, grid=[{"method": "suppress"}]
+    ).wait()
+    curator.cli("anonymize", "pick", search.id, "best", "--formats", "parquet", "--out", tmp_path)
+    assert pd.read_parquet(tmp_path / "data.parquet")["water"].isna().sum() == 3
