@@ -48,7 +48,12 @@ def test_a_job_replaces_no_file_unless_it_is_told_to(curator, tmp_path):
     advice = refused.stderr.splitlines()[-1].split()
     curator.cli(*advice[1:], cwd=tmp_path)
     assert original.read_bytes() == job.read("data.csv")
-    assert {file.name for file in tmp_path.iterdir()} == {"data.csv", "report.html", "private"}
+    assert {file.name for file in tmp_path.iterdir()} == {
+        "data.csv",
+        "public-report.html",
+        "report.html",
+        "private",
+    }
     assert (tmp_path / "private").stat().st_mode & 0o077 == 0
 
 

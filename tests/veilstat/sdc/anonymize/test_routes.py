@@ -219,6 +219,7 @@ def test_the_command_line_runs_a_saved_recipe_and_sets_private_files_apart(
     curator.cli("anonymize", "run", dataset, "tokens", "--keep", "age", "-o", "out", cwd=tmp_path)
     assert {file.name for file in (tmp_path / "out").iterdir()} == {
         "data.csv",
+        "public-report.html",
         "report.html",
         "private",
     }
