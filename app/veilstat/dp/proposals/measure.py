@@ -21,7 +21,7 @@ from veilstat.privacy.contributions import RowWeight
 from veilstat.privacy.ladder import COUNT_RUNGS, INTEGER_RUNGS, NUMBER_RUNGS, Ladder
 from veilstat.privacy.meter import ALL
 from veilstat.privacy.plan.operations import is_not_null
-from veilstat.privacy.plan.terms import Clamped
+from veilstat.privacy.plan.terms import Clamped, Rows
 from veilstat.privacy.policy import MAX_CAP, MAX_PROPOSED_GROUPS
 
 # Parts of the cost. A rare group is harder to see than the size of most values.
@@ -78,7 +78,8 @@ class _Proposing:
         limit = 2 * float(rungs.heights[-1])
         one_unit = RowWeight.of(1, None, is_user_level=self._release.policy.unit is not None)
         value = Clamped(column, -limit, limit)
-        scan = LadderScan(self._scan, [], pa.table({}), is_not_null(column), one_unit, value, rungs)
+        present = self._release.scan(Rows(is_not_null(column)))  # a unit's weight goes to these
+        scan = LadderScan(present, [], pa.table({}), None, one_unit, value, rungs)
         low, high = (float(end[0]) for end in scan.values().measure(self._meter, share).span())
         if np.isnan(low) or low == high == 0:
             reason = f"Too few values other than zero stand out from the noise. {_SPEND_MORE}"

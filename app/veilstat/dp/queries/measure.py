@@ -96,7 +96,10 @@ class _Measurement:
             if statistic.quantiles and (value := statistic.value):
                 ladders = self._ladders(statistic)
                 near = self._largest_value(statistic)
-                estimates |= measure_quantiles(design, statistic, value, ladders, self._meter, near)
+                ranked = self._release.scan(Rows(all_of(self._filter, ladders.where)))
+                estimates |= measure_quantiles(
+                    design, statistic, value, ladders, self._meter, ranked=ranked, near=near
+                )
             elif moments := design.moments(statistic):
                 batches.setdefault(self._scan_for(statistic), []).append(moments)
             else:
@@ -151,14 +154,11 @@ class _Measurement:
         if bounds := design.stated_bounds(statistic):
             rungs = Rungs.up_to(math.ceil(math.log2(np.abs(bounds).max())) + _ROWS_OF_A_UNIT)
         limit = 2 * float(rungs.heights[-1])
-        where = all_of(statistic.filter, None if statistic.counts_missing else is_not_null(value))
-        if statistic.quantiles and cap is None:
-            # A unit's weight is spread over the scan's rows. Those that do not count would hide it.
-            ladders = replace(ladders, scan=self._release.scan(Rows(all_of(self._filter, where))))
-            where = None
         return replace(
             ladders,
-            where=where,
+            where=all_of(
+                statistic.filter, None if statistic.counts_missing else is_not_null(value)
+            ),
             value=Clamped(value, *bounds or (-limit, limit)),
             rungs=rungs,
             counts_missing=statistic.counts_missing,

@@ -12,6 +12,7 @@ from veilstat.dp.queries.design import MeasurementPlan
 from veilstat.dp.queries.statistics import Statistic
 from veilstat.dp.queries.unclipped import TYPICAL_COUNT
 from veilstat.engines.ladders import LadderScan
+from veilstat.engines.scan import Scan
 from veilstat.privacy.contributions import Bounded, RowWeight, median_scores
 from veilstat.privacy.estimate import ALPHA, Estimate, Interval
 from veilstat.privacy.ladder_reading import LadderReading
@@ -73,8 +74,11 @@ def measure_quantiles(
     value: Expression,
     ladders: LadderScan,
     meter: Meter,
+    *,
+    ranked: Scan,
     near: float | None,
 ) -> dict[Aggregate, Estimate]:
+    """`ranked` has only the rows that have the value and pass the statistic's own filter."""
     whole = design.share(statistic)
     cap, bounds = design.cap(statistic), design.stated_bounds(statistic)
     after_cap = whole * (1 - _CAP_SHARE * (cap is None))
@@ -84,7 +88,10 @@ def measure_quantiles(
     is_seen, start = np.ones(groups, dtype=bool), None
 
     one_unit = RowWeight.of(1, design.survey_weight, is_user_level=design.is_user_level)
-    ladders = replace(ladders, weight=one_unit)
+    # A unit's weight is spread over a scan's rows, so rows that are left out would hide it.
+    # But a stated cap counts them.
+    scan, where = (ranked, None) if cap is None else (ladders.scan, ladders.where)
+    ladders = replace(ladders, scan=ranked, where=None, weight=one_unit)
     if cap is None:
         counted = ladders.unit_sizes().measure(meter, whole * _CAP_SHARE, TYPICAL_COUNT)
         cap, lost, lost_by_few = _cap(counted, meter.calibrate(GRID, share).deviation / GRID)
@@ -103,11 +110,11 @@ def measure_quantiles(
     row_weight = design.row_weight(statistic, cap)
 
     def exact(windows: Windows) -> Bounded:
-        sums = ladders.scan.cell_sums(
+        sums = scan.cell_sums(
             ladders.keys,
             ladders.groups,
             Cell(positions.grid, windows.starts.shape[1], windows.bins),
-            Sum(row_weight.term, ladders.where),
+            Sum(row_weight.term, where),
             starts=windows.starts,
             widths=windows.widths,
         )

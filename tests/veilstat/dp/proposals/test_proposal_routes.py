@@ -160,3 +160,12 @@ def test_an_answer_measures_what_a_proposed_list_misses(curator, analyst, unit, 
 
 def test_a_policy_with_no_proposals_reads_as_it_did(curator, dataset):
     assert "proposed" not in json.dumps(curator.policies.get(dataset))
+
+
+def test_a_column_that_is_mostly_missing_gets_bounds(curator):
+    rows = np.arange(200 * 100)
+    table = {"customer": rows // 100, "refund": np.where(rows % 100, np.nan, 50.0)}
+    name = curator.upload(table, policy={"privacy_unit": "customer", "max_rows_per_unit": 100})
+    proposal = curator.policies.propose(name, epsilon=1, mechanism="laplace", values=False)
+    low, high = proposal["proposed"]["bounds"]["refund"]
+    assert low <= 50 <= high

@@ -136,6 +136,14 @@ def test_rows_that_a_median_leaves_out_do_not_hide_their_units(local_settings, m
     assert_near(found, exactly(table, sql), 0.2)
 
 
+def test_a_stated_cap_does_not_hide_a_column_that_is_mostly_missing(local_settings):
+    table, sql = light_and_heavy(0, 400, 10), "SELECT MEDIAN(x) FROM t"
+    table["x"] = table.x.where(table.index % 10 == 0)
+    rules = {"privacy_unit": "u", "max_rows_per_unit": 10}
+    [[value]], _, _ = typical_answers(local_settings, table, sql, rules)
+    assert value == pytest.approx(table.x.median(), rel=0.3)
+
+
 def test_a_count_of_a_few_values_among_missing_ones_is_not_zero(local_settings):
     units = np.repeat(np.arange(2000), 4)
     table = pd.DataFrame({"u": units, "x": np.where(units < 10, 5.0, np.nan)})
