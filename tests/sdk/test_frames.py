@@ -45,7 +45,7 @@ def uploaded(curator, frame):
 
 def unchanged(curator, name, keep):
     return curator.anonymization.run(
-        name, [{"method": "suppress", "columns": ["id"], "k": 1}], keep=keep
+        name, [{"method": "suppress", "columns": ["id"], "k": 1}], keep=["id", *keep]
     )
 
 

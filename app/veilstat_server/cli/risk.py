@@ -28,7 +28,6 @@ commands = Commands()
 def _print_result(result: Json) -> None:
     print_verdict(result)
     fields = {
-        "quasi-identifiers": ", ".join(result["quasi_identifiers"]),
         "k": result["k"],
         "classes": result["classes"],
         "expected re-identifications": number(result["expected_reidentifications"]),

@@ -60,7 +60,7 @@ def release(source: SourceTable, recipe: Recipe, out: Destination) -> Anonymized
         privacy_unit=source.privacy_unit,
         columns=columns,
         utility=comparison.utility if comparison and recipe.utility == "full" else None,
-        notes=draft.notes,
+        notes=[*dict.fromkeys(draft.notes)],
     )
     return AnonymizedRelease(recipe, result, comparison, unchanged)
 

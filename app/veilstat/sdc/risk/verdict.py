@@ -63,4 +63,5 @@ def _findings(found: RiskMeasures) -> list[str]:
             f"Equivalence classes of fewer than {_SAFE_K} hold {found.counted.of(small)}: coarsen "
             "or suppress values before you share this table."
         )
-    return findings or ["This holds against an intruder who knows these columns and no others."]
+    keys = ", ".join(found.quasi_identifiers)
+    return [*findings, f"This is against an intruder who knows {keys}, and no other column."]
