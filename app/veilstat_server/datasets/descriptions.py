@@ -6,6 +6,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection, select, update
 
 from veilstat.core.description import FileLabels, KnownColumns, StatedDescription
+from veilstat_server.datasets.catalog import Version
 from veilstat_server.datasets.db import datasets, versions
 
 _LABELS = TypeAdapter(dict[str, FileLabels])
@@ -41,3 +42,14 @@ def keep_labels(
         kept[name] = FileLabels(old.label or new.label, new.value_labels | old.value_labels)
     text = _LABELS.dump_json(kept).decode() if kept else None
     connection.execute(update(versions).filter_by(id=version_id).values(labels=text))
+
+
+def forget_personal_labels(connection: Connection, version: Version, id_column: str) -> None:
+    """For an erasure. An id's value labels are names, as are those of which most rows have one."""
+    kept = {
+        name: FileLabels(labels.label)
+        if name == id_column or 2 * len(labels.value_labels) > version.rows
+        else labels
+        for name, labels in known_columns(connection, version.id).labels.items()
+    }
+    keep_labels(connection, version.id, kept)

@@ -24,6 +24,7 @@ from veilstat_server.auth.access import Caller
 from veilstat_server.auth.access_log import record
 from veilstat_server.datasets.catalog import Dataset, Version, all_versions, owned_dataset
 from veilstat_server.datasets.db import versions
+from veilstat_server.datasets.descriptions import forget_personal_labels
 from veilstat_server.datasets.parts import changing_parts, sweep_parts
 from veilstat_server.datasets.policies import load_policy
 from veilstat_server.datasets.receipts import forget_notes
@@ -133,6 +134,7 @@ def erase(
             parts.drop(old)
             rows = {v.id: sum(copies.erased.get(part, 0) for part in v.parts) for v in touched}
             for version in touched:
+                forget_personal_labels(connection, version, column.name)
                 connection.execute(
                     update(versions)
                     .where(versions.c.id == version.id)

@@ -10,6 +10,7 @@ from itertools import product
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from veilstat.core.coding import Coded, code_column, combine, densify
 from veilstat.core.conversion import is_number, to_numbers
@@ -25,6 +26,7 @@ from veilstat.sdc.description.households import first_rows, is_shared
 
 _MOST_DISAGREEING = 0.1
 _SIZE_AGREEMENT = 0.9
+_ID_SHARE = 0.5
 
 Apply = Callable[[Draft, Step, Coded | None], None]
 """Applies a step to a draft. One that reaches k must do so within each of the given strata."""
@@ -39,6 +41,7 @@ class Grouping:
     shared: Sequence[str]
     """The columns that belong to the group, and not to each of its rows."""
     is_released: bool
+    """Whether the file has the id, or a column that tells the groups apart as well."""
     sizes: Sequence[str]
     """If the id is released, the columns that counting a group's rows would restore."""
 
@@ -69,9 +72,22 @@ def groupings_of(source: SourceTable, recipe: Recipe) -> list[Grouping]:
                 else column.household_level
             )
         ]
-        sizes = [c.name for c in others if name in released and _is_size(table[c.name], groups)]
-        found.append(Grouping(name, groups, shared, name in released, sizes))
+        precise = ({*shared} & released) - _coarsened(recipe)
+        is_tied = name in released or any(_tells_apart(table[one], groups) for one in precise)
+        sizes = [c.name for c in others if is_tied and _is_size(table[c.name], groups)]
+        found.append(Grouping(name, groups, shared, is_tied, sizes))
     return sorted(found, key=lambda grouping: grouping.of_source_row.size)
+
+
+def _coarsened(recipe: Recipe) -> set[str]:
+    averaged = (step.columns for step in recipe.steps if isinstance(step, steps.Microaggregate))
+    levelled = [str(recipe.released_weight())] * recipe.levels_weights()
+    return set(recipe.changed(Effect.COARSENS)).union(levelled, *averaged)
+
+
+def _tells_apart(column: pa.ChunkedArray, groups: Coded) -> bool:
+    """A household's exact income serves as its id, even with noise."""
+    return bool(pc.count_distinct(column).as_py() > _ID_SHARE * groups.size)
 
 
 def _is_size(column: pa.ChunkedArray, groups: Coded) -> bool:

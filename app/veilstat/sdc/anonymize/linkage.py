@@ -118,7 +118,7 @@ def link_records(
     tried = min(rows, int(np.clip(_COMPARISONS // distinct.size, _FEWEST_TRIED, _MOST_TRIED)))
     if units is not None:  # A target is compared with all of that person's rows.
         tried = min(tried, max(_MOST_OWN_ROWS * rows // int(np.square(units.counts()).sum()), 1))
-    rng = np.random.default_rng()
+    rng = np.random.default_rng(0)  # so that a search ranks alike each time
     targets = rng.choice(rows, tried, replace=False)
     file = File.of(distinct, units, targets, rng)
     rate = max(linkage_rate(space, targets, file) for space in spaces)

@@ -69,7 +69,7 @@ def mask(
     on_step: Callable[[int], None] = lambda _: None,
     seed: int | None = None,
 ) -> Draft:
-    """The rows after every step, in random order."""
+    """The rows after every step, in random order. A `seed` is for scoring: it keeps the order."""
     if source.table.num_rows == 0:
         raise InvalidRequest("The dataset has no rows, so there is nothing to anonymise.")
     draft, groupings = Draft(source, seed), groupings_of(source, recipe)
@@ -89,7 +89,8 @@ def mask(
             draft.set({name: pa.array(numbers, mask=households.is_missing())})
             draft.value_labels[name] = {}
             draft.notes.append(f"The households in {name!r} were numbered afresh, at random.")
-    draft.take(draft.rng.permutation(draft.table.num_rows))
+    if seed is None:
+        draft.take(draft.rng.permutation(draft.table.num_rows))
     return draft
 
 

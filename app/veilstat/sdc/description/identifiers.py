@@ -64,7 +64,11 @@ def direct_identifier(
         return suspect
     # "Has a telephone" has few answers, and so has a person's number within their household.
     is_varied = len(values) > min(_MOST_ANSWERS, max(2, len(cells) / 2))
-    if is_varied and wording.says(vocabulary.PERSONAL_DETAIL):
+    if (
+        is_varied
+        and wording.says(vocabulary.PERSONAL_DETAIL)
+        and not wording.says(vocabulary.AMOUNT)
+    ):
         return DirectIdentifier(column=name, kind="personal", share=1)
     return None
 

@@ -44,10 +44,12 @@ SENSITIVE = _words(
     r"|wages?|earnings|savings|debts?|wealth"
 )
 CODE = _words(r"id|code|region|district|municipality|puma|isco|isic|nace|icd|occupation|industry")
-QUANTITY = _words(
-    r"agep?|(hh?)?size|count|number of|num|^n|years?|months|weeks|days|hours|minutes|score|amount"
-    r"|income|salary|wages?|price|total|height|weights?|children|rooms|visits"
+_AMOUNT = (
+    r"count|number of|years|months|weeks|days|hours|minutes|score|amount|income|salary|wages?"
+    r"|price|costs?|bills?|expen\w*|spent|total|calls|visits"
 )
+AMOUNT = _words(_AMOUNT)
+QUANTITY = _words(rf"{_AMOUNT}|agep?|(hh?)?size|num|^n|year|height|weights?|children|rooms")
 
 # Common in many countries, and seldom the names of colours, trades or places.
 COMMON_NAMES = frozenset(

@@ -97,6 +97,14 @@ def test_counting_a_households_rows_undoes_nothing():
     assert done.result["dropped_rows"] == 9
 
 
+def test_a_households_exact_amount_ties_its_rows_as_its_id_does():
+    file = released(
+        survey(), "suppress", ["size", *HOME], {"household": None, "keep": ["rent"]}, k=3
+    ).data
+    counted = file.assign(counted=file.groupby("rent")["rent"].transform("size"))
+    assert counted.groupby(["counted", *HOME])["rent"].nunique().min() >= 3
+
+
 def test_a_top_coded_size_does_not_meet_a_target_while_the_rows_can_be_counted():
     recipe = {"target": {"k": 3}}
     with pytest.raises(veilstat.InvalidRequest, match="k = 1 on 'size', counting each 'hid' once"):

@@ -27,6 +27,7 @@ def described(columns, description=None):
         ("patientNo", 5000 + np.arange(ROWS) // 3, "identifier"),
         ("v9", np.arange(ROWS), "identifier"),
         ("person_id", np.where(np.arange(ROWS) == 3, np.nan, np.arange(ROWS)), "identifier"),
+        ("phone_expenses", RNG.integers(0, 500, ROWS), "other"),
         ("has_phone", drawn(0, 1), "other"),
         ("person_no", drawn(1, 2, 3, 4), "other"),
         ("product_name", drawn("tea", "rice", "soap"), "other"),

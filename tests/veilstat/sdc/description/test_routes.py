@@ -104,3 +104,15 @@ def test_a_search_of_rows_that_were_replaced_makes_a_file_only_by_version(curato
     with pytest.raises(Conflict, match="now at version 2"):
         curator.anonymization.pick(search)
     assert curator.anonymization.pick(search, version=1).result["version"] == 1
+
+
+def test_an_erasure_takes_a_name_that_was_a_value_label(service, curator, tmp_path):
+    names = {number: f"Labelled Person {number:03}" for number in range(30)}
+    table = pd.DataFrame({"id": [*names], "sex": [1, 2] * 15})
+    labels = {"id": names, "sex": {1: "male", 2: "female"}}
+    pyreadstat.write_sav(table, tmp_path / "named.sav", variable_value_labels=labels)
+    name = curator.upload(tmp_path / "named.sav", value_labels=False)
+    assert service.files_holding("Labelled Person 007")
+    curator.datasets.erase(name, 7, column="id")
+    assert not service.files_holding("Labelled Person 007")
+    assert by_name(curator.datasets.describe(name))["sex"]["value_labels"]
