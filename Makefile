@@ -17,6 +17,7 @@ lint: .venv/tools
 
 audit: .venv/tools
 	VEILSTAT_AUDIT_EFFORT=20 $(BIN)/pytest --numprocesses auto $$(find tests -name 'test_*audit.py')
+	$(BIN)/pytest -s tests/timing/check_response_times.py
 
 BENCHMARKS := queries defaults spark files risk local geo tracks anonymize synthesis jobs shapes interfaces
 bench: .venv/tools

@@ -39,10 +39,12 @@ def submit(service, state, curator):
     settings = Settings(data_dir=service.data_dir)
     client_id = authenticate(state, curator.key).id
 
-    def submit(kind=EXACT, input_file=None, sources=(), **script):
+    def submit(kind=EXACT, input_file=None, sources=(), floor_seconds=None, **script):
         with state.write() as connection:
             options = {"client_id": client_id, "input_file": input_file, "sources": sources}
-            job_id = enqueue(connection, settings, kind, Script(**script), **options)
+            job_id = enqueue(
+                connection, settings, kind, Script(**script), floor_seconds=floor_seconds, **options
+            )
         return curator.jobs.get(job_id)
 
     return submit
@@ -230,6 +232,23 @@ def test_an_exact_job_that_loses_the_database_runs_again_and_a_paid_one_does_not
         paid = submit(PAID, starts=tmp_path / "paid", lose_database_once=True)
         assert exact.wait(timeout=60).result == {"text": "hello"}
         assert failure(paid).code == "release_failed"
+
+
+@pytest.mark.parametrize("ending", ["done", "failed", "killed"])
+def test_a_held_job_shows_its_end_neither_itself_nor_by_letting_another_start(
+    submit, service, gated, ending
+):
+    with workers(service, job_workers=1):
+        held = submit(PAID, floor_seconds=600, crash=ending == "failed", **gated)
+        [process] = until(lambda: attempts(gated))
+        following = submit()
+        if ending == "killed":
+            os.kill(process, signal.SIGKILL)
+        gated["gate"].touch()
+        assert (held.refresh(wait=1).status, following.refresh().status) == ("running", "queued")
+        held.cancel()
+        assert following.wait(timeout=60).status == "done"
+        assert held.refresh().status == "cancelled"
 
 
 def test_shutdown_puts_an_exact_job_back_and_lets_a_paid_one_finish(
