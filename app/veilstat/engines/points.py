@@ -1,7 +1,8 @@
 """Exact weights of track points by frame and cell. They must not leave without noise.
 
 Each point has an amount: 1, or the milliseconds spent there. A unit's size is the sum of its
-amounts. Censored points are dropped before either is computed.
+amounts. Censored points are dropped before either is computed. Where the session masks rows, points
+that a request leaves out are summed like the others, with an amount of 0.
 """
 
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from veilstat.engines.expressions import Sql, integer
 from veilstat.engines.scan import Scan
 from veilstat.engines.session import Session
 from veilstat.engines.statements import StatementBuilder
-from veilstat.engines.terms import unit_weight
+from veilstat.engines.terms import as_mask, at_least, unit_weight
 from veilstat.privacy.contributions import Bounded, ContributionBound
 from veilstat.privacy.plan.expressions import Expression
 from veilstat.privacy.plan.terms import Rows
@@ -32,6 +33,8 @@ Measure = Literal["presence", "people", "time"]
 
 _PLACES_TABLE, _WITHHELD_TABLE = "places", "withheld_cells"
 _LATITUDE, _LONGITUDE, _MOMENT = map(exp.column, ("latitude", "longitude", "moment"))
+# It matches no point. With no place at all, the engine would skip the join.
+_NO_PLACE = {"latitude": [360.0], "longitude": [0.0], "cell": [0]}
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class PointScan:
         self._scan = Scan(session, policy, Rows())
         self._unit = policy.unit
         self._binning = binning
-        self._amount = "amount" if binning.measure == "time" else "1"
+        self._amount = "(amount * counts)" if binning.measure == "time" else "counts"
         self._places: exp.Table | None = None
         # A frame has a slot for each cell, and a last one for points that lie in none.
         self._slots_per_frame = binning.tiling.present.size + 1
@@ -66,11 +69,15 @@ class PointScan:
     def unit_sizes(self) -> tuple[Integers, Integers]:
         """The sizes that units have, and how many have each."""
         builder = self._scan.builder()
-        total = self._amount if self._unit is None else f"SUM({self._amount})"
-        totals = _on(exp.select(f"CAST({total} AS BIGINT) AS total"), self._binned(builder))
+        total, counts = self._amount, "counts"
+        if self._unit is not None:
+            total, counts = f"SUM({total})", "MAX(counts)"
+        totals = exp.select(f"CAST({total} AS BIGINT) AS total", f"{counts} AS counts")
+        totals = _on(totals, self._binned(builder))
         if self._unit is not None:
             totals = totals.group_by("unit", copy=False)
-        select = _on(exp.select("total", "COUNT(*)").group_by("total"), totals)
+        select = exp.select("total", "CAST(SUM(counts) AS BIGINT)").group_by("total")
+        select = _on(select.having("SUM(counts) > 0"), totals)
         sizes, units = self._run(builder, select).columns
         return sizes.to_numpy(), units.to_numpy()
 
@@ -78,8 +85,8 @@ class PointScan:
         """Frames by rows by columns. A unit whose size reaches `cap` adds up to GRID."""
         builder, bound = self._scan.builder(), ContributionBound(int(cap))
 
-        def weight(unit_size: str) -> str:
-            return unit_weight(bound, parse_one(self._amount), parse_one(unit_size)).sql("duckdb")
+        def weight(unit_size: str, amount: str = self._amount) -> str:
+            return unit_weight(bound, parse_one(amount), parse_one(unit_size)).sql("duckdb")
 
         points = self._binned(builder)
         if self._unit is None:
@@ -90,9 +97,12 @@ class PointScan:
                 exp.select("*", f"SUM({self._amount}) OVER (PARTITION BY unit) AS total"), points
             )
         elif self._binning.measure == "time":
-            each, of_unit = weight("total"), "CAST(SUM(amount) AS BIGINT) AS total"
+            each, of_unit = weight("total"), f"CAST(SUM({self._amount}) AS BIGINT) AS total"
         else:  # a unit's points all weigh the same, so one division serves them
-            each, of_unit = "weight", f"{weight('COUNT(*)')} AS weight"
+            each, of_unit = (
+                "weight * counts",
+                f"{weight('CAST(SUM(counts) AS BIGINT)', '1')} AS weight",
+            )
         select = exp.select("slot", f"CAST(SUM({each}) AS BIGINT)", dialect="duckdb")
         select = select.group_by("slot")
         if of_unit:
@@ -131,32 +141,47 @@ class PointScan:
         return np.asarray(numbers), np.asarray(seconds), *degrees
 
     def _binned(self, builder: StatementBuilder) -> exp.Select:
-        """The unit and slot of each point that counts, and its amount unless that is 1."""
+        """Each point's unit and slot, 1 or 0 for whether it counts, and a stay's amount."""
         binning, tiling = self._binning, self._binning.tiling
+        points, conditions = self._candidates(builder)
+        select = _on(exp.select("unit"), points)
         if isinstance(tiling, Grid):
             cell = track_sql.grid_cell(
                 _LATITUDE, _LONGITUDE, tiling.box, tiling.columns, tiling.rows
             )
         else:
-            cell = exp.column("cell")
-        in_frame = cell.copy()
+            cell, places = exp.column("cell"), self._located_places()
+            select.join(places, using=["latitude", "longitude"], join_type="left", copy=False)
+        if binning.left_out is not None:
+            conditions.append(exp.not_(exp.paren(cell).isin(query=self._listed(binning.left_out))))
+        counts, frame = integer(1), integer(0)
+        if self._session.masks_rows:
+            counts = as_mask(exp.and_(*conditions))
+        else:
+            select.where(*conditions, copy=False)
         if binning.time is not None:
             frame = track_sql.frame_index(_MOMENT, binning.frames, binning.time.type)
-            cell = exp.paren(frame) * integer(self._slots_per_frame) + cell
         amount = ["amount"] if binning.measure == "time" else []
-        select = self._counted(builder, exp.select("unit", cell.as_("slot"), *amount, copy=False))
-        if not isinstance(tiling, Grid):
-            select = select.join(
-                self._located_places(), using=["latitude", "longitude"], copy=False
-            )
-        if binning.left_out is not None:
-            is_left_out = exp.paren(in_frame).isin(query=self._listed(binning.left_out))
-            select = select.where(exp.not_(is_left_out), copy=False)
+        columns = frame.as_("frame"), cell.as_("cell"), counts.as_("counts")
+        select.select(*columns, *amount, copy=False)
+
+        def if_counted(name: str) -> Sql:
+            return at_least(exp.column(name) * exp.column("counts"), 0)
+
+        slot = if_counted("frame") * integer(self._slots_per_frame) + if_counted("cell")
+        binned = _on(exp.select("unit", slot.as_("slot"), "counts", *amount), select)
         is_distinct = binning.measure == "people" and self._unit is not None
-        return select.distinct(copy=False) if is_distinct else select
+        return binned.distinct(copy=False) if is_distinct else binned
 
     def _counted(self, builder: StatementBuilder, select: exp.Select) -> exp.Select:
-        """`select` on the points that match the filter, in the box and the period."""
+        """`select` on the points that count, and no others."""
+        points, conditions = self._candidates(builder)
+        if self._session.masks_rows:  # so that no block of rows is skipped by its range
+            conditions = [as_mask(exp.and_(*conditions)).eq(1)]
+        return _on(select, points).where(*conditions, copy=False)
+
+    def _candidates(self, builder: StatementBuilder) -> tuple[exp.Select, list[Sql]]:
+        """The points, and the tests for matching the filter and being in the box and the period."""
         binning = self._binning
         track = self._track(builder)
         if binning.measure == "time":
@@ -167,7 +192,7 @@ class PointScan:
         ]
         if binning.time is not None:
             conditions.append(track_sql.in_period(_MOMENT, binning.frames, binning.time.type))
-        return _on(select, track).where(*conditions, copy=False)
+        return track, conditions
 
     def _track(self, builder: StatementBuilder) -> exp.Select:
         """All points that have a fix and are not censored."""
@@ -213,7 +238,9 @@ class PointScan:
         batches = places.select(["meridian", "latitude"]).to_batches(2**18)
         found = [tiling.locate(*map(np.asarray, batch.columns)) for batch in batches]
         cells = np.concatenate([np.zeros(0, np.int64), *found]) % self._slots_per_frame
-        self._places = self._session.provide(_PLACES_TABLE, places.append_column("cell", [cells]))
+        located = places.drop_columns("meridian").append_column("cell", [cells])
+        located = pa.concat_tables([located, pa.table(_NO_PLACE, located.schema)])
+        self._places = self._session.provide(_PLACES_TABLE, located)
         return self._places.copy()
 
     def _run(self, builder: StatementBuilder, select: exp.Select) -> pa.Table:
