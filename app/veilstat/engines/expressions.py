@@ -173,12 +173,11 @@ class ExpressionCompiler:
 
     def clamp(self, value: Sql, low: float, high: float) -> Sql:
         """A missing value stays missing, which LEAST and GREATEST would not do. NaN is high."""
+        inside = call("LEAST", call("GREATEST", value.copy(), self.bind(low)), self.bind(high))
         if not isinstance(value.this if isinstance(value, exp.Cast) else value, exp.Column):
-            inside = call("LEAST", call("GREATEST", value.copy(), self.bind(low)), self.bind(high))
             return _null_where(_is_null(value), inside)
-        below = (binary(exp.LT, value.copy(), self.bind(low)), self.bind(low))
-        above = (binary(exp.GT, value.copy(), self.bind(high)), self.bind(high))
-        return case([below, above], value)
+        # Zero or null. A CASE would be quicker only until some unit's value lay outside.
+        return binary(exp.Add, inside, binary(exp.Mul, call("SIGN", value), integer(0)))
 
     def _compile(self, expression: Expression) -> Sql:
         match expression:
