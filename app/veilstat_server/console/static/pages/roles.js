@@ -30,7 +30,9 @@ function inputsOf({ name, role, scale, household_level }) {
 function statementOf(column, inputs) {
   const values = Object.entries(inputs).map(([field, input]) => [field, input.read()]);
   return Object.fromEntries(
-    values.filter(([field, value]) => value !== column[field] || (field === "role" && column.reason)),
+    values.filter(
+      ([field, value]) => value !== column[field] || (field === "role" && column.reason),
+    ),
   );
 }
 
@@ -53,7 +55,8 @@ export async function rolesTab({ name }) {
       const stated = columns.map((c) => [c.name, statementOf(c, inputs.get(c))]);
       show(await api.patch(path, { columns: Object.fromEntries(stated) }), "The roles are saved.");
     }
-    fill(holder, form(listing, { "Confirm the roles": confirmRoles }), message && note(message, "good"));
+    const saved = message && note(message, "good");
+    fill(holder, form(listing, { "Confirm the roles": confirmRoles }), saved);
   }
   show(await api.get(path));
   return card(
