@@ -21,6 +21,7 @@ _SURE, _SURE_BESIDE, _SURE_PER_RUNG = 17.0, 5.0, 3.0
 _DOUBTFUL, _DOUBTFUL_BESIDE, _DOUBTFUL_PER_RUNG = 8.5, 2.0, 1.0
 _OPENS_BEYOND = 4  # rungs between the top and a doubtful run
 _FAINT = 40  # in standard deviations: so little weight that much of it may hide a rung higher
+_FAR = 16  # times the size of most values
 _POOLED = 3.0  # for weight that only the sum over groups shows
 _USUAL = 0.97  # the share of all weight whose rungs a group reads if it shows none of its own
 
@@ -78,9 +79,16 @@ class LadderReading:
         mean = np.nan_to_num(self.total().values) / np.maximum(count.values, 1e-9)
         return self.total_about(-mean).over(count).shifted(mean)
 
-    def span(self) -> tuple[Floats, Floats]:
-        """Each group's lowest and highest suspected rung, with their signs. NaN if it has none."""
-        heights = np.where(self.suspected, self._signed(), np.nan)
+    def span(self, spared: float = 0) -> tuple[Floats, Floats]:
+        """Each group's lowest and highest suspected rung, with their signs. NaN if it has none.
+
+        Up to the share `spared` of a large group is left out if it lies far beyond the rest.
+        """
+        count, from_top = self.count(), (self.weights * self.occupied).sum(axis=1)[:, ::-1]
+        is_needed = np.cumsum(from_top, axis=1)[:, ::-1] > spared * count.values[:, None]
+        is_near = self.heights <= _FAR * self.heights[_top(is_needed), None]
+        is_near[(count.values < 10 * count.below) | (spared == 0)] = True
+        heights = np.where(self.suspected & is_near[:, None], self._signed(), np.nan)
         return np.fmin.reduce(heights, axis=(1, 2)), np.fmax.reduce(heights, axis=(1, 2))
 
     def highest_rung(self) -> float | None:

@@ -86,6 +86,9 @@ def measure_quantiles(
     groups = ladders.group_count
     lost, lost_by_few = np.zeros(groups), np.zeros(groups)
     is_seen, start = np.ones(groups, dtype=bool), None
+    # Codes such as 999999999 would stretch the grid, and are too few to hold the quantile.
+    outermost = min(min(q, 1 - q) for q in statistic.quantiles)
+    spared = outermost / 2
 
     one_unit = RowWeight.of(1, design.survey_weight, is_user_level=design.is_user_level)
     # A unit's weight is spread over a scan's rows, so rows that are left out would hide it.
@@ -95,13 +98,15 @@ def measure_quantiles(
     if cap is None:
         counted = ladders.unit_sizes().measure(meter, whole * _CAP_SHARE, TYPICAL_COUNT)
         cap, lost, lost_by_few = _cap(counted, meter.calibrate(GRID, share).deviation / GRID)
+        spared *= not (lost + lost_by_few > outermost * counted.total().values).any()
     if bounds is None:
         values = ladders.values().measure(meter, after_cap * _RANGE_SHARE, near)
-        lows, highs = values.span()
+        # A unit counts once on that ladder, and up to `cap` times in the quantile.
+        lows, highs = values.span(spared / cap)
         is_seen = ~np.isnan(lows)
         lows, highs = np.nan_to_num(lows), np.nan_to_num(highs)
-        is_outer = any(min(q, 1 - q) < _OUTER for q in statistic.quantiles)
-        margin = (_OUTER_MARGIN if is_outer else _MARGIN) * max(-lows.min(), highs.max()) or 1.0
+        widening = _OUTER_MARGIN if outermost < _OUTER else _MARGIN
+        margin = widening * max(-lows.min(), highs.max()) or 1.0
         positions = Positions.of(value, lows.min() - margin, highs.max() + margin)
         positions = replace(positions, is_open=True)
         start = positions.at(lows), positions.at(highs) + 1

@@ -77,7 +77,8 @@ class Unclipped:
         parts = {"centre": 2, "distances": 11 if needs_count else 18, "count": 7}
         if kind is Kind.VARIANCE:
             parts |= {"distances": 4, "squares": 7 if needs_count else 14}
-            if any(item.function in (Function.SUM, Function.AVG) for item in aggregates):
+            wants_mean = any(item.function in (Function.SUM, Function.AVG) for item in aggregates)
+            if needs_count or wants_mean:
                 parts["distances"] = parts["squares"]
         if any(item.is_total for item in aggregates):
             parts["count"] = max(parts.values())

@@ -56,6 +56,7 @@ def assert_near(found, truth, within):
         ("STDDEV(x)", RANDOM.normal(2015, 5, 5000).round().astype(int), 0.02),
         ("AVG(x)", RANDOM.normal(1.7e18, 1e15, 5000).astype(int), 1e-4),
         ("AVG(x)", RANDOM.lognormal(-15, 0.4, 5000), 0.01),
+        ("MEDIAN(x)", np.append(np.arange(9700) % 73 + 18, [999_999_999] * 300), 0.02),
         ("MEDIAN(x)", -RANDOM.lognormal(20, 1, 5000), 0.02),
     ],
 )
