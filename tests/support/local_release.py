@@ -34,8 +34,8 @@ def store(settings, table):
 
 def cost_of(mechanism="laplace", epsilon=1, delta=1e-6, *, selects_keys=False):
     accountant = BasicAccountant(Budget(Fraction(1000), Fraction(1)))
-    offer = RequestedBudget(Mechanism(mechanism), exact(epsilon), exact(delta))
-    return accountant.price(offer, selects_keys=selects_keys)
+    requested = RequestedBudget(Mechanism(mechanism), exact(epsilon), exact(delta))
+    return accountant.price(requested, selects_keys=selects_keys)
 
 
 def meter_for(mechanism="laplace", epsilon=1, delta=1e-6, *, selects_keys=False, kind=Meter):

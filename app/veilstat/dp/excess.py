@@ -22,8 +22,10 @@ def place_excess(expected: Floats, seen: NoisyCounts) -> Floats:
     Counts far above what was expected are taken as read, and the others are shrunk towards it by
     empirical Bayes.
     """
-    total, noise = expected.sum(), seen.deviation**2
-    stands_out = seen.counts - expected > seen.deviation * (4 + math.log(len(expected)) / 2**0.5)
+    total, noise = expected.sum(), seen.standard_deviation**2
+    stands_out = seen.counts - expected > seen.standard_deviation * (
+        4 + math.log(len(expected)) / 2**0.5
+    )
     left = np.clip(1 - seen.counts[stands_out].sum() / total, 0, 1)
     prior = np.where(stands_out, seen.counts, left * expected)
     misses = seen.counts - prior

@@ -15,12 +15,12 @@ from veilstat.privacy.plan.terms import GRID
 @dataclass(frozen=True)
 class NoisyCounts:
     counts: Floats
-    deviation: float
+    standard_deviation: float
     """The standard deviation of each count's noise."""
 
     def above(self, deviations: float | Floats) -> Floats:
         """The counts, with 0 for those within so many standard deviations of it."""
-        return np.where(self.counts > deviations * self.deviation, self.counts, 0)
+        return np.where(self.counts > deviations * self.standard_deviation, self.counts, 0)
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,12 @@ class Measurer:
     weight_of_one: float = GRID
     """The weight that is reported as a count of 1."""
 
-    def deviation(self, share: Fraction) -> float:
+    def standard_deviation(self, share: Fraction) -> float:
         """Of the noise that `share` would buy. Spends nothing."""
-        return self.meter.calibrate(self.rows.bound.limit, share).deviation / self.weight_of_one
+        return (
+            self.meter.calibrate(self.rows.bound.limit, share).standard_deviation
+            / self.weight_of_one
+        )
 
     def noisy(
         self, cells: Integers, size: int, share: Fraction, rows: Integers | None = None
@@ -50,7 +53,9 @@ class Measurer:
 
     def measure(self, exact: Bounded, share: Fraction) -> NoisyCounts:
         noisy = self.meter.noise(exact, share)
-        return NoisyCounts(noisy.values / self.weight_of_one, noisy.deviation / self.weight_of_one)
+        return NoisyCounts(
+            noisy.values / self.weight_of_one, noisy.standard_deviation / self.weight_of_one
+        )
 
     def choose(
         self, exact: list[Bounded], guesses: list[Floats], penalties: Floats, share: Fraction

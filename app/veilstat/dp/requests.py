@@ -41,7 +41,7 @@ class ReleaseRequest(RequestBody):
     def _needs_cost(self) -> bool:
         return True
 
-    def offer(self) -> RequestedBudget:
+    def requested_budget(self) -> RequestedBudget:
         return RequestedBudget(
             self.mechanism,
             None if self.epsilon is None else exact(self.epsilon),

@@ -69,7 +69,7 @@ class RequestedBudget:
 class Accountant(Protocol):
     """Both accountants stay valid when each cost depends on earlier answers."""
 
-    def price(self, offer: RequestedBudget, *, selects_keys: bool) -> Cost: ...
+    def price(self, requested: RequestedBudget, *, selects_keys: bool) -> Cost: ...
 
     def covers(self, total: Cost) -> bool: ...
 
@@ -82,21 +82,23 @@ class BasicAccountant:
 
     budget: Budget
 
-    def price(self, offer: RequestedBudget, *, selects_keys: bool) -> Cost:
-        if offer.epsilon is None:
+    def price(self, requested: RequestedBudget, *, selects_keys: bool) -> Cost:
+        if requested.epsilon is None:
             raise InvalidRequest(
                 "Only a dataset with zcdp accounting takes rho. Give epsilon.", field="rho"
             )
-        if offer.mechanism is Mechanism.LAPLACE and not selects_keys:
-            return _laplace(offer.epsilon, ZERO)
-        if not (offer.delta or self.budget.delta):
-            raise InvalidRequest(_NO_DELTA[offer.mechanism], field="delta")
-        delta = offer.delta or _default_delta(self.budget, offer.epsilon / self.budget.epsilon)
-        if offer.mechanism is Mechanism.LAPLACE:
-            return _laplace(offer.epsilon, delta)
+        if requested.mechanism is Mechanism.LAPLACE and not selects_keys:
+            return _laplace(requested.epsilon, ZERO)
+        if not (requested.delta or self.budget.delta):
+            raise InvalidRequest(_NO_DELTA[requested.mechanism], field="delta")
+        delta = requested.delta or _default_delta(
+            self.budget, requested.epsilon / self.budget.epsilon
+        )
+        if requested.mechanism is Mechanism.LAPLACE:
+            return _laplace(requested.epsilon, delta)
         selection_delta = delta / 2 if selects_keys else ZERO
-        rho = _rho(offer.epsilon, delta - selection_delta)
-        return Cost(offer.epsilon, delta, rho, selection_delta)
+        rho = _rho(requested.epsilon, delta - selection_delta)
+        return Cost(requested.epsilon, delta, rho, selection_delta)
 
     def covers(self, total: Cost) -> bool:
         return total.epsilon <= self.budget.epsilon and total.delta <= self.budget.delta
@@ -115,19 +117,19 @@ class ZcdpAccountant:
     def rho_limit(self) -> Fraction:
         return _rho(self.budget.epsilon, self.budget.delta / 2)
 
-    def price(self, offer: RequestedBudget, *, selects_keys: bool) -> Cost:
-        if offer.rho is not None:
-            rho, conversion_delta, offered = offer.rho, self.budget.delta / 2, offer.delta
+    def price(self, requested: RequestedBudget, *, selects_keys: bool) -> Cost:
+        if requested.rho is not None:
+            rho, conversion_delta, offered = requested.rho, self.budget.delta / 2, requested.delta
             epsilon = _epsilon(rho, conversion_delta)
             if epsilon > MAX_REQUEST_EPSILON:
                 raise InvalidRequest(
                     f"That rho is an epsilon of over {MAX_REQUEST_EPSILON}. Lower it.", field="rho"
                 )
         else:
-            alone = BasicAccountant(self.budget).price(offer, selects_keys=selects_keys)
+            alone = BasicAccountant(self.budget).price(requested, selects_keys=selects_keys)
             epsilon, rho = alone.epsilon, alone.rho
             conversion_delta = alone.delta - alone.selection_delta
-            offered = alone.selection_delta if offer.delta else ZERO
+            offered = alone.selection_delta if requested.delta else ZERO
         selection_delta = ZERO
         if selects_keys:
             # In step with rho, so that neither runs out long before the other.

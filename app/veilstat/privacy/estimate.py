@@ -62,7 +62,9 @@ def weighted_sum(noisy: Noisy, weights: Floats) -> Estimate:
         if np.count_nonzero(weights) == 1:
             half_width = margin(noisy.noise, alpha) * np.abs(weights).max()
         else:
-            half_width = noisy.noise.sum_margin(alpha) * noisy.deviation * np.linalg.norm(weights)
+            half_width = (
+                noisy.noise.sum_margin(alpha) * noisy.standard_deviation * np.linalg.norm(weights)
+            )
         return values - half_width, values + half_width
 
     return Estimate(values, interval)
@@ -91,11 +93,11 @@ def fraction(noisy: Noisy, part: Floats, whole: Floats) -> Estimate:
     """
     top, bottom = noisy.values @ part, noisy.values @ whole
     # Where the whole is lost in the noise, lean to the middle and not to a wild quotient.
-    padding = np.maximum(noisy.deviation - bottom, 0)
+    padding = np.maximum(noisy.standard_deviation - bottom, 0)
     values = np.clip((top + padding / 2) / np.maximum(bottom + padding, 1), 0, 1)
 
     def interval(alpha: float) -> Interval:
-        slack = (noisy.noise.sum_margin(alpha) * noisy.deviation) ** 2
+        slack = (noisy.noise.sum_margin(alpha) * noisy.standard_deviation) ** 2
         square = bottom**2 - slack * (whole @ whole)
         linear = top * bottom - slack * (part @ whole)
         root = np.sqrt(np.maximum(linear**2 - square * (top**2 - slack * (part @ part)), 0))
@@ -117,7 +119,7 @@ def variance(noisy: Noisy, first: Floats, second: Floats, whole: Floats) -> Esti
     def interval(alpha: float) -> Interval:
         centre = mean.values[:, None]
         gradient = second - mean_square[:, None] * whole - 2 * centre * (first - centre * whole)
-        spread = noisy.noise.sum_margin(alpha) * noisy.deviation
+        spread = noisy.noise.sum_margin(alpha) * noisy.standard_deviation
         least_count = count - spread * np.linalg.norm(whole)
         half_width = spread * np.linalg.norm(gradient, axis=1) / np.maximum(least_count, 1)
         half_width = np.where(least_count > 0, half_width, 2)

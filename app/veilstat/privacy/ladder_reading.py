@@ -120,7 +120,9 @@ class LadderReading:
 def read_ladder(
     noisy: Noisy, heights: Floats, whole_row: float, at_least: Floats | None
 ) -> LadderReading:
-    own = _Cells(noisy.values / whole_row, noisy.noise, noisy.deviation / whole_row, heights)
+    own = _Cells(
+        noisy.values / whole_row, noisy.noise, noisy.standard_deviation / whole_row, heights
+    )
     pool, rungs = own.pooled(), np.arange(len(heights))
     believed = _believed(own, pool)
     top = _top(believed)
@@ -128,7 +130,7 @@ def read_ladder(
     if at_least is not None:
         top = np.maximum(top, np.searchsorted(heights[:-2], at_least))
     is_read = rungs <= top[..., None]
-    weights, variances = own.values * is_read, np.where(is_read, own.deviation**2, 0.0)
+    weights, variances = own.values * is_read, np.where(is_read, own.standard_deviation**2, 0.0)
     if pool.draws > 1:
         shared, its_variances, its_tail = _shared_out(own, pool, top)
         weights, variances = weights + shared, variances + its_variances
@@ -142,7 +144,9 @@ def read_ladder(
 
     hints = own.runs.doubtful & ~own.runs.sure.any(axis=(1, 2), keepdims=True)
     suspected = np.where(hints.any(axis=(1, 2), keepdims=True), hints, occupied)
-    is_faint = (own.values * suspected).sum(axis=-1, keepdims=True) < _FAINT * own.deviation
+    is_faint = (own.values * suspected).sum(
+        axis=-1, keepdims=True
+    ) < _FAINT * own.standard_deviation
     suspected[..., 1:] |= suspected[..., :-1] & is_faint & (rungs[:-1] > 0)
     suspected[..., 1:-1] |= hints[..., 2:]
     return LadderReading(heights, weights, variances, occupied, suspected, unseen, is_seen)
@@ -174,7 +178,7 @@ def _shared_out(own: "_Cells", pool: "_Cells", top: Integers) -> tuple[Floats, F
     claims = (totals + totals.mean(axis=0) / 10 + 1e-300)[..., None] * is_above
     portions = claims / np.maximum(claims.sum(axis=0), 1e-300)
     expected = portions * rest.values * is_shared
-    noise = own.deviation**2
+    noise = own.standard_deviation**2
     spread = expected / 2 + (expected / 4) ** 2 + is_shared * portions**2 * noise * rest.draws
     trust = spread / (spread + noise)
     last = _top(is_shared)
@@ -186,7 +190,7 @@ def _shared_out(own: "_Cells", pool: "_Cells", top: Integers) -> tuple[Floats, F
 class _Cells:
     values: Floats
     noise: Noise
-    deviation: float
+    standard_deviation: float
     """Of one draw."""
     heights: Floats
     draws: Any = 1
@@ -199,7 +203,7 @@ class _Cells:
     @cached_property
     def evidence(self) -> Floats:
         """By the saddlepoint approximation, except for one Laplace draw."""
-        sums, draws = np.maximum(self.values, 0) / self.deviation, self.draws
+        sums, draws = np.maximum(self.values, 0) / self.standard_deviation, self.draws
         if not isinstance(self.noise, Laplace):
             rate = sums**2 / draws / 2
             return np.asarray(rate + np.log1p(np.pi * rate) / 2)
@@ -213,13 +217,14 @@ class _Cells:
 
     def tail(self, top: Integers) -> Floats:
         """The total that a tail could hold above `top`, if it goes on falling as it did below."""
-        deviation = self.deviation * self.draws**0.5
+        standard_deviation = self.standard_deviation * self.draws**0.5
         padded = np.pad(np.maximum(self.values, 0), ((0, 0), (0, 0), (3, 1)))
         nearby = np.take_along_axis(padded, top.clip(0)[..., None] + np.arange(5), -1)
         earlier, last = nearby[..., :2].sum(axis=-1), nearby[..., 2:4].sum(axis=-1)
-        following = nearby[..., 4] + _HIDDEN * deviation
+        following = nearby[..., 4] + _HIDDEN * standard_deviation
         slope = np.minimum(
-            (last + deviation) / (earlier + deviation), following / (following + last)
+            (last + standard_deviation) / (earlier + standard_deviation),
+            following / (following + last),
         )
         steps = np.arange(12)
         expected = following[..., None] * np.sqrt(slope).clip(0.05, 0.6)[..., None] ** steps
@@ -228,7 +233,10 @@ class _Cells:
 
     def doubt(self, top: Integers, highest: Integers) -> Floats:
         """The total that doubtful rungs above `top` could hold. Infinite if they lie far up."""
-        last, noise = _top(self.runs.doubtful), _HALF_WIDTH * self.deviation * self.draws**0.5
+        last, noise = (
+            _top(self.runs.doubtful),
+            _HALF_WIDTH * self.standard_deviation * self.draws**0.5,
+        )
         total = (self.values * self.runs.doubtful) @ self.heights + noise * self.heights[last]
         return np.where(last > highest + _OPENS_BEYOND, np.inf, np.where(last > top, total, 0))
 

@@ -27,8 +27,8 @@ class Noisy:
     noise: Noise
 
     @property
-    def deviation(self) -> float:
-        return self.noise.deviation
+    def standard_deviation(self) -> float:
+        return self.noise.standard_deviation
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Laplace:
         return cls(_rounded_up(sensitivity / epsilon))
 
     @property
-    def deviation(self) -> float:
+    def standard_deviation(self) -> float:
         return math.sqrt(2 * math.exp(-1 / self.scale)) / -math.expm1(-1 / self.scale)
 
     def tail_point(self, probability: float) -> int:
@@ -65,7 +65,7 @@ class Gaussian:
         return cls(_rounded_up(math.sqrt(sensitivity**2 / (2 * rho))))
 
     @property
-    def deviation(self) -> float:
+    def standard_deviation(self) -> float:
         """An upper bound, exact to six digits from a scale of 1."""
         return self.scale
 

@@ -115,7 +115,7 @@ class QuantileSearch:
         if not is_median or len(self._lost) > _MOST_CHOICES or self._width <= _CANDIDATES:
             return None
         ranks = self._scout(self._window, _FIRST_BINS, _GLANCE_SHARE)
-        if np.mean(ranks.total > _LARGE_GROUP * ranks.noise.deviation) < 0.9:
+        if np.mean(ranks.total > _LARGE_GROUP * ranks.noise.standard_deviation) < 0.9:
             return None
         near = ranks.around(*self._window)
         ranks = self._scout(near, _FIRST_BINS, _SCOUTING_SHARES[0])
@@ -180,7 +180,7 @@ class _Ranks:
     edges: Integers
     excess: Floats
     """The noisy weight below an edge, less the quantile's share of all weight."""
-    deviation: Floats
+    standard_deviation: Floats
     total: Floats
     quantiles: Floats
     noise: Noise
@@ -197,12 +197,14 @@ class _Ranks:
         share, total = quantiles[:, None], below[..., -1:]
         cells_above = cells_below[..., -1:] - cells_below
         variance = (1 - share) ** 2 * cells_below + share**2 * cells_above
-        deviation = noisy.deviation * np.sqrt(variance)
-        return cls(edges[:, None], below - share * total, deviation, total, share, noisy.noise)
+        standard_deviation = noisy.standard_deviation * np.sqrt(variance)
+        return cls(
+            edges[:, None], below - share * total, standard_deviation, total, share, noisy.noise
+        )
 
     def bracket(self, alpha: float, known: Bracket, lost: Floats | float = 0) -> Bracket:
         """The nearest edges within `known` that surely lie on either side of each quantile."""
-        noise = self.noise.sum_margin(alpha) * self.deviation
+        noise = self.noise.sum_margin(alpha) * self.standard_deviation
         floor, ceiling = known
         is_below = self.excess < -noise - lost * (1 - self.quantiles)
         is_above = self.excess > noise + lost * self.quantiles
@@ -217,7 +219,7 @@ class _Ranks:
     def around(self, lows: Integers, highs: Integers) -> Bracket:
         """Where the quantile probably lies, if weight is spread about evenly within a cell."""
         fullest = np.diff(self.excess).max(axis=-1)
-        margin = 4 * self.deviation.max(axis=-1) + fullest / 16
+        margin = 4 * self.standard_deviation.max(axis=-1) + fullest / 16
         ends = (replace(self, excess=self.excess + sign * margin[..., None]) for sign in (1, -1))
         first, last = (ranks.crossing(lows, highs).astype(np.int64) for ranks in ends)
         return first, np.maximum(first, last) + 1
@@ -243,7 +245,7 @@ class _Ranks:
         starts, ends = self.edges[..., :-1], self.edges[..., 1:]
         inside = (starts < highs[..., None]) & (ends > lows[..., None])
         fullest = (np.diff(self.excess) * inside).max(axis=-1)
-        cell_noise = self.noise.deviation
+        cell_noise = self.noise.standard_deviation
         # Much of a group in one cell may be bunched anywhere within it.
         may_be_bunched = (fullest > self.total[..., 0] / 8) & (fullest > 8 * cell_noise)
         # Interpolating within a cell is then off by more than the noise will be.

@@ -72,7 +72,7 @@ class NoisySizes:
         weights = np.minimum(self.caps / self.caps[:, None], 1) @ self.units
         return int(self.caps[weights >= weight].max(initial=1))
 
-    def cap_for_counts(self, cells: int, deviation: float) -> int:
-        """With the least squared error in a cell's count. `deviation` is at a cap of 1."""
+    def cap_for_counts(self, cells: int, standard_deviation: float) -> int:
+        """With the least squared error in a cell's count. `standard_deviation` is at a cap of 1."""
         losses = np.array([self.excess(cap) for cap in self.caps]) / cells
-        return int(self.caps[np.argmin(np.hypot(losses, deviation * self.caps))])
+        return int(self.caps[np.argmin(np.hypot(losses, standard_deviation * self.caps))])

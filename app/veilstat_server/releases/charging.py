@@ -130,7 +130,7 @@ def replay_or_charge(
         source = find_source(connection, caller, call.dataset, body.version)
         if found := first_try(connection):  # even if today's policy would refuse it
             return found
-    plan, requested = make_plan(source.policy), body.offer()
+    plan, requested = make_plan(source.policy), body.requested_budget()
     cost = source.account.accountant.price(requested, selects_keys=plan.selects_keys)
     pinned = {
         "client_id": caller.id,

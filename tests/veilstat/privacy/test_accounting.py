@@ -24,8 +24,8 @@ LAPLACE, GAUSSIAN = Mechanism
 BUDGET = Budget(Fraction(1), exact(1e-6))
 
 
-def how_many_fit(accountant, offer, selects_keys=False):
-    cost, total, count = accountant.price(offer, selects_keys=selects_keys), Cost(), 0
+def how_many_fit(accountant, requested, selects_keys=False):
+    cost, total, count = accountant.price(requested, selects_keys=selects_keys), Cost(), 0
     while accountant.covers(total + cost):
         total, count = total + cost, count + 1
     return count, total
@@ -48,8 +48,8 @@ def test_converting_there_and_back_never_passes_the_budget(epsilon, delta):
 
 @pytest.mark.parametrize("epsilon", [0.1, 1, 8])
 def test_a_discrete_gaussian_query_keeps_within_its_delta(epsilon):
-    offer = RequestedBudget(GAUSSIAN, exact(epsilon), exact(1e-6))
-    cost = accountant_for(Accounting.BASIC, BUDGET).price(offer, selects_keys=False)
+    requested = RequestedBudget(GAUSSIAN, exact(epsilon), exact(1e-6))
+    cost = accountant_for(Accounting.BASIC, BUDGET).price(requested, selects_keys=False)
     sigma = Gaussian.calibrated(1, cost.rho).scale
     loss = privacy_loss_mechanism.DiscreteGaussianPrivacyLoss(sigma)
     assert 1e-8 < loss.get_delta_for_epsilon(epsilon) <= 1e-6
@@ -89,20 +89,22 @@ def test_whatever_fits_is_shown_as_within_the_budget(accounting, mechanism, sele
 
 
 def test_selection_is_paid_for_before_the_gaussian_scale_is_set():
-    offer = RequestedBudget(GAUSSIAN, Fraction(1), exact(1e-6))
-    cost = accountant_for(Accounting.BASIC, BUDGET).price(offer, selects_keys=True)
+    requested = RequestedBudget(GAUSSIAN, Fraction(1), exact(1e-6))
+    cost = accountant_for(Accounting.BASIC, BUDGET).price(requested, selects_keys=True)
     assert cost.selection_delta == exact(5e-7)
     assert epsilon_from_rho(float(cost.rho), 5e-7) <= 1
 
 
 def test_selection_under_zcdp_may_use_half_of_delta_and_no_more():
-    offer = RequestedBudget(LAPLACE, exact(0.01), exact(2e-7))
-    assert how_many_fit(accountant_for(Accounting.ZCDP, BUDGET), offer, selects_keys=True)[0] == 2
+    requested = RequestedBudget(LAPLACE, exact(0.01), exact(2e-7))
+    assert (
+        how_many_fit(accountant_for(Accounting.ZCDP, BUDGET), requested, selects_keys=True)[0] == 2
+    )
 
 
 def test_a_delta_that_is_not_needed_is_not_charged():
-    offer = RequestedBudget(LAPLACE, Fraction(1), exact(1e-6))
-    assert accountant_for(Accounting.BASIC, BUDGET).price(offer, selects_keys=False).delta == 0
+    requested = RequestedBudget(LAPLACE, Fraction(1), exact(1e-6))
+    assert accountant_for(Accounting.BASIC, BUDGET).price(requested, selects_keys=False).delta == 0
 
 
 def test_a_budget_without_delta_explains_what_it_cannot_buy():

@@ -55,7 +55,7 @@ def test_margin_and_deviation_describe_the_distribution(mechanism):
     noise = FAMILIES[mechanism](6.5)
     reach = margin(noise, 0.05)
     assert mass[abs(support) <= reach].sum() >= 0.95 > mass[abs(support) < reach].sum()
-    assert noise.deviation == pytest.approx(math.sqrt(mass @ support**2))
+    assert noise.standard_deviation == pytest.approx(math.sqrt(mass @ support**2))
 
 
 def test_scales_are_rounded_towards_more_noise():

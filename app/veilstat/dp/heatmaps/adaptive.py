@@ -40,11 +40,11 @@ def measure_adaptively(
     frames = len(exact.values)
     whole_period = exact.merged(lambda cells: cells.sum(axis=0, keepdims=True))
     rounds = _Rounds(open_cells, meter)
-    least_deviation = rounds.deviation(ALL)
+    least_deviation = rounds.standard_deviation(ALL)
 
     known = open_cells[None] / open_cells.sum()
     total = rounds.read(whole_period, refined(open_cells, known, math.inf), _TOTAL_SHARE)
-    known = known * max(total.values[0], total.deviation)
+    known = known * max(total.values[0], total.standard_deviation)
     if known.max() / frames < _PLENTY * least_deviation:
         known = rounds.outline(whole_period, known)
 
@@ -52,8 +52,8 @@ def measure_adaptively(
     if frames > 1 and lasting_share:
         lasting = rounds.detail(whole_period, known, lasting_share)
         changes = rounds.changes(exact, lasting.mean, meter.remaining - kept_back)
-        return reconciled(changes, lasting), total.deviation
-    return rounds.detail(exact, known, meter.remaining - kept_back).mean, total.deviation
+        return reconciled(changes, lasting), total.standard_deviation
+    return rounds.detail(exact, known, meter.remaining - kept_back).mean, total.standard_deviation
 
 
 def _lasting_part(signal: Floats) -> Fraction:
@@ -73,18 +73,18 @@ class _Rounds:
     blocks: NoisyLeaves | None = None
     """The coarse round, if there was one, with denoised values."""
 
-    def deviation(self, share: Fraction) -> float:
-        return float(self.meter.calibrate(GRID, share).deviation / GRID)
+    def standard_deviation(self, share: Fraction) -> float:
+        return float(self.meter.calibrate(GRID, share).standard_deviation / GRID)
 
     def read(self, exact: Bounded, partition: Partition, share: Fraction) -> NoisyLeaves:
         noisy = self.meter.noise(exact.merged(partition.sums), share)
         return NoisyLeaves(
-            partition, noisy.values / GRID, noisy.deviation / GRID, self.meter.mechanism
+            partition, noisy.values / GRID, noisy.standard_deviation / GRID, self.meter.mechanism
         )
 
     def outline(self, exact: Bounded, known: Floats) -> Floats:
         """A rough map, from blocks that hold on average about as much as their noise."""
-        blocks = known.sum() / self.deviation(_COARSE_SHARE)
+        blocks = known.sum() / self.standard_deviation(_COARSE_SHARE)
         level = round(math.log2(self.open_cells.sum() / blocks) / 2)
         level = min(max(level, 1), top_level(self.open_cells))
         partition = refined(self.open_cells, known, 0, finest=level)
@@ -95,17 +95,17 @@ class _Rounds:
 
     def detail(self, exact: Bounded, known: Floats, share: Fraction) -> Posterior:
         """Reads single cells wherever a crowd could be, and pools those that must be faint."""
-        deviation = self.deviation(share)
+        standard_deviation = self.standard_deviation(share)
         expected = known / len(exact.values)
         if self.blocks:
             partition = self.blocks.partition
-            crowded = self.blocks.values >= _CROWD * deviation
+            crowded = self.blocks.values >= _CROWD * standard_deviation
             expected[partition.on_cells(crowded | (partition.size <= _FEWEST_BLOCKS))] = math.inf
-        return self._refine(exact, known, expected, deviation, share)
+        return self._refine(exact, known, expected, standard_deviation, share)
 
     def changes(self, exact: Bounded, lasting: Floats, share: Fraction) -> Posterior:
         """Reads each frame in blocks, whose inner detail `lasting` supplies."""
-        enough = min(_PLENTY * len(exact.values), _CROWD**2) * self.deviation(share)
+        enough = min(_PLENTY * len(exact.values), _CROWD**2) * self.standard_deviation(share)
         return self._refine(exact, lasting, lasting, enough, share)
 
     def _refine(

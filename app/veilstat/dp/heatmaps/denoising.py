@@ -24,7 +24,7 @@ class NoisyLeaves:
 
     partition: Partition
     values: Floats
-    deviation: float
+    standard_deviation: float
     noise: Mechanism
 
 
@@ -42,14 +42,14 @@ def denoise(reading: NoisyLeaves, earlier: Floats) -> Posterior:
     Each leaf is predicted from the leaves around it, the frames around it and `earlier`, and how
     far to trust each prediction is learnt from the reading itself.
     """
-    partition, deviation = reading.partition, reading.deviation
+    partition, standard_deviation = reading.partition, reading.standard_deviation
     open_cells = (earlier > 0).astype(float)
     areas = partition.sums(open_cells)
     if_even = ratio(areas, partition.around(open_cells, _BANDWIDTHS_IN_LEAVES))
     if_as_earlier = ratio(partition.sums(earlier), partition.around(earlier, _BANDWIDTHS_IN_LEAVES))
 
     frame_totals = partition.spread(reading.values, earlier).sum(axis=(1, 2))
-    frame_shares = np.maximum(frame_totals, 0) + deviation
+    frame_shares = np.maximum(frame_totals, 0) + standard_deviation
     frame_shares /= frame_shares.sum()
     # Not the neighbours' denoised values: those would hand a leaf its own noise back.
     cells = partition.spread(np.maximum(reading.values, 0), earlier)
@@ -60,8 +60,10 @@ def denoise(reading: NoisyLeaves, earlier: Floats) -> Posterior:
         *(nearby * if_as_earlier),
         *map(partition.sums, _from_other_frames(cells, frame_shares)),
     ]
-    posterior = shrink(reading.values, deviation, reading.noise, guesses, np.log(areas) / 4)
-    mean = _blended(partition, posterior.mean, earlier) + _TRACE * deviation * open_cells
+    posterior = shrink(
+        reading.values, standard_deviation, reading.noise, guesses, np.log(areas) / 4
+    )
+    mean = _blended(partition, posterior.mean, earlier) + _TRACE * standard_deviation * open_cells
     return Posterior(mean, partition.spread(posterior.variance, earlier))
 
 
@@ -71,15 +73,17 @@ def anchored(belief: Posterior, reading: NoisyLeaves, blocks: NoisyLeaves) -> Po
     def by_block(cells: Floats) -> Floats:
         return blocks.partition.sums(cells.sum(axis=0))
 
-    faint = belief.mean / (1 + (belief.mean / reading.deviation) ** 2)
+    faint = belief.mean / (1 + (belief.mean / reading.standard_deviation) ** 2)
     faint_count = by_block(faint)
     leaves = by_block(reading.partition.spread(np.ones(reading.partition.size), belief.mean))
-    variance = np.minimum(leaves * reading.deviation**2, faint_count**2)
-    trust = variance / (variance + blocks.deviation**2)
+    variance = np.minimum(leaves * reading.standard_deviation**2, faint_count**2)
+    trust = variance / (variance + blocks.standard_deviation**2)
     wanted = np.maximum(faint_count + trust * (blocks.values - by_block(belief.mean)), 0)
 
     # If all of it together could be noise, most likely it is: people are at a few sites.
-    doubt = np.sum(1 / (1 / (leaves * reading.deviation**2) + 1 / blocks.deviation**2))
+    doubt = np.sum(
+        1 / (1 / (leaves * reading.standard_deviation**2) + 1 / blocks.standard_deviation**2)
+    )
     wanted *= max(1 - 1.5 * doubt / max(wanted.sum() ** 2, _TRACE), 0)
     kept = np.maximum(ratio(wanted, faint_count), _TRACE)
     return Posterior(belief.mean + faint * blocks.partition.on_cells(kept - 1), belief.variance)

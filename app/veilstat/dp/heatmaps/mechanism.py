@@ -72,8 +72,8 @@ def _capped_maps(
         noisy = meter.noise(exact[:, design.open_cells], meter.remaining)
         values = np.zeros(exact.values.shape)
         values[:, design.open_cells] = noisy.values / GRID
-        cell_deviation = noisy.deviation / GRID * scale
-        total_deviation = noisy.deviation / GRID * noisy.values.size**0.5
+        cell_deviation = noisy.standard_deviation / GRID * scale
+        total_deviation = noisy.standard_deviation / GRID * noisy.values.size**0.5
     else:
         values, total_deviation = measure_adaptively(exact, design.open_cells, meter, kept_back)
         values = _without_traces(values, _deviation(meter, ALL))
@@ -121,7 +121,9 @@ def _uncapped_adaptive(
             noisy = meter.noise(exact.merged(partition.sums), share)
             seen = noisy.values / GRID - partition.sums(capped) / high_cap
             expected = partition.sums(excess_pattern) * restored
-            placed = place_excess(expected, NoisyCounts(seen, noisy.deviation / GRID)).clip(0)
+            placed = place_excess(
+                expected, NoisyCounts(seen, noisy.standard_deviation / GRID)
+            ).clip(0)
             within = excess_pattern + _NEGLIGIBLE * pattern
             excess_pattern = partition.spread(placed / placed.sum(), within)
     values = capped + excess_pattern * sizes.excess(cap)
@@ -137,11 +139,11 @@ def _blocks(expected: Floats, open_cells: Flags, enough: float) -> Partition:
 
 
 def _deviation(meter: Meter, share: Fraction) -> float:
-    return float(meter.calibrate(GRID, share).deviation / GRID)
+    return float(meter.calibrate(GRID, share).standard_deviation / GRID)
 
 
-def _without_traces(values: Floats, deviation: float) -> Floats:
+def _without_traces(values: Floats, standard_deviation: float) -> Floats:
     """Zeroes cells below the noise that together hold next to nothing but would fill the files."""
     ascending = np.sort(values, axis=None)
     kept_from = np.searchsorted(np.cumsum(ascending), _NEGLIGIBLE * ascending.sum())
-    return np.where(values >= min(ascending[kept_from], deviation), values, 0)
+    return np.where(values >= min(ascending[kept_from], standard_deviation), values, 0)

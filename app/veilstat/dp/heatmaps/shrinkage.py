@@ -41,17 +41,23 @@ class CellPosterior:
 
 @on_one_thread
 def shrink(
-    values: Floats, deviation: float, noise: Mechanism, guesses: list[Floats], trait: Floats
+    values: Floats,
+    standard_deviation: float,
+    noise: Mechanism,
+    guesses: list[Floats],
+    trait: Floats,
 ) -> CellPosterior:
     """The posterior of each true count, given its noisy value.
 
     `guesses` are rough predictions of the count and `trait` is one more covariate. Neither
     should rest on the value's own noise.
     """
-    columns = [np.log(np.minimum(guess / deviation, 4 * _CLEAR) + _FAINT) / 2 for guess in guesses]
+    columns = [
+        np.log(np.minimum(guess / standard_deviation, 4 * _CLEAR) + _FAINT) / 2 for guess in guesses
+    ]
     columns += [trait, np.ones(values.size)]
     covariates = np.stack(columns, dtype=np.float32)
-    scaled = values / deviation
+    scaled = values / standard_deviation
     capped = np.minimum(scaled, _CLEAR).astype(np.float32)
 
     # Which values the fit looks at is no secret.
@@ -68,7 +74,7 @@ def shrink(
     clear = np.clip((scaled - (_CLEAR - 3)) / 3, 0, 1)
     mean += clear * (scaled - mean)
     variance += clear * (1 - variance)
-    return CellPosterior(mean * deviation, variance * deviation**2)
+    return CellPosterior(mean * standard_deviation, variance * standard_deviation**2)
 
 
 def _log_likelihood(values: Singles, noise: Mechanism) -> Singles:

@@ -30,7 +30,9 @@ def forecast(
     if request.width:
         cost = _cheapest(design, request, account)
     else:
-        cost = account.accountant.price(request.offer(), selects_keys=design.selects_keys)
+        cost = account.accountant.price(
+            request.requested_budget(), selects_keys=design.selects_keys
+        )
     meter = Meter(request.mechanism, cost)
     widths = _widths(design, meter, request.group_size)
     threshold = meter.threshold(design.selection_share) if design.selects_keys else None
@@ -69,8 +71,8 @@ def _cheapest(design: MeasurementPlan, request: PlanRequest, account: Account) -
     """Bisects for the least epsilon, to three digits, that gives every wanted width."""
 
     def cost_at(epsilon: float) -> Cost:
-        offer = replace(request.offer(), epsilon=exact(epsilon))
-        return account.accountant.price(offer, selects_keys=design.selects_keys)
+        requested = replace(request.requested_budget(), epsilon=exact(epsilon))
+        return account.accountant.price(requested, selects_keys=design.selects_keys)
 
     def suffices(epsilon: float) -> bool:
         widths = _widths(design, Meter(request.mechanism, cost_at(epsilon)), request.group_size)
@@ -115,7 +117,9 @@ def _typical(
     if moments := design.moments(statistic):
         noise = meter.calibrate(row_weight.bound.limit, share)
         # A total's width is that of a group large enough for its interval not to be cut at zero.
-        ample = min(math.ceil(100 * noise.deviation / row_weight.of_whole_row) + 1, 4 * 10**9)
+        ample = min(
+            math.ceil(100 * noise.standard_deviation / row_weight.of_whole_row) + 1, 4 * 10**9
+        )
         return {
             item: moments.estimate(
                 item, Noisy(moments.typical(ample if item.is_total else rows), noise)

@@ -97,7 +97,9 @@ def measure_quantiles(
     ladders = replace(ladders, scan=ranked, where=None, weight=one_unit)
     if cap is None:
         counted = ladders.unit_sizes().measure(meter, whole * _CAP_SHARE, TYPICAL_COUNT)
-        cap, lost, lost_by_few = _cap(counted, meter.calibrate(GRID, share).deviation / GRID)
+        cap, lost, lost_by_few = _cap(
+            counted, meter.calibrate(GRID, share).standard_deviation / GRID
+        )
         spared *= not (lost + lost_by_few > outermost * counted.total().values).any()
     if bounds is None:
         values = ladders.values().measure(meter, after_cap * _RANGE_SHARE, near)
@@ -142,12 +144,12 @@ def measure_quantiles(
     return dict(zip(statistic.aggregates, estimates, strict=True))
 
 
-def _cap(counted: LadderReading, deviation: float) -> tuple[int, Floats, Floats]:
+def _cap(counted: LadderReading, standard_deviation: float) -> tuple[int, Floats, Floats]:
     """The cap that leaves ranks least uncertain, and the rows that it may take from each group.
 
     Those are given apart for groups where it caps many units, and where it caps few.
     """
-    lost, rank_noise = counted.beyond(_CAPS), _RANK_NOISE * deviation
+    lost, rank_noise = counted.beyond(_CAPS), _RANK_NOISE * standard_deviation
     best = np.argmin(lost.mean(axis=0) / 2 + rank_noise * _CAPS)
     capped_units = (-np.diff(lost, append=0) / np.diff(_CAPS, append=np.inf))[:, best]
     are_many = capped_units > 2 * rank_noise  # a group on its own would have had a higher cap

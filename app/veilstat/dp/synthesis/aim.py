@@ -44,26 +44,32 @@ def fit_marginals(
     rounds = round_count(len(sizes))
     share = measurer.meter.remaining / rounds
     for _ in range(rounds):
-        deviation = measurer.deviation(share * (1 - _CHOICE))
-        candidates = _candidates(list(measured), sizes, total / deviation, rng)
+        standard_deviation = measurer.standard_deviation(share * (1 - _CHOICE))
+        candidates = _candidates(list(measured), sizes, total / standard_deviation, rng)
         for clique in set(candidates) - set(exact):
             exact[clique] = measurer.exact([columns[column] for column in clique])
         guesses = _guesses(model, candidates, sizes, total, rng)
-        penalties = np.array([_error_after_measuring(guess, deviation) for guess in guesses])
+        penalties = np.array(
+            [_error_after_measuring(guess, standard_deviation) for guess in guesses]
+        )
         tables = [exact[clique] for clique in candidates]
         clique = candidates[measurer.choose(tables, guesses, penalties, share * _CHOICE)]
 
         noisy = measurer.measure(exact[clique], share * (1 - _CHOICE))
-        new = Measurement(clique, noisy.counts, np.full(len(noisy.counts), noisy.deviation**2))
+        new = Measurement(
+            clique, noisy.counts, np.full(len(noisy.counts), noisy.standard_deviation**2)
+        )
         measured[clique] = measured[clique].pooled(new) if clique in measured else new
         model = estimate(list(measured.values()), total, model, _ROUND_ITERATIONS)
     measurements = list(measured.values())
     return estimate(measurements, total, model, _FINAL_ITERATIONS), measurements
 
 
-def _error_after_measuring(guess: Floats, deviation: float) -> float:
+def _error_after_measuring(guess: Floats, standard_deviation: float) -> float:
     """The mean absolute noise of each cell, but less for cells that the model keeps near empty."""
-    return float(np.sqrt(2 / np.pi) * deviation * np.sum(guess / (guess + deviation / 2)))
+    return float(
+        np.sqrt(2 / np.pi) * standard_deviation * np.sum(guess / (guess + standard_deviation / 2))
+    )
 
 
 def _candidates(

@@ -39,7 +39,7 @@ class NoisyColumn:
     @classmethod
     def read(cls, domain: Domain, noisy: NoisyCounts, total: float, later_deviation: float) -> Self:
         variable, undeclared = domain.variable, domain.undeclared
-        believed = _believed(domain, noisy.counts / noisy.deviation)
+        believed = _believed(domain, noisy.counts / noisy.standard_deviation)
         counts = _denoised(noisy.counts * believed, total)
         lost = _lost_rows(noisy, believed) / total
         classes = _classes(variable, counts, later_deviation)
@@ -100,7 +100,7 @@ def _lost_rows(noisy: NoisyCounts, believed: Flags) -> float:
     """Those with no level, and those whose level is not believed. The empty cell is neither."""
     lost = 0.0
     for counts in (noisy.counts[-1:], noisy.counts[1:-1][~believed[1:-1]]):
-        if counts.sum() > _LEAST_REPORTED * noisy.deviation * len(counts) ** 0.5:
+        if counts.sum() > _LEAST_REPORTED * noisy.standard_deviation * len(counts) ** 0.5:
             lost += float(counts.sum())
     return lost
 
@@ -112,20 +112,20 @@ def _denoised(counts: Floats, total: float) -> Floats:
     return kept
 
 
-def _classes(variable: Variable, counts: Floats, deviation: float) -> Integers:
+def _classes(variable: Variable, counts: Floats, standard_deviation: float) -> Integers:
     """Join the levels that would be lost in the noise of a wider table."""
     ranked = np.append(~np.isnan(variable.lows) & variable.ordered, False)
-    least = max([_LEAST_CATEGORY * deviation, *np.sort(counts)[::-1][_MAX_CLASSES:][:1]])
+    least = max([_LEAST_CATEGORY * standard_deviation, *np.sort(counts)[::-1][_MAX_CLASSES:][:1]])
     alone = ~ranked & (counts > least)
     classes = np.zeros(len(counts), dtype=np.intp)
     classes[alone] = np.arange(alone.sum())
     if ranked.any():
         rows = counts[ranked].sum()
-        least_run = np.clip(_LEAST_RUN * deviation, rows / (2 * _MAX_CLASSES), rows / 8)
+        least_run = np.clip(_LEAST_RUN * standard_deviation, rows / (2 * _MAX_CLASSES), rows / 8)
         classes[ranked] = alone.sum() + _runs(counts[ranked], least_run)
     if (taken := ranked | alone).any():
         # With next to nothing in it, the pool of small categories is not worth a class.
-        worthwhile = counts[~taken].sum() > deviation
+        worthwhile = counts[~taken].sum() > standard_deviation
         classes[~taken] = (
             classes.max() + 1 if worthwhile else classes[taken][counts[taken].argmax()]
         )

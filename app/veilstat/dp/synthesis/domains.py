@@ -113,7 +113,9 @@ class DomainFinder:
         if not is_declared:  # noise must not pass for numbers of the other sign
             least, most = (0 if span.low >= 0 else least), (0 if span.high <= 0 else most)
         # The less noise, the more ranges can be told apart.
-        count = np.clip(self.total / self.measurer.deviation(Fraction(1, 100)) / 10, 10, 200)
+        count = np.clip(
+            self.total / self.measurer.standard_deviation(Fraction(1, 100)) / 10, 10, 200
+        )
         return make_scale(span, rounding, heaps, count=int(count), limits=(least, most))
 
 

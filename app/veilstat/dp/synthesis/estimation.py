@@ -61,10 +61,10 @@ def estimate(
     )
     base = np.zeros(len(observed))
     base[: sum(map(len, shares))] = np.log(np.concatenate(shares))
-    deviation = np.sqrt(variance)
+    standard_deviation = np.sqrt(variance)
     # About what a normal prior on each cell's log-departure, with a variance of one, would do.
-    pull = np.maximum(variance / (independent + deviation), 1e-3)
-    steps = 1 / np.sqrt(np.maximum(observed, 0) + pull + deviation / 5)
+    pull = np.maximum(variance / (independent + standard_deviation), 1e-3)
+    steps = 1 / np.sqrt(np.maximum(observed, 0) + pull + standard_deviation / 5)
 
     def dual(scaled: Floats) -> tuple[float, Floats]:
         effects = scaled * steps

@@ -49,14 +49,16 @@ def read_rounding(by_step: NoisyCounts, kind: ColumnType, span: Span) -> Roundin
     for index, (larger, smaller) in enumerate(pairwise(steps)):
         chance = float(smaller / larger)
         excess = divisible[index] - chance * divisible[index + 1]
-        if larger > step and excess > _SURE * by_step.deviation * (index + 1) ** 0.5 * (1 - chance):
-            coarser[larger] = excess / (1 - chance) / max(divisible[-1], by_step.deviation)
+        if larger > step and excess > _SURE * by_step.standard_deviation * (index + 1) ** 0.5 * (
+            1 - chance
+        ):
+            coarser[larger] = excess / (1 - chance) / max(divisible[-1], by_step.standard_deviation)
     return Rounding(step, coarser)
 
 
 def _finest_step(by_step: NoisyCounts, kind: ColumnType, span: Span) -> Fraction:
     """The finest step that many numbers need. Numbers that follow none get about seven digits."""
-    fullest = by_step.counts.max() / by_step.deviation
+    fullest = by_step.counts.max() / by_step.standard_deviation
     seen = np.flatnonzero(by_step.above(np.clip(0.99 * fullest, HINTED, _SURE)))
     half = span.high / 2 - span.low / 2
     finest = _STEPS[kind][-1]

@@ -133,7 +133,9 @@ def measure(release: Release, plan: PrivatePlan) -> PrivateModel:
     sizes = None
     if cap is None:
         sizes = NoisySizes.measure(meter, *scan.unit_sizes(), _CAP, 3 * _CAP)
-        cap = sizes.cap_for_counts(_TYPICAL_CELLS, meter.calibrate(1, _TYPICAL_SHARE).deviation)
+        cap = sizes.cap_for_counts(
+            _TYPICAL_CELLS, meter.calibrate(1, _TYPICAL_SHARE).standard_deviation
+        )
     weight = (
         OnGrid.from_zero(policy.weight, *policy.bounds[policy.weight]) if policy.weight else None
     )

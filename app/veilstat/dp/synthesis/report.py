@@ -40,7 +40,12 @@ def private_report(result: PrivateSynthesisResult, model: PrivateModel, subtitle
 
 def _relations(result: PrivateSynthesisResult) -> Section:
     rows = [
-        [" \N{MULTIPLICATION SIGN} ".join(m.columns), m.cells, m.deviation, percent(m.noise_share)]
+        [
+            " \N{MULTIPLICATION SIGN} ".join(m.columns),
+            m.cells,
+            m.deviation,
+            percent(m.noise_share),
+        ]
         for m in result.marginals
         if len(m.columns) > 1
     ]
@@ -88,7 +93,7 @@ def _plot(column: NoisyColumn, class_shares: Floats, total: float) -> Plot:
         [labels[level] for level in shown],
         {"Noisy": measured[shown], "Synthetic": modelled[shown]},
         format=percent,
-        caption=f"Noise in each share: {percent(column.noisy.deviation / total)}",
+        caption=f"Noise in each share: {percent(column.noisy.standard_deviation / total)}",
     )
 
 

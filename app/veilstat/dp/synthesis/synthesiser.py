@@ -49,15 +49,15 @@ class PrivateModel:
             measurer.measure(measurer.exact([domain.rows]), one_way * weight / sum(weights))
             for domain, weight in zip(domains, weights, strict=True)
         ]
-        precisions = [1 / (len(table.counts) * table.deviation**2) for table in tables]
+        precisions = [1 / (len(table.counts) * table.standard_deviation**2) for table in tables]
         total = max(1.0, float(np.average([t.counts.sum() for t in tables], weights=precisions)))
 
-        later = measurer.deviation((budget - one_way) / round_count(len(domains)))
+        later = measurer.standard_deviation((budget - one_way) / round_count(len(domains)))
         columns, singles, rows = [], [], []
         for position, (domain, table) in enumerate(zip(domains, tables, strict=True)):
             column = NoisyColumn.read(domain, table, total, later)
             counts = np.bincount(column.classes, table.counts).astype(np.float64)
-            variance = np.bincount(column.classes).astype(np.float64) * table.deviation**2
+            variance = np.bincount(column.classes).astype(np.float64) * table.standard_deviation**2
             columns.append(column)
             singles.append(Measurement((position,), counts, variance))
             rows.append(Coded(column.classes[domain.rows.codes], len(counts)))

@@ -21,37 +21,48 @@ class TripCounts:
     estimates: Floats
     lows: Floats
     highs: Floats
-    deviation: float
+    standard_deviation: float
     """Of the noise on each estimate."""
 
     @classmethod
-    def around(cls, estimates: Floats, deviation: float) -> "TripCounts":
-        margin = _HALF_WIDTH * deviation
-        return cls(estimates, (estimates - margin).clip(0), (estimates + margin).clip(0), deviation)
+    def around(cls, estimates: Floats, standard_deviation: float) -> "TripCounts":
+        margin = _HALF_WIDTH * standard_deviation
+        return cls(
+            estimates,
+            (estimates - margin).clip(0),
+            (estimates + margin).clip(0),
+            standard_deviation,
+        )
 
 
 def count_trips(model: Model) -> TripCounts:
     """One count, of all trips."""
-    deviation = model.lengths.deviation * len(model.bands) ** 0.5
-    capped = TripCounts.around(np.array([max(model.people, 0) * model.cap]), deviation * model.cap)
+    standard_deviation = model.lengths.standard_deviation * len(model.bands) ** 0.5
+    capped = TripCounts.around(
+        np.array([max(model.people, 0) * model.cap]), standard_deviation * model.cap
+    )
     if model.sizes is None:
         return capped
     if not model.sizes.total:
-        return TripCounts(capped.estimates, capped.lows, np.array([math.inf]), capped.deviation)
+        return TripCounts(
+            capped.estimates, capped.lows, np.array([math.inf]), capped.standard_deviation
+        )
     total, low, high = np.array([[model.sizes.total], [model.sizes.low], [model.sizes.high]])
     return TripCounts(total, low, high, (model.sizes.total - model.sizes.low) / _HALF_WIDTH)
 
 
 def count_flows(model: Model) -> TripCounts:
     """One for each pair of zones. Negative estimates stay, so that sums of them are unbiased."""
-    capped = TripCounts.around(model.flows.counts * model.cap, model.flows.deviation * model.cap)
+    capped = TripCounts.around(
+        model.flows.counts * model.cap, model.flows.standard_deviation * model.cap
+    )
     if (sizes := model.sizes) is None:
         return capped
     cut_off = sizes.excess(model.cap)
     # Without a measurement of its own, all that the cap cut off might lie in any one flow.
     lows, highs = capped.lows, capped.highs + cut_off + sizes.high - sizes.total
     if not sizes.total:
-        return TripCounts(capped.estimates, lows, highs, capped.deviation)
+        return TripCounts(capped.estimates, lows, highs, capped.standard_deviation)
 
     kept = sizes.total - cut_off
     below_cap = capped.estimates + (kept - capped.estimates.sum()) / len(lows)
@@ -59,14 +70,18 @@ def count_flows(model: Model) -> TripCounts:
     if model.high_cap_flows:
         high_cap = sizes.cap_restoring(model.cap)
         noisy, restored = model.high_cap_flows, 1 - sizes.excess(high_cap) / cut_off
-        whole = TripCounts.around(noisy.counts * high_cap, noisy.deviation * high_cap)
-        seen = NoisyCounts((whole.estimates - below_cap) / restored, whole.deviation / restored)
+        whole = TripCounts.around(noisy.counts * high_cap, noisy.standard_deviation * high_cap)
+        seen = NoisyCounts(
+            (whole.estimates - below_cap) / restored, whole.standard_deviation / restored
+        )
         excess = place_excess(excess, seen)
         beyond = sizes.excess(high_cap) + sizes.high - sizes.total
         # Each end is the tighter of two, so each of those must miss half as often.
         slack = math.log(2) / 2**0.5
-        lows = np.maximum(lows - slack * capped.deviation, whole.lows - slack * whole.deviation)
-        highs = np.minimum(highs, whole.highs + slack * whole.deviation + beyond)
+        lows = np.maximum(
+            lows - slack * capped.standard_deviation, whole.lows - slack * whole.standard_deviation
+        )
+        highs = np.minimum(highs, whole.highs + slack * whole.standard_deviation + beyond)
     estimates = below_cap + excess
     lows, highs = np.minimum(lows, estimates).clip(0), np.maximum(highs, estimates)
-    return TripCounts(estimates, lows, highs, capped.deviation * sizes.total / kept)
+    return TripCounts(estimates, lows, highs, capped.standard_deviation * sizes.total / kept)

@@ -40,7 +40,9 @@ def likeliest(
     `vary` is a symmetric linear map from white noise to the logarithms' departure from `expected`.
     """
     logs = np.log(expected + _LEAST)
-    scales = [np.hypot(r.tally.deviation / 2**0.5, _SLACK * r.tally.counts) for r in readings]
+    scales = [
+        np.hypot(r.tally.standard_deviation / 2**0.5, _SLACK * r.tally.counts) for r in readings
+    ]
 
     def counts_at(white: Floats) -> Floats:
         varied = logs + vary(white)

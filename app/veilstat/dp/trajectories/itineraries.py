@@ -43,9 +43,9 @@ def draw_within(
 ) -> Floats:
     """A value from each of these rows of a noisy table. A faint row leans on the whole table."""
     table = tally.above(1.5).reshape(-1, len(bands))
-    overall = NoisyCounts(tally.counts.reshape(table.shape).sum(axis=0), tally.deviation)
+    overall = NoisyCounts(tally.counts.reshape(table.shape).sum(axis=0), tally.standard_deviation)
     prior = overall.above(1.5 * len(table) ** 0.5) + 1e-9
-    weights = table + tally.deviation * prior / prior.sum()
+    weights = table + tally.standard_deviation * prior / prior.sum()
     choices = Choices(np.arange(table.size) // len(bands), weights.ravel())
     return bands.draw(choices.draw(rows, random) % len(bands), random)
 
@@ -128,9 +128,14 @@ def _flows(model: Model, expected: Floats) -> Floats:
 
 def _length_shares(model: Model) -> Floats:
     """A band counts if it stands out, or if it does so together with its neighbours."""
-    values, deviation = model.lengths.counts, model.lengths.deviation
+    values, standard_deviation = model.lengths.counts, model.lengths.standard_deviation
     near = np.convolve(values, np.ones(3), "same")
-    kept = np.where((values > 3.5 * deviation) | (near > 4 * deviation), values.clip(0), 0) + 1e-9
+    kept = (
+        np.where(
+            (values > 3.5 * standard_deviation) | (near > 4 * standard_deviation), values.clip(0), 0
+        )
+        + 1e-9
+    )
     return np.asarray(kept / kept.sum())
 
 

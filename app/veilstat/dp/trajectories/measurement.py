@@ -87,7 +87,7 @@ class Model:
 
     @property
     def is_mostly_noise(self) -> bool:
-        return bool(self.people < 4 * self.lengths.deviation * len(self.bands) ** 0.5)
+        return bool(self.people < 4 * self.lengths.standard_deviation * len(self.bands) ** 0.5)
 
 
 def measure_trips(trips: Trips, plan: TracksPlan, meter: Meter) -> Model:
@@ -126,16 +126,18 @@ def measure_trips(trips: Trips, plan: TracksPlan, meter: Meter) -> Model:
     hours = measurer.noisy(hour_of_day(departures, plan.binning.frames.zone), 24, budget * _HOURS)
 
     ends = _ends(trips, at, sites, people, measurer, budget * _ENDS)
-    share = budget * _WAYS[bool(people > _MANY_PEOPLE * measurer.deviation(ALL))]
+    share = budget * _WAYS[bool(people > _MANY_PEOPLE * measurer.standard_deviation(ALL))]
     density = _passing(trips, at, sites, ends, people, measurer, share / 4)
     share -= share / 4
     places = Places(sites, density, np.arange(len(sites)))
     if isinstance(sites, CellSites):
-        wanted = np.clip(people / measurer.deviation(share) / 3, 4, _MOST_PLACES[request.generator])
+        wanted = np.clip(
+            people / measurer.standard_deviation(share) / 3, 4, _MOST_PLACES[request.generator]
+        )
         places = merged(sites, density, int(wanted))
     ngrams, stays = _movement(trips, places.of_site[at], places, roads, request, measurer, share)
 
-    wanted = people / measurer.deviation(meter.remaining - kept_back) / _PER_FLOW
+    wanted = people / measurer.standard_deviation(meter.remaining - kept_back) / _PER_FLOW
     zones = merged(sites, ends, int(np.clip(wanted**0.5, 2, _MOST_ZONES)))
     pairs = zones.of_site[at[trips.first]] * len(zones) + zones.of_site[at[trips.last]]
     flows = measurer.noisy(pairs, len(zones) ** 2, meter.remaining - kept_back)
@@ -155,13 +157,13 @@ def _under_high_cap(owners: Integers, sizes: NoisySizes, cap: int, meter: Meter)
     high_cap = sizes.cap_restoring(cap)
     measurer = _weighted(owners, high_cap, meter)
     restored = (sizes.excess(cap) - sizes.excess(high_cap)) / high_cap
-    return measurer if restored > LEAST_MEASURED * measurer.deviation(_EXCESS) else None
+    return measurer if restored > LEAST_MEASURED * measurer.standard_deviation(_EXCESS) else None
 
 
 def _private_cap(sizes: NoisySizes, meter: Meter) -> int:
     """A higher cap is truer to busy people's trips, and leaves less weight beside the noise."""
     people = sizes.units.sum()
-    enough = min(0.7 * people, _PLENTY * meter.calibrate(GRID, ALL).deviation / GRID)
+    enough = min(0.7 * people, _PLENTY * meter.calibrate(GRID, ALL).standard_deviation / GRID)
     return min(sizes.cap_keeping(enough), sizes.cap_exceeded_by(0.05 * people))
 
 
@@ -191,7 +193,9 @@ def _ends(
     It is read in rounds, each of which splits the box further where the last one found people.
     """
     points = np.concatenate([trips.first, trips.last])
-    finest = int(np.clip(people / measurer.deviation(budget) / _PER_BLOCK, 8, _MOST_BLOCKS))
+    finest = int(
+        np.clip(people / measurer.standard_deviation(budget) / _PER_BLOCK, 8, _MOST_BLOCKS)
+    )
     rounds = [(finest, budget)]
     if finest < len(sites):
         sizes = np.geomspace(finest**0.62, finest, len(_ROUNDS)).astype(int)
@@ -218,7 +222,7 @@ def _passing(
     share: Fraction,
 ) -> Floats:
     """Each site's share of all points, starting from that of the ends."""
-    count = int(np.clip(people / measurer.deviation(share) / 3, 2, _MOST_BLOCKS))
+    count = int(np.clip(people / measurer.standard_deviation(share) / 3, 2, _MOST_BLOCKS))
     blocks = merged(sites, 0.9 * ends + 0.1 / len(sites), count)
     tally = measurer.noisy(blocks.of_site[at], len(blocks), share, trips.of_point)
     expected = blocks.density**_FLATTER

@@ -83,7 +83,10 @@ def measure_ngrams(
         tally = measurer.noisy(cells, len(rows), share, trips[counted])
 
         prior = _prior(levels, contexts[rows], entry_steps, places, network)
-        weights = tally.above(_threshold(sizes[rows])) + _WEIGHT_OF_PRIOR * tally.deviation * prior
+        weights = (
+            tally.above(_threshold(sizes[rows]))
+            + _WEIGHT_OF_PRIOR * tally.standard_deviation * prior
+        )
         levels.append(NgramOrder(contexts, rows, entry_steps, Choices(rows, weights)))
 
         contexts = _longer(levels[-1], tally, network)

@@ -37,7 +37,7 @@ def release_tracks(release: Release, request: TracksRequest, output: Output) -> 
         places=len(model.places),
         zones=len(model.zones),
         order=len(model.ngrams.levels),
-        flow_deviation=flows.deviation,
+        flow_deviation=flows.standard_deviation,
         notes=_notes(request, model, len(trips)),
         version=release.version,
         charged=release.charged,

@@ -35,16 +35,18 @@ def check_heatmap(name: Name, body: CheckRequest, jobs: JobsDep) -> Response:
 def score_heatmap(name: Name, body: QualityRequest, jobs: JobsDep) -> Response:
     """Simulate this release, by both methods, and score it against the exact maps."""
     target = _target(jobs, name, body)
-    return _submit(jobs, QUALITY, target, body, cost=_price(target, body.offer()))
+    return _submit(jobs, QUALITY, target, body, cost=_price(target, body.requested_budget()))
 
 
 @router.post("/datasets/{name}/heatmaps/comparison", **job_route(COMPARISON, Conflict))
 def compare_heatmaps(name: Name, body: ComparisonRequest, jobs: JobsDep) -> Response:
     """How often released maps of two groups or periods lead to the exact maps' decisions."""
     target = _target(jobs, name, body.request_for(body.a), body.request_for(body.b))
-    middle = float(_price(target, body.offer()).epsilon)
+    middle = float(_price(target, body.requested_budget()).epsilon)
     epsilons = body.epsilons or [min(middle * 2**n, MAX_REQUEST_EPSILON) for n in range(-2, 3)]
-    offers = [replace(body.offer(), epsilon=exact(e), rho=None) for e in sorted(set(epsilons))]
+    offers = [
+        replace(body.requested_budget(), epsilon=exact(e), rho=None) for e in sorted(set(epsilons))
+    ]
     return _submit(jobs, COMPARISON, target, body, costs=[_price(target, o) for o in offers])
 
 
@@ -54,7 +56,7 @@ def audit_heatmap(name: Name, body: CensoringAuditRequest, jobs: JobsDep) -> Res
     target = _target(jobs, name, body)
     if body.censor is None and target.policy.rules.censor is None:
         raise InvalidRequest("There is no censored area to audit. Give one.", field="censor")
-    return _submit(jobs, AUDIT, target, body, cost=_price(target, body.offer()))
+    return _submit(jobs, AUDIT, target, body, cost=_price(target, body.requested_budget()))
 
 
 def _target(jobs: Jobs, name: str, *maps: HeatmapRequest) -> ReleaseSource:
@@ -68,8 +70,8 @@ def _target(jobs: Jobs, name: str, *maps: HeatmapRequest) -> ReleaseSource:
     return target
 
 
-def _price(target: ReleaseSource, offer: RequestedBudget) -> Cost:
-    return target.account.accountant.price(offer, selects_keys=False)
+def _price(target: ReleaseSource, requested: RequestedBudget) -> Cost:
+    return target.account.accountant.price(requested, selects_keys=False)
 
 
 def _submit(

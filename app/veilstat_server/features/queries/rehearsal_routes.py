@@ -69,7 +69,7 @@ async def rehearse_query(
             target = find_source(connection, caller, dataset, body.version)
         policy, account = target.policy, target.account
         design = design_for(policy)
-        cost = account.accountant.price(body.offer(), selects_keys=design.selects_keys)
+        cost = account.accountant.price(body.requested_budget(), selects_keys=design.selects_keys)
         rows = body.made_up_rows or min(_USUAL_ROWS, _most_rows(policy))
         _check_size(policy, rows, field="made_up_rows")
 

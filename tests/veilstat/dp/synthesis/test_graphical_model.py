@@ -34,10 +34,14 @@ def test_inference_and_sampling_agree_with_the_whole_joint_table(seed):
     assert np.abs(np.bincount(cells, minlength=joint.size) / 20_000 - joint.ravel()).sum() < 0.08
 
 
-def measured(joint, cliques, deviation, rng):
+def measured(joint, cliques, standard_deviation, rng):
     tables = [marginal(joint, clique) for clique in cliques]
     return [
-        Measurement(clique, rng.normal(table, deviation), np.full(len(table), deviation**2))
+        Measurement(
+            clique,
+            rng.normal(table, standard_deviation),
+            np.full(len(table), standard_deviation**2),
+        )
         for clique, table in zip(cliques, tables, strict=True)
     ]
 

@@ -21,10 +21,12 @@ TOWN = np.exp(-((np.abs(SITES.centres - (20_000 + 40_000j)) / 15_000) ** 2))
 TOWN /= TOWN.sum()
 
 
-def reading(counts, blocks, deviation, seed):
+def reading(counts, blocks, standard_deviation, seed):
     cells = merged(SITES, EVEN, blocks).of_site
-    noise = np.random.default_rng(seed).laplace(0, deviation / 2**0.5, blocks)
-    return NoisyHistogram(cells, NoisyCounts(np.bincount(cells, counts) + noise, deviation))
+    noise = np.random.default_rng(seed).laplace(0, standard_deviation / 2**0.5, blocks)
+    return NoisyHistogram(
+        cells, NoisyCounts(np.bincount(cells, counts) + noise, standard_deviation)
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
