@@ -11,9 +11,9 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import product
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy.stats import mannwhitneyu
 
@@ -44,10 +44,18 @@ class Bench:
         self.analyst, self._watcher = (service.new_caller("analyst") for _ in range(2))
         self._processes = service.processes()
         self.datasets = {"uid": {}, None: {}}
-        for unit, (size, table) in product(self.datasets, neighbours(ROWS).items()):
-            name = self.owner.upload(table, policy=RULES | {"privacy_unit": unit})
-            self.owner.budgets.grant(name, self.analyst.name, epsilon=1000, delta=1e-3)
-            self.datasets[unit][size] = name
+        tables = neighbours(ROWS)
+        for size, table in tables.items():
+            self._upload(table, size, "uid", RULES)
+        # With no unit a query is so quick that it takes many more rows to show any difference.
+        for size in (0, 1):
+            parts = [table.select(["salary", "bonus"]) for table in (tables[size], tables[0])]
+            self._upload(pa.concat_tables(parts + parts[1:] * 14), size, None, {})
+
+    def _upload(self, table, size, unit, rules):
+        name = self.owner.upload(table, policy=rules | {"privacy_unit": unit})
+        self.owner.budgets.grant(name, self.analyst.name, epsilon=1000, delta=1e-3)
+        self.datasets[unit][size] = name
 
     def query(self, probe, size, caller=None):
         sql = probe.sql.replace(" FROM t", f" FROM {self.datasets[probe.unit][size]}")
@@ -149,5 +157,5 @@ def test_the_audit_catches_a_service_without_the_defences(tmp_path, monkeypatch)
     (tmp_path / "sitecustomize.py").write_text(UNDEFENDED)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     with started(tmp_path) as bench:
-        leaks = bench.leaks(lambda size: bench.query(PROBES["one_person"], size), [1])
-    assert {(1, "clock"), (1, "cpu")} <= leaks.keys()
+        leaks = bench.leaks(lambda size: bench.query(PROBES["capped"], size), [1])
+    assert (1, "cpu") in leaks

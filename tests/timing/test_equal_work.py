@@ -42,7 +42,8 @@ def work(monkeypatch):
         if sessions and "FROM given" not in sql:
             explain = f"EXPLAIN (ANALYZE, FORMAT JSON) {sql}"
             [(_, plan)] = sessions[-1].connection.execute(explain, statement.parameters).fetchall()
-            note(json.loads(plan)["operator"][0])
+            for root in json.loads(plan).get("operator", []):
+                note(root)
         return sql
 
     def work(action, *arguments):
