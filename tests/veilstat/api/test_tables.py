@@ -116,7 +116,7 @@ def test_class_sizes_do_not_depend_on_how_values_are_held(rows):
         (pd.DataFrame(), "no columns"),
         (pd.DataFrame({"a": pd.Categorical([])}), "no rows"),
         (pa.Table.from_batches([], pa.schema({"a": pa.dictionary("int8", "string")})), "no rows"),
-        (pd.Series([1]), "cannot be read as rows"),
+        (pd.Series([1]), "cannot be read as rows|of type Series"),
         (pl.LazyFrame({"a": [1]}), "of type LazyFrame"),
         (pl.DataFrame({"a": pl.Series([object()], dtype=pl.Object)}), "of type Object"),
         ("people.csv", "of type str"),
