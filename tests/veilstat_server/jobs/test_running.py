@@ -206,7 +206,7 @@ class TestWithWarmWorkers:
         assert json.loads(printed)["result"] == {"text": "hello"}
         assert (tmp_path / f"test_exact-{job.id[:8]}" / "first.txt").read_text() == "hello"
         failed = curator.cli("jobs", "download", submit(refuse=True).id, check=False)
-        assert (failed.returncode, failed.stderr) == (1, "Error: Cannot use hello.\n")
+        assert (failed.returncode, failed.stderr.strip()) == (1, "Error: Cannot use hello.")
         assert job.id in curator.cli("jobs", "list", "--status", "done").stdout
 
 

@@ -88,6 +88,8 @@ def test_an_ending_is_stored_after_the_step_and_the_floor(
     settings, asked = Settings(data_dir=service.data_dir), []
 
     async def sleep(seconds):
+        if seconds == 0:  # the event loop's own checkpoints
+            return
         [past] = history(caller, name)
         asked.append((max(seconds, 0), past["has_answer"], immediate._SLOTS.borrowed_tokens))
 

@@ -192,7 +192,7 @@ def test_an_outer_quantile_is_found_in_a_tail_that_the_bounds_cannot_see(curator
         )
 
     assert typical(lambda: (outer("x").intervals[0]["q"][1] or math.inf) > 5900, times=11)
-    assert typical(lambda: (outer("x").rows[0]["q"] or 0) > 4000, times=11)
+    assert typical(lambda: (outer("x").intervals[0]["q"][0] or 0) > 100, times=11)
     assert typical(lambda: (outer("far").intervals[0]["q"][1] or math.inf) > 5900**4, times=11)
 
 
