@@ -1,7 +1,6 @@
 """Queries on the Events workload, against plain DuckDB and four DP libraries."""
 
 import json
-from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -48,7 +47,10 @@ def load(service, table):
 
 
 def asker(service, sql, name, **options):
-    return lambda: service.admin.query(sql.format(name), epsilon=1, fresh=True, **options)
+    """As an analyst, whose answers are held until the next step of the schedule."""
+    analyst = service.new_caller("analyst")
+    service.admin.budgets.grant(name, analyst.name, epsilon=100, delta=1e-4)
+    return lambda: analyst.query(sql.format(name), epsilon=1, fresh=True, **options)
 
 
 def peer_results(peer, file, repeats):
@@ -105,24 +107,15 @@ def undeclared():
         file = service.folder / "events.parquet"
         pyarrow.parquet.write_table(events(10**7), file)
         policy = {"privacy_unit": "uid", "columns": {"k": COLUMNS["k"]}}
-        name, analyst = service.admin.upload(file, policy=policy), service.new_caller("analyst")
-        service.admin.budgets.grant(name, analyst.name, epsilon=100)
-        times = [
-            seconds(partial(caller.query, TOTALS.format(name), epsilon=1, fresh=True), repeats=9)
-            for caller in (service.admin, analyst)
-        ]
+        taken = seconds(
+            asker(service, TOTALS, service.admin.upload(file, policy=policy)), repeats=9
+        )
         with duckdb.connect(service.folder / "plain.duckdb") as database:
             database.execute("CREATE TABLE events AS FROM read_parquet(?)", [str(file)])
             database.execute("CHECKPOINT")
             exact = seconds(lambda: database.execute(BY_UNIT).fetchall(), repeats=9)
-    for who, taken in zip(("owner", "analyst"), times, strict=True):
-        measured = f"{taken / exact:.2f}x DuckDB's {exact:.3f} s"
-        report(
-            f"10M rows, users, no bounds or cap, {who}: {taken:.3f} s",
-            measured,
-            "at most 3x",
-            taken <= 3 * exact,
-        )
+    what = f"10M rows, users, no bounds or cap: {taken:.3f} s"
+    report(what, f"{taken / exact:.2f}x DuckDB's {exact:.3f} s", "at most 3x", taken <= 3 * exact)
 
 
 def exact_answers(table):
