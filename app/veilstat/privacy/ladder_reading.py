@@ -134,7 +134,7 @@ def read_ladder(
     if pool.draws > 1:
         shared, its_variances, its_tail = _shared_out(own, pool, top)
         weights, variances = weights + shared, variances + its_variances
-        unseen = np.maximum(unseen, its_tail)
+        unseen = np.maximum(np.minimum(unseen, _most_above(pool, top)), its_tail)
 
     common_top = _top(pool.runs.sure)
     highest = np.maximum(top, common_top).max(axis=1, keepdims=True)
@@ -144,9 +144,8 @@ def read_ladder(
 
     hints = own.runs.doubtful & ~own.runs.sure.any(axis=(1, 2), keepdims=True)
     suspected = np.where(hints.any(axis=(1, 2), keepdims=True), hints, occupied)
-    is_faint = (own.values * suspected).sum(
-        axis=-1, keepdims=True
-    ) < _FAINT * own.standard_deviation
+    weight = (own.values * suspected).sum(axis=-1, keepdims=True)
+    is_faint = weight < _FAINT * own.standard_deviation
     suspected[..., 1:] |= suspected[..., :-1] & is_faint & (rungs[:-1] > 0)
     suspected[..., 1:-1] |= hints[..., 2:]
     return LadderReading(heights, weights, variances, occupied, suspected, unseen, is_seen)
@@ -160,6 +159,14 @@ def _believed(own: "_Cells", pool: "_Cells") -> Flags:
     usual = np.searchsorted(shown, _USUAL * shown[-1]) + 1
     span = np.where(last > 0, (rungs >= first) & (rungs <= last), rungs <= usual)
     return own.runs.sure | (pool.runs.sure & span)
+
+
+def _most_above(pool: "_Cells", top: Integers) -> Floats:
+    """A group has no more above its top than all groups together, whose tail is better known."""
+    rungs, last = np.arange(len(pool.heights)), _top(pool.runs.sure)
+    is_between = (rungs > top[..., None]) & (rungs <= last[..., None])
+    seen = (np.maximum(pool.values, 0) * is_between) @ pool.heights
+    return np.where(last >= top, seen + pool.tail(last), np.inf)
 
 
 def _shared_out(own: "_Cells", pool: "_Cells", top: Integers) -> tuple[Floats, Floats, Floats]:
