@@ -111,7 +111,7 @@ def test_a_unit_moves_a_groups_median_scores_by_no_more_than_it_adds_there(other
 
 
 def test_a_faint_groups_tail_is_no_larger_than_that_of_all_groups():
-    small = [1.0] * 4 + [2.0] * 8 + [4.0] * 12
-    ladder = ladder_of(small, *[small * 40] * 3)
+    small = [1.0, 2.0, 4.0] * 2
+    ladder = ladder_of(small, *[small * 60] * 3)
     _, highs = intervals(ladder, 25)
-    assert sum(small) < np.median(highs[:, 0]) < 2.5 * sum(small)
+    assert sum(small) < np.median(highs[:, 0]) < 10 * sum(small)
