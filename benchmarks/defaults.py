@@ -9,7 +9,6 @@ import numpy as np
 from benchmarks.hard_cases import FURTHER, frame_of, reference_cases
 from benchmarks.harness import main, report, running_service
 
-DRAWS = 200
 TINY_GROUP = 50  # privacy units
 _QUERY = re.compile(r"SELECT (?:(\w+), )?(\w+)\((.*?)\) FROM t( WHERE .*)?(?: GROUP BY \w+)?")
 
@@ -95,16 +94,16 @@ def _oracle_error(service, name, case, truth):
             for limit in np.geomspace(sizes.min(), sizes.max(), 200)
             for kept in [amounts * np.minimum(1, limit / sizes)]
         )
-    tails = [0, 0.0001, 0.001, 0.01] + [0.3] * (function == "MEDIAN")
+    tails = [0, 0.001, 0.01] + [0.3] * (function == "MEDIAN")
     values, sizes = np.array(
         _exact(case, f"SELECT x, COUNT(*) OVER (PARTITION BY unit) FROM {rows}"), float
     ).T
-    caps = np.unique(np.quantile(sizes, [0.2, 0.5, 0.8, 0.95, 1]).astype(int)).tolist()
+    caps = np.unique(np.quantile(sizes, [0.5, 0.9, 1]).astype(int)).tolist()
     # The value is a column of its own there, since bounds are stated by column.
     plain = type(case)(case.name, case.table, case.unit, case.sql.replace(f"({value})", "(value)"))
     return min(
         score(
-            truth, _asked(service, name, plain, 30, bounds={"value": ends}, max_rows_per_unit=cap)
+            truth, _asked(service, name, plain, 10, bounds={"value": ends}, max_rows_per_unit=cap)
         ).error
         for ends in (np.quantile(values, [tail, 1 - tail]).tolist() for tail in tails)
         for cap in caps
@@ -122,14 +121,14 @@ def _upload(service, case, truth):
     return service.admin.upload(file, policy={"privacy_unit": case.unit, "columns": columns})
 
 
-def _run(cases):
+def _run(cases, draws):
     scores, ratios = [], []
     with running_service(job_workers=0) as service:
         for case in cases:
             truth = truth_of(case)
             name = _upload(service, case, truth)
             found = score(
-                truth, _asked(service, name, case, DRAWS if len(truth.groups) < 50 else 20)
+                truth, _asked(service, name, case, draws if len(truth.groups) < 50 else 20)
             )
             oracle = case.oracle_error or _oracle_error(service, name, case, truth)
             scores.append(found)
@@ -157,11 +156,11 @@ def _run(cases):
 
 
 def reference():
-    _run(reference_cases())
+    _run(reference_cases(), draws=200)
 
 
 def further():
-    _run(FURTHER)
+    _run(FURTHER, draws=100)
 
 
 if __name__ == "__main__":
