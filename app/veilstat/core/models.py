@@ -1,7 +1,7 @@
 """Building blocks of request and response bodies."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 from pydantic import (
     BaseModel,
@@ -69,7 +69,17 @@ class DatasetRequest(RequestBody):
     """The version of the dataset to read. By default, the latest."""
 
 
+def _allow_older_results(schema: dict[str, Any], model: Any) -> None:
+    if model.added_later:
+        schema["required"] = [name for name in schema["required"] if name not in model.added_later]
+
+
 class ResponseBody(BaseModel):
     model_config = ConfigDict(
-        use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
+        use_attribute_docstrings=True,
+        json_schema_serialization_defaults_required=True,
+        json_schema_extra=_allow_older_results,
     )
+
+    added_later: ClassVar[tuple[str, ...]] = ()
+    """Fields that a result lacks if an earlier release stored it."""

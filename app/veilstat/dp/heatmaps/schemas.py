@@ -178,3 +178,5 @@ class HeatmapResult(ResponseBody):
     notes: list[str]
     version: int
     charged: ChargedRho | Charged
+
+    added_later = ("total_interval",)

@@ -81,6 +81,8 @@ class ColumnDomain(ResponseBody):
     lost_share: float | None = None
     """The estimated share of real rows whose value it cannot take; 0 if the noise hides them."""
 
+    added_later = ("lost_share",)
+
 
 class MeasuredMarginal(ResponseBody):
     columns: list[str]

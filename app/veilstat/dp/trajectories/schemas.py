@@ -100,6 +100,8 @@ class TracksResult(ResponseBody):
     version: int
     charged: ChargedRho | Charged
 
+    added_later = ("trips_interval",)
+
 
 class TracksQualityRequest(RequestBody):
     job: Annotated[str, Field(max_length=100)]

@@ -40,6 +40,8 @@ class ClassRisk(ResponseBody):
     sensitive: dict[str, SensitiveRisk]
     """By sensitive column."""
 
+    added_later = ("max_risk",)
+
 
 class Linkage(ResponseBody):
     rate: float
@@ -65,6 +67,8 @@ class Guarantee(ResponseBody):
     """What the file has."""
     met: bool
     """Whether that is enough."""
+
+    added_later = ("counted_by",)
 
 
 class ColumnLoss(ResponseBody):
@@ -169,6 +173,16 @@ class AnonymizeResult(RecipeAssessment):
     """Given if the recipe asks for the full utility report."""
     notes: list[str]
     """What the steps chose or did."""
+
+    added_later = (
+        "counted",
+        "findings",
+        "households",
+        "identifiers_left",
+        "people_disclosed",
+        "tone",
+        "verdict",
+    )
 
 
 class SavedRecipe(ResponseBody):

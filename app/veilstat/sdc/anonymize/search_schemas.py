@@ -150,6 +150,8 @@ class Candidate(Judgement):
     recipe: Recipe
     """Send it to `anonymize` for the file."""
 
+    added_later = ("findings", "tone", "verdict")
+
 
 class FailedCandidate(ResponseBody):
     description: str
@@ -179,3 +181,5 @@ class SearchResult(Judgement):
     """All that could be applied."""
     failed: list[FailedCandidate]
     """Those that could not."""
+
+    added_later = ("columns", "findings", "left_out", "tone")

@@ -269,3 +269,5 @@ class RiskMeasures(ResponseBody):
 
 class RiskResult(RiskMeasures, Judgement):
     pass
+
+    added_later = ("counted", "findings", "quasi_identifiers", "tone", "weight")

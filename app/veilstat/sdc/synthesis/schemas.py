@@ -234,6 +234,8 @@ class SynthesisResult(Judgement):
     disclosure: Disclosure | None
     """Of the same people. Null without `report`."""
 
+    added_later = ("findings", "tone", "verdict")
+
 
 class SynthesisAuditResult(Judgement):
     """Of a private file against the real rows. It is exact, and for the owner alone."""
@@ -242,6 +244,8 @@ class SynthesisAuditResult(Judgement):
     """Of the file's first rows, about 100,000 at most."""
     disclosure: Disclosure
     """Of the same rows."""
+
+    added_later = ("findings", "tone", "verdict")
 
 
 def complete(request: RequestT, columns: Sequence[Column]) -> RequestT:
