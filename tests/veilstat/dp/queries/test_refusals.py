@@ -46,7 +46,7 @@ BAD_SQL = {
     f"{COUNT} WHERE sex > 1": "does not fit 'sex'",
     f"{COUNT} WHERE born = '31.02.2020'": "a date such as",
     f"{COUNT} WHERE seen > '2021-01-01+02:00'": "Write a date as",
-    f"{COUNT} WHERE seen IN ('2021-01-01 12.5')": "Write a date as",
+    f"{COUNT} WHERE seen IN ('2021-01-01 12.5')": "2024-01-31",
     f"{COUNT} WHERE born > DATE '2021-W01-1'": "Write a date as",
     f"{COUNT} WHERE seen > TIMESTAMP '2021-01-01 12:00+02:00'": "Write TIMESTAMPTZ",
     f"{COUNT} WHERE seen > '2021-01-01 12:00:00.6'::TIMESTAMP(0)": "not supported",
