@@ -26,7 +26,7 @@ fun main(arguments: Array<String>) {
     val problem = Serializer.jacksonObjectMapper.readValue("${refusal.body}", Problem::class.java)
     check(problem.`field` == "sql")
 
-    val id = RiskApi(url).assessDatasetRisk(name, RiskRequest(listOf("town"))).id
+    val id = RiskApi(url).assessDatasetRisk(name, RiskRequest(quasiIdentifiers = listOf("town"))).id
     val job = jobs.getJob(id, prefer = "wait=120") as RiskJob
     check(job.result?.sampleUniques == 1L)
     check(jobs.downloadJobFile(id, "records.csv").readLines().size == 101)

@@ -30,7 +30,8 @@ refusal = run_query.sync(client=client, body=models.QueryRequest(sql="SELECT", e
 assert isinstance(refusal, models.Problem)
 assert refusal.field == "sql"
 
-started = assess_dataset_risk.sync(name, client=client, body=models.RiskRequest(["town"]))
+keys = models.RiskRequest(quasi_identifiers=["town"])
+started = assess_dataset_risk.sync(name, client=client, body=keys)
 job = get_job.sync(started.id, client=client, prefer="wait=120")
 assert isinstance(job, models.RiskJob)
 assert job.result.sample_uniques == 1
