@@ -1,8 +1,9 @@
 """Divides a column's numbers into ranges, from public and noisy facts alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Self
 
 import numpy as np
 
@@ -26,6 +27,19 @@ class Span:
     near_zero: bool
     core: tuple[float, float] = (-math.inf, math.inf)
     """The part that is surely occupied: an estimated span overshoots."""
+
+    def joined(self, heaps: Floats, step: Fraction) -> Self:
+        """With the heaps that continue it. Those that lie far off, as 9999 does, stay outside."""
+        low, high = self.low, self.high
+        for heap in sorted(heaps, key=lambda heap: max(self.low - heap, heap - self.high)):
+            if max(low - heap, heap - high) <= high / 4 - low / 4 + 2 * float(step):
+                low, high = min(low, heap), max(high, heap)
+        return replace(self, low=low, high=high)
+
+    def value_count(self, heaps: Floats, step: Fraction) -> float:
+        """How many numbers a column can hold in this span and at these heaps."""
+        outside = np.sum((heaps < self.low) | (heaps > self.high))
+        return float((self.high - self.low) / float(step) + 1 + outside)
 
 
 @dataclass(frozen=True)

@@ -74,11 +74,15 @@ class DomainFinder:
         if span is None:
             return _listed(column, cells, values, declared=False)
 
-        scale = self._scale(column, span, read_rounding(by_step, column.type, span), heaps)
+        rounding = read_rounding(by_step, column.type, span)
+        if column not in self.policy.bounds:
+            # The span was found among the other numbers, which may be a small part of the column.
+            span = span.joined(heaps[~np.isnan(heaps)], rounding.step)
+        scale = self._scale(column, span, rounding, heaps)
         markers = selected.filter(np.isnan(heaps) & is_text).to_pylist()
         labels = pa.array([None, *markers], cells.type)
         size = len(labels) + len(scale.lows)
-        are_codes = span.high - span.low < MOST_CODES * scale.rounding.step
+        are_codes = span.value_count(heaps, rounding.step) <= MOST_CODES
         variable = Variable(column.name, labels, np.arange(size), not are_codes, scale)
         if column in self.policy.bounds:
             numbers = numbers.clip(scale.lows[0], scale.highs[-1])
@@ -134,8 +138,9 @@ def _listed(
 ) -> Domain:
     """A value that is not in the list has no level."""
     labels = pa.array(values if declared else [None, *values], cells.type)
-    labels = labels.take(np.argsort(np.nan_to_num(to_amounts(labels), nan=-np.inf), kind="stable"))
-    ordered = column.type is not ColumnType.TEXT and len(labels) > MOST_CODES
+    numbers = to_amounts(labels)
+    labels = labels.take(np.argsort(np.nan_to_num(numbers, nan=-np.inf), kind="stable"))
+    ordered = bool(np.sum(~np.isnan(numbers)) > MOST_CODES)
     variable = Variable(column.name, labels, np.arange(len(labels)), ordered)
     rows = Coded(pc.index_in(cells, labels).fill_null(len(labels)).to_numpy(), len(labels) + 1)
     if declared:

@@ -63,6 +63,16 @@ def test_a_wide_survey_keeps_its_heaps_its_spread_and_its_codes(synthesise, rand
     assert set(made.smoked) == set(smoked)
 
 
+@pytest.mark.parametrize("kind", [int, str])
+def test_numbers_that_are_nearly_all_frequent_keep_their_order(synthesise, random, kind):
+    """Only four ages are too rare to be selected, and they say nothing of the column's span."""
+    ages = np.arange(1, 91).repeat(np.where(np.arange(90) < 60, 500, 400))
+    ages = ages[(ages < 5) | (ages > 8) | (random.random(len(ages)) < 0.2)]
+    made, _ = synthesise({"age": ages.astype(kind), "retired": ages >= 65})
+    assert made.retired[made.age >= 70].mean() > 0.9
+    assert made.retired[made.age < 60].mean() < 0.05
+
+
 def test_declared_bounds_keep_a_code_apart_from_its_neighbours(synthesise, random):
     smoked = np.where(random.random(5000) < 0.7, -8, random.integers(1, 41, 5000))
     made, _ = synthesise({"smoked": smoked}, columns={"smoked": {"bounds": [-8, 40]}})
