@@ -52,7 +52,7 @@ class Caller(Client):
         self.service, self.name, self.key = service, name, key
         self.http = self._transport.http
 
-    def cli(self, *arguments, check=True, cwd=None):
+    def cli(self, *arguments, check=True, cwd=None, input=None):
         result = subprocess.run(
             [VEILSTAT, *map(str, arguments)],
             env=os.environ | {"VEILSTAT_URL": self.service.url, "VEILSTAT_KEY": self.key},
@@ -60,6 +60,7 @@ class Caller(Client):
             text=True,
             timeout=600,
             cwd=cwd,
+            input=input,
         )
         assert not check or result.returncode == 0, result.stderr
         return result

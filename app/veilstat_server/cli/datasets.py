@@ -1,7 +1,6 @@
 """`veilstat datasets`"""
 
 import math
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -16,11 +15,11 @@ from veilstat_server.cli.output import (
     print_fields,
     print_reply,
     print_table,
-    progress_bar,
     show,
 )
-from veilstat_server.cli.parsing import FILE, pairs
+from veilstat_server.cli.parsing import pairs
 from veilstat_server.cli.remote import AsJson, Commands, DatasetName, Yes, ask
+from veilstat_server.cli.sources import SourceFile, SourceSql, SourceUrl, chosen_table, sending
 
 commands = Commands("datasets", "Tables and their versions.")
 
@@ -30,7 +29,6 @@ def _parse_types(texts: list[str]) -> dict[str, str]:
 
 
 _BARS = " ▁▂▃▄▅▆▇█"
-_FORMATS = "CSV, Excel, Parquet, JSON Lines, SPSS or Stata."
 _READING = Options(
     ReadOptions,
     types=Form(
@@ -55,8 +53,10 @@ def _add_upload(action: Literal["upload", "append", "replace"], help: str) -> No
     def send(
         client: Client,
         name: DatasetName,
-        file: Annotated[Path, typer.Argument(help=_FORMATS, **FILE)],
         options: Annotated[Json, _READING],
+        file: SourceFile = None,
+        database: SourceUrl = None,
+        query: SourceSql = None,
         missing_in: Annotated[
             list[str] | None,
             typer.Option(metavar="COLUMN=CODE", help="A code that means missing in one column."),
@@ -66,15 +66,11 @@ def _add_upload(action: Literal["upload", "append", "replace"], help: str) -> No
             raise typer.BadParameter("Use --missing or --missing-in, but not both.")
         for column, code in pairs(missing_in, "COLUMN=CODE", at_last=True):
             options.setdefault("missing", {}).setdefault(column, []).append(code)
-        size = file.stat().st_size
-        with progress_bar() as draw:
-            # One byte more than there is keeps the clock running while the service reads.
-            options["on_progress"] = lambda sent: draw(
-                "Sending" if sent < size else "Reading", sent / (size + 1)
-            )
+        table = chosen_table(file, database, query)
+        with sending(table) as options["on_progress"]:
             if action == "upload":
-                return client.datasets.upload(name, file, **options)
-            return client.datasets.add_version(name, file, mode=action, **options)
+                return client.datasets.upload(name, table, **options)
+            return client.datasets.add_version(name, table, mode=action, **options)
 
 
 def _print_upload(reply: Json) -> None:
@@ -86,7 +82,7 @@ def _print_upload(reply: Json) -> None:
         errors.print("Note:", cell(note))
 
 
-_add_upload("upload", "Create a dataset from a file.")
+_add_upload("upload", "Create a dataset from a file, a folder or a query.")
 _add_upload("append", "Add a file's rows, as a new version.")
 _add_upload("replace", "Replace all rows, as a new version.")
 

@@ -1,7 +1,6 @@
 """`veilstat risk`"""
 
 import json
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -19,8 +18,9 @@ from veilstat_server.cli.output import (
     print_table,
     print_verdict,
 )
-from veilstat_server.cli.parsing import FILE, read_object
+from veilstat_server.cli.parsing import read_object
 from veilstat_server.cli.remote import Commands, Spec
+from veilstat_server.cli.sources import SourceFile, file_table
 
 commands = Commands()
 
@@ -71,9 +71,7 @@ def _interval(found: Json) -> str:
 def risk(
     client: Client,
     request: Annotated[Json, Options(RiskRequest)],
-    file: Annotated[
-        Path | None, typer.Argument(help="A table, which the service does not keep.", **FILE)
-    ] = None,
+    file: SourceFile = None,
     dataset: Annotated[str | None, typer.Option(help="A dataset, in place of a file.")] = None,
     spec: Spec = None,
     read: Annotated[
@@ -81,11 +79,11 @@ def risk(
         typer.Option(metavar="OPTION=VALUE", help="How to read the file, such as date_order=dmy."),
     ] = None,
 ) -> Job:
-    """Find who in a table can be re-identified, and through which columns."""
+    """Find who in a table can be re-identified, and through which columns. A file is not kept."""
     request = read_object(spec) | request
     if file and dataset is None and "version" not in request:
         request["read_options"] = dict(map(_read_option, read or ()))
-        return client.risk.assess_file(file, **request)
+        return client.risk.assess_file(file_table(file), **request)
     if dataset and not (file or read):
         return client.risk.assess(dataset, **request)
     raise typer.BadParameter(

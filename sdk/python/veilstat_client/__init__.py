@@ -1,6 +1,7 @@
 """The Python client of Veilstat."""
 
 from veilstat_client.client import DEFAULT_URL, Client
+from veilstat_client.databases import DatabaseQuery
 from veilstat_client.device import Device, Outcome
 from veilstat_client.errors import (
     BudgetExhausted,
@@ -15,6 +16,7 @@ from veilstat_client.errors import (
     TooLarge,
     Unauthorized,
     Unreachable,
+    UnreadableSource,
     VeilstatError,
 )
 from veilstat_client.jobs import Job, JobFailed, JobTimeout
@@ -27,6 +29,7 @@ __all__ = [
     "BudgetExhausted",
     "Client",
     "Conflict",
+    "DatabaseQuery",
     "Device",
     "Forbidden",
     "InvalidRequest",
@@ -42,6 +45,7 @@ __all__ = [
     "TooLarge",
     "Unauthorized",
     "Unreachable",
+    "UnreadableSource",
     "VeilstatError",
     "progress_bar",
 ]

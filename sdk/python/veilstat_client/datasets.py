@@ -6,8 +6,8 @@ from typing import Any, Literal, Unpack
 from veilstat_client import editing
 from veilstat_client.editing import Tagged
 from veilstat_client.errors import Conflict
-from veilstat_client.frames import OnProgress, Table, opened
 from veilstat_client.requests import PolicyBody, ProposalRequest, ReadOptions, Registration
+from veilstat_client.sources import OnProgress, Table, opened
 from veilstat_client.transport import PATIENT, Json, Resource, given, once, path, to_json
 
 Unit = str | int | float
@@ -23,9 +23,10 @@ class Datasets(Resource):
         idempotency_key: str | None = None,
         **options: Unpack[ReadOptions],
     ) -> Json:
-        """Create a dataset from a file or a data frame. The reply's `reading` says how it was read.
+        """Create a dataset from a file, a folder, a data frame or a `DatabaseQuery`.
 
-        `on_progress` is called with the number of bytes sent so far.
+        The reply's `reading` says how it was read. `on_progress` is called with the number of
+        bytes sent so far.
         """
         route, fields = path("datasets"), {"name": name}
         return self._send(route, fields, file, given(**options), on_progress, idempotency_key)

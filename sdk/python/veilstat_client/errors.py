@@ -2,6 +2,7 @@
 
 VeilstatError
     Unreachable           no reply, even after retries
+    UnreadableSource      a database or folder gave no table, so nothing was sent
     Refusal               the service sent a problem document
         Unauthorized  Forbidden  BudgetExhausted  NotFound  Conflict
         TooLarge  InvalidRequest  RateLimited  ServerError
@@ -17,6 +18,10 @@ class VeilstatError(Exception):
 
 class Unreachable(VeilstatError):
     """The service did not reply."""
+
+
+class UnreadableSource(VeilstatError):
+    """A database or a folder gave no table. Nothing was sent."""
 
 
 class Refusal(VeilstatError):

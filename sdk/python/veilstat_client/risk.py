@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Unpack
 
-from veilstat_client.frames import Table, opened
 from veilstat_client.jobs import Job
 from veilstat_client.requests import ReadOptions, RiskRequest
+from veilstat_client.sources import Table, opened
 from veilstat_client.transport import PATIENT, Resource, given, path, to_json
 
 
