@@ -2,17 +2,20 @@
 
 from pathlib import Path
 
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from veilstat.engines.settings import EngineSettings
+
+_SHORTEST_ADMIN_KEY = 32
 
 
 class Settings(BaseSettings, EngineSettings):
     model_config = SettingsConfigDict(env_prefix="VEILSTAT_", env_ignore_empty=True, frozen=True)
 
     database_url: SecretStr | None = None
-    admin_key: SecretStr | None = Field(default=None, min_length=1)
+    admin_key: SecretStr | None = None
 
     max_body_size: ByteSize = ByteSize(16 * 2**20)
     max_upload_size: ByteSize = ByteSize(32 * 2**30)
@@ -21,6 +24,23 @@ class Settings(BaseSettings, EngineSettings):
     job_lease_seconds: PositiveFloat = 15
     max_waiting_jobs: PositiveInt = 100
     exact_result_days: PositiveFloat = 7
+
+    @field_validator("admin_key")
+    @classmethod
+    def _is_long(cls, key: SecretStr | None) -> SecretStr | None:
+        """Keys are stored under a fast hash, and guesses at one are not limited."""
+        if key is not None and len(key) < _SHORTEST_ADMIN_KEY:
+            raise PydanticCustomError(
+                "short_key",
+                "Use at least {length} random characters, as `openssl rand -hex 32` gives",
+                {"length": _SHORTEST_ADMIN_KEY},
+            )
+        return key
+
+    @property
+    def moved_state_file(self) -> Path:
+        """What is left of SQLite's state after a move to PostgreSQL."""
+        return self.data_dir / "state.moved.sqlite"
 
     @property
     def rows_dir(self) -> Path:

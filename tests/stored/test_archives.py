@@ -9,7 +9,7 @@ import pytest
 
 from tests.stored.transcript import Transcript, cut_to
 from tests.stored.write import CARDS
-from tests.support.service import Service
+from tests.support.service import ADMIN_KEY, Service
 from veilstat_client import BudgetExhausted, Conflict
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
@@ -18,7 +18,9 @@ ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 def unpack(archive, folder):
     with tarfile.open(archive) as packed:
         packed.extractall(folder, filter="data")
-    return Transcript.model_validate_json((folder / "transcript.json").read_text())
+    transcript = Transcript.model_validate_json((folder / "transcript.json").read_text())
+    transcript.keys["admin"] = ADMIN_KEY  # the archive's is too short to start a service with
+    return transcript
 
 
 def released(job):

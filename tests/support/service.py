@@ -17,6 +17,7 @@ import pyarrow.parquet
 from veilstat_client import Client
 
 VEILSTAT = Path(sys.executable).with_name("veilstat")
+ADMIN_KEY = "an-admin-key-that-is-long-enough"
 
 _PORTS = range(21_000, 32_768)
 
@@ -92,7 +93,7 @@ class Service:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data_dir = Path(settings.pop("data_dir", self.folder / "data"))
         self.log_file = self.folder / "service.log"
-        self.settings = {"admin_key": "the-admin-key"} | settings
+        self.settings = {"admin_key": ADMIN_KEY} | settings
         self.workers = workers
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"

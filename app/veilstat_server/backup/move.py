@@ -34,4 +34,4 @@ def move_state(settings: Settings) -> Path:
                 record(new, actor=OPERATOR, action="move_state")
         # Up to this one rename only the old database can start, and after it only the new.
         mark_directory(settings, installation_id)
-        return file.rename(file.with_name("state.moved.sqlite"))
+        return file.rename(settings.moved_state_file)

@@ -53,3 +53,10 @@ def test_a_curator_made_again_does_not_inherit_the_datasets(service):
 def test_a_name_that_is_refused_gets_the_rule_in_words(service):
     with pytest.raises(InvalidRequest, match=r"name: Use up to 63 lower-case letters"):
         service.admin.clients.create("Ana", role="analyst")
+
+
+def test_a_short_admin_key_is_refused_and_not_shown(curator, tmp_path, monkeypatch):
+    monkeypatch.setenv("VEILSTAT_ADMIN_KEY", "hunter2")
+    refused = curator.cli("export-ledger", tmp_path / "ledger", "--data-dir", tmp_path, check=False)
+    assert refused.stderr.startswith("VEILSTAT_ADMIN_KEY: Use at least 32 random characters")
+    assert "hunter2" not in refused.stderr
