@@ -14,7 +14,7 @@ from veilstat.privacy.policy import Rules, bind_policy
 from veilstat_server.auth.access import Caller
 from veilstat_server.auth.access_log import AccessChange, access_events
 from veilstat_server.auth.db import clients
-from veilstat_server.backup.access_snapshot import AccessSnapshot, SavedDataset
+from veilstat_server.backup.access_snapshot import AccessSnapshot
 from veilstat_server.backup.ledger_file import LedgerHeader, SavedAccount, doubtful
 from veilstat_server.backup.recovery import PLACE_HOLD
 from veilstat_server.datasets import db as tables
@@ -63,7 +63,6 @@ def reconcile_access(
     for dataset in all_datasets(connection):
         if saved := later.datasets.get(dataset.id):
             _adopt_rows(connection, parts, admin, restore, dataset, saved.rows)
-            _adopt_numbering(connection, dataset, saved)
             if dataset.policy_id and saved.rules:
                 own = accounts[dataset.name]
                 _adopt_policy(connection, admin, restore, dataset, saved.rules, own)
@@ -131,13 +130,6 @@ def _adopt_name_owners(connection: Connection, restore: _Restore, later: AccessS
     for name, owner_id in later.name_owners.items():
         if name not in in_use and not restore.has_seen(AccessChange.HAND_ON_NAME, dataset=name):
             set_owner(connection, name, owner_id)
-
-
-def _adopt_numbering(connection: Connection, dataset: Dataset, saved: SavedDataset) -> None:
-    """The hold reserved many version numbers. The file says how many were really used."""
-    if saved.next_version is not None:
-        this = update(tables.datasets).filter_by(id=dataset.id)
-        connection.execute(this.values(reserved_version=saved.next_version - 1))
 
 
 def _adopt_rows(

@@ -22,8 +22,6 @@ class SavedDataset(BaseModel):
     rules: Rules | None
     rows: dict[str, int]
     """By version id. Only an erasure changes a version's rows, and who was erased is not kept."""
-    next_version: int | None = None
-    """Files from version 0.1.0 lack it."""
 
 
 class SavedCollection(BaseModel):
@@ -59,7 +57,6 @@ class AccessSnapshot(BaseModel):
                     if dataset.policy_id
                     else None,
                     rows={each.id: each.rows for each in all_versions(connection, dataset)},
-                    next_version=dataset.next_version,
                 )
                 for dataset in all_datasets(connection)
             },

@@ -12,6 +12,7 @@ from veilstat_server.auth.access_log import record
 from veilstat_server.auth.db import clients
 from veilstat_server.datasets.catalog import all_datasets
 from veilstat_server.datasets.db import datasets
+from veilstat_server.datasets.numbering import clock_number
 from veilstat_server.db.database import Database, embedded_file
 from veilstat_server.db.migrate import require_current_schema
 from veilstat_server.db.schema import now
@@ -29,7 +30,6 @@ from veilstat_server.settings import Settings
 OPERATOR = "(operator)"  # in the access log; no client can have this name
 PLACE_HOLD = "place_hold"
 
-_NUMBERS_SKIPPED = 100_000
 _RESTORED = Failure("restored", "The service was restored from a backup. Submit the job again.")
 _OTHER_SESSIONS = text("""
     SELECT count(*) FROM pg_stat_activity
@@ -93,14 +93,12 @@ def _shut_everybody_out(connection: Connection) -> None:
 
 def _skip_lost_numbers(connection: Connection) -> None:
     """Version numbers and ETags that were given out after the backup must not come again."""
-    for dataset in all_datasets(connection):
-        skipped = {
-            "reserved_version": dataset.next_version - 1 + _NUMBERS_SKIPPED,
-            "policy_revision": dataset.policy_revision + _NUMBERS_SKIPPED,
-            "public_revision": dataset.public_revision + _NUMBERS_SKIPPED,
-        }
-        connection.execute(update(datasets).filter_by(id=dataset.id).values(skipped))
-    connection.execute(update(accounts).values(revision=accounts.c.revision + _NUMBERS_SKIPPED))
+    reached = clock_number()
+    revisions = (datasets.c.policy_revision, datasets.c.public_revision, accounts.c.revision)
+    for counter in (datasets.c.reserved_version, *revisions):
+        connection.execute(
+            update(counter.table).where(counter < reached).values({counter: reached})
+        )
 
 
 def end_unfinished_jobs(connection: Connection, settings: Settings) -> None:

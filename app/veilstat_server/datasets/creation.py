@@ -11,6 +11,7 @@ from veilstat_server.auth.access import Caller, Role
 from veilstat_server.auth.registry import find_client
 from veilstat_server.datasets.catalog import Version, encode_columns, find_dataset
 from veilstat_server.datasets.db import datasets, versions
+from veilstat_server.datasets.numbering import wait_for_clock
 from veilstat_server.db.schema import new_id, now
 from veilstat_server.ledger.owners import name_owners, set_owner
 
@@ -61,6 +62,7 @@ def insert_version(connection: Connection, dataset_id: str, version: Version) ->
     """It becomes the latest."""
     if version.rows > MAX_ROWS:
         raise TooLarge(f"A version may have {MAX_ROWS:,} rows.")
+    wait_for_clock(version.number)
     columns = encode_columns(version.columns)
     row = asdict(version) | {"dataset_id": dataset_id, "columns": columns, "created_at": now()}
     connection.execute(insert(versions).values(row))

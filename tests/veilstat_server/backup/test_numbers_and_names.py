@@ -10,6 +10,7 @@ from tests.support.service import Service
 from tests.veilstat_server.backup.test_recovery import operate
 from tests.veilstat_server.datasets.test_reserved_names import reserved, upload
 from veilstat_server.auth.access_log import access_events
+from veilstat_server.datasets.numbering import clock_number, wait_for_clock
 from veilstat_server.db.database import Database
 from veilstat_server.settings import Settings
 
@@ -59,8 +60,26 @@ def test_numbers_and_names_that_were_used_after_the_backup_are_not_used_again(pa
 
     admin.operations.supply_ledger(past.folder / "ledger")
 
-    assert (append(admin, "early"), append(admin, "late")) == (before_the_ledger + 1, 4)
+    assert (append(admin, "early"), append(admin, "late")) == (
+        before_the_ledger + 1,
+        before_the_ledger,
+    )
     assert reserved(admin) == {"lost": past.curator}
+
+
+def test_a_backup_that_is_restored_again_repeats_no_number(past, tmp_path):
+    numbers = []
+    for folder in (tmp_path / "first", tmp_path / "second"):
+        assert operate("restore", past.folder / "backup", data_dir=folder / "data").startswith("ok")
+        with Service(folder, job_workers=0) as service:
+            service.admin.operations.supply_ledger(past.folder / "ledger")
+            numbers += [append(service.admin, "early") for _ in range(3)]
+    assert numbers == sorted(set(numbers))
+
+
+def test_a_number_is_not_given_out_before_the_clock_has_reached_it():
+    wait_for_clock(ahead := clock_number() + 1)
+    assert clock_number() >= ahead
 
 
 def test_the_wording_of_the_log_decides_nothing(past, restored):
