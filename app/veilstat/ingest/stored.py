@@ -73,6 +73,14 @@ def values_with_digits(
     return set(_rows_by_value(source, position, has_digits, wanted, settings))
 
 
+def values_among(
+    source: Path, position: int, values: Sequence[object], settings: EngineSettings
+) -> set[object]:
+    """Those of `values`, which have the column's type, that it holds."""
+    is_among = f"{storage_name(position)} IN (SELECT unnest(?))"
+    return set(_rows_by_value(source, position, is_among, [list(values)], settings))
+
+
 def copy_without(
     source: Path, target: Path, position: int, values: Sequence[object], settings: EngineSettings
 ) -> dict[object, int]:

@@ -82,7 +82,7 @@ def move_state(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
         old_file = move.move_state(settings)
     typer.echo(
         "The state is in PostgreSQL. Start the service with the same VEILSTAT_DATABASE_URL, then "
-        f"delete {old_file}: it is no longer used, and erasures will not reach it."
+        f"delete {old_file}: it is no longer used, and erasures are refused while it is there."
     )
 
 
@@ -90,6 +90,7 @@ def move_state(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
 def place(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
     """Place the hold after a restore by other means, before the service is started."""
     from veilstat_server.backup.recovery import existing_state, place_hold
+    from veilstat_server.datasets.parts import stray_files
 
     with (
         operating(data_dir) as settings,
@@ -97,7 +98,14 @@ def place(data_dir: DataDir = DEFAULT_DATA_DIR) -> None:
         database.write() as connection,
     ):
         place_hold(connection, settings)
+        strays = stray_files(connection, settings)
     typer.echo(_AFTER_A_RESTORE)
+    if strays:
+        typer.echo(
+            "\nThese files hold rows that the database does not know. Erasures are refused until "
+            "you set the data directory back too, or remove them:"
+        )
+        typer.echo("\n".join(map(str, strays)))
 
 
 def _print_hold(reply: Json) -> None:

@@ -15,6 +15,7 @@ from veilstat_server.datasets.schemas import DeletedVersions
 from veilstat_server.db.database import Database
 from veilstat_server.jobs.db import job_sources, jobs
 from veilstat_server.jobs.queue import purge
+from veilstat_server.jobs.records import forget_values
 from veilstat_server.jobs.schemas import ACTIVE
 from veilstat_server.ledger.budgets import withdraw
 from veilstat_server.settings import Settings
@@ -34,6 +35,7 @@ def drop_dataset(
     """The rows, the policy, the budgets and all that was derived go."""
     parts.drop(_parts_of(all_versions(connection, dataset)))
     purge(connection, parts.settings, dataset_id=dataset.id)
+    forget_values(connection, dataset.id)
     withdraw(connection, dataset.actor(caller))
     connection.execute(delete(datasets).where(datasets.c.id == dataset.id))
     record(connection, actor=caller.name, action="delete_dataset", dataset=dataset.name)

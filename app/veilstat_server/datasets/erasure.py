@@ -14,24 +14,25 @@ from sqlalchemy import Connection, update
 
 from veilstat.core.columns import Column, ColumnType, find_column
 from veilstat.core.disk import sync
-from veilstat.core.errors import Conflict, InvalidRequest
+from veilstat.core.errors import Conflict, InvalidRequest, Unavailable
 from veilstat.core.values import JsonValue, Value, typed_value
 from veilstat.engines.abilities import Ability
 from veilstat.ingest.cells import tidy
-from veilstat.ingest.lookalikes import has_lookalike
-from veilstat.ingest.stored import copy_without, values_with_digits, workspace
+from veilstat.ingest.lookalikes import has_lookalike, misreadings
+from veilstat.ingest.stored import copy_without, values_among, values_with_digits, workspace
 from veilstat_server.auth.access import Caller
 from veilstat_server.auth.access_log import record
 from veilstat_server.datasets.catalog import Dataset, Version, all_versions, owned_dataset
 from veilstat_server.datasets.db import versions
 from veilstat_server.datasets.descriptions import forget_personal_labels
-from veilstat_server.datasets.parts import changing_parts, sweep_parts
+from veilstat_server.datasets.parts import changing_parts, stray_files, sweep_parts
 from veilstat_server.datasets.policies import load_policy
 from veilstat_server.datasets.receipts import forget_notes
 from veilstat_server.datasets.schemas import Erasure, ErasureRequest
 from veilstat_server.datasets.storage import part_path
 from veilstat_server.db.database import Database
 from veilstat_server.jobs.queue import purge
+from veilstat_server.jobs.records import forget_values
 from veilstat_server.settings import Settings
 
 
@@ -48,6 +49,9 @@ class _Copies:
     """How many rows each copy lacks."""
     matched: set[int] = field(default_factory=set)
     """The positions in `units` of the ids that were found."""
+    held: dict[str, set[object]] = field(default_factory=dict)
+    """Which of the ids that can be misread, and of their misreadings, each part has."""
+    _misread: dict[Column, dict[Value, set[Value]]] = field(default_factory=dict)
 
     def catch_up(self, found: Sequence[Version]) -> None:
         """Before there was a policy, a version may have had other columns, or other types."""
@@ -63,15 +67,58 @@ class _Copies:
     def unmatched(self) -> list[JsonValue]:
         return [unit for index, unit in enumerate(self.units) if index not in self.matched]
 
-    def _search(self, version: Version, position: int, unlike: Sequence[Version]) -> None:
-        unseen = [part for part in version.parts if part not in self.seen]
-        column, sought = version.columns[position], {}
-        for index, unit in enumerate(self.units if unseen else ()):
+    def refuse_misread(self, found: Sequence[Version]) -> None:
+        """Refuses if an id is in one place, and what it may have been misread as is in another.
+
+        Where the two occur together they are different people. An encoding holds for one file,
+        and a decimal mark or a date order for a whole version.
+        """
+        for column in {c for version in found for c in version.columns if c.name == self.column}:
+            places = [
+                (version, {value for part in parts for value in self.held.get(part, ())})
+                for version in found
+                for parts in (
+                    zip(version.parts) if column.type is ColumnType.TEXT else [version.parts]
+                )
+            ]
+            anywhere = {value for _, held in places for value in held}
+            for value, others in self._misreadings(column).items():
+                for other in others & anywhere if value in anywhere else ():
+                    holders = [(version, held) for version, held in places if other in held]
+                    if not any(value in held for _, held in holders):
+                        raise Conflict(
+                            f"Version {holders[0][0].number} has the id {str(other)!r}, which may "
+                            f"be {str(value)!r} as read with other options. Nothing was erased. "
+                            "Give both ids, or delete that version, then erase again."
+                        )
+
+    def _sought(self, column: Column) -> dict[int, Value]:
+        """The ids that fit the column, by their positions in `units`."""
+        sought = {}
+        for index, unit in enumerate(self.units):
             with suppress(InvalidRequest):
                 sought[index] = _as_stored(unit, column)
-        values = list(sought.values())
+        return sought
+
+    def _misreadings(self, column: Column) -> dict[Value, set[Value]]:
+        """For the ids that have any, apart from those that are to be erased too."""
+        if column not in self._misread:
+            values = set(self._sought(column).values())
+            self._misread[column] = {
+                value: others for value in values if (others := misreadings(value) - values)
+            }
+        return self._misread[column]
+
+    def _search(self, version: Version, position: int, unlike: Sequence[Version]) -> None:
+        if not (unseen := [part for part in version.parts if part not in self.seen]):
+            return
+        column = version.columns[position]
+        sought, misread = self._sought(column), self._misreadings(column)
+        values, doubtful = list(sought.values()), list(set(misread).union(*misread.values()))
         for part in unseen:
             source = part_path(self.settings, part)
+            if doubtful:
+                self.held[part] = values_among(source, position, doubtful, self.settings)
             if unlike and self._may_hide_an_id(source, position, column, values):
                 raise Conflict(
                     f"Version {(version if version in unlike else unlike[0]).number} read "
@@ -122,7 +169,9 @@ def erase(
             if dataset.id != before.id:
                 raise Conflict("The dataset was made anew during the erasure. Ask again.")
             found = all_versions(connection, dataset)
+            _require_no_strays(connection, settings)
             copies.catch_up(found)  # with what has been uploaded meanwhile
+            copies.refuse_misread(found)
             unmatched = copies.unmatched()
             for unit in unmatched:
                 _as_stored(unit, column)  # an id of the wrong type suggests the wrong column
@@ -145,8 +194,15 @@ def erase(
                 )
             jobs_deleted = purge(connection, settings, dataset_id=dataset.id, version_ids=rows)
             forget_notes(connection, dataset.id)
+            forget_values(connection, dataset.id)
             detail = f"ids: {len(copies.matched)} matched, {len(unmatched)} unmatched"
             record(connection, actor=caller.name, action="erase", dataset=name, detail=detail)
+    if not database.scrub():
+        raise Unavailable(
+            f"The rows were erased ({detail}), but a long reader, such as a backup, keeps notes "
+            "and results that quote them in the database's log. Ask again when it has ended, and "
+            "expect all the ids to be unmatched then."
+        )
     return Erasure(
         name=name,
         column=column.name,
@@ -155,6 +211,21 @@ def erase(
         jobs_deleted=jobs_deleted,
         unmatched=unmatched,
     )
+
+
+def _require_no_strays(connection: Connection, settings: Settings) -> None:
+    """Nobody can tell whose rows such a file holds, so it stops every dataset's erasures."""
+    if settings.moved_state_file.exists():
+        raise Conflict(
+            f"No erasure reaches {settings.moved_state_file.name}, which was left by the move to "
+            "PostgreSQL. Nothing was erased. Have the operator delete it, then erase again."
+        )
+    if strays := stray_files(connection, settings):
+        raise Conflict(
+            f"The data directory has files of rows that the database does not know, such as "
+            f"rows/{strays[0].name}, and no erasure reaches them. Nothing was erased. Have the "
+            "operator set the directory back as the database was, or remove them."
+        )
 
 
 def _require_column(found: Sequence[Version], name: str) -> None:

@@ -73,5 +73,16 @@ def sweep_parts(database: Database, settings: Settings) -> None:
             mark.unlink(missing_ok=True)
 
 
+def stray_files(connection: Connection, settings: Settings) -> list[Path]:
+    """Files of rows that no version names, as after the database alone was set back in time.
+
+    Call it in a write transaction. They may be somebody's only copy, so nothing removes them.
+    """
+    named = {part for parts in connection.scalars(select(versions.c.parts)) for part in parts}
+    unnamed = [file for file in settings.rows_dir.glob("*.duckdb") if file.stem not in named]
+    # A dropped file goes before its mark does, so the mark is looked for first.
+    return sorted(f for f in unnamed if not _mark(settings, f.stem).exists() and f.exists())
+
+
 def _mark(settings: Settings, part: str) -> Path:
     return part_path(settings, part).with_suffix(_MARK)

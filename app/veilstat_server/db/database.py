@@ -105,18 +105,20 @@ class Database:
             for action in actions:
                 action()
 
-    def scrub(self) -> None:
+    def scrub(self) -> bool:
         """Clears SQLite's log of deleted values. Call outside a transaction.
 
-        A long reader, such as a backup, can prevent it. The next scrub then makes up for that.
+        False if a long reader, such as a backup, prevented it. The next scrub makes up for that.
         """
         if not self.is_sqlite:
-            return
+            return True
         with self._writer, self.read() as connection:
             connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _SCRUB_WAIT_SECONDS}")
             try:
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                     log.warning("scrub_incomplete")
+                    return False
+                return True
             finally:
                 connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _LOCK_WAIT_SECONDS}")
 

@@ -40,7 +40,7 @@ job_sources = Table(
     Column("dataset_name", Text, nullable=False),
 )
 
-# A row never changes, and outlasts its job, its client and its dataset.
+# A row outlasts its job, its client and its dataset. Only `forget_values` changes one.
 file_records = Table(
     "file_records",
     metadata,

@@ -162,3 +162,52 @@ def test_the_command_fails_if_an_id_matched_nobody(curator, sheet):
     assert (result.returncode, "ids: p-02. The others were erased" in result.stderr) == (1, True)
     curator.cli(*erase, "P-02")
     assert data.rows() == [("P-03",)]
+
+
+@pytest.mark.parametrize(
+    ("ids", "old", "new", "unit", "misread"),
+    [
+        ("Hélène\nZoé", {"encoding": "cp1250"}, {"encoding": "cp1252"}, "Hélène", "Hélčne"),
+        ("1.002\n3.004", {"decimal": "."}, {"decimal": ","}, 1002, 1.002),
+        (
+            "1/2/2020\n3/4/2020",
+            {"date_order": "mdy"},
+            {"date_order": "dmy"},
+            "2020-02-01",
+            "2020-01-02",
+        ),
+    ],
+    ids=["encoding", "decimal mark", "date order"],
+)
+def test_an_id_that_was_misread_as_the_same_type_stops_the_erasure(
+    curator, sheet, ids, old, new, unit, misread
+):
+    text = ("user;n\n" + "".join(f"{one};0\n" for one in ids.split())).encode("cp1252")
+    types = {"user": "number"} if "decimal" in old else {}
+    data = sheet(text, types=types, **old)
+    data.add(text, "replace", types=types, **new)
+    with pytest.raises(Conflict, match=f"Version 1 has the id '{misread}'"):
+        curator.datasets.erase(data.name, unit, column="user")
+    assert not curator.datasets.erase(data.name, unit, misread, column="user")["unmatched"]
+    assert len(data.rows(1)) == len(data.rows(2)) == 1
+
+
+def test_ids_that_one_file_tells_apart_are_different_people(curator, sheet):
+    data = sheet("user\nHélène\nHélčne\n")
+    data.add("user\nHélčne\n", "replace")
+    assert curator.datasets.erase(data.name, "Hélène", column="user")["versions"] == [1]
+
+
+def test_records_of_files_lose_the_values_in_their_recipes(service, curator, sheet):
+    town = unique_name("town")
+    data = sheet(f"user,town\n1,{town}\n2,Ely\n3,Ely\n")
+    step = {"method": "generalize", "columns": ["town"]}
+    hierarchies = {"town": [[town, "south"], ["Ely", "south"]]}
+    job = curator.anonymization.run(data.name, [step | {"hierarchies": hierarchies}]).wait()
+    before = curator.records.get(job.id)
+
+    curator.datasets.erase(data.name, 1, column="user")
+
+    recipe = {"steps": [step | {"hierarchies": "(erased)"}]}
+    assert curator.records.get(job.id) == before | {"recipe": recipe}
+    assert not service.files_holding(town)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from veilstat.core.errors import Conflict
+from veilstat.core.errors import Conflict, Unavailable
 from veilstat.ingest.options import Reading, ReadOptions
 from veilstat_server.auth.access import Role, authenticate
 from veilstat_server.auth.registry import create_client
@@ -15,6 +15,7 @@ from veilstat_server.datasets import deletion, erasure, uploads
 from veilstat_server.datasets.catalog import find_dataset
 from veilstat_server.datasets.parts import PartChanges, changing_parts, sweep_parts
 from veilstat_server.datasets.schemas import ErasureRequest
+from veilstat_server.db import database as database_module
 from veilstat_server.jobs.kinds import JobKind
 from veilstat_server.jobs.queue import enqueue
 from veilstat_server.scratch import claim_scratch
@@ -62,6 +63,33 @@ def test_a_sweep_removes_only_the_files_of_interrupted_changes(database, setting
     sweep_parts(database, settings)
 
     assert stored(settings) == {kept, "of-another-database.duckdb"}
+
+
+@pytest.mark.parametrize("stray", ["rows/uploaded-later.duckdb", "state.moved.sqlite"])
+def test_a_file_that_no_erasure_reaches_stops_it(database, settings, owner, tmp_path, stray):
+    where, request = (database, settings, owner, "data"), ErasureRequest(units=[1], column="n")
+    uploads.create_dataset(*where, written(tmp_path / "upload"), filename="", options=ReadOptions())
+    file = written(tmp_path / stray)
+    with pytest.raises(Conflict, match=stray):
+        erasure.erase(*where, request)
+    file.unlink()
+    assert erasure.erase(*where, request).rows_erased == 1
+
+
+def test_an_erasure_fails_while_a_reader_keeps_old_values_in_the_log(
+    database, settings, owner, tmp_path, monkeypatch
+):
+    if not database.is_sqlite:
+        pytest.skip("The log is SQLite's.")
+    monkeypatch.setattr(database_module, "_SCRUB_WAIT_SECONDS", 0)
+    where, request = (database, settings, owner, "data"), ErasureRequest(units=[1], column="n")
+    uploads.create_dataset(*where, written(tmp_path / "upload"), filename="", options=ReadOptions())
+    with database.snapshot() as backup:
+        find_dataset(backup, "data")
+        for matched in (1, 0):
+            with pytest.raises(Unavailable, match=f"{matched} matched.*Ask again"):
+                erasure.erase(*where, request)
+    assert erasure.erase(*where, request).unmatched == [1]
 
 
 def test_a_version_stays_until_a_job_that_was_paid_for_has_read_it(

@@ -1,4 +1,4 @@
-"""Reading the record of anonymised and synthetic files. Nothing changes or deletes one."""
+"""Reading the record of anonymised and synthetic files. No route deletes one."""
 
 import json
 from typing import Annotated
