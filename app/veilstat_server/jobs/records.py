@@ -49,7 +49,8 @@ def keep_record(connection: Connection, job_id: str, record: FileRecord) -> None
 def forget_values(connection: Connection, dataset_id: str) -> None:
     """For when rows go. A hierarchy, a rule or a margin can name a value that one person had."""
     of_dataset = file_records.c.dataset_id == dataset_id
-    for row in connection.execute(select(file_records.c["id", "recipe"]).where(of_dataset)).all():
+    recipes = select(file_records.c.id, file_records.c.recipe).where(of_dataset)
+    for row in connection.execute(recipes).all():
         if (recipe := json.dumps(_without_values(json.loads(row.recipe)))) != row.recipe:
             connection.execute(update(file_records).filter_by(id=row.id).values(recipe=recipe))
 
