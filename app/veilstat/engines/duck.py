@@ -86,7 +86,8 @@ class DuckSession(Session):
             return
         # DuckDB's hash tables can outgrow its memory before they spill, so group in parts.
         [rows] = count_rows(self, [], [])
-        parts = 1 + rows * _BYTES_TO_GROUP_A_ROW // self.memory_bytes
+        # The size is blurred, or at some number of rows one more would add a whole pass.
+        parts = 1 + int(randomised_limit(rows * _BYTES_TO_GROUP_A_ROW) // self.memory_bytes)
         for table, statements in source.unit_tables(parts).items():
             self.store(table, statements)
         self._units_of = source

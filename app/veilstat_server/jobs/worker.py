@@ -78,7 +78,8 @@ class Worker:
         finally:
             self.lease = None
             remove(JobFolders(self._settings).work / lease.token)
-        if self._runner.memory_bytes() > self._settings.job_memory / 4:
+        # The next job's start shows whether the runner was kept, so this limit is not sharp either.
+        if self._runner.memory_bytes() > randomised_limit(self._settings.job_memory / 4):
             self._runner.kill()  # what one job left allocated must not count against the next
         return True
 
