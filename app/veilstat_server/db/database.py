@@ -115,9 +115,12 @@ class Database:
         with self._writer, self.read() as connection:
             connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _SCRUB_WAIT_SECONDS}")
             try:
-                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                    log.warning("scrub_incomplete")
-                    return False
+                deadline = time.monotonic() + _SCRUB_WAIT_SECONDS
+                while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    if time.monotonic() >= deadline:
+                        log.warning("scrub_incomplete")
+                        return False
+                    time.sleep(0.01)  # SQLite does not wait for another process's checkpoint
                 return True
             finally:
                 connection.exec_driver_sql(f"PRAGMA busy_timeout={1000 * _LOCK_WAIT_SECONDS}")
