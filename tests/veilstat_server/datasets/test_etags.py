@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.veilstat.dp.heatmaps.support import SITE
 from veilstat_client import PreconditionFailed
 
 POLICY = {"privacy_unit": None, "budget": {"epsilon": 10}}
@@ -27,6 +28,7 @@ def put(caller, route, body, if_match):
     "change",
     [
         HIDDEN,
+        POLICY | {"censor": {"latitude": "age", "longitude": "age", "area": SITE}},
         POLICY | {"budget": {"epsilon": 5}},
         POLICY | {"max_rows_per_unit": 1, "privacy_unit": "age"},
     ],
