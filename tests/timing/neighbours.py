@@ -87,3 +87,7 @@ PROBES = {
 
 # Only the target has been here.
 MAP = {"latitude": "lat", "longitude": "lon", "bbox": [10, 60, 11, 61], "grid": [4, 4]}
+
+# A comb round the target's home.
+_TEETH = [[10.49 + tooth / 2000, 60.49 + tooth % 2 / 50] for tooth in range(41)]
+JAGGED_AREA = {"type": "Polygon", "coordinates": [[*_TEETH, [10.5, 60.48], _TEETH[0]]]}

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from tests.support.local_release import meter_for, policy_for, store
-from tests.timing.neighbours import IS_TARGET, MAP, PROBES, RULES, Probe, neighbours
+from tests.timing.neighbours import IS_TARGET, JAGGED_AREA, MAP, PROBES, RULES, Probe, neighbours
 from tests.veilstat.dp.queries.local import measurer
+from veilstat.core.spatial.hexagons import Hexagons
 from veilstat.dp.heatmaps.plans import plan_map
 from veilstat.dp.heatmaps.schemas import HeatmapRequest
 from veilstat.engines import duck
@@ -94,7 +95,11 @@ def test_a_filter_that_passes_nobody_saves_no_work(
 
 
 @pytest.mark.parametrize("measure", ["presence", "people"])
-@pytest.mark.parametrize("cells", [{}, {"grid": None, "h3": 3}])
+@pytest.mark.parametrize(
+    "cells",
+    [{}, {"grid": None, "h3": 3}, {"censor": JAGGED_AREA}, {"latitude": "salary"}],
+    ids=["grid", "h3", "censored", "no fix"],
+)
 def test_an_empty_map_takes_the_work_of_any_other(local_settings, versions, work, cells, measure):
     def weigh(version):
         policy = policy_for(version, privacy_unit="uid")
@@ -105,3 +110,20 @@ def test_an_empty_map_takes_the_work_of_any_other(local_settings, versions, work
     without, *others = (work(weigh, version) for version in versions.values())
     assert sum(rows >= ROWS for _, rows in without) > 3
     assert not any(differs(without, other) for other in others)
+
+
+def test_every_position_is_looked_up_in_h3_wherever_the_box_is(
+    local_settings, versions, monkeypatch
+):
+    asked, locate = [], Hexagons.locate
+
+    def counting(self, longitudes, latitudes):
+        asked.extend(latitudes)
+        return locate(self, longitudes, latitudes)
+
+    monkeypatch.setattr(Hexagons, "locate", counting)
+    policy = policy_for(versions[0], privacy_unit="uid")
+    plan = plan_map(HeatmapRequest(**MAP | {"grid": None, "h3": 3}, epsilon=1), policy)
+    with open_version(local_settings, versions[0]) as session:
+        assert not PointScan(session, policy, plan.binning).weights(1).values.any()
+    assert len(asked) == ROWS

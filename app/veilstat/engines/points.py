@@ -1,8 +1,9 @@
 """Exact weights of track points by frame and cell. They must not leave without noise.
 
 Each point has an amount: 1, or the milliseconds spent there. A unit's size is the sum of its
-amounts. Censored points are dropped before either is computed. Where the session masks rows, points
-that a request leaves out are summed like the others, with an amount of 0.
+amounts. Censored points have no part in either. Where the session masks rows, points that a
+request leaves out, by its filter, box, period, area or choice of columns, are summed like the
+others, with an amount of 0.
 """
 
 from dataclasses import dataclass
@@ -14,10 +15,11 @@ from sqlglot import exp, parse_one
 
 from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.columns import Column
-from veilstat.core.spatial.areas import Area
+from veilstat.core.spatial.areas import MAX_LONGITUDE, Area
 from veilstat.core.spatial.frames import Frames
 from veilstat.core.spatial.tilings import Grid, Tiling
 from veilstat.engines import track_sql
+from veilstat.engines.area_bands import SEAM, AreaBands
 from veilstat.engines.censoring import outside, wrapped
 from veilstat.engines.expressions import Sql, integer
 from veilstat.engines.scan import Scan
@@ -31,7 +33,7 @@ from veilstat.privacy.policy import Policy
 
 Measure = Literal["presence", "people", "time"]
 
-_PLACES_TABLE, _WITHHELD_TABLE = "places", "withheld_cells"
+_PLACES_TABLE, _WITHHELD_TABLE, _BANDS_TABLE = "places", "withheld_cells", "area_bands"
 _LATITUDE, _LONGITUDE, _MOMENT = map(exp.column, ("latitude", "longitude", "moment"))
 # It matches no point. With no place at all, the engine would skip the join.
 _NO_PLACE = {"latitude": [360.0], "longitude": [0.0], "cell": [0]}
@@ -117,28 +119,32 @@ class PointScan:
         weights.reshape(-1)[slots.astype(np.int64)] = sums
         return bound.totals(weights[:, :-1].reshape(-1, *self._binning.tiling.present.shape))
 
-    def in_order(self) -> tuple[Integers, Integers, Floats, Floats]:
-        """Each point's unit, second, wrapped longitude and latitude, by unit and then by time.
+    def in_order(self) -> tuple[Integers, Integers, Floats, Floats, Flags]:
+        """Each point's unit, second, wrapped longitude and latitude, and whether it counts.
 
-        Units are numbered in no order. Ties are ordered by position, so that the rows' order
-        cannot matter.
+        They come by unit and then by time. Units are numbered from 1, in no order. Ties are ordered
+        by position, so that the rows' order cannot matter.
         """
         builder = self._scan.builder()
         meridian = wrapped(_LONGITUDE, self._binning.tiling.box.seam).as_("meridian")
-        points = self._counted(builder, exp.select("unit", "moment", meridian, "latitude"))
+        candidates, conditions = self._candidates(builder)
+        points = exp.select("unit", "COALESCE(moment, 0) AS moment", meridian, "latitude")
+        points = _on(points, candidates)
+        points.select(self._counts(points, conditions).as_("counts"), copy=False)
         units = (
             exp.select("unit", "ROW_NUMBER() OVER () AS number").from_("points").group_by("unit")
         )
         select = (
             exp.select("number", "moment // 1000000", "meridian", "latitude", dialect="duckdb")
+            .select("counts = 1")
             .from_("points")
             .join(units.subquery("units"), using=["unit"])
             .order_by("number", "moment", "latitude", "meridian")
             .with_("points", as_=points, materialized=True, copy=False)
         )
-        numbers, seconds, longitudes, latitudes = self._run(builder, select).columns
+        numbers, seconds, longitudes, latitudes, counts = self._run(builder, select).columns
         degrees = np.asarray(longitudes, float), np.asarray(latitudes, float)
-        return np.asarray(numbers), np.asarray(seconds), *degrees
+        return np.asarray(numbers), np.asarray(seconds), *degrees, np.asarray(counts, bool)
 
     def _binned(self, builder: StatementBuilder) -> exp.Select:
         """Each point's unit and slot, 1 or 0 for whether it counts, and a stay's amount."""
@@ -154,11 +160,7 @@ class PointScan:
             select.join(places, using=["latitude", "longitude"], join_type="left", copy=False)
         if binning.left_out is not None:
             conditions.append(exp.not_(exp.paren(cell).isin(query=self._listed(binning.left_out))))
-        counts, frame = integer(1), integer(0)
-        if self._session.masks_rows:
-            counts = as_mask(exp.and_(*conditions))
-        else:
-            select.where(*conditions, copy=False)
+        counts, frame = self._counts(select, conditions), integer(0)
         if binning.time is not None:
             frame = track_sql.frame_index(_MOMENT, binning.frames, binning.time.type)
         amount = ["amount"] if binning.measure == "time" else []
@@ -173,20 +175,23 @@ class PointScan:
         is_distinct = binning.measure == "people" and self._unit is not None
         return binned.distinct(copy=False) if is_distinct else binned
 
-    def _counted(self, builder: StatementBuilder, select: exp.Select) -> exp.Select:
-        """`select` on the points that count, and no others."""
-        points, conditions = self._candidates(builder)
-        if self._session.masks_rows:  # so that no block of rows is skipped by its range
-            conditions = [as_mask(exp.and_(*conditions)).eq(1)]
-        return _on(select, points).where(*conditions, copy=False)
+    def _counts(self, select: exp.Select, conditions: list[Sql]) -> Sql:
+        """1 or 0 for each point of `select`, which is filtered if the session masks no rows."""
+        if self._session.masks_rows:
+            return as_mask(exp.and_(*conditions))
+        select.where(*conditions, copy=False)
+        return integer(1)
 
     def _candidates(self, builder: StatementBuilder) -> tuple[exp.Select, list[Sql]]:
         """The points, and the tests for matching the filter and being in the box and the period."""
         binning = self._binning
         track = self._track(builder)
+        if binning.areas and self._session.masks_rows:
+            track = self._with_areas(track)
         if binning.measure == "time":
             track = self._with_stays(track)
         conditions = [
+            exp.column("usable"),
             exp.column("matches"),
             track_sql.in_box(_LATITUDE, _LONGITUDE, binning.tiling.box),
         ]
@@ -195,7 +200,7 @@ class PointScan:
         return track, conditions
 
     def _track(self, builder: StatementBuilder) -> exp.Select:
-        """All points that have a fix and are not censored."""
+        """All points. One that has no fix, or no time, is not `usable`."""
         binning, compiler = self._binning, builder.expressions
         latitude, longitude = map(compiler.number, (binning.latitude, binning.longitude))
         columns: dict[str, Sql] = {
@@ -204,24 +209,42 @@ class PointScan:
             "longitude": longitude,
             "matches": exp.true() if binning.filter is None else compiler.compile(binning.filter),
         }
+        needs = [track_sql.has_fix(latitude, longitude)]
         if binning.time is not None:
             columns["moment"] = track_sql.microseconds(compiler.compile(binning.time))
+            needs.append(columns["moment"].is_(exp.Null()).not_())
+        if self._session.masks_rows:
+            columns["usable"], needs = as_mask(exp.and_(*needs)).eq(1), []
+            columns["latitude"] = _within(latitude, 90)
+            columns["longitude"] = _within(longitude, MAX_LONGITUDE)
+        else:
+            columns["usable"] = exp.true()
+            needs.append(outside(latitude, longitude, binning.areas))
         view = builder.view(*(sql.as_(name) for name, sql in columns.items()))
-        return view.where(
-            track_sql.has_fix(latitude, longitude),
-            outside(latitude, longitude, binning.areas),
-            copy=False,
+        return view.where(*needs, copy=False)
+
+    def _with_areas(self, track: exp.Select) -> exp.Select:
+        """Nor is a point in a censored area usable."""
+        bands = AreaBands(self._binning.areas)
+        placed = bands.band(_LATITUDE).as_("band"), wrapped(_LONGITUDE, SEAM).as_("wrapped")
+        usable = as_mask(exp.column("usable")) * as_mask(
+            bands.outside(_LATITUDE, exp.column("wrapped"))
         )
+        others = [name for name in track.named_selects if name != "usable"]
+        select = exp.select(*others, usable.eq(1).as_("usable"), copy=False)
+        table = self._session.provide(_BANDS_TABLE, bands.table())
+        points = _on(exp.select("*", *placed), track)
+        return _on(select, points).join(table, using=["band"], copy=False)
 
     def _with_stays(self, track: exp.Select) -> exp.Select:
         """A point lasts until the unit's next one, wherever that is, or for the longest gap."""
         longest = int(self._binning.max_gap_seconds) * 1000
         # Ties are ordered by all that is read of a point, so that the rows' order cannot matter.
-        order = "PARTITION BY unit ORDER BY moment, latitude, longitude, matches"
+        order = "PARTITION BY unit, usable ORDER BY moment, latitude, longitude, matches"
         gap = f"LEAD(moment // 1000) OVER ({order}) - moment // 1000"
         amount = longest if self._unit is None else f"LEAST(COALESCE({gap}, {longest}), {longest})"
         select = exp.select("*", f"{amount} AS amount", dialect="duckdb")
-        return _on(select, track).where("moment IS NOT NULL", copy=False)
+        return _on(select, track)
 
     def _listed(self, cells: Flags) -> exp.Select:
         table = pa.table({"withheld": np.flatnonzero(cells)})
@@ -234,7 +257,12 @@ class PointScan:
         builder, tiling = self._scan.builder(), self._binning.tiling
         meridian = wrapped(_LONGITUDE, tiling.box.seam).as_("meridian")
         select = exp.select("latitude", "longitude", meridian).distinct()
-        places = self._run(builder, self._counted(builder, select))
+        if self._session.masks_rows:  # a look-up costs far more than reading a row does
+            select = _on(select, self._track(builder))
+        else:
+            points, conditions = self._candidates(builder)
+            select = _on(select, points).where(*conditions, copy=False)
+        places = self._run(builder, select)
         batches = places.select(["meridian", "latitude"]).to_batches(2**18)
         found = [tiling.locate(*map(np.asarray, batch.columns)) for batch in batches]
         cells = np.concatenate([np.zeros(0, np.int64), *found]) % self._slots_per_frame
@@ -245,6 +273,12 @@ class PointScan:
 
     def _run(self, builder: StatementBuilder, select: exp.Select) -> pa.Table:
         return self._scan.run(builder.finish(select))
+
+
+def _within(degrees: Sql, limit: int) -> Sql:
+    """Never null, so that a point with no fix can go the way of all others."""
+    above = at_least(degrees.copy(), -limit)
+    return exp.Least(this=above, expressions=[integer(limit)], ignore_nulls=True)
 
 
 def _on(select: exp.Select, source: exp.Select) -> exp.Select:

@@ -125,7 +125,9 @@ def heatmap(*, is_spread=False, **fields):
 def synthetic_tracks(**fields):
     def run(release):
         plan = plan_tracks(TracksRequest(**TRACKS | fields), release.policy)
-        model = measure_trips(plan.real_trips(release.session, release.policy), plan, release.meter)
+        model = measure_trips(
+            plan.masked_trips(release.session, release.policy), plan, release.meter
+        )
         histograms = (model.lengths, model.shapes, model.durations, model.hours, model.stays)
         return [
             *(histogram.counts for histogram in histograms if histogram),

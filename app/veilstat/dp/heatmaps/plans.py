@@ -13,6 +13,7 @@ from veilstat.core.spatial.boxes import Box
 from veilstat.core.spatial.frames import HOUR, Cycle, Frames
 from veilstat.core.spatial.tilings import Grid, Tiling
 from veilstat.dp.heatmaps.schemas import HeatmapRequest, Method, Timeline
+from veilstat.engines.area_bands import MAX_BAND_EDGES, AreaBands
 from veilstat.engines.points import Binning
 from veilstat.privacy.plan.json_filters import filter_from
 from veilstat.privacy.policy import Policy
@@ -74,6 +75,12 @@ def plan_map(request: HeatmapRequest, policy: Policy) -> MapPlan:
     tiling = _tiling(request, len(frames))
 
     own: tuple[Area, ...] = (request.censor,) if request.censor else ()
+    if own and AreaBands(own).edges_a_point > MAX_BAND_EDGES:
+        raise InvalidRequest(
+            f"The censored area is too intricate: over {MAX_BAND_EDGES} of its edges lie at about "
+            "one latitude. Simplify its outline, or ask the owner to put it in the policy.",
+            field="censor",
+        )
     areas = own
     if censor := policy.rules.censor:
         areas = (*own, censor.area)

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from veilstat.core.arrays import Floats, Integers
+from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.spatial.rasters import ratio
 from veilstat.dp.excess import LEAST_MEASURED
 from veilstat.dp.histograms import Measurer, NoisyCounts
@@ -94,14 +94,14 @@ def measure_trips(trips: Trips, plan: TracksPlan, meter: Meter) -> Model:
     request, sites = plan.request, plan.sites
     trips, at = _snapped(trips, sites)
     owners = np.cumsum(changes(trips.units[trips.first])) - 1
+    counts = trips.units[trips.first] >= 0
     cap, sizes, busiest = request.max_trips, None, None
     if cap is None:
-        sizes = NoisySizes.measure(
-            meter, *np.unique(np.bincount(owners), return_counts=True), *_SIZES
-        )
+        trips_each = np.bincount(owners[counts])  # their owners come first, so none has 0
+        sizes = NoisySizes.measure(meter, *np.unique(trips_each, return_counts=True), *_SIZES)
         cap = _private_cap(sizes, meter)
-        busiest = _under_high_cap(owners, sizes, cap, meter)
-    measurer, kept_back = _weighted(owners, cap, meter), _EXCESS * (busiest is not None)
+        busiest = _under_high_cap(owners, counts, sizes, cap, meter)
+    measurer, kept_back = _weighted(owners, counts, cap, meter), _EXCESS * (busiest is not None)
     budget = meter.remaining - kept_back
 
     metres, roads = trips.lengths, None
@@ -148,14 +148,17 @@ def measure_trips(trips: Trips, plan: TracksPlan, meter: Meter) -> Model:
     )  # fmt: skip
 
 
-def _weighted(owners: Integers, cap: int, meter: Meter) -> Measurer:
-    return Measurer(meter, WeightedRows.of_units(owners, ContributionBound(cap)))
+def _weighted(owners: Integers, counts: Flags, cap: int, meter: Meter) -> Measurer:
+    rows = WeightedRows.of_units(owners, ContributionBound(cap))
+    return Measurer(meter, replace(rows, weights=rows.weights * counts))
 
 
-def _under_high_cap(owners: Integers, sizes: NoisySizes, cap: int, meter: Meter) -> Measurer | None:
+def _under_high_cap(
+    owners: Integers, counts: Flags, sizes: NoisySizes, cap: int, meter: Meter
+) -> Measurer | None:
     """For finding the flows of the trips that `cap` cuts off, if they would stand out."""
     high_cap = sizes.cap_restoring(cap)
-    measurer = _weighted(owners, high_cap, meter)
+    measurer = _weighted(owners, counts, high_cap, meter)
     restored = (sizes.excess(cap) - sizes.excess(high_cap)) / high_cap
     return measurer if restored > LEAST_MEASURED * measurer.standard_deviation(_EXCESS) else None
 

@@ -40,17 +40,28 @@ class TracksPlan:
         request = self.request
         return f"Synthetic tracks at {request.latitude}, {request.longitude}: {request.generator}"
 
-    def real_trips(self, session: Session, policy: Policy) -> Trips:
-        """Exact. Points in a cell that touches a censored area are gone before trips are cut."""
-        units, seconds, longitudes, latitudes = PointScan(session, policy, self.binning).in_order()
+    def masked_trips(self, session: Session, policy: Policy) -> Trips:
+        """Exact. The real trips, and then trips with no weight, of the points that are left out.
+
+        Those take the same work, so that time does not show how many points count. A point in a
+        cell that touches a censored area is left out too.
+        """
+        scan = PointScan(session, policy, self.binning)
+        units, seconds, longitudes, latitudes, counts = scan.in_order()
         positions = to_plane(self.box, longitudes, latitudes)
         del longitudes, latitudes
-        if (
-            isinstance(self.sites, CellSites)
-            and not (kept := self.sites.locate(positions) >= 0).all()
-        ):
-            units, seconds, positions = units[kept], seconds[kept], positions[kept]
+        if isinstance(self.sites, CellSites):
+            counts = counts & (self.sites.locate(positions) >= 0)
+        order = np.argsort(~counts, kind="stable")
+        units = np.where(counts, units, -units)[order]
+        seconds, positions = seconds[order], positions[order]
+        del order
         return cut_into_trips(units, seconds, positions, self.request.max_gap_seconds)
+
+    def real_trips(self, session: Session, policy: Policy) -> Trips:
+        """Exact, for the owner's scores."""
+        trips = self.masked_trips(session, policy)
+        return trips.points(trips.units >= 0)
 
 
 def plan_tracks(request: TracksRequest, policy: Policy) -> TracksPlan:

@@ -20,7 +20,7 @@ _USUAL_MOST_TRACKS = 20_000
 
 def release_tracks(release: Release, request: TracksRequest, output: Output) -> TracksResult:
     plan = plan_tracks(request, release.policy)
-    model = measure_trips(plan.real_trips(release.session, release.policy), plan, release.meter)
+    model = measure_trips(plan.masked_trips(release.session, release.policy), plan, release.meter)
 
     real, flows = count_trips(model), count_flows(model)
     estimated, is_open = round(real.estimates[0]), math.isinf(real.highs[0])

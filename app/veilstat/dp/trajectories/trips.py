@@ -46,7 +46,7 @@ class Trips:
     opens: Flags
     """Whether the point is the first of its trip."""
     units: Integers
-    """Only for telling whose trips belong together."""
+    """Only for telling whose trips belong together. A trip of a negative one has no weight."""
     positions: Positions
     seconds: Integers
 
@@ -92,7 +92,7 @@ def cut_into_trips(units: Integers, seconds: Integers, positions: Positions, gap
     opens |= _resting(Trips(opens, units, positions, seconds), gap)
     trips = Trips(opens, units, positions, seconds)
     is_trip = trips.last > trips.first
-    return trips if is_trip.all() else trips.points(is_trip[trips.of_point])
+    return trips.points(is_trip[trips.of_point])
 
 
 def _resting(tracks: Trips, gap: int) -> Flags:

@@ -96,13 +96,13 @@ def journeys(people, *stops, first_unit=0, hour=8, minutes=10):
     }
 
 
-def real_trips(settings, table, rules=None, **fields):
+def real_trips(settings, table, rules=None, *, masked=False, **fields):
     """The table's trips, and the plan of a release of tracks."""
     version = store(settings, table)
     policy = policy_for(version, **{"privacy_unit": "user"} | (rules or {}))
     plan = plan_tracks(TracksRequest(**TRACKS | fields), policy)
     with open_version(settings, version) as session:
-        return plan.real_trips(session, policy), plan
+        return (plan.masked_trips if masked else plan.real_trips)(session, policy), plan
 
 
 def anchors(*stops):

@@ -39,7 +39,7 @@ KINDS = {
 def measured(settings, table, script=None, **fields):
     meter = meter_for(epsilon=50, kind=RecordingMeter)
     meter.script = script
-    measure_trips(*real_trips(settings, table, **fields), meter)
+    measure_trips(*real_trips(settings, table, masked=True, **fields), meter)
     assert meter.remaining == 0
     return meter.records
 
@@ -63,6 +63,23 @@ def test_one_person_moves_no_measurement_by_more_than_its_sensitivity(local_sett
     assert np.median(moved) > 0.99
 
 
+@pytest.mark.parametrize("kind", ["graph", "roads"])
+def test_points_that_are_left_out_take_the_same_path_and_weigh_nothing(local_settings, kind):
+    table = journeys(50, *STOPS)
+    filtered, abroad = journeys(70, *STOPS[::-1]), journeys(9, (-170, -80), (20, 5), (10, 89))
+    marked = joined(
+        *(t | {"n": np.full(len(t["at"]), t is filtered)} for t in (table, filtered, abroad))
+    )
+    fields = KINDS[kind] | {"where": [{"column": "n", "op": "=", "value": False}]}
+
+    before = measured(local_settings, table, **KINDS[kind])
+    after = measured(local_settings, marked, before, **fields)
+
+    assert all(np.array_equal(a[0], b[0]) for a, b in zip(before, after, strict=True))
+    trips, _ = real_trips(local_settings, marked, masked=True, **fields)
+    assert (trips.units < 0).sum() >= len(filtered["at"])
+
+
 def test_censored_points_and_the_order_of_rows_change_no_measurement(local_settings):
     table = without_speed(tracks(40, 200))
     planted = without_speed(tracks(50, 100, centre=(10.5, 50.5), spread=0.01, seed=2))
@@ -84,7 +101,7 @@ def test_censored_points_and_the_order_of_rows_change_no_measurement(local_setti
     ],
 )
 def test_no_table_makes_a_release_fail(local_settings, kind, points):
-    trips, plan = real_trips(local_settings, rows(*points), **KINDS[kind])
+    trips, plan = real_trips(local_settings, rows(*points), masked=True, **KINDS[kind])
     model = measure_trips(trips, plan, meter_for())
     made, _ = generate(model, 5, plan.binning.frames, np.random.default_rng())
     assert len(made) in (0, 5)
