@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+import tomllib
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -86,9 +87,13 @@ class Caller(Client):
 
 
 class Service:
-    """Keyword arguments are settings: `job_workers=0` sets VEILSTAT_JOB_WORKERS."""
+    """Keyword arguments are settings: `job_workers=0` sets VEILSTAT_JOB_WORKERS.
 
-    def __init__(self, folder, *, workers=1, **settings):
+    With `checkout`, the server is that of another copy of the source, on this environment.
+    """
+
+    def __init__(self, folder, *, workers=1, checkout=None, **settings):
+        self.command, self.environment = _command_in(checkout) if checkout else ([VEILSTAT], {})
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.data_dir = Path(settings.pop("data_dir", self.folder / "data"))
@@ -139,8 +144,8 @@ class Service:
         options = ["--port", self.port, "--data-dir", self.data_dir, "--workers", self.workers]
         with self.log_file.open("a") as log:
             self.process = subprocess.Popen(
-                [VEILSTAT, "serve", *map(str, options)],
-                env=inherited | settings,
+                [*self.command, "serve", *map(str, options)],
+                env=inherited | self.environment | settings,
                 stdout=log,
                 stderr=log,
             )
@@ -163,6 +168,16 @@ class Service:
         if self.process.poll() is None:
             kill_with_children(self.process.pid)
             self.process.wait()
+
+
+def _command_in(checkout):
+    """Its own entry point, since version 0.1.0 had other packages."""
+    project = tomllib.loads((checkout / "pyproject.toml").read_text())["project"]
+    module, function = project["scripts"]["veilstat"].split(":")
+    source = checkout if module.startswith("app.") else checkout / "app"
+    paths = os.pathsep.join(str(path.resolve()) for path in (source, checkout / "sdk" / "python"))
+    script = f"from {module} import {function}; {function}()"
+    return [sys.executable, "-P", "-c", script], {"PYTHONPATH": paths}
 
 
 def kill_with_children(pid):

@@ -18,7 +18,7 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 from tests.support.service import Service
-from tests.timing.neighbours import MAP, PROBES, RULES, neighbours
+from tests.timing.neighbours import JAGGED_AREA, MAP, PROBES, RULES, neighbours
 
 ROWS, PAIRS, MOST_AUC = 130_000, 200, 0.6  # DuckDB's row groups have 122,880 rows
 MEASURES = ("clock", "cpu", "second request")
@@ -39,22 +39,25 @@ duck._OPTIMISERS = {name for name, in duckdb.sql("FROM duckdb_optimizers()").fet
 class Bench:
     """A service that holds the neighbours, an analyst, and a second one who watches."""
 
-    def __init__(self, service, thread):
+    def __init__(self, service, thread, units):
         self.owner, self._thread = service.admin, thread
         self.analyst, self._watcher = (service.new_caller("analyst") for _ in range(2))
         self._processes = service.processes()
         self.datasets = {"uid": {}, None: {}}
         tables = neighbours(ROWS)
-        for size, table in tables.items():
+        for size, table in tables.items() if "uid" in units else ():
             self._upload(table, size, "uid", RULES)
         # With no unit a query is so quick that it takes many more rows to show any difference.
-        for size in (0, 1):
+        for size in (0, 1) if None in units else ():
             parts = [table.select(["salary", "bonus"]) for table in (tables[size], tables[0])]
             self._upload(pa.concat_tables(parts + parts[1:] * 14), size, None, {})
 
     def _upload(self, table, size, unit, rules):
-        name = self.owner.upload(table, policy=rules | {"privacy_unit": unit})
-        self.owner.budgets.grant(name, self.analyst.name, epsilon=1000, delta=1e-3)
+        """By plain HTTP, which older servers understand too."""
+        name, budget = self.owner.upload(table), {"epsilon": 1000, "delta": 1e-3}
+        route, policy = f"/v1/datasets/{name}", rules | {"privacy_unit": unit, "budget": budget}
+        self.owner.http.put(f"{route}/policy", json=policy).raise_for_status()
+        self.owner.http.put(f"{route}/budgets/{self.analyst.name}", json=budget).raise_for_status()
         self.datasets[unit][size] = name
 
     def query(self, probe, size, caller=None):
@@ -62,9 +65,11 @@ class Bench:
         body = {"sql": sql, "delta": 1e-9} | PRICE | probe.options
         (caller or self.analyst).http.post("/v1/queries", json=body).raise_for_status()
 
-    def map(self, size):
+    def map(self, fields, size):
         route = f"/v1/datasets/{self.datasets['uid'][size]}/heatmaps"
-        job = self.analyst.http.post(route, json=MAP | PRICE, headers={"Prefer": "wait=600"})
+        job = self.analyst.http.post(
+            route, json=MAP | fields | PRICE, headers={"Prefer": "wait=600"}
+        )
         assert job.json()["status"] == "done"
 
     def aucs(self, ask, sizes, pairs):
@@ -121,9 +126,10 @@ def seconds(action, *arguments):
 
 
 @contextmanager
-def started(folder, job_workers=0):
-    with Service(folder, job_workers=job_workers) as service, ThreadPoolExecutor(1) as thread:
-        yield Bench(service, thread)
+def started(folder, job_workers=0, units=("uid", None), checkout=None):
+    service = Service(folder, job_workers=job_workers, checkout=checkout)
+    with service, ThreadPoolExecutor(1) as thread:
+        yield Bench(service, thread, units)
 
 
 @pytest.fixture(scope="module")
@@ -148,9 +154,12 @@ def test_the_analyst_waits_little_longer_than_the_owner(bench, name):
     assert analyst <= 1.3 * owner + 0.005
 
 
-def test_nor_does_the_time_of_a_map(tmp_path):
-    with started(tmp_path, job_workers=1) as bench:
-        assert bench.leaks(bench.map, [1, ROWS // 1000]) == {}
+@pytest.mark.parametrize(
+    "fields", [{}, {"grid": None, "h3": 4, "censor": JAGGED_AREA}], ids=["grid", "censored_h3"]
+)
+def test_nor_does_the_time_of_a_map(tmp_path, fields):
+    with started(tmp_path, job_workers=1, units=["uid"]) as bench:
+        assert bench.leaks(lambda size: bench.map(fields, size), [1, ROWS // 1000]) == {}
 
 
 def test_the_audit_catches_a_service_without_the_defences(tmp_path, monkeypatch):
