@@ -70,6 +70,7 @@ ACCESS = {
     "correct_description": Rule(OWNER, {"columns": {"age": {"scale": "quantity"}}}),
     "preview_recipe": Rule(OWNER, STEPS),
     "add_version": Rule(OWNER, {"mode": "append"}, CSV),
+    "undo_append": Rule(OWNER, path={"version": "2"}),
     "get_policy": Rule(INSIDERS),
     "set_policy": Rule(OWNER, POLICY),
     "propose_policy": Rule(OWNER, {"epsilon": 0.01}),

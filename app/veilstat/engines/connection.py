@@ -1,6 +1,7 @@
 """Locked-down DuckDB connections, and the layout of the files that they read and write."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
@@ -44,3 +45,14 @@ def connect(
     connection.execute("SET allowed_configs = ['disabled_optimizers']")  # for very wide files
     connection.execute("SET lock_configuration = true")
     return connection
+
+
+@contextmanager
+def existing(files: Sequence[Path]) -> Iterator[None]:
+    """Raises `FileNotFoundError` where the cause of a failure is a file that has gone."""
+    try:
+        yield
+    except duckdb.Error:
+        for file in files:
+            file.stat()
+        raise

@@ -13,7 +13,7 @@ import duckdb
 import pyarrow as pa
 from sqlglot import ErrorLevel, exp
 
-from veilstat.engines.connection import ROWS_TABLE, connect
+from veilstat.engines.connection import ROWS_TABLE, connect, existing
 from veilstat.engines.exact import count_rows
 from veilstat.engines.session import Session, Statement, UnitSource
 from veilstat.engines.settings import EngineSettings
@@ -48,6 +48,8 @@ class DuckSession(Session):
     connection: duckdb.DuckDBPyConnection
     databases: tuple[str, ...]
     memory_bytes: int
+    last_file_rows: int | None = None
+    """How many rows of the last file to read, if not all."""
     _units_of: UnitSource | None = None
 
     is_frozen = True
@@ -56,9 +58,12 @@ class DuckSession(Session):
 
     def rows(self) -> exp.Expr:
         tables = [exp.table_(ROWS_TABLE, db=name, quoted=True) for name in self.databases]
-        if len(tables) == 1:
+        if len(tables) == 1 and self.last_file_rows is None:
             return tables[0]
-        parts: list[exp.Query] = [exp.select(exp.Star()).from_(table) for table in tables]
+        files = [exp.select(exp.Star()).from_(table) for table in tables]
+        if self.last_file_rows is not None:
+            files[-1].where(exp.column("rowid") < self.last_file_rows, copy=False)
+        parts: list[exp.Query] = [*files]
         while len(parts) > 1:  # pairwise, to keep the tree shallow
             pairs = zip(parts[::2], parts[1::2], strict=False)
             unions = [exp.union(a.subquery(), b.subquery(), distinct=False) for a, b in pairs]
@@ -138,8 +143,13 @@ class DuckEngine:
         self._root.close()
 
     @contextmanager
-    def session(self, files: Sequence[Path] = ()) -> Iterator[DuckSession]:
-        """Files are named by ids that are never reused, and never change."""
+    def session(
+        self, files: Sequence[Path] = (), last_file_rows: int | None = None
+    ) -> Iterator[DuckSession]:
+        """Files are named by ids that are never reused, and never change.
+
+        Raises `FileNotFoundError` if one has been deleted.
+        """
         with self._lock:
             attachments = [self._attach(file) for file in files]
             for attachment in attachments:
@@ -147,7 +157,8 @@ class DuckEngine:
             connection = self._root.cursor()
             self._deadlines[connection] = time.monotonic() + randomised_limit(self._seconds)
         try:
-            yield DuckSession(connection, tuple(file.stem for file in files), self._memory)
+            databases = tuple(file.stem for file in files)
+            yield DuckSession(connection, databases, self._memory, last_file_rows)
         finally:
             with self._lock:
                 del self._deadlines[connection]
@@ -157,9 +168,11 @@ class DuckEngine:
             connection.close()
 
     def _attach(self, file: Path) -> _Attachment:
+        file.stat()  # a deleted file stays attached for a moment, and may hold erased rows
         if file not in self._attached:
             path = exp.Literal.string(str(file.resolve())).sql("duckdb")
-            self._root.execute(f"ATTACH {path} AS {_database(file)} (READ_ONLY)")
+            with existing([file]):
+                self._root.execute(f"ATTACH {path} AS {_database(file)} (READ_ONLY)")
             self._attached[file] = _Attachment()
         return self._attached[file]
 

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 from veilstat.core.disk import is_disk_full
-from veilstat.engines.connection import ROWS_TABLE, connect, storage_name
+from veilstat.engines.connection import ROWS_TABLE, connect, existing, storage_name
 from veilstat.engines.duck import engine_for
 from veilstat.engines.settings import EngineSettings
 from veilstat.ingest.cells import literal
@@ -52,15 +52,27 @@ def building(
     built.replace(target)
 
 
-def join(sources: Sequence[Path], target: Path, settings: EngineSettings) -> None:
-    """Write the rows of `sources`, in order, to `target`."""
-    with (
-        _existing(sources),
-        workspace(settings) as work,
-        building(target, sources, work, settings) as connection,
-    ):
-        tables = [f"FROM {_attach(connection, source, n)}" for n, source in enumerate(sources)]
-        connection.execute(f"CREATE TABLE {TABLE} AS {' UNION ALL '.join(tables)}")
+def join(sources: Sequence[Path], target: Path, settings: EngineSettings) -> list[int]:
+    """Write the rows of `sources`, in order, to `target`. Returns how many each of them has."""
+    with _rewriting(sources, target, settings) as (connection, tables):
+        rows = " UNION ALL ".join(f"FROM {table}" for table in tables)
+        connection.execute(f"CREATE TABLE {TABLE} AS {rows}")
+        return [_count(connection, table) for table in tables]
+
+
+def rows_in(source: Path, settings: EngineSettings) -> int:
+    with engine_for(settings).session([source]) as session:
+        return _count(session.connection, session.rows().sql("duckdb"))
+
+
+def copy_outside(
+    source: Path, target: Path, start: int, stop: int, settings: EngineSettings
+) -> None:
+    """Copy the rows before `start` and those from `stop` on, counted from 0."""
+    with _rewriting([source], target, settings) as (connection, [rows]):
+        connection.execute(
+            f"CREATE TABLE {TABLE} AS FROM {rows} WHERE rowid < ? OR rowid >= ?", [start, stop]
+        )
 
 
 def values_with_digits(
@@ -90,39 +102,55 @@ def copy_without(
     """
     if not values:
         return {}
-    is_sought = f"coalesce({storage_name(position)} IN ({', '.join('?' * len(values))}), false)"
+    is_sought = _is_among(position, values)
     found = _rows_by_value(source, position, is_sought, values, settings)
     if found:
-        with (
-            _existing([source]),
-            workspace(settings) as work,
-            building(target, [source], work, settings) as connection,
-        ):
-            rows = _attach(connection, source, 0)
+        with _rewriting([source], target, settings) as (connection, [rows]):
             connection.execute(f"CREATE TABLE {TABLE} AS FROM {rows} WHERE NOT {is_sought}", values)
     return found
+
+
+def row_numbers(
+    source: Path, position: int, values: Sequence[object], settings: EngineSettings
+) -> list[int]:
+    """Of the rows with any of `values` in a column, in order and counted from 0."""
+    with engine_for(settings).session([source]) as session:
+        rows = f"{session.rows().sql('duckdb')} WHERE {_is_among(position, values)}"
+        found = session.connection.execute(f"SELECT rowid FROM {rows} ORDER BY 1", values)  # noqa: S608
+        return [number for (number,) in found.fetchall()]
+
+
+def _is_among(position: int, values: Sequence[object]) -> str:
+    return f"coalesce({storage_name(position)} IN ({', '.join('?' * len(values))}), false)"
+
+
+def _count(connection: duckdb.DuckDBPyConnection, table: str) -> int:
+    [(rows,)] = connection.execute(f"SELECT count(*) FROM {table}").fetchall()  # noqa: S608
+    return int(rows)
 
 
 def _rows_by_value(
     source: Path, position: int, condition: str, values: Sequence[object], settings: EngineSettings
 ) -> dict[object, int]:
-    with _existing([source]), engine_for(settings).session([source]) as session:
+    with engine_for(settings).session([source]) as session:
         rows = f'"{session.databases[0]}".{ROWS_TABLE} WHERE {condition}'
         counts = f"SELECT {storage_name(position)}, count(*) FROM {rows} GROUP BY 1"  # noqa: S608
         return dict(session.connection.execute(counts, values).fetchall())
 
 
+@contextmanager
+def _rewriting(
+    sources: Sequence[Path], target: Path, settings: EngineSettings
+) -> Iterator[tuple[duckdb.DuckDBPyConnection, list[str]]]:
+    """As `building`, with the name of each source's table."""
+    with (
+        existing(sources),
+        workspace(settings) as work,
+        building(target, sources, work, settings) as connection,
+    ):
+        yield connection, [_attach(connection, source, n) for n, source in enumerate(sources)]
+
+
 def _attach(connection: duckdb.DuckDBPyConnection, source: Path, number: int) -> str:
     connection.execute(f"ATTACH {literal(str(source.resolve()))} AS source{number} (READ_ONLY)")
     return f"source{number}.{ROWS_TABLE}"
-
-
-@contextmanager
-def _existing(sources: Sequence[Path]) -> Iterator[None]:
-    """Raises `FileNotFoundError` where the cause of a failure is a source that has gone."""
-    try:
-        yield
-    except duckdb.Error:
-        for source in sources:
-            source.stat()
-        raise

@@ -17,6 +17,7 @@ from veilstat_server.backup.recovery import (
     existing_state,
     place_hold,
 )
+from veilstat_server.datasets.compaction import joins_paused
 from veilstat_server.datasets.db import versions
 from veilstat_server.datasets.storage import part_path
 from veilstat_server.db.database import Database
@@ -35,7 +36,7 @@ def back_up(settings: Settings, folder: Path) -> Manifest:
     folder = folder.resolve()
     if folder.is_relative_to(settings.data_dir):
         raise Conflict("A backup must not be inside the data directory. Name another folder.")
-    with existing_state(settings) as database, _filling(folder):
+    with existing_state(settings) as database, _filling(folder), joins_paused(settings):
         with database.read() as connection:
             check_pairing(connection, settings)
         copied: dict[str, str] = {}

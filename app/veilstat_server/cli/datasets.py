@@ -152,6 +152,20 @@ def versions(client: Client, name: DatasetName) -> list[Json]:
     return client.datasets.versions(name)
 
 
+def _print_undone(reply: Json) -> None:
+    print_fields(reply, "name", "version", "rows", "rows_removed")
+
+
+@commands.remote(prints=_print_undone)
+def undo_append(
+    client: Client,
+    name: DatasetName,
+    version: Annotated[int, typer.Argument(help="The version that the append made.")],
+) -> Json:
+    """Take an append's rows back, as a new version."""
+    return client.datasets.undo_append(name, version)
+
+
 @commands.remote(confirm="Delete all versions of {name}?")
 def delete(client: Client, name: DatasetName) -> Json:
     """Delete a dataset's rows for good. Its ledger stays."""

@@ -1,11 +1,12 @@
 """Finds datasets and their versions, for those who may know of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, Row, String, bindparam, cast, or_, select
 
 from veilstat.core.columns import Column
 from veilstat.core.errors import Forbidden, NotFound
@@ -30,6 +31,12 @@ class Version:
     """Of a registered table, as counted when this version began. Nothing may rest on it."""
     location: Location | None = None
     """Where the rows are on Spark, in which case there are no parts."""
+    last_part_rows: int | None = None
+    """How many rows of its last file are its own, if later versions' rows follow them there."""
+    previous: int | None = None
+    """The number of the version whose rows it began with. None if a file replaced them all."""
+    undoes: int | None = None
+    """The number of the append whose rows it leaves out."""
 
     @property
     def engine(self) -> EngineKind:
@@ -48,6 +55,8 @@ class Dataset:
     policy_revision: int
     public_revision: int
     """How often the policy has changed, and how often the part that analysts see has."""
+    withheld: tuple[str, ...]
+    """The columns that were added under a policy, and that none has opened to analysts yet."""
 
     def source(self, version: Version | None = None) -> JobSource:
         """What a job that reads this version, or the latest, must name."""
@@ -61,7 +70,7 @@ class Dataset:
 _COLUMNS = TypeAdapter(tuple[Column, ...])
 _WITH_LATEST = select(
     versions,
-    *datasets.c["name", "owner_id", "policy_id"],
+    *datasets.c["name", "owner_id", "policy_id", "withheld"],
     *datasets.c["reserved_version", "policy_revision", "public_revision"],
 ).join_from(
     datasets,
@@ -128,6 +137,13 @@ def all_versions(connection: Connection, dataset: Dataset) -> list[Version]:
     return [_version(row) for row in connection.execute(of_dataset.order_by(versions.c.number))]
 
 
+def versions_with(connection: Connection, dataset: Dataset, parts: Sequence[str]) -> list[Version]:
+    """Those that name any of the parts."""
+    names_one = or_(*(cast(versions.c.parts, String).contains(part) for part in parts))
+    found = select(versions).where(versions.c.dataset_id == dataset.id, names_one)
+    return [_version(row) for row in connection.execute(found)]
+
+
 def version_by_id(connection: Connection, version_id: str) -> Version:
     """For a job, which pins its version by id."""
     row = connection.execute(select(versions).where(versions.c.id == version_id)).first()
@@ -147,7 +163,17 @@ def decode_columns(text: str) -> tuple[Column, ...]:
 
 def _version(row: Row[*tuple[Any, ...]]) -> Version:
     columns, location = decode_columns(row.columns), row.location and Location(**row.location)
-    return Version(row.id, row.number, columns, tuple(row.parts), row.rows, location)
+    return Version(
+        row.id,
+        row.number,
+        columns,
+        tuple(row.parts),
+        row.rows,
+        location,
+        last_part_rows=row.last_part_rows,
+        previous=row.previous,
+        undoes=row.undoes,
+    )
 
 
 def _dataset(row: Row[*tuple[Any, ...]]) -> Dataset:
@@ -160,4 +186,5 @@ def _dataset(row: Row[*tuple[Any, ...]]) -> Dataset:
         next_version=max(row.number, row.reserved_version) + 1,
         policy_revision=row.policy_revision,
         public_revision=row.public_revision,
+        withheld=tuple(row.withheld),
     )

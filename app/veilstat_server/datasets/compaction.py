@@ -1,12 +1,22 @@
-"""Joins the small files that many appends leave, so that a query need not open them all."""
+"""Joins the small files that many appends leave, so that they take little room and time.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+Earlier versions move to the joined file too, and read only as far into it as their own rows go.
+"""
+
+import fcntl
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sqlalchemy import Connection
+
 from veilstat.core.disk import sync
-from veilstat.ingest.stored import join
-from veilstat_server.datasets.parts import PartChanges
+from veilstat.engines.session import MAX_ROWS
+from veilstat.ingest.stored import copy_outside, join, workspace
+from veilstat_server.datasets.catalog import Dataset, Version, versions_with
+from veilstat_server.datasets.parts import PartChanges, relist
 from veilstat_server.datasets.storage import part_path
 from veilstat_server.settings import Settings
 
@@ -17,30 +27,98 @@ _MOST_BYTES = 2**25  # which bounds what an append can cost, whatever the table'
 @dataclass(frozen=True)
 class Joined:
     parts: tuple[str, ...]
+    rows: Sequence[int]
+    """Of each part."""
     file: Path
 
-    def replace_in(self, parts: tuple[str, ...], changes: PartChanges) -> tuple[str, ...]:
-        """`parts` with the joined file in place of its sources, unless those have changed."""
-        for start in range(len(parts)):
-            end = start + len(self.parts)
-            if parts[start:end] == self.parts:
-                return (*parts[:start], changes.add(self.file), *parts[end:])
-        return parts
+    def put_in_place(
+        self, connection: Connection, dataset: Dataset, changes: PartChanges
+    ) -> Version:
+        """Does nothing if the latest version's files have changed meanwhile. Returns that one."""
+        if not set(self.parts) <= set(dataset.latest.parts):
+            return dataset.latest
+        part, latest, unused = changes.add(self.file), dataset.latest, set(self.parts)
+        for version in versions_with(connection, dataset, self.parts):
+            moved = self._moved(version, part)
+            if moved != version:
+                relist(connection, moved)
+            unused -= set(moved.parts)
+            latest = moved if version.id == latest.id else latest
+        changes.drop(unused, are_joined=True)
+        return latest
+
+    def _moved(self, version: Version, part: str) -> Version:
+        """A version keeps its files if they hold an append that was taken back."""
+        if self.parts[0] not in version.parts:
+            return version
+        start = version.parts.index(self.parts[0])
+        end = start + len(self.parts)
+        run, after = version.parts[start:end], version.parts[end:]
+        if run != self.parts[: len(run)]:
+            return version
+        moved = replace(version, parts=(*version.parts[:start], part, *after))
+        if after:
+            return moved
+        *whole, last = self.rows[: len(run)]
+        rows = sum(whole) + (last if version.last_part_rows is None else version.last_part_rows)
+        return replace(moved, last_part_rows=rows if rows < sum(self.rows) else None)
 
 
 def join_latest(parts: Sequence[str], folder: Path, settings: Settings) -> Joined | None:
-    """Earlier versions keep their own files, so the join serves the versions to come."""
     paths = [part_path(settings, part) for part in parts]
     try:
         count = parts_to_join([path.stat().st_size for path in paths])
-        if not count:
+        if not count or _is_paused(settings):
             return None
         file = folder / "joined.duckdb"
-        join(paths[-count:], file, settings)
+        rows = join(paths[-count:], file, settings)
     except FileNotFoundError:
-        return None  # an erasure has just replaced one; the next append will try again
+        return None  # one has just been replaced; the next append will try again
     sync(file)
-    return Joined(tuple(parts[-count:]), file)
+    return Joined(tuple(parts[-count:]), rows, file)
+
+
+def trim_parts(connection: Connection, changes: PartChanges, kept: Sequence[Version]) -> None:
+    """Cuts off the ends of joined files that none of a dataset's versions reads any longer."""
+    whole = {part for one in kept for part in one.parts[:-1]}
+    whole |= {part for one in kept if one.last_part_rows is None for part in one.parts}
+    for part in {part for one in kept for part in one.parts} - whole:
+        readers = [one for one in kept if part in one.parts]
+        rows = max(one.last_part_rows or 0 for one in readers)
+        with workspace(changes.settings) as folder:
+            source, copy = part_path(changes.settings, part), folder / "trimmed.duckdb"
+            copy_outside(source, copy, rows, MAX_ROWS, changes.settings)
+            trimmed = changes.add(copy)
+        changes.drop([part])
+        for one in readers:
+            own = None if one.last_part_rows == rows else one.last_part_rows
+            relist(connection, replace(one, parts=(*one.parts[:-1], trimmed), last_part_rows=own))
+
+
+@contextmanager
+def joins_paused(settings: Settings) -> Iterator[None]:
+    """In every process, so that a backup finds the files that its snapshot names."""
+    with _lock_file(settings) as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        yield
+
+
+def _is_paused(settings: Settings) -> bool:
+    with _lock_file(settings) as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+@contextmanager
+def _lock_file(settings: Settings) -> Iterator[int]:
+    lock = os.open(settings.data_dir / "joins.lock", os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        yield lock
+    finally:
+        os.close(lock)
 
 
 def parts_to_join(sizes: Sequence[int]) -> int:

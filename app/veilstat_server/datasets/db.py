@@ -12,6 +12,7 @@ datasets = Table(
     Column("latest_version", Integer, nullable=False),
     Column("policy_id", String),
     Column("description", String),
+    Column("withheld", JSON, nullable=False, server_default="[]"),
     counter("policy_revision"),
     counter("public_revision"),
     counter("reserved_version"),  # numbers up to this one may have been used before a restore
@@ -30,6 +31,9 @@ versions = Table(
     Column("created_at", Instant, nullable=False),
     Column("location", JSON(none_as_null=True)),
     Column("labels", String),
+    Column("last_part_rows", BigInteger),
+    Column("previous", Integer),
+    Column("undoes", Integer),
     UniqueConstraint("dataset_id", "number"),
 )
 

@@ -8,6 +8,7 @@ from veilstat.core.errors import Conflict
 from veilstat_server.auth.access import Caller
 from veilstat_server.auth.access_log import record
 from veilstat_server.datasets.catalog import Dataset, Version, all_versions, owned_dataset
+from veilstat_server.datasets.compaction import trim_parts
 from veilstat_server.datasets.db import datasets, versions
 from veilstat_server.datasets.parts import PartChanges, changing_parts
 from veilstat_server.datasets.receipts import forget_notes
@@ -61,7 +62,9 @@ def drop_versions(
     ids = {version.id for version in doomed}
     _check_no_paid_job_waits(connection, dataset, ids)
 
-    parts.drop(_parts_of(doomed) - _parts_of([v for v in found if v.id not in ids]))
+    kept = [version for version in found if version.id not in ids]
+    parts.drop(_parts_of(doomed) - _parts_of(kept))
+    trim_parts(connection, parts, kept)
     jobs_deleted = purge(connection, parts.settings, dataset_id=dataset.id, version_ids=ids)
     forget_notes(connection, dataset.id)
     connection.execute(delete(versions).where(versions.c.id.in_(ids)))

@@ -5,12 +5,13 @@ that an erasure took place, or whether it found anybody.
 """
 
 import json
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sqlalchemy import Connection, update
+from sqlalchemy import Connection
 
 from veilstat.core.columns import Column, ColumnType, find_column
 from veilstat.core.disk import sync
@@ -19,13 +20,18 @@ from veilstat.core.values import JsonValue, Value, typed_value
 from veilstat.engines.abilities import Ability
 from veilstat.ingest.cells import tidy
 from veilstat.ingest.lookalikes import has_lookalike, misreadings
-from veilstat.ingest.stored import copy_without, values_among, values_with_digits, workspace
+from veilstat.ingest.stored import (
+    copy_without,
+    row_numbers,
+    values_among,
+    values_with_digits,
+    workspace,
+)
 from veilstat_server.auth.access import Caller
 from veilstat_server.auth.access_log import record
 from veilstat_server.datasets.catalog import Dataset, Version, all_versions, owned_dataset
-from veilstat_server.datasets.db import versions
 from veilstat_server.datasets.descriptions import forget_personal_labels
-from veilstat_server.datasets.parts import changing_parts, stray_files, sweep_parts
+from veilstat_server.datasets.parts import changing_parts, relist, stray_files, sweep_parts
 from veilstat_server.datasets.policies import load_policy
 from veilstat_server.datasets.receipts import forget_notes
 from veilstat_server.datasets.schemas import Erasure, ErasureRequest
@@ -47,6 +53,8 @@ class _Copies:
     seen: set[str] = field(default_factory=set)
     erased: dict[str, int] = field(default_factory=dict)
     """How many rows each copy lacks."""
+    numbers: dict[str, list[int]] = field(default_factory=dict)
+    """Which rows those are, for the parts of which some version reads only the start."""
     matched: set[int] = field(default_factory=set)
     """The positions in `units` of the ids that were found."""
     held: dict[str, set[object]] = field(default_factory=dict)
@@ -57,12 +65,24 @@ class _Copies:
         """Before there was a policy, a version may have had other columns, or other types."""
         unlike = _read_otherwise(found, self.column)
         for version in found:
+            if version.last_part_rows is not None:
+                self.numbers.setdefault(version.parts[-1], [])
+        for version in found:
             for position, column in enumerate(version.columns):
                 if column.name == self.column:
                     self._search(version, position, unlike)
 
     def file(self, part: str) -> Path:
         return self.folder / f"{part}.duckdb"
+
+    def without_units(self, version: Version, new: Mapping[str, str]) -> Version:
+        """`new` gives the ids of the copies."""
+        lost = [self.erased.get(part, 0) for part in version.parts]
+        if (last := version.last_part_rows) is not None:
+            lost[-1] = bisect_left(self.numbers[version.parts[-1]], last)
+            last -= lost[-1]
+        parts = tuple(new.get(part, part) for part in version.parts)
+        return replace(version, parts=parts, rows=version.rows - sum(lost), last_part_rows=last)
 
     def unmatched(self) -> list[JsonValue]:
         return [unit for index, unit in enumerate(self.units) if index not in self.matched]
@@ -128,6 +148,8 @@ class _Copies:
                 )
             if rows := copy_without(source, self.file(part), position, values, self.settings):
                 sync(self.file(part))
+                if part in self.numbers:
+                    self.numbers[part] = row_numbers(source, position, values, self.settings)
                 self.erased[part] = sum(rows.values())
                 self.matched |= {index for index, value in sought.items() if value in rows}
             self.seen.add(part)
@@ -177,21 +199,16 @@ def erase(
                 _as_stored(unit, column)  # an id of the wrong type suggests the wrong column
             _require_column(found, column.name)
 
-            touched = [v for v in found if not copies.erased.keys().isdisjoint(v.parts)]
-            old = {part for version in touched for part in version.parts} & copies.erased.keys()
-            new = {part: parts.add(copies.file(part), successor_of=part) for part in old}
+            old = {part for version in found for part in version.parts} & copies.erased.keys()
+            new = {part: parts.add(copies.file(part)) for part in old}
             parts.drop(old)
-            rows = {v.id: sum(copies.erased.get(part, 0) for part in v.parts) for v in touched}
-            for version in touched:
-                forget_personal_labels(connection, version, column.name)
-                connection.execute(
-                    update(versions)
-                    .where(versions.c.id == version.id)
-                    .values(
-                        parts=[new.get(part, part) for part in version.parts],
-                        rows=version.rows - rows[version.id],
-                    )
-                )
+            rows = {}
+            for version in found:
+                if (left := copies.without_units(version, new)) != version:
+                    relist(connection, left)
+                if left.rows < version.rows:
+                    rows[version.id] = version.rows - left.rows
+                    forget_personal_labels(connection, version, column.name)
             jobs_deleted = purge(connection, settings, dataset_id=dataset.id, version_ids=rows)
             forget_notes(connection, dataset.id)
             forget_values(connection, dataset.id)
@@ -207,7 +224,7 @@ def erase(
         name=name,
         column=column.name,
         rows_erased=rows.get(dataset.latest.id, 0),
-        versions=[version.number for version in touched],
+        versions=[version.number for version in found if version.id in rows],
         jobs_deleted=jobs_deleted,
         unmatched=unmatched,
     )

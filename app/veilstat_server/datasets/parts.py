@@ -9,12 +9,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, update
 
 from veilstat.core.errors import Unavailable
+from veilstat_server.datasets.catalog import Version
 from veilstat_server.datasets.db import versions
-from veilstat_server.datasets.storage import adopt_part, new_part_id, part_path
+from veilstat_server.datasets.storage import adopt_part, part_path
 from veilstat_server.db.database import Database
+from veilstat_server.db.schema import new_id
 from veilstat_server.settings import Settings
 
 _MARK = ".unsettled"
@@ -26,17 +28,20 @@ class PartChanges:
     added: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
 
-    def add(self, file: Path, *, successor_of: str | None = None) -> str:
-        part = new_part_id(successor_of)
+    has_deleted_rows: bool = False
+
+    def add(self, file: Path) -> str:
+        part = new_id()
         _mark(self.settings, part).touch()
         self.added.append(part)
         return adopt_part(self.settings, file, part)
 
-    def drop(self, parts: Iterable[str]) -> None:
+    def drop(self, parts: Iterable[str], *, are_joined: bool = False) -> None:
         """Parts that no version will name once the transaction has committed."""
         for part in parts:
             _mark(self.settings, part).touch()
             self.dropped.append(part)
+            self.has_deleted_rows |= not are_joined
 
 
 @contextmanager
@@ -57,8 +62,17 @@ def changing_parts(
         part_path(settings, part).unlink(missing_ok=True)
     for part in (*changes.added, *changes.dropped):
         _mark(settings, part).unlink(missing_ok=True)
-    if changes.dropped:
+    if changes.has_deleted_rows:
         database.scrub()
+
+
+def relist(connection: Connection, version: Version) -> None:
+    """Records where a version's rows are now, and how many are left."""
+    connection.execute(
+        update(versions)
+        .filter_by(id=version.id)
+        .values(parts=version.parts, last_part_rows=version.last_part_rows, rows=version.rows)
+    )
 
 
 def sweep_parts(database: Database, settings: Settings) -> None:

@@ -14,7 +14,7 @@ from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.profile import profile_columns
 from veilstat_server.auth.access import Caller, CallerDep, CuratorDep, Role, closed_router
 from veilstat_server.auth.access_log import record
-from veilstat_server.datasets import catalog, deletion, erasure, uploads
+from veilstat_server.datasets import catalog, deletion, erasure, undoing, uploads
 from veilstat_server.datasets.db import versions
 from veilstat_server.datasets.parts import changing_parts
 from veilstat_server.datasets.policies import load_policy
@@ -27,6 +27,7 @@ from veilstat_server.datasets.schemas import (
     Erasure,
     ErasureRequest,
     Profile,
+    UndoneAppend,
     Upload,
     VersionList,
     VersionSummary,
@@ -134,17 +135,38 @@ def list_versions(name: Name, caller: CallerDep, database: DatabaseDep) -> Versi
     with database.read() as connection:
         dataset, _ = catalog.known_dataset(connection, caller, name)
         found = connection.execute(
-            select(versions.c.number, versions.c.created_at, versions.c.rows)
+            select(*versions.c["number", "created_at", "rows", "previous", "undoes"])
             .where(versions.c.dataset_id == dataset.id)
             .order_by(versions.c.number)
         ).all()
-    is_owner = caller.owns(dataset.owner_id)
-    return VersionList(
-        versions=[
-            VersionSummary(version=number, created_at=at, rows=rows if is_owner else None)
-            for number, at, rows in found
-        ]
-    )
+    summaries = [
+        VersionSummary(
+            version=number,
+            created_at=at,
+            rows=rows,
+            change="undo" if undoes else "append" if previous else "upload",
+            undoes=undoes,
+        )
+        for number, at, rows, previous, undoes in found
+    ]
+    if not caller.owns(dataset.owner_id):
+        private = dict.fromkeys(("rows", "change", "undoes"))
+        summaries = [summary.model_copy(update=private) for summary in summaries]
+    return VersionList(versions=summaries)
+
+
+@router.post(
+    "/datasets/{name}/versions/{version}/undo", status_code=201, responses=documented(Conflict)
+)
+def undo_append(
+    name: Name,
+    version: VersionNumber,
+    caller: CallerDep,
+    database: DatabaseDep,
+    settings: SettingsDep,
+) -> UndoneAppend:
+    """Make a new version without the rows that this version appended. Earlier versions stay."""
+    return undoing.undo_append(database, settings, caller, name, version)
 
 
 @router.delete("/datasets/{name}")

@@ -49,6 +49,11 @@ class Upload(NewVersion):
     reading: Reading
 
 
+class UndoneAppend(NewVersion):
+    rows_removed: int
+    """The rows of that append, which earlier versions keep."""
+
+
 class Registration(RequestBody):
     name: Name
     table: str | None = Field(default=None, max_length=1000)
@@ -81,6 +86,10 @@ class VersionSummary(ResponseBody):
     created_at: datetime
     rows: int | None
     """For the owner alone."""
+    change: Literal["upload", "append", "undo"] | None
+    """How it was made, for the owner alone. An upload, or a refresh, brings all of its rows."""
+    undoes: int | None
+    """The append that it took back, for the owner alone."""
 
 
 class VersionList(ResponseBody):

@@ -1,7 +1,7 @@
-"""Where a version's rows are kept: in read-only files, one for each upload, or on Spark."""
+"""Where a version's rows are kept: in read-only files, which versions share, or on Spark."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from veilstat.engines.spark.locations import Location
 from veilstat.engines.tables import StoredTable
 from veilstat_server.datasets.catalog import Version, version_by_id
 from veilstat_server.datasets.descriptions import known_columns
+from veilstat_server.db.database import Database
 from veilstat_server.db.schema import new_id
 from veilstat_server.jobs.db import job_sources
 from veilstat_server.settings import Settings
@@ -29,14 +30,9 @@ def part_path(settings: Settings, part: str) -> Path:
     return settings.rows_dir / f"{part}.duckdb"
 
 
-def new_part_id(successor_of: str | None = None) -> str:
-    """A part that replaces another shares the start of its id."""
-    return f"{_lineage(successor_of)}_{new_id()}" if successor_of else new_id()
-
-
 def adopt_part(settings: Settings, file: Path, part: str | None = None) -> str:
     """Makes a finished file durable in its place, before any record names it. Returns its id."""
-    part = part or new_part_id()
+    part = part or new_id()
     sync(file)
     file.rename(part_path(settings, part))
     sync(settings.rows_dir)
@@ -64,22 +60,27 @@ def open_registered(
     return registered_table(settings, location)
 
 
-def open_version(settings: Settings, version: Version) -> AbstractContextManager[DuckSession]:
-    """For work that only the embedded engine does."""
+@contextmanager
+def open_version(settings: Settings, version: Version) -> Iterator[DuckSession]:
+    """For work that only the embedded engine does.
+
+    An erasure or a join may replace files between a query's charge and its reading. The query
+    must not fail, so the version is then looked up again.
+    """
     version.engine.require(Ability.READ_ROWS, "Upload an extract of it.")
-    return engine_for(settings).session([_current_path(settings, part) for part in version.parts])
-
-
-def _current_path(settings: Settings, part: str) -> Path:
-    """An erasure may come between a query's charge and its reading. The query must not fail."""
-    path = part_path(settings, part)
-    if path.exists():
-        return path
-    return next(settings.rows_dir.glob(f"{_lineage(part)}_*{path.suffix}"), path)
-
-
-def _lineage(part: str) -> str:
-    return part.partition("_")[0]
+    with ExitStack() as opened:
+        while True:
+            files = [part_path(settings, part) for part in version.parts]
+            try:
+                opening = engine_for(settings).session(files, version.last_part_rows)
+                session = opened.enter_context(opening)
+                break
+            except FileNotFoundError:
+                with closing(Database.open(settings)) as database, database.read() as connection:
+                    stale, version = version, version_by_id(connection, version.id)
+                if version.parts == stale.parts:
+                    raise
+        yield session
 
 
 def stored_table(settings: Settings, name: str, version: Version) -> StoredTable:

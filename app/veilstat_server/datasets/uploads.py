@@ -103,13 +103,15 @@ def add_version(
         is_unchecked = loaded.assumptions and dataset.policy_id != before.policy_id
         if dataset.id != before.id or _required_columns(dataset, mode) != expected or is_unchecked:
             raise Conflict("The dataset changed during the upload. Send the file again.")
-        latest = dataset.latest
+        latest = joined.put_in_place(connection, dataset, parts) if joined else dataset.latest
         old_parts, old_rows = (latest.parts, latest.rows) if mode == "append" else ((), 0)
-        if joined:
-            old_parts = joined.replace_in(old_parts, parts)
-        all_parts = (*old_parts, parts.add(stored))
         version = Version(
-            new_id(), dataset.next_version, loaded.columns, all_parts, old_rows + loaded.rows
+            new_id(),
+            dataset.next_version,
+            loaded.columns,
+            (*old_parts, parts.add(stored)),
+            old_rows + loaded.rows,
+            previous=latest.number if mode == "append" else None,
         )
         insert_version(connection, dataset.id, version)
         keep_labels(connection, version.id, loaded.labels, latest.id if mode == "append" else None)

@@ -85,6 +85,11 @@ class Datasets(Resource):
     def versions(self, name: str) -> list[Json]:
         return list(self._transport.json("GET", path("datasets", name, "versions"))["versions"])
 
+    def undo_append(self, name: str, version: int) -> Json:
+        """Make a new version without the rows that `version` appended."""
+        route = path("datasets", name, "versions", version, "undo")
+        return self._transport.json("POST", route, timeout=PATIENT)
+
     def delete_version(self, name: str, version: int) -> Json:
         return self._transport.json("DELETE", path("datasets", name, "versions", version))
 

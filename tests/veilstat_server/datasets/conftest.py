@@ -3,6 +3,8 @@ import json
 import pytest
 
 from tests.support.service import unique_name
+from veilstat_server.auth.access import Role, authenticate
+from veilstat_server.auth.registry import create_client
 from veilstat_server.datasets.catalog import all_versions, find_dataset
 from veilstat_server.datasets.storage import stored_table
 from veilstat_server.db.database import Database
@@ -60,3 +62,19 @@ class Sheet:
 @pytest.fixture
 def sheet(curator):
     return lambda text, owner=curator, **options: Sheet(owner, text, **options)
+
+
+@pytest.fixture
+def owner(database):
+    with database.write() as connection:
+        key = create_client(connection, "owner", Role.CURATOR)
+    return authenticate(database, key)
+
+
+@pytest.fixture
+def settings(request, database, tmp_path):
+    url = None if database.is_sqlite else request.getfixturevalue("postgres_url")
+    chosen = Settings(data_dir=tmp_path, database_url=url)
+    chosen.rows_dir.mkdir()
+    chosen.scratch_dir.mkdir()
+    return chosen

@@ -9,8 +9,6 @@ import pytest
 
 from veilstat.core.errors import Conflict, Unavailable
 from veilstat.ingest.options import Reading, ReadOptions
-from veilstat_server.auth.access import Role, authenticate
-from veilstat_server.auth.registry import create_client
 from veilstat_server.datasets import deletion, erasure, uploads
 from veilstat_server.datasets.catalog import find_dataset
 from veilstat_server.datasets.parts import PartChanges, changing_parts, sweep_parts
@@ -19,22 +17,6 @@ from veilstat_server.db import database as database_module
 from veilstat_server.jobs.kinds import JobKind
 from veilstat_server.jobs.queue import enqueue
 from veilstat_server.scratch import claim_scratch
-from veilstat_server.settings import Settings
-
-
-@pytest.fixture
-def owner(database):
-    with database.write() as connection:
-        key = create_client(connection, "owner", Role.CURATOR)
-    return authenticate(database, key)
-
-
-@pytest.fixture
-def settings(tmp_path):
-    chosen = Settings(data_dir=tmp_path)
-    chosen.rows_dir.mkdir()
-    chosen.scratch_dir.mkdir()
-    return chosen
 
 
 def written(path, text="n\n1\n2\n"):

@@ -131,13 +131,15 @@ def test_only_the_owner_may_see_or_change_the_rows(service, curator, analyst, sh
             other.http.post(
                 f"{data.route}/versions", data={"mode": "append"}, files={"file": b"x"}
             ),
+            other.http.post(f"{data.route}/versions/1/undo"),
             other.http.delete(f"{data.route}/versions/1"),
             other.http.delete(f"{data.route}/versions?before=1"),
             other.http.delete(data.route),
         ]
         assert {reply.status_code for reply in replies} == {status}
     assert analyst.datasets.get(data.name)["rows"] is None
-    assert analyst.datasets.versions(data.name)[0]["rows"] is None
+    [seen] = analyst.datasets.versions(data.name)
+    assert {name for name, value in seen.items() if value} == {"version", "created_at"}
 
 
 def test_the_python_client_reports_progress(curator, tmp_path):
@@ -159,5 +161,7 @@ def test_the_command_line_takes_a_table_from_upload_to_erasure(curator, tmp_path
     erased = curator.cli("datasets", "erase", name, "7", "--column", "id", "--yes", "--json")
     assert json.loads(erased.stdout)["rows_erased"] == 2
     assert "DE 100%" in curator.cli("datasets", "profile", name).stdout
+    assert "rows_removed" in curator.cli("datasets", "undo-append", name, 2).stdout
     curator.cli("datasets", "delete-versions", name, "--before", 2, "--yes")
-    assert [version["version"] for version in curator.datasets.versions(name)] == [2]
+    left = [(one["change"], one["rows"], one["undoes"]) for one in curator.datasets.versions(name)]
+    assert left == [("append", 2, None), ("undo", 1, 2)]
