@@ -27,6 +27,8 @@ _COLUMNS_NAMED = 20
 _ROWS_FOR_CASES, _COLUMNS_FOR_CASES = 2**20, 100
 _DATE_NAME = re.compile(r"(?i)date|datum|fecha|дата|(^|[ _])(day|dob|born)$")
 _DAY_NUMBER = re.compile(rf"[1-4][0-9]{{4}}([.,{SURE_POINT}][0-9]+)?")
+_TIME_NAME = re.compile(r"(?i)time|date|epoch|(^|[ _])(at|ts)$")
+_UNIX_TIME = re.compile(rf"1[0-9]{{9}}(([0-9]{{3}}){{0,3}}|[.,{SURE_POINT}][0-9]+)")
 _DRESSED_NUMBER = re.compile(r"[$€£¥(] ?-?\d[\d., ]*\)?|-?\d[\d., ]*(?:[-%$€£]|\s[^\d\s]{1,4})")
 
 
@@ -108,6 +110,9 @@ def _remarks_on_values(draft: ColumnDraft) -> Iterator[str]:
     is_named_date = not draft.required and _DATE_NAME.search(draft.name)
     if is_named_date and draft.examples and all(map(_DAY_NUMBER.fullmatch, draft.examples)):
         yield "The numbers in {} look like a spreadsheet's dates. If so, save them as dates."
+    is_named_time = not draft.required and _TIME_NAME.search(draft.name)
+    if is_named_time and draft.examples and all(map(_UNIX_TIME.fullmatch, draft.examples)):
+        yield "The numbers in {} look like Unix times. `types` can make them timestamps."
 
 
 def _remarks_on_text(draft: ColumnDraft) -> Iterator[str]:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from veilstat.core.columns import MAX_COLUMNS, PADDING, ColumnType
+from veilstat.core.columns import MAX_COLUMNS, PADDING, Column, ColumnType, find_column
 from veilstat.core.description import FileLabels
 from veilstat.core.errors import InvalidRequest, TooLarge
 from veilstat.ingest.assumptions import Assumption
@@ -44,6 +44,13 @@ class Field:
     """The rows that do not mark it as text, if others do."""
     labels: FileLabels | None = None
 
+    @property
+    def text_sql(self) -> str:
+        if self.stored in (None, ColumnType.TEXT):
+            return self.sql
+        text = f"{self.sql}::VARCHAR"
+        return f"replace({text}, '.', '{SURE_POINT}')" if self.stored is ColumnType.NUMBER else text
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -55,6 +62,26 @@ class Cells:
     """`sql` with these fields read as doubles, where the file allows that."""
     assumptions: Sequence[Assumption] = ()
     """What the format's reader took from the rows."""
+    files: Sequence[tuple[str, int]] = ()
+    """If the rows come from several files, the name of each and how many it has."""
+
+    def place(self, row: int) -> str:
+        """Where a row, counted from 1, is to be found."""
+        for name, rows in self.files:
+            if row <= rows:
+                return f"row {row:,} of the data in {shown(name)}"
+            row -= rows
+        return f"row {row:,} of the data"
+
+
+def find_field(fields: Sequence[Field], name: str, option: str) -> Field:
+    """The column that an option names, in any letter case that leaves no doubt."""
+    name = tidy(name)
+    alike = [field for field in fields if field.name.casefold() == name.casefold()]
+    if len(alike) == 1:
+        return alike[0]
+    columns = [Column(field.name, ColumnType.TEXT) for field in fields]
+    return fields[columns.index(find_column(columns, name, field=f"options.{option}"))]
 
 
 def literal(text: str) -> str:

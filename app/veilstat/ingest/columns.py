@@ -76,12 +76,7 @@ class ColumnDraft:
 
     def written_sql(self) -> str:
         """The cell as the file has it, as text unless the column is ready."""
-        cell = self.source.sql
-        if self.is_ready or self.source.stored in (None, ColumnType.TEXT):
-            return cell
-        if self.source.stored is ColumnType.NUMBER:
-            return f"replace({cell}::VARCHAR, '.', '{SURE_POINT}')"
-        return f"{cell}::VARCHAR"
+        return self.source.sql if self.is_ready else self.source.text_sql
 
     def cell_sql(self, written: str) -> str:
         """The cell without padding, or NULL if it is empty or one of the owner's codes."""

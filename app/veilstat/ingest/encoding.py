@@ -46,8 +46,8 @@ def as_utf8(source: Path, work: Path, stated: str | None) -> Text:
         encoding = stated
     if not encoding:
         raise InvalidRequest(
-            "The file has NUL or other control bytes, so it is not text, and it is not Excel, "
-            "Parquet, SPSS or Stata either. Save it as CSV, or set the option `encoding`.",
+            "The file has NUL or other control bytes, so it is not text, nor in any other "
+            "format that Veilstat reads. Save it as CSV, or set the option `encoding`.",
             field="file",
         )
     if encoding in ("utf-8", "utf-8-sig"):

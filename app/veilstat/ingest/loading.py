@@ -52,7 +52,7 @@ def load(
                 may_be_plain = False
     except Misfit as misfit:
         name = next(name for name, draft in by_name.items() if draft is misfit.draft)
-        raise _refusal(connection, rows, name, misfit) from None
+        raise _refusal(connection, cells, rows, name, misfit) from None
 
 
 def _learn_from_first_rows(
@@ -145,7 +145,7 @@ def _learn_from_all_rows(
 
 
 def _refusal(
-    connection: duckdb.DuckDBPyConnection, rows: str, name: str, misfit: Misfit
+    connection: duckdb.DuckDBPyConnection, cells: Cells, rows: str, name: str, misfit: Misfit
 ) -> InvalidRequest:
     draft = misfit.draft
     [(row,)] = connection.execute(
@@ -155,7 +155,7 @@ def _refusal(
     ).fetchall()
     return InvalidRequest(
         f"Column {shown(draft.name)} must be of type {draft.type}, but has {shown(misfit.cell)} "
-        f"in row {row:,} of the data. Correct the cell, list it in the option `missing`, or see "
+        f"in {cells.place(row)}. Correct the cell, list it in the option `missing`, or see "
         "that the options `types`, `decimal` and `date_order` suit the file.",
         field="file",
     )

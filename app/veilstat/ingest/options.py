@@ -7,7 +7,7 @@ from pydantic import Field, StringConstraints, field_validator
 from veilstat.core.columns import MAX_COLUMNS, ColumnType
 from veilstat.core.models import RequestBody, ResponseBody
 
-FileFormat = Literal["csv", "excel", "parquet", "jsonl", "spss", "stata"]
+FileFormat = Literal["csv", "excel", "parquet", "jsonl", "spss", "stata", "sas", "rds", "plt"]
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 MOST_MISSING_CODES = 100
@@ -42,6 +42,10 @@ class ReadOptions(RequestBody):
     """How many rows, empty ones not counted, stand below the table."""
     value_labels: bool | None = None
     """Whether to read the labels of an SPSS or Stata file in place of its codes."""
+    timestamps: dict[str, Annotated[list[str], Field(min_length=2, max_length=2)]] = Field(
+        default_factory=dict, max_length=100, exclude_if=lambda joined: not joined
+    )
+    """Columns to add, each from a date and a time of day: `{"at": ["date", "time"]}`."""
 
     @field_validator("encoding")
     @classmethod

@@ -1,15 +1,16 @@
 """The one reader: a user's file in, a typed DuckDB file out."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 
-from veilstat.core.columns import Column, ColumnType, find_column
+from veilstat.core.columns import Column, ColumnType
 from veilstat.core.description import FileLabels
 from veilstat.core.disk import is_disk_full
 from veilstat.core.errors import InvalidRequest, TooLarge
@@ -17,19 +18,25 @@ from veilstat.engines.settings import EngineSettings
 from veilstat.ingest import loading
 from veilstat.ingest.advice import notes_on_columns
 from veilstat.ingest.assumptions import Assumption
-from veilstat.ingest.cells import Cells, Field, check_names, listed, shown, tidy
+from veilstat.ingest.cells import Cells, Field, check_names, find_field, listed, shown
 from veilstat.ingest.columns import ColumnDraft
 from veilstat.ingest.delimited import read_delimited
 from veilstat.ingest.doubts import Witnesses, explained
 from veilstat.ingest.encoding import as_utf8
 from veilstat.ingest.evidence import find_assumptions
+from veilstat.ingest.folders import Folder, partitions
+from veilstat.ingest.geolife import read_geolife
 from veilstat.ingest.isolation import run_apart
 from veilstat.ingest.json_lines import is_json, read_json
 from veilstat.ingest.options import Reading, ReadOptions
 from veilstat.ingest.parquet import read_parquet
 from veilstat.ingest.stored import TABLE, building, workspace
-from veilstat.ingest.unpack import find_format, unpack
+from veilstat.ingest.timestamps import types_in_file, with_timestamp_types, with_timestamps
+from veilstat.ingest.unpack import files_in, find_format, names_in, naming, unpack
 
+Result = TypeVar("Result")
+
+_PACKAGES = {"spss": "SPSS", "stata": "Stata", "sas": "SAS", "rds": "R"}
 # Sound Parquet files that DuckDB cannot read.
 _CAUSES = {
     "timestamp is out of range": "has a timestamp outside the years 1 to 9999. Correct it, or make "
@@ -66,14 +73,26 @@ def read_table(
     """Write the table in `source` to the new file `target`, or refuse and leave nothing.
 
     The content decides the format; `filename` is for messages. With `expected`, the file must
-    have those columns, in any order, and is stored in their order and with their types.
+    have those columns, in any order, and is stored in their order and with their types. A folder
+    comes as a zip archive.
     """
-    wanted = options.types | {column.name: column.type for column in expected or ()}
+    limit = settings.max_decompressed_size
+    options = with_timestamp_types(options)
+    stated = options.types | {column.name: column.type for column in expected or ()}
+    wanted = types_in_file(stated, options)
     with workspace(settings) as work:
-        source = unpack(source.resolve(), work, settings.max_decompressed_size)
-        with building(target, [source], work, settings) as connection, _as_refusals(filename):
-            attempts = _cells(connection, source, work, options, settings, wanted)
-            return _load_first_that_reads(connection, attempts, options, expected)
+        source = unpack(source.resolve(), work, limit)
+        names = names_in(source, limit)
+        with closing(files_in(source, names, work, limit)) as files:
+            if len(names) == 1 and not partitions(names[0]):
+                source, names = next(files), []
+            with building(target, [source], work, settings) as connection, _as_refusals(filename):
+                read = partial(_cells, connection, options, settings, wanted)
+                attempts = _gather(connection, names, files, read) if names else read(source, work)
+                joined = (with_timestamps(cells, options) for cells in attempts)
+                return _first_that_reads(
+                    joined, lambda cells: _load(connection, cells, options, expected)
+                )
 
 
 @contextmanager
@@ -101,11 +120,11 @@ def _as_refusals(filename: str) -> Iterator[None]:
 
 def _cells(
     connection: duckdb.DuckDBPyConnection,
-    source: Path,
-    work: Path,
     options: ReadOptions,
     settings: EngineSettings,
     wanted: Mapping[str, ColumnType],
+    source: Path,
+    work: Path,
 ) -> Iterator[Cells]:
     """The ways to get at the file's cells, the quickest first."""
     limit = settings.max_decompressed_size
@@ -117,13 +136,15 @@ def _cells(
 
             convert = partial(read_workbook, source, work, options, wanted)
             yield run_apart(convert, "Excel", settings)
-        case "spss" | "stata" as kind:
+        case "spss" | "stata" | "sas" | "rds" as kind:
             from veilstat.ingest.statistical import rewrite_as_parquet
 
             copy = work / "copy.parquet"
             rewrite = partial(rewrite_as_parquet, source, copy, kind, options, wanted)
-            rewritten = run_apart(rewrite, "SPSS" if kind == "spss" else "Stata", settings)
+            rewritten = run_apart(rewrite, _PACKAGES[kind], settings)
             yield rewritten.describe(read_parquet(connection, copy, rewritten.reading, limit))
+        case "plt":
+            yield from read_geolife(as_utf8(source, work, options.encoding), work)
         case _:
             text = as_utf8(source, work, options.encoding)
             if is_json(text.path):
@@ -132,19 +153,27 @@ def _cells(
                 yield from read_delimited(text, work, options, wanted)
 
 
-def _load_first_that_reads(
+def _gather(
     connection: duckdb.DuckDBPyConnection,
-    attempts: Iterator[Cells],
-    options: ReadOptions,
-    expected: Sequence[Column] | None,
-) -> LoadedTable:
+    names: Sequence[str],
+    files: Iterator[Path],
+    read: Callable[[Path, Path], Iterator[Cells]],
+) -> Iterator[Cells]:
+    folder = Folder(connection)
+    for name, file in zip(names, files, strict=True):
+        with _as_refusals(name), naming(name):
+            _first_that_reads(read(file, file.parent), partial(folder.add, name))
+    yield folder.cells()
+
+
+def _first_that_reads(attempts: Iterator[Cells], use: Callable[[Cells], Result]) -> Result:
     cells = next(attempts)
     try:
-        return _load(connection, cells, options, expected)
+        return use(cells)
     except duckdb.InvalidInputException:
         if (second := next(attempts, None)) is None:
             raise
-    return _load(connection, second, options, expected)
+    return use(second)
 
 
 def _load(
@@ -191,6 +220,7 @@ def _for_later_batches(options: ReadOptions, reading: Reading) -> ReadOptions:
         missing=options.missing,
         names=options.names if options.skip_rows in (None, 0) else None,
         value_labels=options.value_labels,
+        timestamps=options.timestamps,
         encoding=options.encoding,
         decimal=options.decimal or reading.decimal,
         date_order=options.date_order or reading.date_order,
@@ -203,13 +233,9 @@ def _drafts(
     check_names([field.name for field in fields])
     if expected is not None:
         fields = _in_expected_order(fields, expected)
-    columns = [Column(field.name, ColumnType.TEXT) for field in fields]
 
     def known(name: str, option: str) -> str:
-        name = tidy(name)
-        alike = [field.name for field in fields if field.name.casefold() == name.casefold()]
-        name = alike[0] if len(alike) == 1 else name
-        return find_column(columns, name, field=f"options.{option}").name
+        return find_field(fields, name, option).name
 
     declared = {known(name, "types"): kind for name, kind in options.types.items()}
     for column in expected or ():

@@ -1,30 +1,28 @@
-"""SPSS and Stata files, which are rewritten as Parquet."""
+"""SPSS, Stata, SAS and R files, which are rewritten as Parquet."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-import pyreadstat
 
 from veilstat.core.columns import ColumnType
 from veilstat.core.description import FileLabels, code_text
 from veilstat.core.errors import InvalidRequest
 from veilstat.ingest.assumptions import SAMPLED_WITNESSES, SMALL_TABLE_UNITS, Assumption
-from veilstat.ingest.cells import Cells, check_width, listed, shown, tidy
-from veilstat.ingest.options import Reading, ReadOptions
-from veilstat.ingest.time_formats import TimeFormat, spss_format, stata_format
+from veilstat.ingest.cells import Cells, check_names, listed, shown, tidy
+from veilstat.ingest.options import FileFormat, Reading, ReadOptions
+from veilstat.ingest.time_formats import TimeFormat
+from veilstat.ingest.variables import Variable
 
 _LABELLED = "Labels were read in place of codes in {}. `value_labels` can turn that off."
 _CODED = "Codes were read, not their labels, in {}. `value_labels` can change that."
-_DECLARED_MISSING = "Codes that the file declares missing were read as missing in {}."
 _SECONDS = "Times and durations were read as seconds in {}."
-_BUSINESS_DAYS = "The business dates in {} stay numbers, since their calendar is not in the file."
 _FIRST_DAY, _END_OF_DAYS = np.datetime64("0001-01-01", "s"), np.datetime64("10000-01-01", "s")
 
 
@@ -49,34 +47,24 @@ class Rewritten:
 def rewrite_as_parquet(
     source: Path,
     target: Path,
-    kind: Literal["spss", "stata"],
+    kind: FileFormat,
     options: ReadOptions,
     wanted: Mapping[str, ColumnType],
 ) -> Rewritten:
-    read = pyreadstat.read_sav if kind == "spss" else pyreadstat.read_dta
-    _, about = read(source, metadataonly=True, output_format="dict", user_missing=True)
-    check_width(len(about.column_names))
-    legacy_encoding = None if about.file_encoding == "UTF-8" else options.encoding
-    data, details = read(
-        source, output_format="dict", encoding=legacy_encoding, disable_datetime_conversion=True
-    )
-
     rewritten, columns = Rewritten(Reading(format=kind)), {}
     remarks: defaultdict[str, list[str]] = defaultdict(list)
     by_any_case = {name.casefold(): asked for name, asked in wanted.items()}
-    for name in details.column_names:
-        column = pa.array(data.pop(name), from_pandas=True)
+    variables = [*_variables(source, kind, options.encoding)]
+    check_names([variable.name for variable in variables])
+    for variable in variables:
+        name, column, labels = variable.name, variable.values, variable.value_labels
         asked = wanted.get(name, by_any_case.get(name.casefold()))
-        storage = details.readstat_variable_types[name]
-        display = details.original_variable_types[name] or ""
-        labels = details.variable_value_labels.get(name)
-        times = (spss_format if kind == "spss" else stata_format)(display)
-        if times and storage != "string":
+        if times := variable.times:
             column, labels = _as_times(name, column, times, asked), None
             if pa.types.is_floating(column.type) and times.shows == "duration":
                 remarks[_SECONDS].append(name)
-        elif display.replace("-", "").startswith("%tb"):
-            remarks[_BUSINESS_DAYS].append(name)
+        for remark in variable.remarks:
+            remarks[remark].append(name)
         if pa.types.is_floating(column.type) or pa.types.is_null(column.type) or labels:
             rewritten.narrowed.add(tidy(name))
         column = _narrowed(column)
@@ -90,18 +78,26 @@ def rewrite_as_parquet(
                 remarks[_CODED].append(name)
                 if options.value_labels is None and asked is None:
                     rewritten.assumptions.append(_read_as_codes(name, unfit, len(column)))
-        if storage == "float" and pa.types.is_floating(column.type) and not times:
+        if variable.is_single and pa.types.is_floating(column.type) and not times:
             column = column.cast(pa.float32())  # so that it is read by its digits
         columns[name] = column
         by_code = {code_text(code): str(text) for code, text in (labels or {}).items()}
-        rewritten.labels[tidy(name)] = FileLabels(details.column_names_to_labels.get(name), by_code)
+        rewritten.labels[tidy(name)] = FileLabels(variable.label, by_code)
     pq.write_table(pa.table(columns), target, compression="none", use_dictionary=False)
 
-    remarks[_DECLARED_MISSING] = [*about.missing_ranges]
-    rewritten.reading.notes = [
-        text.format(listed(names)) for text, names in remarks.items() if names
-    ]
+    rewritten.reading.notes = [text.format(listed(names)) for text, names in remarks.items()]
     return rewritten
+
+
+def _variables(source: Path, kind: FileFormat, encoding: str | None) -> Iterator[Variable]:
+    """Each parser is slow to import."""
+    if kind == "rds":
+        from veilstat.ingest.rds import read_data_frame
+
+        return read_data_frame(source, encoding)
+    from veilstat.ingest.readstat import read_variables
+
+    return read_variables(source, kind, encoding)
 
 
 def _as_times(name: str, column: pa.Array, times: TimeFormat, asked: ColumnType | None) -> pa.Array:
@@ -138,7 +134,7 @@ def _clock(seconds: float) -> str:
 
 
 def _narrowed(column: pa.Array) -> pa.Array:
-    """SPSS stores every number as a double, so only the values can show a column of integers."""
+    """Where every number is stored as a double, only the values can show a column of integers."""
     if pa.types.is_floating(column.type):
         is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**53))
         if pc.all(is_whole).as_py():

@@ -1,14 +1,16 @@
-"""The points of a GPX or GeoJSON file, as the file spells them."""
+"""The points of a GPX, GeoJSON or Geolife file, as the file spells them."""
 
 import json
 from collections import Counter
 from collections.abc import Iterator
 from io import BytesIO
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from veilstat.ingest.cells import shown
+from veilstat.ingest.geolife import NAMES, PREAMBLE_LINES
 
 _TIME_PROPERTIES = ("coordtimes", "times", "timestamps", "time", "timestamp", "datetime")
 _NESTING = {"Point": 0, "MultiPoint": 1, "LineString": 1, "MultiLineString": 2}
@@ -43,6 +45,19 @@ def gpx_points(path: Path, skipped: Counter[str]) -> Iterator[RawPoint]:
         raise Unreadable(f"is not well-formed XML ({error}). Export it again.") from None
 
 
+def geolife_points(path: Path) -> Iterator[RawPoint]:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        for number, line in islice(enumerate(file, start=1), PREAMBLE_LINES, None):
+            cells = line.split(",")
+            if len(cells) == len(NAMES) and len(time := cells[-1].strip()) == len("12:00:00"):
+                yield RawPoint(cells[0], cells[1], f"{cells[-2].strip()}T{time}Z")
+            elif line.strip(", \t\n"):
+                raise Unreadable(
+                    f"has {shown(line.strip())} in line {number:,}, which is not a point as "
+                    "Geolife writes it. See whether the file was cut short."
+                )
+
+
 def geojson_points(
     path: Path, unit_property: str | None, skipped: Counter[str]
 ) -> Iterator[RawPoint]:
@@ -50,7 +65,8 @@ def geojson_points(
         document = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise Unreadable(
-            f"is neither GPX nor JSON ({error}). Export it again, or upload a table as a dataset."
+            f"is not GPX, Geolife or JSON ({error}). Export it again, or upload a table as a "
+            "dataset."
         ) from None
     try:
         yield from _walk(document, {}, unit_property, skipped)

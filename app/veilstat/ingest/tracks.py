@@ -1,8 +1,10 @@
-"""Turns GPX and GeoJSON tracks into one table of unit, time, latitude and longitude."""
+"""Turns GPX, GeoJSON and Geolife tracks into one table of unit, time, latitude and longitude."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -16,10 +18,18 @@ import pyarrow.parquet
 from veilstat.core.errors import InvalidRequest, TooLarge
 from veilstat.core.spatial.areas import MAX_LONGITUDE
 from veilstat.ingest.cells import counted, shown
-from veilstat.ingest.track_formats import RawPoint, Unreadable, geojson_points, gpx_points
-from veilstat.ingest.unpack import unpack
+from veilstat.ingest.track_formats import (
+    RawPoint,
+    Unreadable,
+    geojson_points,
+    geolife_points,
+    gpx_points,
+)
+from veilstat.ingest.unpack import GEOLIFE_START, files_in, names_in, naming, unpack
 
 MAX_FILE_BYTES = 2**27
+_MAX_ARCHIVE_BYTES = 2**32
+_MOST_NOTES = 100
 
 _SCHEMA = pa.schema(
     {
@@ -50,14 +60,34 @@ def write_tracks(
 ) -> list[str]:
     """Writes the points of all files as Parquet. Returns what their owner should be told."""
     notes = []
-    with pyarrow.parquet.ParquetWriter(target, _SCHEMA) as writer:
-        for file in files:
+    with (
+        pyarrow.parquet.ParquetWriter(target, _SCHEMA) as writer,
+        closing(_unpacked(files)) as each,
+    ):
+        for file in each:
             reader = _Reader(file, unit_property, zone)
             rows = reader.rows()
             while batch := list(islice(rows, _BATCH_ROWS)):
                 writer.write_table(pa.table(list(zip(*batch, strict=True)), schema=_SCHEMA))
             notes += [f"{shown(file.name)}: {note}" for note in reader.notes()]
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES:,} more notes like these."]
     return notes
+
+
+def _unpacked(files: Sequence[TrackFile]) -> Generator[TrackFile, None, None]:
+    """All the tracks in a zip archive belong to its unit."""
+    for file in files:
+        work = file.path.parent
+        with naming(file.name):
+            path = unpack(file.path, work, MAX_FILE_BYTES)
+            names = names_in(path, _MAX_ARCHIVE_BYTES)
+        if not names:
+            yield TrackFile(path, file.name, file.unit)
+            continue
+        with closing(files_in(path, names, work, _MAX_ARCHIVE_BYTES)) as members:
+            for name, member in zip(names, members, strict=True):
+                yield TrackFile(member, f"{file.name}/{name}", file.unit)
 
 
 class _Reader:
@@ -72,7 +102,9 @@ class _Reader:
                 self._points += 1
                 unit = point.unit or self._file.unit
                 if unit is None:
-                    raise Unreadable("is GPX, which has no properties. Say whose it is in `unit`.")
+                    raise Unreadable(
+                        "is not GeoJSON, so has no properties. Say whose it is in `unit`."
+                    )
                 yield unit, self._time(point.time), *self._position(point)
             if not self._points:
                 raise Unreadable(
@@ -99,15 +131,17 @@ class _Reader:
             yield f"left out every {kind} ({number:,})."
 
     def _raw_points(self) -> Iterator[RawPoint]:
-        path = unpack(self._file.path, self._file.path.parent, MAX_FILE_BYTES)
+        path = self._file.path
         if path.stat().st_size > MAX_FILE_BYTES:
             raise TooLarge(
                 f"{shown(self._file.name)} is over {MAX_FILE_BYTES // 2**20} MiB. Split it, or "
                 "upload its points as a table."
             )
         with path.open("rb") as content:
-            is_xml = content.read(1024).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<")
-        if is_xml:
+            start = content.read(1024)
+        if re.match(GEOLIFE_START, start):
+            return geolife_points(path)
+        if start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<"):
             return gpx_points(path, self._skipped)
         return geojson_points(path, self._unit_property, self._skipped)
 

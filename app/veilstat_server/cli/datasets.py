@@ -17,7 +17,7 @@ from veilstat_server.cli.output import (
     print_table,
     show,
 )
-from veilstat_server.cli.parsing import pairs
+from veilstat_server.cli.parsing import listed, pairs
 from veilstat_server.cli.remote import AsJson, Commands, DatasetName, Yes, ask
 from veilstat_server.cli.sources import SourceFile, SourceSql, SourceUrl, chosen_table, sending
 
@@ -26,6 +26,10 @@ commands = Commands("datasets", "Tables and their versions.")
 
 def _parse_types(texts: list[str]) -> dict[str, str]:
     return dict(pairs(texts, "COLUMN=TYPE", at_last=True))
+
+
+def _parse_timestamps(texts: list[str]) -> dict[str, list[str] | None]:
+    return {name: listed([parts]) for name, parts in pairs(texts, "NAME=DATE,TIME")}
 
 
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -40,6 +44,13 @@ _READING = Options(
         help="A column's type. May be repeated.",
     ),
     missing=Form(list[str], metavar="CODE", help="A code that means missing. May be repeated."),
+    timestamps=Form(
+        list[str],
+        "--timestamp",
+        parse=_parse_timestamps,
+        metavar="NAME=DATE,TIME",
+        help="A column to add, from a date and a time of day in two columns. May be repeated.",
+    ),
     separator=Form(
         str,
         parse=lambda text: "\t" if text in ("tab", r"\t") else text,

@@ -48,14 +48,14 @@ def tracks(
     ],
     form: Annotated[Json, Options(UploadTracksForm, unit=None, unit_property=_PROPERTY)],
 ) -> Json:
-    """Make a dataset from GPX or GeoJSON files."""
+    """Make a dataset from GPX, GeoJSON or Geolife files, or folders of them."""
     unit_property = form.get("unit_property")
     if not unit_property and not all("=" in file for file in files):
         raise typer.BadParameter("Say whose each file is, as in ana=monday.gpx.")
     owned = files if unit_property else {f.partition("=")[2]: f.partition("=")[0] for f in files}
     if len(owned) < len(files):
         raise typer.BadParameter("A file is given twice.")
-    if absent := [file for file in owned if not Path(file).is_file()]:
+    if absent := [file for file in owned if not Path(file).exists()]:
         raise typer.BadParameter(f"There is no file {absent[0]}.")
     return client.geo.upload_tracks(name, owned, **form)
 

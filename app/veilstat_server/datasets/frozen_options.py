@@ -28,6 +28,7 @@ def for_next_file(
                 field=f"options.{name}",
             )
     joined = {"types": kept.types | given.types, "missing": _all_codes(kept, given, columns)}
+    joined["timestamps"] = kept.timestamps | given.timestamps
     return kept.model_copy(update=stated | joined)
 
 

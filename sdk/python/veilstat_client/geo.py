@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import pairwise
 from os import PathLike
-from pathlib import Path
 from typing import Any, Unpack
 
 from veilstat_client.jobs import Job
@@ -18,7 +17,8 @@ from veilstat_client.requests import (
     TracksRequest,
     UploadTracksForm,
 )
-from veilstat_client.transport import Json, Resource, given, once, path, to_json
+from veilstat_client.sources import opened
+from veilstat_client.transport import PATIENT, Json, Resource, given, once, path, to_json
 
 File = str | PathLike[str]
 
@@ -64,15 +64,16 @@ class Geo(Resource):
         /,
         **fields: Unpack[UploadTracksForm],
     ) -> Json:
-        """Make a dataset from GPX or GeoJSON files, or with `mode` a new version of one.
+        """Make a dataset from GPX, GeoJSON or Geolife files, or with `mode` a new version of one.
 
-        `files` maps each path to whose it is. With `unit_property`, it is a list of paths.
+        `files` maps each file or folder to whose it is. With `unit_property`, it is a list.
         """
         units = list(files.values()) if isinstance(files, Mapping) else None
         form = given(name=name, unit=units) | given(**fields)
         with ExitStack() as stack:
-            parts = [("file", stack.enter_context(Path(file).open("rb"))) for file in files]
-            return self._transport.json("POST", path("track-files"), data=form, files=parts)
+            parts = [("file", stack.enter_context(opened(file))) for file in files]
+            route = path("track-files")
+            return self._transport.json("POST", route, data=form, files=parts, timeout=PATIENT)
 
     def _start(self, route: str, fields: Mapping[str, Any], headers: Json | None = None) -> Job:
         return Job.start(self._transport, route, json=given(**fields), headers=headers)

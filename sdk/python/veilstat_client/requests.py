@@ -27,6 +27,7 @@ class ReadOptions(TypedDict, total=False):
     skip_rows: Annotated[int | None, About("How many rows, empty ones included, stand above the header.")]
     skip_footer: Annotated[int | None, About("How many rows, empty ones not counted, stand below the table.")]
     value_labels: Annotated[bool | None, About("Whether to read the labels of an SPSS or Stata file in place of its codes.")]
+    timestamps: Annotated[Mapping[str, Sequence[str]], About("Columns to add, each from a date and a time of day: `{\"at\": [\"date\", \"time\"]}`.")]
 
 
 class ReportBatch(TypedDict, total=False):
@@ -149,12 +150,12 @@ class NewClient(TypedDict, total=False):
 
 class CreateDatasetForm(TypedDict, total=False):
     name: Annotated[str, About("")]
-    options: Annotated[str | None, About("How to read the file, as JSON: types, missing, names, sheet, encoding, separator, decimal, date_order, skip_rows, skip_footer, value_labels.")]
+    options: Annotated[str | None, About("How to read the file, as JSON: types, missing, names, sheet, encoding, separator, decimal, date_order, skip_rows, skip_footer, value_labels, timestamps.")]
 
 
 class AddVersionForm(TypedDict, total=False):
     mode: Required[Annotated[Literal["append", "replace"], About("")]]
-    options: Annotated[str | None, About("How to read the file, as JSON: types, missing, names, sheet, encoding, separator, decimal, date_order, skip_rows, skip_footer, value_labels.")]
+    options: Annotated[str | None, About("How to read the file, as JSON: types, missing, names, sheet, encoding, separator, decimal, date_order, skip_rows, skip_footer, value_labels, timestamps.")]
 
 
 class ErasureRequest(TypedDict, total=False):
@@ -322,7 +323,7 @@ class RiskRequest(TypedDict, total=False):
 
 class AssessFileRiskForm(TypedDict, total=False):
     spec: Required[Annotated[str, About("The body of POST /v1/datasets/{name}/risk, as JSON.")]]
-    options: Annotated[str | None, About("How to read the file, as JSON: types, missing, names, sheet, encoding, separator, decimal, date_order, skip_rows, skip_footer, value_labels.")]
+    options: Annotated[str | None, About("How to read the file, as JSON: types, missing, names, sheet, encoding, separator, decimal, date_order, skip_rows, skip_footer, value_labels, timestamps.")]
 
 
 class Target(TypedDict, total=False):

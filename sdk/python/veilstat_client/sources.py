@@ -34,12 +34,11 @@ def opened(table: Table, on_progress: OnProgress | None = None) -> Iterator[io.F
     """The table as one file that the service reads."""
     with ExitStack() as stack:
         if isinstance(table, str | os.PathLike) and Path(table).is_file():
-            file: IO[bytes] = stack.enter_context(Path(table).open("rb"))
-        else:
-            file = stack.enter_context(tempfile.TemporaryFile(prefix="veilstat-"))
+            yield stack.enter_context(_WatchedFile(os.fspath(table), on_progress))
+            return
+        with tempfile.TemporaryFile(prefix="veilstat-") as file:
             _write(table, file)
-            file.flush()
-        watched = stack.enter_context(_WatchedFile(file.fileno(), on_progress))
+            watched = stack.enter_context(_WatchedFile(os.dup(file.fileno()), on_progress))
         watched.name = Path(table).name if isinstance(table, str | os.PathLike) else "table"
         watched.seek(0)
         yield watched
@@ -93,8 +92,8 @@ def _write_parquet(frame: Any, file: IO[bytes]) -> None:
 
 
 class _WatchedFile(io.FileIO):
-    def __init__(self, descriptor: int, on_progress: OnProgress | None) -> None:
-        super().__init__(descriptor, closefd=False)
+    def __init__(self, file: str | int, on_progress: OnProgress | None) -> None:
+        super().__init__(file)
         self._on_progress = on_progress
 
     def read(self, size: int | None = -1, /) -> bytes:

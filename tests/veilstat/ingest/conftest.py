@@ -61,3 +61,9 @@ def read(tmp_path):
         return Result(table, rows, target)
 
     return read
+
+
+@pytest.fixture
+def parse_here(monkeypatch):
+    """Spares the second that a parser's own process takes to start."""
+    monkeypatch.setattr("veilstat.ingest.reader.run_apart", lambda convert, *_: convert())

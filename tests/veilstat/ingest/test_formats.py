@@ -96,11 +96,6 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(read, pack):
         read(pack(b"a\n" + b"1\n" * 60_000), limits={"max_decompressed_size": 100_000})
 
 
-def test_an_archive_of_several_files_is_refused(read):
-    with pytest.raises(InvalidRequest, match="one file, but has 'a', 'b'"):
-        read(zipped(a=CSV, b=CSV))
-
-
 def test_a_csv_file_that_veilstat_wrote_loads_as_the_same_table(read, tmp_path):
     texts = ["=1+1", "+49 30 1234", "-x", "@home", "a;=b()", "it's", "'quoted'", "*", "-", None]
     table = pa.table({"=name": texts, "n": [n / 4 - 1 for n in range(9)] + [None]})

@@ -1,4 +1,4 @@
-"""Uploading GPX and GeoJSON tracks."""
+"""Uploading GPX, GeoJSON and Geolife tracks."""
 
 from contextlib import ExitStack
 from typing import Annotated
@@ -43,9 +43,10 @@ def upload_tracks(
         uploads.Mode | None, Form(description="To add a version to a dataset that exists.")
     ] = None,
 ) -> Upload:
-    """Make a dataset of `unit`, `time`, `latitude` and `longitude` from GPX or GeoJSON files.
+    """Make a dataset of `unit`, `time`, `latitude` and `longitude` from track files.
 
-    `reading.notes` tells of points with no time, and of what was left out.
+    Each is GPX, GeoJSON, Geolife's .plt, or a zip archive of these. `reading.notes` tells of
+    points with no time, and of what was left out.
     """
     units = _unit_of_each(len(file), unit or [], unit_property)
     with ExitStack() as stack:

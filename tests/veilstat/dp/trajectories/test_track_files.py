@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.service import unique_name
 from tests.veilstat.dp.heatmaps.support import MAP
+from tests.veilstat.ingest.test_timestamps import PLT
 from veilstat.core.errors import InvalidRequest
 from veilstat.ingest.tracks import TrackFile, write_tracks
 
@@ -111,7 +112,7 @@ def test_a_property_can_say_whose_each_feature_is(read):
     ("content", "cause"),
     [
         (gpx()[:-9], "not well-formed XML"),
-        ("lat,lon\n1,2\n", "neither GPX nor JSON"),
+        ("lat,lon\n1,2\n", "not GPX, Geolife or JSON"),
         ('{"type": "Feature"}', "not valid GeoJSON"),
         (collection(feature("Linestring", POSITIONS)), "has the type 'Linestring'"),
         (collection(feature("Polygon", [])), "no track points"),
@@ -156,3 +157,19 @@ def test_whose_a_file_is_has_no_default_and_analysts_upload_nothing(curator, ana
     form = {"data": {"name": unique_name("tracks")}, "files": [("file", ("a.gpx", gpx()))]}
     assert "Say whose each file is" in curator.http.post("/v1/track-files", **form).json()["detail"]
     assert analyst.http.post("/v1/track-files", **form).status_code == 403
+
+
+def test_geolife_times_are_in_utc_whatever_the_time_zone(read):
+    rows, _ = read(PLT, zone=ZoneInfo("Asia/Shanghai"))
+    assert rows[0] == ("ana", datetime(2021, 4, 23, 22, 15, tzinfo=UTC), 39.5, 116.25)
+    with pytest.raises(InvalidRequest, match="in line 8, which is not a point"):
+        read(PLT[:-5])
+
+
+def test_all_the_tracks_in_a_folder_belong_to_its_unit(curator, tmp_path):
+    (tmp_path / "monday.plt").write_text(PLT)
+    (tmp_path / "tuesday.gpx.gz").write_bytes(gzip.compress(gpx().encode()))
+    name = unique_name("rides")
+    assert curator.geo.upload_tracks(name, {tmp_path: "ana"})["rows"] == 4
+    [unit] = curator.datasets.profile(name, columns=["unit"])["columns"]
+    assert unit["distinct"] == 1

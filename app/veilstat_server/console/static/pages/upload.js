@@ -88,7 +88,7 @@ export function readingCard({ name, rows, columns, reading: { notes: remarks, ..
 export const tableChooser = () =>
   file("file", "File", {
     required: true,
-    hint: "Drop or choose a CSV, Excel, Parquet, JSON Lines, SPSS or Stata file.",
+    hint: "Drop or choose a CSV, Excel, Parquet, JSON Lines, SPSS, Stata, SAS or R file, or a zip of several.",
   });
 
 /** Sends `chooser`'s file to `path`, with the `detail` field and the options for reading it. */
