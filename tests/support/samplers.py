@@ -5,6 +5,7 @@ neighbouring table and is handed the same results, so it takes the same turns. B
 composition, its loss is the sum over the draws of how far the vector moved, against the scale.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -45,6 +46,7 @@ def record(release, script=None):
         return make_sampler
 
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(noise, "_CELLS_DRAWN_ALONE", math.inf)  # a vector is then one draw
         for cached in ("_sampler", "_chooser"):
             patch.setattr(noise, cached, getattr(noise, cached).__wrapped__)
         for name in ("make_laplace", "make_gaussian", "make_noisy_max"):

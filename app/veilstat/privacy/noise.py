@@ -1,6 +1,8 @@
 """Integer noise from OpenDP's exact samplers. Nothing can seed it or turn it off."""
 
 import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from fractions import Fraction
@@ -21,6 +23,9 @@ enable_features("contrib")
 
 
 _LARGEST_SUMMED_SIGMA = 2_000
+_CELLS_DRAWN_ALONE = 64
+# A thread starts only when none is idle, so no release waits for another's draws.
+_HELPERS = ThreadPoolExecutor(max_workers=256, thread_name_prefix="noise")
 
 
 class Mechanism(StrEnum):
@@ -98,8 +103,18 @@ def add_noise(noise: Noise, exact: Integers) -> Integers:
     if exact.size == 0:  # no quicker than one cell, since a unit can make the first candidate key
         _sampler(noise)(np.zeros(1, dtype=np.int64))
         return exact.copy()
-    noisy = _sampler(noise)(np.ascontiguousarray(exact).reshape(-1))
-    return np.array(noisy, dtype=np.int64).reshape(exact.shape)
+    noisy = _on_two_cores(_sampler(noise), np.ascontiguousarray(exact).reshape(-1))
+    return noisy.reshape(exact.shape)
+
+
+def _on_two_cores(sample: Callable[[Integers], list[int]], cells: Integers) -> Integers:
+    """The helper's part grows a cell at a time, since one unit could cross a threshold."""
+    helped = min(len(cells) // 2, len(cells) - _CELLS_DRAWN_ALONE)
+    if helped <= 0:
+        return np.array(sample(cells), dtype=np.int64)
+    first = _HELPERS.submit(sample, cells[:helped])
+    rest = sample(cells[helped:])
+    return np.array(first.result() + rest, dtype=np.int64)
 
 
 def noisy_max(scores: Integers, sensitivity: int, mechanism: Mechanism, budget: Fraction) -> int:

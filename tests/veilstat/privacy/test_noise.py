@@ -73,6 +73,14 @@ def test_opendp_agrees_on_what_a_draw_costs(mechanism, sensitivity, amount):
     assert amount * (1 - 1e-9) < loss <= amount
 
 
+@pytest.mark.parametrize("size", [1, 64, 65, 127, 128, 1001])
+def test_each_cell_keeps_its_place_and_has_a_draw_of_its_own(size):
+    exact = np.arange(size) * 2**52
+    draws = add_noise(Laplace(2.0**44), exact) - exact
+    assert np.abs(draws).max() < 2**51
+    assert len({0, *draws}) == size + 1
+
+
 def test_noise_is_refused_to_floats():
     with pytest.raises(TypeError):
         add_noise(Laplace(1.0), np.array([1.5]))
