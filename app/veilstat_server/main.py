@@ -11,7 +11,13 @@ from fastapi_offline import FastAPIOffline
 from veilstat_server.auth import routes as clients
 from veilstat_server.backup import routes as backup
 from veilstat_server.console import routes as console
-from veilstat_server.datasets import budget_routes, name_routes, policy_routes, registration
+from veilstat_server.datasets import (
+    budget_routes,
+    name_routes,
+    policy_routes,
+    reading_routes,
+    registration,
+)
 from veilstat_server.datasets import routes as datasets
 from veilstat_server.db.database import Database
 from veilstat_server.features.anonymize import routes as anonymize
@@ -46,7 +52,7 @@ _FEATURES = (
     device_routes, owner_routes, file_routes, queries, jobs, clients, datasets, registration,
     policy_routes, budget_routes, ledger, heatmaps, check_routes, tracks, location_routes,
     upload_routes, risk, anonymize, synthesis, utility, rehearsal, name_routes, metrics, backup,
-    records, proposals, description, health, console,
+    records, proposals, description, reading_routes, health, console,
 )  # fmt: skip
 
 

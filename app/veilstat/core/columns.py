@@ -28,6 +28,13 @@ class ColumnType(StrEnum):
         return self in (ColumnType.INTEGER, ColumnType.NUMBER)
 
 
+WIDER_TYPES = {
+    ColumnType.INTEGER: (ColumnType.NUMBER, ColumnType.TEXT),
+    ColumnType.DATE: (ColumnType.TIMESTAMP,),
+}
+"""What a stored column may become. Other values have too many spellings to become text."""
+
+
 @dataclass(frozen=True)
 class Column:
     name: str

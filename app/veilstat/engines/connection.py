@@ -6,7 +6,7 @@ from pathlib import Path
 
 import duckdb
 
-from veilstat.core.columns import ColumnType
+from veilstat.core.columns import WIDER_TYPES, Column, ColumnType
 
 ROWS_TABLE = "rows"
 
@@ -26,6 +26,20 @@ STORAGE_TYPES = {
 def storage_name(position: int) -> str:
     """Files name columns by position, so a user's text never becomes an SQL identifier."""
     return f"c{position}"
+
+
+def widened_cells(stored: Sequence[Column], wanted: Sequence[Column]) -> str:
+    """A SELECT list that gives `stored` the wider types of `wanted`, and its further columns."""
+    casts = [
+        f"{storage_name(n)}::{STORAGE_TYPES[new.type]} AS {storage_name(n)}"
+        for n, (old, new) in enumerate(zip(stored, wanted, strict=False))
+        if new.type in WIDER_TYPES.get(old.type, ())
+    ]
+    added = [
+        f"NULL::{STORAGE_TYPES[new.type]} AS {storage_name(n)}"
+        for n, new in enumerate(wanted[len(stored) :], start=len(stored))
+    ]
+    return ", ".join([f"* REPLACE ({', '.join(casts)})" if casts else "*", *added])
 
 
 def connect(

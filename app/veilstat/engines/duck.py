@@ -11,9 +11,10 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
-from sqlglot import ErrorLevel, exp
+from sqlglot import ErrorLevel, exp, parse_one
 
-from veilstat.engines.connection import ROWS_TABLE, connect, existing
+from veilstat.core.columns import Column
+from veilstat.engines.connection import ROWS_TABLE, connect, existing, widened_cells
 from veilstat.engines.exact import count_rows
 from veilstat.engines.session import Session, Statement, UnitSource
 from veilstat.engines.settings import EngineSettings
@@ -51,12 +52,22 @@ class DuckSession(Session):
     last_file_rows: int | None = None
     """How many rows of the last file to read, if not all."""
     _units_of: UnitSource | None = None
+    _cells: str = "*"
 
     is_frozen = True
     streams = True
     masks_rows = True
 
+    def widen(self, stored: Sequence[Column], wanted: Sequence[Column]) -> None:
+        self._cells = widened_cells(stored, wanted)
+
     def rows(self) -> exp.Expr:
+        if self._cells == "*":
+            return self._stored_rows()
+        widened = parse_one(f"SELECT {self._cells}", dialect="duckdb").assert_is(exp.Select)
+        return widened.from_(self._stored_rows(), copy=False).subquery("widened")
+
+    def _stored_rows(self) -> exp.Expr:
         tables = [exp.table_(ROWS_TABLE, db=name, quoted=True) for name in self.databases]
         if len(tables) == 1 and self.last_file_rows is None:
             return tables[0]

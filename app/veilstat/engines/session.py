@@ -1,7 +1,7 @@
 """What every engine offers: one version's rows, and statements run on them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
@@ -9,6 +9,7 @@ from typing import ClassVar, Protocol
 import pyarrow as pa
 from sqlglot import exp
 
+from veilstat.core.columns import Column
 from veilstat.core.values import Value
 
 MAX_ROWS = 4_000_000_000  # so that a sum of masses fits in 64 bits
@@ -54,6 +55,9 @@ class Session(ABC):
 
     @abstractmethod
     def run(self, statement: Statement) -> pa.Table: ...
+
+    def widen(self, stored: Sequence[Column], wanted: Sequence[Column]) -> None:  # noqa: B027
+        """Makes an earlier version's rows look as a later one has them, if columns can change."""
 
     def check_size(self) -> None:  # noqa: B027
         """Raises if there are over MAX_ROWS rows, unless that was ruled out on storing them."""

@@ -9,8 +9,6 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from veilstat.ingest.options import ReadOptions
-
 FEW_UNITS = 5
 SMALL_TABLE_UNITS = 20
 """Witnesses are few only as less than one unit in this many, so a smaller table always passes."""
@@ -48,8 +46,3 @@ class Assumption(BaseModel):
     @property
     def option(self) -> str:
         return "types" if self.subject in ("type", "column") else self.subject
-
-    def is_stated_in(self, options: ReadOptions) -> bool:
-        if self.option == "types":
-            return options.types.get(self.column or "") == self.value
-        return bool(getattr(options, self.option) == self.value)

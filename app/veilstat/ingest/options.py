@@ -1,5 +1,6 @@
 """How to read a file, and how it was read."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints, field_validator
@@ -55,6 +56,10 @@ class ReadOptions(RequestBody):
         except (LookupError, ValueError):
             raise ValueError("there is no such encoding; one example is windows-1250") from None
         return encoding and encoding.lower()
+
+    def for_columns(self, names: Sequence[str]) -> "ReadOptions":
+        """The options once the file's columns are known, on which earlier files' may depend."""
+        return self
 
 
 class Reading(ResponseBody):

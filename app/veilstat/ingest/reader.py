@@ -73,8 +73,8 @@ def read_table(
     """Write the table in `source` to the new file `target`, or refuse and leave nothing.
 
     The content decides the format; `filename` is for messages. With `expected`, the file must
-    have those columns, in any order, and is stored in their order and with their types. A folder
-    comes as a zip archive.
+    have those columns, in any order, and is stored in their order and with their types. Any
+    further columns follow them. A folder comes as a zip archive.
     """
     limit = settings.max_decompressed_size
     options = with_timestamp_types(options)
@@ -182,6 +182,7 @@ def _load(
     options: ReadOptions,
     expected: Sequence[Column] | None,
 ) -> LoadedTable:
+    options = options.for_columns([field.name for field in cells.fields])
     drafts = _drafts(cells.fields, options, expected)
     rows = loading.load(connection, cells, drafts, options)
     if rows == 0 and not all(draft.wanted or draft.source.stored for draft in drafts):
@@ -267,13 +268,12 @@ def _in_expected_order(fields: Sequence[Field], expected: Sequence[Column]) -> l
     for name in by_name.keys() - set(names):
         if name.casefold() in lacking:
             by_name[lacking.pop(name.casefold())] = by_name.pop(name)
-    faults = {
-        "lacks": [name for name in names if name not in by_name],
-        "has in addition": sorted(by_name.keys() - set(names)),
-    }
-    if any(faults.values()):
-        found = " and ".join(f"{fault} {listed(these)}" for fault, these in faults.items() if these)
+    ordered = [replace(by_name.pop(name), name=name) for name in names if name in by_name]
+    if len(ordered) < len(names):
+        absent = sorted(set(names) - {field.name for field in ordered}, key=names.index)
+        further = f" and has in addition {listed(sorted(by_name))}" if by_name else ""
         raise InvalidRequest(
-            f"The file must have the dataset's columns, but it {found}.", field="file"
+            f"The file must have the dataset's columns, but it lacks {listed(absent)}{further}.",
+            field="file",
         )
-    return [replace(by_name[name], name=name) for name in names]
+    return [*ordered, *by_name.values()]

@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import duckdb
 
+from veilstat.core.columns import Column
 from veilstat.core.disk import is_disk_full
-from veilstat.engines.connection import ROWS_TABLE, connect, existing, storage_name
+from veilstat.engines.connection import ROWS_TABLE, connect, existing, storage_name, widened_cells
 from veilstat.engines.duck import engine_for
 from veilstat.engines.settings import EngineSettings
 from veilstat.ingest.cells import literal
@@ -55,9 +57,39 @@ def building(
 def join(sources: Sequence[Path], target: Path, settings: EngineSettings) -> list[int]:
     """Write the rows of `sources`, in order, to `target`. Returns how many each of them has."""
     with _rewriting(sources, target, settings) as (connection, tables):
-        rows = " UNION ALL ".join(f"FROM {table}" for table in tables)
-        connection.execute(f"CREATE TABLE {TABLE} AS {rows}")
+        connection.execute(f"CREATE TABLE {TABLE} AS {_in_turn(tables)}")
         return [_count(connection, table) for table in tables]
+
+
+def widen(
+    sources: Sequence[Path],
+    target: Path,
+    stored: Sequence[Column],
+    wanted: Sequence[Column],
+    settings: EngineSettings,
+) -> None:
+    """Join `sources` with the wider types of `wanted`. Its further columns are missing."""
+    with _rewriting(sources, target, settings) as (connection, tables):
+        rows = f"SELECT {widened_cells(stored, wanted)} FROM ({_in_turn(tables)})"  # noqa: S608
+        connection.execute(f"CREATE TABLE {TABLE} AS {rows}")
+
+
+def fits_a_number(source: Path, position: int, settings: EngineSettings) -> bool:
+    """Whether every integer in a column keeps all of its digits as a floating-point number."""
+    cell = storage_name(position)
+    with engine_for(settings).session([source]) as session:
+        rounded = f"{session.rows().sql('duckdb')} WHERE {cell}::DOUBLE::HUGEINT <> {cell}"
+        return not _count(session.connection, rounded)
+
+
+def first_rows(source: Path, rows: int, settings: EngineSettings) -> list[tuple[Any, ...]]:
+    """Of a file that is not among the stored ones, and that the engine must not keep open."""
+    folder = source.parent
+    with connect(
+        directories=[folder], spill_dir=folder, memory_bytes=settings.upload_memory
+    ) as connection:
+        table = _attach(connection, source, 0)
+        return connection.execute(f"FROM {table} LIMIT ?", [rows]).fetchall()
 
 
 def rows_in(source: Path, settings: EngineSettings) -> int:
@@ -118,6 +150,13 @@ def row_numbers(
         rows = f"{session.rows().sql('duckdb')} WHERE {_is_among(position, values)}"
         found = session.connection.execute(f"SELECT rowid FROM {rows} ORDER BY 1", values)  # noqa: S608
         return [number for (number,) in found.fetchall()]
+
+
+def _in_turn(tables: Sequence[str]) -> str:
+    """Halved, to keep the tree shallow."""
+    if half := len(tables) // 2:
+        return f"({_in_turn(tables[:half])}) UNION ALL ({_in_turn(tables[half:])})"
+    return f"FROM {tables[0]}"
 
 
 def _is_among(position: int, values: Sequence[object]) -> str:

@@ -10,7 +10,7 @@ from datetime import datetime
 from sqlalchemy import Connection, Table, delete, func, insert, select, update
 
 from veilstat.core.errors import Conflict
-from veilstat.privacy.policy import Rules, bind_policy
+from veilstat.privacy.policy import Rules
 from veilstat_server.auth.access import Caller
 from veilstat_server.auth.access_log import AccessChange, access_events
 from veilstat_server.auth.db import clients
@@ -19,6 +19,7 @@ from veilstat_server.backup.ledger_file import LedgerHeader, SavedAccount, doubt
 from veilstat_server.backup.recovery import PLACE_HOLD
 from veilstat_server.datasets import db as tables
 from veilstat_server.datasets.catalog import Dataset, all_datasets, all_versions
+from veilstat_server.datasets.column_changes import restored_policy
 from veilstat_server.datasets.deletion import drop_dataset, drop_versions
 from veilstat_server.datasets.parts import PartChanges
 from veilstat_server.datasets.policies import set_policy_and_total
@@ -173,7 +174,7 @@ def _adopt_policy(
 ) -> None:
     actor, total = dataset.actor(admin), accounts[TOTAL]
     if not restore.has_seen(AccessChange.SET_POLICY, dataset=dataset.name):
-        policy = bind_policy(rules, dataset.latest.columns)
+        policy = restored_policy(rules, dataset)
         set_policy_and_total(connection, admin, dataset, policy, total.budget, total.accounting)
     for name, account in accounts.items():
         holder_id = connection.scalar(select(clients.c.id).where(clients.c.id == account.holder_id))

@@ -1,5 +1,6 @@
 """`veilstat datasets`"""
 
+import json
 import math
 from typing import Annotated, Literal
 
@@ -11,6 +12,7 @@ from veilstat_client.transport import Json, given
 from veilstat_server.cli.options import Form, Options
 from veilstat_server.cli.output import (
     cell,
+    console,
     errors,
     print_fields,
     print_reply,
@@ -59,7 +61,24 @@ _READING = Options(
 )
 
 
+MissingIn = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN=CODE", help="A code that means missing in one column."),
+]
+_RESET = "Drop the options that earlier files were given."
+
+
+def _with_codes(options: Json, missing_in: list[str] | None) -> Json:
+    if missing_in and "missing" in options:
+        raise typer.BadParameter("Use --missing or --missing-in, but not both.")
+    for column, code in pairs(missing_in, "COLUMN=CODE", at_last=True):
+        options.setdefault("missing", {}).setdefault(column, []).append(code)
+    return options
+
+
 def _add_upload(action: Literal["upload", "append", "replace"], help: str) -> None:
+    reset = typer.Option("--reset-options", help=_RESET, hidden=action == "upload")
+
     @commands.remote(action, prints=_print_upload, help=help)
     def send(
         client: Client,
@@ -68,34 +87,85 @@ def _add_upload(action: Literal["upload", "append", "replace"], help: str) -> No
         file: SourceFile = None,
         database: SourceUrl = None,
         query: SourceSql = None,
-        missing_in: Annotated[
-            list[str] | None,
-            typer.Option(metavar="COLUMN=CODE", help="A code that means missing in one column."),
-        ] = None,
+        missing_in: MissingIn = None,
+        reset_options: Annotated[bool, reset] = False,
     ) -> Json:
-        if missing_in and "missing" in options:
-            raise typer.BadParameter("Use --missing or --missing-in, but not both.")
-        for column, code in pairs(missing_in, "COLUMN=CODE", at_last=True):
-            options.setdefault("missing", {}).setdefault(column, []).append(code)
-        table = chosen_table(file, database, query)
+        options, table = _with_codes(options, missing_in), chosen_table(file, database, query)
         with sending(table) as options["on_progress"]:
             if action == "upload":
                 return client.datasets.upload(name, table, **options)
-            return client.datasets.add_version(name, table, mode=action, **options)
+            return client.datasets.add_version(
+                name, table, mode=action, reset_options=reset_options, **options
+            )
 
 
 def _print_upload(reply: Json) -> None:
+    """A preview has the first rows in place of a name and a version."""
     reading = dict(reply["reading"])
     notes = reading.pop("notes")
-    print_fields({key: reply[key] for key in ("name", "version", "rows")} | given(**reading))
+    print_fields(given(**{key: reply.get(key) for key in ("name", "version", "rows")}, **reading))
     print_table(reply["columns"])
+    if rows := reply.get("first_rows"):
+        console.print()
+        print_table({name: _in_full(value) for name, value in row.items()} for row in rows)
     for note in notes:
         errors.print("Note:", cell(note))
+
+
+def _in_full(value: object) -> object:
+    """Tables round numbers and say yes for true, which here would look like a misreading."""
+    return json.dumps(value) if isinstance(value, float | bool) else value
 
 
 _add_upload("upload", "Create a dataset from a file, a folder or a query.")
 _add_upload("append", "Add a file's rows, as a new version.")
 _add_upload("replace", "Replace all rows, as a new version.")
+
+
+@commands.remote(prints=_print_upload)
+def preview(
+    client: Client,
+    options: Annotated[Json, _READING],
+    file: SourceFile = None,
+    database: SourceUrl = None,
+    query: SourceSql = None,
+    missing_in: MissingIn = None,
+    append_to: Annotated[
+        str | None, typer.Option(metavar="DATASET", help="Read it as `append` would.")
+    ] = None,
+    replace_in: Annotated[
+        str | None, typer.Option(metavar="DATASET", help="Read it as `replace` would.")
+    ] = None,
+    reset_options: Annotated[bool, typer.Option("--reset-options", help=_RESET)] = False,
+    rows: Annotated[int, typer.Option(help="How many of the first rows to show.")] = 10,
+) -> Json:
+    """Show how a file would be read, and store nothing."""
+    if append_to and replace_in:
+        raise typer.BadParameter("Use --append-to or --replace-in, but not both.")
+    options, table = _with_codes(options, missing_in), chosen_table(file, database, query)
+    with sending(table) as options["on_progress"]:
+        return client.datasets.preview(
+            table,
+            dataset=append_to or replace_in,
+            mode="replace" if replace_in else "append",
+            reset_options=reset_options,
+            rows=rows,
+            **options,
+        )
+
+
+def _print_options(reply: Json) -> None:
+    rows = (
+        {"option": name, "value": value, "from": "a file" if name in reply["detected"] else "you"}
+        for name, value in reply["options"].items()
+    )
+    print_table(rows)
+
+
+@commands.remote("options", prints=_print_options)
+def show_options(client: Client, name: DatasetName) -> Json:
+    """Show the options with which a dataset's next file will be read."""
+    return client.datasets.options(name)
 
 
 def _print_columns(reply: Json) -> None:

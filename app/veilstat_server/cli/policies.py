@@ -78,6 +78,9 @@ def set_policy(
     hide: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Keep it out of noisy releases.")
     ] = None,
+    show: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Open a hidden column to analysts.")
+    ] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Drop all that the present policy says.")
     ] = False,
@@ -105,6 +108,8 @@ def set_policy(
             columns.setdefault(name, {})["bounds"] = limit
         for name, groups in _groups(values, types).items():
             columns.setdefault(name, {})["values"] = groups
+        for name in show or ():
+            columns.setdefault(name, {})["hidden"] = False
         for name in hide or ():
             columns.setdefault(name, {})["hidden"] = True
         return policy

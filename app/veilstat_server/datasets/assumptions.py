@@ -11,6 +11,7 @@ from typing import Self
 
 from sqlalchemy import Connection, select, update
 
+from veilstat.core.columns import ColumnType
 from veilstat.core.errors import Conflict
 from veilstat.engines.connection import ROWS_TABLE, connect
 from veilstat.ingest.assumptions import FEW_UNITS, SMALL_TABLE_UNITS, Assumption
@@ -21,7 +22,8 @@ from veilstat.ingest.reader import LoadedTable
 from veilstat.privacy.policy import Policy
 from veilstat_server.datasets.catalog import Dataset, Version
 from veilstat_server.datasets.db import datasets
-from veilstat_server.datasets.policies import load_policy
+from veilstat_server.datasets.frozen_options import DETECTABLE, MEANINGS, under_names
+from veilstat_server.datasets.policies import load_policy, used_columns
 from veilstat_server.datasets.storage import open_version
 from veilstat_server.settings import Settings
 
@@ -34,27 +36,68 @@ class KeptReading(ReadOptions):
     """How many rows there were when witnesses were last numbered."""
     first_checked_version: int = 1
     """Earlier ones were replaced before any policy, so they are closed to noisy releases."""
+    stated: tuple[str, ...] = ()
+    """Of the options that can be detected, those that the owner gave."""
+    late_text: tuple[str, ...] = ()
+    """Columns that an append made or declared text before any policy. That settles no type.
+
+    It also widens integers, so one unit could have decided whether the others' earlier rows have
+    `1,234` or `1234`, and whether their `NA` is missing.
+    """
 
     @classmethod
-    def of(cls, loaded: LoadedTable, version: Version) -> Self:
+    def of(cls, loaded: LoadedTable, version: Version, used: ReadOptions) -> Self:
         return cls(
             **dict(loaded.options),
             assumptions=loaded.assumptions,
             rows=version.rows,
             first_checked_version=version.number,
+            stated=_stated_in(used),
         )
 
-    def with_file(self, loaded: LoadedTable, stated: ReadOptions, rows_above: int) -> Self:
+    def options(self) -> ReadOptions:
+        return ReadOptions(**{name: getattr(self, name) for name in ReadOptions.model_fields})
+
+    def stated_options(self) -> ReadOptions:
+        """What was detected in some rows goes when they do."""
+        detected = set(DETECTABLE) - set(self.stated)
+        return self.options().model_copy(update=dict.fromkeys(detected))
+
+    def with_meanings_alone(self) -> Self:
+        """The options under which the stored rows were read cannot be dropped."""
+        defaults = {name: value for name, value in ReadOptions() if name not in MEANINGS}
+        return self.model_copy(update=defaults)
+
+    def with_file(
+        self, loaded: LoadedTable, stated: ReadOptions, rows_above: int, *, has_policy: bool
+    ) -> Self:
         """After a file that was read into the dataset's columns, below `rows_above` older rows."""
         earlier = self.assumptions if rows_above else _unnumbered(self.assumptions)
         added = (
             one.model_copy(update={"rows": tuple(row + rows_above for row in one.rows)})
             for one in loaded.assumptions
         )
-        assumptions = (*(one for one in earlier if not one.is_stated_in(stated)), *added)
+        types = dict(under_names(stated.types, [column.name for column in loaded.columns]))
+        texts = (name for name, kind in types.items() if kind is ColumnType.TEXT and not has_policy)
+        late_text = tuple(dict.fromkeys((*self.late_text, *texts)))
+
+        def is_settled(one: Assumption) -> bool:
+            if one.option != "types":
+                return bool(getattr(stated, one.option) == one.value)
+            return one.column in types and (one.subject == "column" or one.column not in late_text)
+
         return self.model_copy(
-            update={"assumptions": assumptions, "rows": rows_above + loaded.rows}
+            update={
+                "assumptions": (*(one for one in earlier if not is_settled(one)), *added),
+                "rows": rows_above + loaded.rows,
+                "stated": tuple(dict.fromkeys(self.stated + _stated_in(stated))),
+                "late_text": late_text,
+            }
         )
+
+
+def _stated_in(options: ReadOptions) -> tuple[str, ...]:
+    return tuple(name for name in DETECTABLE if getattr(options, name))
 
 
 def kept_reading(connection: Connection, dataset: Dataset) -> KeptReading:
@@ -86,10 +129,7 @@ def taking_effect(connection: Connection, dataset: Dataset, policy: Policy) -> l
 
 
 def _relied_on(kept: KeptReading, policy: Policy) -> list[Assumption]:
-    rules = policy.rules
-    used = {None, rules.privacy_unit, rules.weight, *(column.name for column in policy.visible)}
-    if rules.censor:
-        used |= {rules.censor.latitude, rules.censor.longitude}
+    used = {None, *(column.name for column in used_columns(policy))}
     return [one for one in kept.assumptions if one.column in used or one.could_prove]
 
 
@@ -113,7 +153,7 @@ def check_version(
 
 
 def check_file(
-    settings: Settings, stored: Path, loaded: LoadedTable, policy: Policy, dataset_rows: int
+    settings: Settings, stored: Path, loaded: LoadedTable, policy: Policy, latest: Version
 ) -> LoadedTable:
     """For a file that is to join a dataset with a policy. Returns what may be learnt from it."""
     if not loaded.assumptions:
@@ -132,9 +172,12 @@ def check_file(
     slight = {
         one.option: None
         for one, units in zip(lasting, counts, strict=True)
-        if units <= FEW_UNITS and dataset_rows > SMALL_TABLE_UNITS
+        if units <= FEW_UNITS and latest.rows > SMALL_TABLE_UNITS
     }
     kept = tuple(one for one in lasting if one.option not in slight)
+    # A small batch does not settle a new column's type either: that is checked when it is named.
+    new = {column.name for column in loaded.columns[len(latest.columns) :]}
+    kept += tuple(one for one in loaded.assumptions if one.column in new)
     return replace(loaded, options=loaded.options.model_copy(update=slight), assumptions=kept)
 
 

@@ -1,55 +1,102 @@
 """The reading options that pass from one version of a dataset to the next."""
 
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
-from veilstat.core.columns import Column
 from veilstat.core.errors import Conflict, InvalidRequest
+from veilstat.ingest.cells import tidy
 from veilstat.ingest.options import MOST_MISSING_CODES, ReadOptions
 
 # The others say where a file has its table, and may differ from file to file.
-_MEANINGS = ("decimal", "date_order", "value_labels")
-_LEARNT = ("decimal", "date_order", "encoding")
+MEANINGS = ("decimal", "date_order", "value_labels")
+DETECTABLE = ("decimal", "date_order", "encoding")
 
 Options = TypeVar("Options", bound=ReadOptions)
+T = TypeVar("T")
+Codes = list[str] | dict[str, list[str]]
+
+
+class _Carried(ReadOptions):
+    earlier: ReadOptions
+    given: ReadOptions
+    may_lack_columns: bool
+
+    def for_columns(self, names: Sequence[str]) -> ReadOptions:
+        types, missing = self.types, self.earlier.missing
+        if self.may_lack_columns:
+            types = _of_these(types, names) | self.given.types
+            missing = _of_these(missing, names) if isinstance(missing, dict) else missing
+        missing = _all_codes(missing, self.given.missing, names)
+        return self.model_copy(update={"types": types, "missing": missing})
 
 
 def for_next_file(
-    kept: ReadOptions, given: ReadOptions, columns: Sequence[Column], *, is_frozen: bool
+    kept: ReadOptions, given: ReadOptions, names: Sequence[str], *, may_lack_columns: bool
 ) -> ReadOptions:
-    stated = {name: getattr(given, name) for name in given.model_fields_set}
-    for name in _MEANINGS:
+    """What `given` says, and what `kept` says of all else. `names` are the present columns."""
+    options = {name: getattr(kept, name) for name in ReadOptions.model_fields}
+    options |= {name: getattr(given, name) for name in given.model_fields_set}
+    options |= _by_column(kept, given, names)
+    return _Carried(**options, earlier=kept, given=given, may_lack_columns=may_lack_columns)
+
+
+def check_frozen(kept: ReadOptions, given: ReadOptions) -> None:
+    for name in MEANINGS:
         before = getattr(kept, name)
-        is_open = before is None and name in _LEARNT
-        if is_frozen and not is_open and stated.get(name, before) != before:
+        is_open = before is None and name in DETECTABLE
+        if name in given.model_fields_set and not is_open and getattr(given, name) != before:
             raise Conflict(
                 f"The policy has frozen the option `{name}` as {before!r}. Save the file as the "
                 "earlier ones were, or upload it as a new dataset.",
                 field=f"options.{name}",
             )
-    joined = {"types": kept.types | given.types, "missing": _all_codes(kept, given, columns)}
-    joined["timestamps"] = kept.timestamps | given.timestamps
-    return kept.model_copy(update=stated | joined)
 
 
-def with_what_was_learnt(kept: Options, used: ReadOptions, columns: Sequence[Column]) -> Options:
-    """The first file to have decimals, or dates, settles how later ones are read."""
-    learnt = {name: getattr(kept, name) or getattr(used, name) for name in _LEARNT}
-    return kept.model_copy(update=learnt | {"missing": _all_codes(kept, used, columns)})
+def with_what_was_learnt(
+    kept: Options, given: ReadOptions, used: ReadOptions, names: Sequence[str]
+) -> Options:
+    """Statements last, and the first file to have decimals or dates settles how others are read."""
+    learnt = {
+        name: value
+        for name, value in used
+        if value is not None and (name in given.model_fields_set or getattr(kept, name) is None)
+    }
+    return kept.model_copy(update=learnt | _by_column(kept, used, names))
 
 
-def _all_codes(
-    kept: ReadOptions, given: ReadOptions, columns: Sequence[Column]
-) -> list[str] | dict[str, list[str]]:
-    if not (kept.missing and given.missing):
-        return kept.missing or given.missing
-    if isinstance(kept.missing, list) and isinstance(given.missing, list):
-        return _joined(kept.missing, given.missing)
-    first, second = (
-        codes if isinstance(codes, dict) else {column.name: codes for column in columns}
-        for codes in (kept.missing, given.missing)
-    )
-    return {name: _joined(first.get(name, []), second.get(name, [])) for name in first | second}
+def under_names(entries: Mapping[str, T], names: Sequence[str]) -> list[tuple[str, T]]:
+    """An option may name a column in another letter case. An unknown name stays as it is."""
+    alike: dict[str, list[str]] = {}
+    for name in names:
+        alike.setdefault(name.casefold(), []).append(name)
+    found = ((tidy(key), alike.get(tidy(key).casefold(), []), entries[key]) for key in entries)
+    return [(same[0] if len(same) == 1 else key, value) for key, same, value in found]
+
+
+def _of_these(entries: Mapping[str, T], names: Sequence[str]) -> dict[str, T]:
+    present = set(names)
+    return {name: value for name, value in under_names(entries, names) if name in present}
+
+
+def _by_column(kept: ReadOptions, given: ReadOptions, names: Sequence[str]) -> dict[str, Any]:
+    return {
+        "types": dict(under_names(kept.types, names) + under_names(given.types, names)),
+        "missing": _all_codes(kept.missing, given.missing, names),
+        "timestamps": kept.timestamps | given.timestamps,
+    }
+
+
+def _all_codes(kept: Codes, given: Codes, names: Sequence[str]) -> Codes:
+    if not (kept and given):
+        return kept or given
+    if isinstance(kept, list) and isinstance(given, list):
+        return _joined(kept, given)
+    joined: dict[str, list[str]] = {}
+    for codes in (kept, given):
+        by_name = codes if isinstance(codes, dict) else dict.fromkeys(names, codes)
+        for name, these in under_names(by_name, names):
+            joined[name] = _joined(joined.get(name, []), these)
+    return joined
 
 
 def _joined(kept: list[str], given: list[str]) -> list[str]:

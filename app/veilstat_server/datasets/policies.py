@@ -1,12 +1,16 @@
 """Stored policies."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from sqlalchemy import Connection, insert, select, update
 
+from veilstat.core.columns import WIDER_TYPES, Column
 from veilstat.core.errors import Conflict, NotFound
 from veilstat.privacy.accounting import Accounting, Budget
-from veilstat.privacy.policy import Policy, Rules, bind_policy
+from veilstat.privacy.policy import ColumnRules, Policy, Rules, bind_policy
 from veilstat_server.auth.access import Caller
-from veilstat_server.datasets.catalog import Dataset, decode_columns, encode_columns
+from veilstat_server.datasets.catalog import Dataset, Version, decode_columns, encode_columns
 from veilstat_server.datasets.db import datasets, policies
 from veilstat_server.db.schema import new_id
 from veilstat_server.ledger.accounts import client_accounts
@@ -37,6 +41,62 @@ def required_policy_id(dataset: Dataset) -> str:
     return dataset.policy_id
 
 
+def bind_to_columns(rules: Rules, columns: tuple[Column, ...], withheld: Sequence[str]) -> Policy:
+    """A column that was added under a policy is hidden unless `rules` name it."""
+    unnamed = {name: ColumnRules(hidden=True) for name in withheld if name not in rules.columns}
+    return bind_policy(rules.model_copy(update={"columns": rules.columns | unnamed}), columns)
+
+
+def present_policy(connection: Connection, dataset: Dataset) -> Policy:
+    """As its owner sees it: with the hidden columns that were added or widened since it was set.
+
+    The stored policy stays as it was, so that analysts keep their answers and notice nothing.
+    """
+    stored = load_policy(connection, required_policy_id(dataset))
+    if stored.columns == dataset.latest.columns:
+        return stored
+    return bind_to_columns(stored.rules, dataset.latest.columns, dataset.withheld)
+
+
+def can_govern(policy: Policy, version: Version) -> bool:
+    """Whether the version can be read as a table with the policy's columns.
+
+    It may have narrower types, and lack the last columns unless the policy rests on them. Hidden
+    columns never decide this, since analysts learn the answer.
+    """
+    if version.columns == policy.columns:
+        return True
+    used = set(used_columns(policy))
+    for wanted, stored in zip(policy.columns, version.columns, strict=False):
+        fits = wanted.type in (stored.type, *WIDER_TYPES.get(stored.type, ()))
+        if wanted.name != stored.name or (wanted in used and not fits):
+            return False
+    return _needed_names(policy.rules) <= {column.name for column in version.columns}
+
+
+def with_columns_of(version: Version, policy: Policy) -> Policy:
+    """For the defaults of an exact job, which reads the version as it was stored."""
+    visible = {column.name for column in policy.visible}
+    names = {column.name for column in version.columns}
+    return replace(
+        policy,
+        columns=version.columns,
+        visible=tuple(column for column in version.columns if column.name in visible),
+        values={column: values for column, values in policy.values.items() if column.name in names},
+    )
+
+
+def used_columns(policy: Policy) -> list[Column]:
+    """Those that a noisy release may read."""
+    needed, visible = _needed_names(policy.rules), set(policy.visible)
+    return [column for column in policy.columns if column in visible or column.name in needed]
+
+
+def _needed_names(rules: Rules) -> set[str]:
+    place = (rules.censor.latitude, rules.censor.longitude) if rules.censor else ()
+    return {name for name in (rules.privacy_unit, rules.weight, *place) if name is not None}
+
+
 def public_rules(rules: Rules) -> Rules:
     """What analysts see of them."""
     visible = {name: column for name, column in rules.columns.items() if not column.hidden}
@@ -58,13 +118,24 @@ def set_policy_and_total(
     accounting: Accounting,
 ) -> None:
     """Rules that have not changed keep their id, and so their stored answers."""
-    old = load_policy(connection, dataset.policy_id) if dataset.policy_id else None
+    old = present_policy(connection, dataset) if dataset.policy_id else None
     total = client_accounts(connection, dataset.name, caller.name).total
     if old == policy and total and (total.budget, total.accounting) == (budget, accounting):
         return
     unit = policy.rules.privacy_unit
     set_total(connection, dataset.actor(caller), budget, accounting=accounting, privacy_unit=unit)
-    changes: dict[str, object] = {"policy_revision": dataset.policy_revision + 1}
+    keep_policy(connection, dataset, old, policy)
+
+
+def keep_policy(
+    connection: Connection, dataset: Dataset, old: Policy | None, policy: Policy
+) -> None:
+    """Counts a revision for the owner in any case, and for analysts if they can see a change."""
+    visible = {column.name for column in policy.visible}
+    changes: dict[str, object] = {
+        "policy_revision": dataset.policy_revision + 1,
+        "withheld": [name for name in dataset.withheld if name not in visible],
+    }
     if old != policy:
         changes["policy_id"] = _insert_policy(connection, dataset, policy)
     if old is None or public_rules(old.rules) != public_rules(policy.rules):

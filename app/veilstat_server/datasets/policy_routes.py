@@ -8,16 +8,16 @@ from pydantic import ConfigDict, Field
 from veilstat.core.errors import Conflict
 from veilstat.core.models import Name, ResponseBody
 from veilstat.privacy.budgets import TotalBudget
-from veilstat.privacy.policy import Censoring, ColumnRules, Rules, bind_policy, is_absent
+from veilstat.privacy.policy import Censoring, ColumnRules, Rules, is_absent
 from veilstat_server.auth.access import CallerDep, Role, closed_router
 from veilstat_server.auth.access_log import AccessChange, record
 from veilstat_server.datasets.assumptions import check_version, taking_effect
 from veilstat_server.datasets.catalog import known_dataset, owned_dataset
 from veilstat_server.datasets.policies import (
-    load_policy,
+    bind_to_columns,
     policy_etag,
+    present_policy,
     public_rules,
-    required_policy_id,
     set_policy_and_total,
 )
 from veilstat_server.datasets.policy_fit import PolicyFit, policy_fit
@@ -70,11 +70,14 @@ def set_policy(
     preconditions: PreconditionsDep,
     response: Response,
 ) -> PolicySet:
-    """Set the policy. This makes the names and types of columns public, and freezes them."""
+    """Set the policy. This makes the names and types of columns public, and freezes them.
+
+    A column that a later version adds is hidden until a policy lists it in `columns`.
+    """
     rules = Rules.model_construct(**{field: getattr(body, field) for field in Rules.model_fields})
     with database.read() as connection:
         checked = owned_dataset(connection, caller, name)
-        policy = bind_policy(rules, checked.latest.columns)
+        policy = bind_to_columns(rules, checked.latest.columns, checked.withheld)
         assumed = taking_effect(connection, checked, policy)
     check_version(settings, checked.latest, policy, assumed)
     fit = policy_fit(settings, checked.latest, policy)
@@ -82,13 +85,14 @@ def set_policy(
         dataset = owned_dataset(connection, caller, name)
         preconditions.check(policy_etag(dataset), "The policy")
         is_unchecked = dataset != checked and taking_effect(connection, dataset, policy)
-        if (dataset.id, dataset.latest.columns) != (checked.id, policy.columns) or is_unchecked:
+        has_other_columns = (dataset.id, dataset.latest.columns) != (checked.id, policy.columns)
+        if has_other_columns or dataset.withheld != checked.withheld or is_unchecked:
             raise Conflict("The dataset changed in the meantime. Send the policy again.")
         budget, accounting = body.budget.exact(), body.budget.accounting
         set_policy_and_total(connection, caller, dataset, policy, budget, accounting)
         record(connection, actor=caller.name, action=AccessChange.SET_POLICY, dataset=name)
         send_etag(response, policy_etag(owned_dataset(connection, caller, name)))
-    return PolicySet(**dict(body), **dict(fit))
+    return PolicySet(**dict(policy.rules), budget=body.budget, **dict(fit))
 
 
 @router.get("/datasets/{name}/policy", responses=documented(Conflict))
@@ -98,7 +102,7 @@ def get_policy(
     """Read the policy. Its `ETag` changes whenever what you see of it does."""
     with database.read() as connection:
         dataset, held = known_dataset(connection, caller, name)
-        rules = load_policy(connection, required_policy_id(dataset)).rules
+        rules = present_policy(connection, dataset).rules
     if held.total and (caller.owns(dataset.owner_id) or caller.role is Role.AUDITOR):
         send_etag(response, policy_etag(dataset))
         return PolicyView(**dict(rules), budget=TotalBudget.of(held.total))

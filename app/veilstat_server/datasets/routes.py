@@ -16,6 +16,7 @@ from veilstat_server.auth.access import Caller, CallerDep, CuratorDep, Role, clo
 from veilstat_server.auth.access_log import record
 from veilstat_server.datasets import catalog, deletion, erasure, undoing, uploads
 from veilstat_server.datasets.db import versions
+from veilstat_server.datasets.next_file import Mode
 from veilstat_server.datasets.parts import changing_parts
 from veilstat_server.datasets.policies import load_policy
 from veilstat_server.datasets.schemas import (
@@ -43,6 +44,9 @@ router = closed_router("datasets")
 OptionsPart = Annotated[
     str | None,
     Form(description=f"How to read the file, as JSON: {', '.join(ReadOptions.model_fields)}."),
+]
+ResetOptions = Annotated[
+    bool, Form(description="Whether to drop the options that earlier files were given.")
 ]
 VersionNumber = Annotated[int, Field(ge=1, lt=2**31)]
 
@@ -76,14 +80,18 @@ def create_dataset(
 def add_version(
     name: Name,
     file: UploadFile,
-    mode: Annotated[uploads.Mode, Form()],
+    mode: Annotated[Mode, Form()],
     caller: CallerDep,
     database: DatabaseDep,
     settings: SettingsDep,
     options: OptionsPart = None,
+    reset_options: ResetOptions = False,
     idempotency_key: IdempotencyKey = None,
 ) -> Upload:
-    """Append rows, or replace them all. Earlier versions stay."""
+    """Append rows, or replace them all. Earlier versions stay.
+
+    The file may have further columns, and `types` may widen a column's type.
+    """
     reading = json_part(ReadOptions, options) if options else None
     with saved(file, settings) as path:
         return uploads.add_version(
@@ -94,6 +102,7 @@ def add_version(
             path,
             filename=file.filename or "",
             mode=mode,
+            reset_options=reset_options,
             options=reading,
             idempotency_key=idempotency_key,
         )

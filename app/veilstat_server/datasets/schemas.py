@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -8,7 +8,7 @@ from veilstat.core.models import Name, RequestBody, ResponseBody
 from veilstat.core.values import JsonValue
 from veilstat.engines.spark.locations import Location
 from veilstat.ingest.options import Reading
-from veilstat.ingest.profile import ColumnProfile
+from veilstat.ingest.profile import ColumnProfile, Value
 from veilstat_server.datasets.catalog import Version
 
 
@@ -47,6 +47,23 @@ class NewVersion(ResponseBody):
 
 class Upload(NewVersion):
     reading: Reading
+
+
+class Preview(ResponseBody):
+    rows: int
+    """In the whole file."""
+    columns: list[Column]
+    first_rows: list[dict[str, Value | None]]
+    """As they would be stored. An infinite number is the text `inf` or `-inf`."""
+    reading: Reading
+
+
+class OptionsInForce(ResponseBody):
+    name: str
+    options: dict[str, Any]
+    """In the form that an upload takes. Those that are not set are left out."""
+    detected: list[str]
+    """Those that were taken from a file, and not stated."""
 
 
 class UndoneAppend(NewVersion):

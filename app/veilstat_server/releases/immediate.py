@@ -163,6 +163,7 @@ def _measured(
     try:
         with opened:  # so that the engine learns of a failure
             session = charge.session or opened.enter_context(open_rows(settings, source.version))
+            session.widen(source.version.columns, source.policy.columns)
             number = source.version.number
             release = Release(charge.release_id, number, source.policy, meter, charged, session)
             return charge.plan.measure(release)

@@ -73,5 +73,6 @@ def paid_release(job: JobContext) -> Iterator[Release]:
     cost = cost_in(row)
     charged = Charged.of(cost, Accounting(row.accounting))
     with job.table.open() as session:
+        session.widen(job.table.columns, policy.columns)
         meter = Meter(Mechanism(row.mechanism), cost)
         yield Release(row.id, job.table.version, policy, meter, charged, session)

@@ -14,7 +14,7 @@ from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access import Caller, Role
 from veilstat_server.datasets.assumptions import require_checked
 from veilstat_server.datasets.catalog import Dataset, Version, find_version, known_dataset
-from veilstat_server.datasets.policies import load_policy, required_policy_id
+from veilstat_server.datasets.policies import can_govern, load_policy, required_policy_id
 from veilstat_server.datasets.storage import open_rows
 from veilstat_server.settings import Settings
 
@@ -44,7 +44,7 @@ def find_source(
     chosen = find_version(connection, dataset, version)
     require_checked(connection, dataset, chosen)
     account = held.own or held.total
-    if account is None or chosen.columns != policy.columns:
+    if account is None or not can_govern(policy, chosen):
         raise Conflict("That version has other columns than the policy. Use a later one.")
     floor = None if caller.owns(dataset.owner_id) else policy.rules.min_response_seconds or 0
     return ReleaseSource(dataset, chosen, policy_id, policy, account, floor)

@@ -37,13 +37,43 @@ class Datasets(Resource):
         file: Table,
         *,
         mode: Literal["append", "replace"],
+        reset_options: bool = False,
         on_progress: OnProgress | None = None,
         idempotency_key: str | None = None,
         **options: Unpack[ReadOptions],
     ) -> Json:
-        """Append rows or replace them all. Takes what `upload` takes. A retry appends once."""
+        """Append rows or replace them all. Takes what `upload` takes. A retry appends once.
+
+        The options add to those of earlier files, unless `reset_options` drops those.
+        """
         route, fields = path("datasets", name, "versions"), {"mode": mode}
+        fields |= given(reset_options=reset_options or None)
         return self._send(route, fields, file, given(**options), on_progress, idempotency_key)
+
+    def preview(
+        self,
+        file: Table,
+        *,
+        dataset: str | None = None,
+        mode: Literal["append", "replace"] = "append",
+        reset_options: bool = False,
+        rows: int | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Json:
+        """How `upload` would read a file, or `add_version` given a `dataset`. Stores nothing.
+
+        The reply has the `columns`, the `reading` with its notes, and the `first_rows`.
+        """
+        route, fields = path("previews"), given(rows=rows)
+        if dataset is not None:
+            route = path("datasets", dataset, "previews")
+            fields |= {"mode": mode, "reset_options": reset_options}
+        return self._send(route, fields, file, given(**options), on_progress, None)
+
+    def options(self, name: str) -> Json:
+        """The `options` with which the dataset's next file will be read."""
+        return self._transport.json("GET", path("datasets", name, "options"))
 
     def register(self, name: str | None = None, /, **fields: Unpack[Registration]) -> Json:
         """For the admin: make a dataset of a Spark table or Parquet folder, where it is."""

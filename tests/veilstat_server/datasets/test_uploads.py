@@ -42,7 +42,7 @@ def test_an_append_adds_rows_and_a_replacement_starts_afresh(sheet):
     assert data.add("b;a\ny;2\n").json()["rows"] == 2
     assert "no rows to append" in data.add("a,b\n").json()["detail"]
     assert data.add("a,b\nmany,z\n").status_code == 422
-    assert data.add("a,b\n3,z\n", types={"a": "text"}).status_code == 422
+    assert data.add("a,b\n3,z\n", types={"a": "date"}).status_code == 422
     assert data.add("c\n0.5\n", "replace").json()["version"] == 3
     assert [data.rows(n) for n in (1, 2, 3)] == [[(1, "x")], [(1, "x"), (2, "y")], [(0.5,)]]
 

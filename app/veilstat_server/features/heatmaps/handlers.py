@@ -47,4 +47,5 @@ def owner_view(policy_id: str, job: JobContext) -> Iterator[OwnerView]:
     with job.database.read() as connection:
         policy = load_policy(connection, policy_id)
     with job.table.open() as session:
+        session.widen(job.table.columns, policy.columns)
         yield OwnerView(cast(DuckSession, session), policy)

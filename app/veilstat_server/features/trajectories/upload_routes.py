@@ -13,6 +13,7 @@ from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.tracks import TrackFile, write_tracks
 from veilstat_server.auth.access import CuratorDep, closed_router
 from veilstat_server.datasets import uploads
+from veilstat_server.datasets.next_file import Mode
 from veilstat_server.datasets.schemas import Upload
 from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
 from veilstat_server.http.problems import documented
@@ -40,7 +41,7 @@ def upload_tracks(
         TimeZone | None, Form(description="Of times without an offset. By default UTC.")
     ] = None,
     mode: Annotated[
-        uploads.Mode | None, Form(description="To add a version to a dataset that exists.")
+        Mode | None, Form(description="To add a version to a dataset that exists.")
     ] = None,
 ) -> Upload:
     """Make a dataset of `unit`, `time`, `latitude` and `longitude` from track files.

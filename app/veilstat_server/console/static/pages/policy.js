@@ -139,8 +139,9 @@ export function policyTab(context) {
       budget: { epsilon: epsilon.read(), delta: delta.read(), accounting: accounting.read() },
       columns: Object.fromEntries(
         editors
-          .map((editor) => [editor.column.name, editor.read()])
-          .filter(([, rules]) => Object.values(rules).some(Boolean)),
+          // A column that was added under a policy stays hidden unless it is named.
+          .filter((editor) => editor.rules.hidden || Object.values(editor.read()).some(Boolean))
+          .map((editor) => [editor.column.name, editor.read()]),
       ),
     });
     fill(
