@@ -54,7 +54,7 @@ def profile():
         lambda: f"region {draw.randrange(40)}",
     )
     with running_service(job_workers=0) as service:
-        for rows in (3, 1000):
+        for rows in (3, 5000):
             lines = [",".join(f"q{n}" for n in range(COLUMNS))]
             lines += [",".join(kinds[n % 4]() for n in range(COLUMNS)) for _ in range(rows)]
             file = service.folder / "wide.csv"

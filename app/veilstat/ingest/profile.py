@@ -1,24 +1,29 @@
 """Exact summaries of stored columns, for the owner alone."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from sqlglot import exp
 
 from veilstat.core.columns import Column, ColumnType
 from veilstat.core.models import ResponseBody
 from veilstat.engines.duck import DuckSession
-from veilstat.engines.exact import in_batches
+from veilstat.engines.exact import read_columns
 from veilstat.engines.expressions import ExpressionCompiler
-from veilstat.engines.session import Statement
 
 Value = bool | int | float | datetime | date | str
 
-_BATCH_TABLE = "profiled"
+_MOST_ROWS_IN_MEMORY = 2**18
+_CELLS_A_BATCH, _COLUMNS_A_BATCH = 2**20, 500
+_UNORDERED = (ColumnType.TEXT, ColumnType.BOOLEAN)
+_QUARTERS = [0.25, 0.5, 0.75]
 _COMMONEST = 20
 _BINS = 20
 # Dividing by a power of two loses nothing, and keeps a sum of very large numbers finite.
@@ -69,32 +74,82 @@ class ColumnProfile(ResponseBody):
 def profile_columns(
     session: DuckSession, stored: Sequence[Column], wanted: Sequence[Column], rows: int
 ) -> Iterator[ColumnProfile]:
-    compile_ = ExpressionCompiler(stored).compile
-    for batch in in_batches(wanted, rows):
-        source = session.rows()
-        if len(batch) > 1:
-            narrow = exp.select(*map(compile_, batch)).from_(source)
-            session.store(_BATCH_TABLE, [Statement(narrow)])
-            source = exp.table_(_BATCH_TABLE)
-        for column in batch:
-            values = exp.select(compile_(column).as_("value")).from_(source)
-            yield _profile(session, values.sql("duckdb"), column)
+    """A statement costs more than a short column's rows do, so those are read many at a time."""
+    if rows > _MOST_ROWS_IN_MEMORY:
+        compile_ = ExpressionCompiler(stored).compile
+        for column in wanted:
+            values = exp.select(compile_(column).as_("value")).from_(session.rows())
+            yield _in_engine(session, values.sql("duckdb"), column)
+        return
+    size = min(_CELLS_A_BATCH // max(rows, 1), _COLUMNS_A_BATCH)
+    for start in range(0, len(wanted), size):
+        batch = wanted[start : start + size]
+        for column, cells in zip(batch, read_columns(session, stored, batch).columns, strict=True):
+            is_ordered = column.type not in _UNORDERED
+            yield _of_ordered(column, cells) if is_ordered else _of_categories(column, cells)
 
 
-def _profile(session: DuckSession, stored: str, column: Column) -> ColumnProfile:
+def _of_categories(column: Column, cells: pa.ChunkedArray) -> ColumnProfile:
+    counts = pa.Table.from_struct_array(cells.drop_null().value_counts())
+    ranking = [("counts", "descending"), ("values", "ascending")]
+    commonest = counts.take(pc.sort_indices(counts, ranking)[:_COMMONEST]).to_pydict()
+    ends = pc.min_max(counts["values"]).as_py()
+    return ColumnProfile(
+        name=column.name,
+        type=column.type,
+        missing=cells.null_count,
+        distinct=len(counts),
+        min=ends["min"],
+        max=ends["max"],
+        commonest=_value_counts(zip(commonest["values"], commonest["counts"], strict=True)),
+        histogram=[],
+    )
+
+
+def _of_ordered(column: Column, cells: pa.ChunkedArray) -> ColumnProfile:
+    filled = np.sort(cells.drop_null().to_numpy())
+    values = filled[np.isfinite(filled)] if column.type is ColumnType.NUMBER else filled
+    profile = ColumnProfile(
+        name=column.name,
+        type=column.type,
+        missing=cells.null_count,
+        distinct=int(np.count_nonzero(filled[1:] != filled[:-1])) + (len(filled) > 0),
+        infinite=len(filled) - len(values),
+        commonest=[],
+        histogram=[],
+    )
+    if not (rows := len(values)):
+        return profile
+    places = [0, *(math.ceil(share * rows) - 1 for share in _QUARTERS), -1]
+    profile.min, *profile.quartiles, profile.max = values[places].tolist()
+    if column.type.is_numeric:
+        profile.mean = float((values / _SUM_SCALE).sum()) / rows * _SUM_SCALE
+    if profile.distinct > _COMMONEST:
+        edges = _edges(profile.min, profile.max)
+        below = values.searchsorted(np.array(edges[:-1], dtype=values.dtype))
+        profile.histogram = _bins(edges, [*below.tolist(), rows])
+    else:
+        counts = zip(
+            *(each.tolist() for each in np.unique(values, return_counts=True)), strict=True
+        )
+        profile.commonest = _value_counts(sorted(counts, key=lambda pair: -pair[1]))
+    return profile
+
+
+def _in_engine(session: DuckSession, stored: str, column: Column) -> ColumnProfile:
     is_finite = "isfinite(value)" if column.type is ColumnType.NUMBER else "value IS NOT NULL"
 
     def select(what: str, rest: str = "", *parameters: object) -> list[Any]:
         sql = f"SELECT {what} FROM ({stored}) {rest}"  # noqa: S608
         return session.connection.execute(sql, parameters).fetchall()
 
-    is_ordered = column.type not in (ColumnType.TEXT, ColumnType.BOOLEAN)
+    is_ordered = column.type not in _UNORDERED
     kept = f"if({is_finite}, value, NULL)" if column.type is ColumnType.NUMBER else "value"
     [(missing, distinct, filled, finite, low, high, total, quartiles)] = select(
         "count(*) - count(value), count(DISTINCT value), count(value), "
         f"count({kept}), min({kept}), max({kept}), "
         + (f"fsum({kept} / {_SUM_SCALE}), " if column.type.is_numeric else "NULL, ")
-        + (f"quantile_disc({kept}, [0.25, 0.5, 0.75])" if is_ordered else "NULL")
+        + (f"quantile_disc({kept}, {_QUARTERS})" if is_ordered else "NULL")
     )
     commonest, histogram = [], []
     if is_ordered and distinct > _COMMONEST:
@@ -103,17 +158,10 @@ def _profile(session: DuckSession, stored: str, column: Column) -> ColumnProfile
         [below] = select(
             ", ".join(["0", *["count_if(value < ?)"] * len(inner)]), f"WHERE {is_finite}", *inner
         )
-        histogram = [
-            Bin(low=start, high=end, rows=after - before)
-            for (start, end), (before, after) in zip(
-                pairwise(edges), pairwise([*below, finite]), strict=True
-            )
-        ]
+        histogram = _bins(edges, [*below, finite])
     else:
         ranking = f"WHERE {is_finite} GROUP BY value ORDER BY 2 DESC, value LIMIT {_COMMONEST}"
-        commonest = [
-            ValueCount(value=value, rows=rows) for value, rows in select("value, count(*)", ranking)
-        ]
+        commonest = _value_counts(select("value, count(*)", ranking))
     return ColumnProfile(
         name=column.name,
         type=column.type,
@@ -127,6 +175,18 @@ def _profile(session: DuckSession, stored: str, column: Column) -> ColumnProfile
         commonest=commonest,
         histogram=histogram,
     )
+
+
+def _value_counts(counts: Iterable[tuple[Value, int]]) -> list[ValueCount]:
+    return [ValueCount(value=value, rows=rows) for value, rows in counts]
+
+
+def _bins(edges: Sequence[Value], below: Sequence[int]) -> list[Bin]:
+    """`below` counts the rows up to each edge."""
+    return [
+        Bin(low=start, high=end, rows=after - before)
+        for (start, end), (before, after) in zip(pairwise(edges), pairwise(below), strict=True)
+    ]
 
 
 def _edges(low: Any, high: Any) -> list[Any]:

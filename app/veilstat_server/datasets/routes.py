@@ -203,7 +203,7 @@ def get_profile(
         dataset = catalog.owned_dataset(connection, caller, name)
         chosen = catalog.find_version(connection, dataset, version)
         chosen.engine.require(Ability.READ_ROWS, "Profile it there.")
-        named = [find_column(chosen.columns, one, field="column") for one in column or ()]
+        named = {find_column(chosen.columns, one, field="column") for one in column or ()}
         detail = f"version {chosen.number}"
         record(connection, actor=caller.name, action="profile", dataset=name, detail=detail)
     with open_version(settings, chosen) as session:

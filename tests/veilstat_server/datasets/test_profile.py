@@ -1,7 +1,12 @@
 from datetime import date, datetime, timedelta
 
 import numpy as np
+import pyarrow as pa
 import pytest
+
+from tests.support.local_release import store
+from veilstat.ingest import profile as profiling
+from veilstat_server.datasets.storage import open_version
 
 
 def profile(curator, table):
@@ -65,3 +70,33 @@ def test_a_profile_covers_the_version_and_columns_asked_for_and_is_logged(curato
     assert curator.http.get(f"{data.route}/profile?column=c").status_code == 422
     log = curator.http.get("/v1/access-log", params={"dataset": data.name})
     assert log.text.count('"profile"') == 2
+
+
+@pytest.mark.parametrize("rows", [1, 7, 202])
+def test_short_and_long_tables_get_the_same_figures(local_settings, monkeypatch, rows):
+    random = np.random.default_rng(rows)
+    few, many = random.integers(0, 6, rows), random.integers(-(10**5), 10**5, rows)
+    columns = {
+        "few": few,
+        "many": many + 2**60,
+        "number": np.where(few == 1, np.inf, many / 8),
+        "truth": few > 2,
+        "word": np.array(["é", "a", "Z", "😀", "\uffee", "b"])[few],
+        "code": np.char.add("x", (many % 50).astype(str)),
+        "day": many.astype("datetime64[D]"),
+        "time": (many * 10**9 + 1).astype("datetime64[us]"),
+    }
+    table = {
+        name: pa.array(cells, mask=random.random(rows) < 0.2) for name, cells in columns.items()
+    }
+    table |= {f"no_{name}": pa.nulls(rows, cells.type) for name, cells in table.items()}
+    version = store(local_settings, table)
+
+    def figures():
+        with open_version(local_settings, version) as session:
+            found = list(profiling.profile_columns(session, version.columns, version.columns, rows))
+        return [one.model_dump(exclude={"mean"}) for one in found], [one.mean for one in found]
+
+    in_memory, means = figures()
+    monkeypatch.setattr(profiling, "_MOST_ROWS_IN_MEMORY", 0)
+    assert figures() == (in_memory, pytest.approx(means))
