@@ -2,7 +2,7 @@
 
 import pytest
 
-from veilstat_client.device import Device
+from veilstat_client.device_state import StateFile
 
 
 @pytest.mark.parametrize("database", ["sqlite"], indirect=True)
@@ -13,6 +13,5 @@ def test_the_services_commits_reach_the_drive(database):
 
 
 def test_a_devices_commits_reach_the_drive(tmp_path):
-    device = Device("http://127.0.0.1", state=tmp_path / "state", max_epsilon=1)
-    with device._open() as state:
+    with StateFile(tmp_path / "state").transaction() as state:
         assert state.execute("PRAGMA fullfsync").fetchone() == (1,)

@@ -31,7 +31,7 @@ from veilstat_server.cli.output import (
     show,
     warn,
 )
-from veilstat_server.cli.parsing import FILE, parse_box, parse_grid
+from veilstat_server.cli.parsing import FILE, listed, pairs, parse_bounds, parse_box, parse_grid
 from veilstat_server.cli.remote import AsJson, Commands, Yes, ask
 
 commands = Commands("collections", "Local DP: reports from devices.")
@@ -73,11 +73,14 @@ def _parse_rappor(text: str) -> dict[str, str]:
 Plot = Annotated[Path | None, typer.Option(callback=_web_page, help="Write a plot to this file.")]
 _CANDIDATES = Form(Path, parse=_read_values, help=_VALUES, **FILE)
 _RAPPOR = Form(str, parse=_parse_rappor, metavar="k=128,h=2,m=16,p=0.5,q=0.75,f=0.5")
+_BOUNDS = Form(str, parse=parse_bounds, metavar="LOW,HIGH")
 
 
 def _print_collection(reply: Json) -> None:
     if len(values := reply.get("values") or ()) > 10:
         reply["values"] = f"{', '.join(values[:10])} and {len(values) - 10:,} more"
+    if questions := reply.get("questions"):
+        reply["questions"] = " and ".join(question["name"] for question in questions)
     reply["lifetime_epsilon"] = reply["lifetime_epsilon"] or "unbounded"
     print_fields(given(**reply))
 
@@ -86,20 +89,36 @@ def _print_collection(reply: Json) -> None:
 def create(
     client: Client,
     name: CollectionName,
-    request: Annotated[Json, Options(NewCollection, rappor=_RAPPOR)],
+    request: Annotated[Json, Options(NewCollection, rappor=_RAPPOR, bounds=_BOUNDS)],
     value: Annotated[list[str] | None, typer.Option(help="A value; repeat for each.")] = None,
     values: ValuesFile = None,
     bbox: Annotated[str | None, typer.Option(help="For locations: WEST,SOUTH,EAST,NORTH.")] = None,
     grid: Annotated[str | None, typer.Option(help="For locations: COLUMNSxROWS.")] = None,
+    question: Annotated[
+        list[str] | None, typer.Option(help="NAME=VALUE,VALUE,...; give it twice, for a pair.")
+    ] = None,
 ) -> Json:
     """Create a collection. Its report key is shown this once."""
     request["values"] = [*(value or ()), *_read_values(values)] or None
+    if question:
+        request["questions"] = _questions(question, request.pop("other", None))
     if bbox and grid:
         columns, rows = parse_grid(grid)
         request["grid"] = {"bbox": parse_box(bbox), "columns": columns, "rows": rows}
     elif bbox or grid:
         raise typer.BadParameter("Give both --bbox WEST,SOUTH,EAST,NORTH and --grid COLUMNSxROWS.")
     return client.collections.create(name, **request)
+
+
+def _questions(options: list[str], other: str | None) -> list[Json]:
+    """`other` goes to each question that lists it."""
+    answers = [(name, listed([text]) or []) for name, text in pairs(options, "NAME=VALUE,VALUE")]
+    if other is not None and not any(other in values for _, values in answers):
+        raise typer.BadParameter("Neither question lists that value.", param_hint="--other")
+    return [
+        {"name": name, "values": values, "other": other if other in values else None}
+        for name, values in answers
+    ]
 
 
 _PLAN = Options(CollectionPlanRequest, rappor=_RAPPOR, values=None, other=None)
@@ -203,7 +222,7 @@ def estimate(
     plot: Plot = None,
     as_json: AsJson = False,
 ) -> None:
-    """Estimate the population's shares. RAPPOR needs --candidates or --map."""
+    """Estimate shares, or a mean and quantiles. RAPPOR needs --candidates or --map."""
     result = client.collections.estimates(name, map_file=map_file, **request)
     show(result, as_json, partial(_print_estimates, top=top))
     if plot:
@@ -223,7 +242,7 @@ def series(
     plot: Plot = None,
     as_json: AsJson = False,
 ) -> None:
-    """Estimate the shares window by window."""
+    """Estimate window by window."""
     result = client.collections.series(name, **request)
     if as_json:
         print_json(result)
@@ -231,7 +250,7 @@ def series(
         print_table(
             {"start": point["start"], "reports": point["reports"], **row}
             for point in result["points"]
-            for row in _largest(point, top)
+            for row in (_statistics(point) if point["mean"] else _largest(point, top))
         )
     if plot:
         from veilstat.dp.ldp.report import series_page
@@ -276,12 +295,12 @@ def simulate(
     as_json: AsJson = False,
 ) -> None:
     """Send reports from made-up devices, with shares that fall off by Zipf's law."""
-    from veilstat.dp.ldp.simulation import SimulatedDevices
+    from veilstat.dp.ldp.simulation import SimulatedDevices, usual_values
 
     collections = client.collections
     collection = collections.get(name)
     randomizer = from_config(collection)
-    values = None if isinstance(randomizer, Rappor) else randomizer.values
+    values = None if isinstance(randomizer, Rappor) else usual_values(randomizer)
     grid = CellGrid.from_config(collection)
     simulated = SimulatedDevices(
         randomizer, values or (grid and grid.values) or _required_values(candidates), seed
@@ -314,7 +333,30 @@ def _largest(result: Json, top: int) -> list[Json]:
     ]
 
 
+def _statistics(result: Json) -> list[Json]:
+    named = [("mean", result["mean"])]
+    named += [(f"quantile {one['quantile']:g}", one) for one in result["quantiles"]]
+    return [
+        {"statistic": name} | {end: one[end] for end in ("value", "low", "high")}
+        for name, one in named
+    ]
+
+
 def _print_estimates(result: Json, top: int) -> None:
+    if result["mean"]:
+        print_table(_statistics(result))
+        console.print(f"\n{result['reports']:,} reports.")
+    else:
+        _print_shares(result, top)
+    if result["values_since"] != result["start"]:
+        console.print(f"Devices took these values from {result['values_since']} on.")
+
+
+def _print_shares(result: Json, top: int) -> None:
+    for question in result["questions"] or ():
+        console.print(cell(question["name"]))
+        print_table(_largest(question, top))
+        console.print()
     rows = result["estimates"]
     print_table(_largest(result, top))
     detected = sum(row["detected"] for row in rows)

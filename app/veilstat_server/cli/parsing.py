@@ -68,6 +68,10 @@ def parse_box(text: str) -> list[float]:
     return _numbers(text, "WEST,SOUTH,EAST,NORTH", ",", float)
 
 
+def parse_bounds(text: str) -> list[float]:
+    return _numbers(text, "LOW,HIGH", ",", float)
+
+
 def parse_grid(text: str) -> list[float]:
     return _numbers(text.lower(), "COLUMNSxROWS", "x", int)
 

@@ -3,7 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from typing import Any
+
+from veilstat_client.checks import as_object, as_tuple, is_number, is_whole, require
 
 MAX_CELLS = 4096
 OUTSIDE = "outside"
@@ -19,17 +23,22 @@ class CellGrid:
     rows: int
 
     def __post_init__(self) -> None:
-        whole = all(isinstance(side, int) and side >= 1 for side in (self.columns, self.rows))
-        if not (whole and 2 <= self.size <= MAX_CELLS):
-            raise ValueError(f"The grid must have from 2 to {MAX_CELLS:,} cells.")
-        _, south, _, north = self.bbox
-        if not (self._width > 0 and north > south):
-            raise ValueError("The grid's box is empty.")
+        whole = all(is_whole(side, 1, MAX_CELLS) for side in (self.columns, self.rows))
+        rule = f"The grid must have from 2 to {MAX_CELLS:,} cells."
+        require(whole and 2 <= self.size <= MAX_CELLS, rule)
+        limits = zip(self.bbox, (360, 90, 360, 90), strict=False)
+        on_globe = len(self.bbox) == 4 and all(
+            is_number(edge, -most, most) for edge, most in limits
+        )
+        require(on_globe, "The grid's box is not on the globe.")
+        require(self._width > 0 and self.bbox[3] > self.bbox[1], "The grid's box is empty.")
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "CellGrid | None":
-        grid = config.get("grid")
-        return cls(tuple(grid["bbox"]), grid["columns"], grid["rows"]) if grid else None
+        if config.get("grid") is None:
+            return None
+        grid = as_object(config["grid"], "grid")
+        return cls(as_tuple(grid.get("bbox"), "bbox"), grid.get("columns", 0), grid.get("rows", 0))
 
     @property
     def size(self) -> int:
@@ -48,18 +57,31 @@ class CellGrid:
         """The cell's number, or OUTSIDE: staying silent there would give the place away."""
         west, south, _, north = self.bbox
         east_of = longitude - west - 360 * math.floor((longitude - west) / 360)
-        if not (south <= latitude <= north and 0 <= east_of <= self._width):
-            return OUTSIDE
-        column = min(int(east_of / self._width * self.columns), self.columns - 1)
-        row = min(int((latitude - south) / (north - south) * self.rows), self.rows - 1)
-        return str(row * self.columns + column)
-
-    def by_distance(self, cell: int) -> list[int]:
-        """All cells, the nearest first, and in their own order where equally near."""
-        row, column = divmod(cell, self.columns)
-        return sorted(
-            range(self.size),
-            key=lambda other: (
-                (other // self.columns - row) ** 2 + (other % self.columns - column) ** 2
-            ),
+        north_of, width, height = latitude - south, self._width, north - south
+        cell = str(
+            _band(north_of, height, self.rows) * self.columns + _band(east_of, width, self.columns)
         )
+        is_inside = (south <= latitude) & (latitude <= north) & (east_of >= 0) & (east_of <= width)
+        return cell if is_inside else OUTSIDE
+
+    def nearest(self, cell: int, rank: int) -> int:
+        """The cell that is so many places down the list by distance, with ties in their own order.
+
+        It walks every offset, so the work is the same for every cell and rank.
+        """
+        (row, column), found, passed = divmod(cell, self.columns), 0, 0
+        for up, across in self._offsets:
+            y, x = row + up, column + across
+            is_cell = (y >= 0) & (y < self.rows) & (x >= 0) & (x < self.columns)
+            found += (is_cell & (passed == rank)) * (y * self.columns + x)
+            passed += is_cell
+        return found
+
+    @cached_property
+    def _offsets(self) -> list[tuple[int, int]]:
+        offsets = product(range(1 - self.rows, self.rows), range(1 - self.columns, self.columns))
+        return sorted(offsets, key=lambda offset: offset[0] ** 2 + offset[1] ** 2)
+
+
+def _band(offset: float, length: float, bands: int) -> int:
+    return min(int(min(max(offset, 0.0), length) / length * bands), bands - 1)

@@ -1,5 +1,7 @@
-"""What a device does to a value or a location before it leaves.
+"""What a device does to a value before it leaves.
 
+A randomizer checks its parameters when it is made, and then takes the same steps and the same
+number of draws for every value, so that neither an error nor a delay can tell what the value was.
 The TypeScript and Kotlin libraries do the same bit for bit; `sdk/vectors.json` holds them to it.
 """
 
@@ -9,23 +11,78 @@ import itertools
 import math
 import struct
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import astuple, dataclass
-from typing import Any, ClassVar, Literal, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Literal
 
 from veilstat_client.cells import OUTSIDE, CellGrid
+from veilstat_client.checks import as_object, as_tuple, is_number, is_whole, require
 
 HashDialect = Literal["python", "java"]
 Report = dict[str, list[int] | list[str]]
+Draws = Iterator[float]
 
 MAX_EPSILON = 100
+MAX_VALUES = 20_000
 MAX_BITS = 4096
 MAX_COHORTS = 1024
 MAX_STEPS = 16
+MAX_ITEMS = 100
+MAX_BOUND = 1e100
+LEVELS = 256
 
 
 @dataclass(frozen=True)
-class Dictionary:
-    """A value of a shared list, randomised once and for all: epsilon-DP however often it is sent.
+class Choices:
+    """The values that an answer may take, and the one that stands for anything else."""
+
+    values: tuple[str, ...]
+    other: str | None = None
+
+    def __post_init__(self) -> None:
+        values = self.values
+        require(2 <= len(values) <= MAX_VALUES, f"List from 2 to {MAX_VALUES:,} values.")
+        require(all(isinstance(value, str) for value in values), "values must be text.")
+        require(len(self._positions) == len(values), "List each value once.")
+        is_listed = self.other is None or self.other in values
+        require(is_listed, "other must be one of the values. Add it to the list.")
+
+    @cached_property
+    def _positions(self) -> Mapping[str | None, int]:
+        return {value: position for position, value in enumerate(self.values)}
+
+    def find(self, value: str) -> int:
+        """The value's position, or else that of `other`, or else -1."""
+        return self._positions.get(value, self._positions.get(self.other, -1))
+
+    def position(self, value: str, draws: Draws) -> int:
+        """Staying silent about an unlisted value would give it away, so a random one stands in."""
+        found, random = self.find(value), _below(len(self.values), draws)
+        return random if found < 0 else found
+
+
+@dataclass(frozen=True)
+class _OneTime:
+    """A mechanism that randomises once: its report is epsilon-DP however often it is sent."""
+
+    def __post_init__(self) -> None:
+        epsilon = self.lifetime_epsilon
+        is_sound = is_number(epsilon, 0, MAX_EPSILON) and epsilon > 0
+        require(is_sound, f"epsilon must be above 0 and at most {MAX_EPSILON}.")
+
+    @property
+    def lifetime_epsilon(self) -> float:
+        epsilon: float = vars(self)["epsilon"]
+        return epsilon
+
+    def lists(self, value: Any) -> bool:
+        """Whether the collection can take the value as it is."""
+        return True
+
+
+@dataclass(frozen=True)
+class Dictionary(_OneTime):
+    """A value of a shared list.
 
     `rr` is k-ary randomized response (Kairouz, Bonawitz and Ramage 2016) and `oue` is optimised
     unary encoding (Wang, Blocki, Li and Jha 2017).
@@ -37,44 +94,175 @@ class Dictionary:
     other: str | None = None
 
     def __post_init__(self) -> None:
-        if not 0 < self.epsilon <= MAX_EPSILON:
-            raise ValueError(f"epsilon must be above 0 and at most {MAX_EPSILON}.")
-        if len(self.values) < 2:
-            raise ValueError("values must list at least two values.")
-        if self.other is not None and self.other not in self.values:
-            raise ValueError("other must be one of the values. Add it to the list.")
+        super().__post_init__()
+        _ = self.choices
 
-    @property
-    def lifetime_epsilon(self) -> float:
-        return self.epsilon
+    @cached_property
+    def choices(self) -> Choices:
+        return Choices(self.values, self.other)
 
     @property
     def rates(self) -> tuple[float, float]:
-        """The chance that a report names a value that the device lacks, and one that it has."""
+        """The probability that a report names a value that the device lacks, and one it has."""
         odds = math.exp(self.epsilon)
         if self.mechanism == "oue":
             return 1 / (odds + 1), 0.5
         return 1 / (odds + len(self.values) - 1), odds / (odds + len(self.values) - 1)
 
-    def identity(self) -> bytes:
-        other = -1 if self.other is None else self.values.index(self.other)
-        return _fields(self.mechanism, self.epsilon, other, len(self.values), *self.values)
-
     def lists(self, value: str) -> bool:
-        return self.other is not None or value in self.values
+        return self.choices.find(value) >= 0
 
-    def respond(self, value: str, *, permanent: bytes, cohort: bytes) -> Report:
-        draws, size = uniform_draws(permanent), len(self.values)
-        # Staying silent about an unlisted value would give it away, so a random one stands in.
-        position = int(next(draws) * size)
-        if self.lists(value):
-            position = self.values.index(value if value in self.values else self.other)
-        absent, present = self.rates
+    def respond(self, value: str, draws: Draws) -> Report:
+        return self.respond_at(self.choices.position(value, draws), draws)
+
+    def respond_at(self, position: int, draws: Draws) -> Report:
+        size, rates = len(self.values), self.rates
         if self.mechanism == "oue":
-            rates = (present if bit == position else absent for bit in range(size))
-            return {"bits": [_hexadecimal(next(draws) < rate for rate in rates)]}
-        lies = next(draws) < absent * size
-        return {"values": [int(next(draws) * size) if lies else position]}
+            bits = (next(draws) < rates[bit == position] for bit in range(size))
+            return {"bits": [_hexadecimal(bits)]}
+        lies, random = next(draws) < rates[0] * size, _below(size, draws)
+        return {"values": [random if lies else position]}
+
+
+@dataclass(frozen=True)
+class Pair(_OneTime):
+    """The answers to two questions, as one value of a dictionary of all their pairs."""
+
+    mechanism: Literal["rr", "oue"]
+    epsilon: float
+    questions: tuple[Choices, ...]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(len(self.questions) == 2, "Give two questions.")
+        size = math.prod(len(question.values) for question in self.questions)
+        require(size <= MAX_VALUES, f"The questions may have {MAX_VALUES:,} pairs of values.")
+
+    @cached_property
+    def pairs(self) -> list[tuple[str, ...]]:
+        """In the order of their positions: the second answer changes fastest."""
+        return list(itertools.product(*(question.values for question in self.questions)))
+
+    @cached_property
+    def dictionary(self) -> Dictionary:
+        return Dictionary(self.mechanism, self.epsilon, tuple(map(str, range(len(self.pairs)))))
+
+    def lists(self, value: tuple[str, str]) -> bool:
+        return min(map(Choices.find, self.questions, value)) >= 0
+
+    def respond(self, value: tuple[str, str], draws: Draws) -> Report:
+        first, second = self.questions
+        row, column = first.position(value[0], draws), second.position(value[1], draws)
+        return self.dictionary.respond_at(row * len(second.values) + column, draws)
+
+
+@dataclass(frozen=True)
+class ItemSet(_OneTime):
+    """Some values of a shared list, cut at random or padded with blanks to just `most_items`.
+
+    A random subset of the values and blanks is drawn, and one that meets the device's set is
+    e^epsilon times likelier than one that does not. Every set has the same size, so the weights
+    have the same sum for all. `set_rr` draws a single member, and reports any blank as the
+    position after the last value. `set_oue` takes each member independently, and leaves the blanks
+    out of its report. With one item, it is optimised unary encoding.
+    """
+
+    mechanism: Literal["set_rr", "set_oue"]
+    epsilon: float
+    values: tuple[str, ...]
+    other: str | None
+    most_items: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        most = min(MAX_ITEMS, len(self.choices.values))
+        require(is_whole(self.most_items, 1, most), f"most_items must be from 1 to {most}.")
+
+    @cached_property
+    def choices(self) -> Choices:
+        return Choices(self.values, self.other)
+
+    @property
+    def rates(self) -> tuple[float, float]:
+        """The probability that a report names a value that the device lacks, and one it has."""
+        odds, most = math.exp(self.epsilon), self.most_items
+        if self.mechanism == "set_rr":
+            total = len(self.values) + most * odds
+            return 1 / total, odds / total
+        absent = 1 / (2 * most - 1 + most * odds)
+        meets = absent * _geometric_sums(1 - absent, most)[-1]
+        return absent, absent * odds / (1 + (odds - 1) * meets)
+
+    def lists(self, value: Iterable[str]) -> bool:
+        found = set(map(self.choices.find, value))
+        return -1 not in found and len(found) <= self.most_items
+
+    def respond(self, value: Iterable[str], draws: Draws) -> Report:
+        size, most, (absent, present) = len(self.values), self.most_items, self.rates
+        members = self._members(value, draws)
+        if self.mechanism == "set_rr":
+            lies = next(draws) < (size + most) * absent
+            random, member = _below(size + most, draws), members[_below(most, draws)]
+            return {"values": [min(random if lies else member, size)]}
+        # Either all bits are independent, or they are drawn given that some member's is set.
+        owes_a_bit = next(draws) >= present / absent / math.exp(self.epsilon)
+        bits = [next(draws) < absent for _ in range(size + most)]
+        for member, rest in zip(members, _geometric_sums(1 - absent, most)[::-1], strict=True):
+            bits[member] = next(draws) < (1 / rest if owes_a_bit else absent)
+            owes_a_bit &= not bits[member]
+        return {"bits": [_hexadecimal(bits[:size])]}
+
+    def _members(self, value: Iterable[str], draws: Draws) -> list[int]:
+        """Positions, by selection sampling. Those from the number of values on are blanks."""
+        size, most = len(self.values), self.most_items
+        held = set(map(self.choices.find, value)) - {-1}
+        members, taken, left = list(range(size, size + most + 1)), 0, len(held)
+        for position in range(size):
+            is_held = position in held
+            takes = (next(draws) * left < most - taken) & is_held
+            members[taken if takes else most] = position
+            taken, left = taken + takes, left - is_held
+        return members[:most]
+
+
+@dataclass(frozen=True)
+class SquareWave(_OneTime):
+    """A number, clamped to the bounds and rounded at random to one of LEVELS + 1 even levels.
+
+    The `width` positions from that level on are each e^epsilon times likelier than any other (Li
+    and others 2020). Duchi's mechanism and the piecewise mechanism are this one with a particular
+    width, and a particular way of scoring a report.
+    """
+
+    epsilon: float
+    bounds: tuple[float, ...]
+    width: int
+    mechanism: ClassVar[Literal["square_wave"]] = "square_wave"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        finite = all(is_number(bound, -MAX_BOUND, MAX_BOUND) for bound in self.bounds)
+        ordered = finite and len(self.bounds) == 2 and float(self.bounds[0]) < float(self.bounds[1])
+        require(ordered, f"bounds must be two numbers within ±{MAX_BOUND:g}, the lower first.")
+        require(is_whole(self.width, 1, LEVELS), f"width must be from 1 to {LEVELS}.")
+
+    @property
+    def positions(self) -> int:
+        return LEVELS + self.width
+
+    @property
+    def rates(self) -> tuple[float, float]:
+        """The probability of a position outside the wave, and of one inside it."""
+        odds = math.exp(self.epsilon)
+        return 1 / (LEVELS + self.width * odds), odds / (LEVELS + self.width * odds)
+
+    def respond(self, value: float, draws: Draws) -> Report:
+        low, high = map(float, self.bounds)
+        exact = (min(max(value, low), high) - low) / (high - low) * LEVELS
+        level = min(int(exact + next(draws)), LEVELS)
+        lies = next(draws) < self.positions * self.rates[0]
+        random, near = _below(self.positions, draws), level + _below(self.width, draws)
+        return {"values": [random if lies else near]}
 
 
 @dataclass(frozen=True)
@@ -88,17 +276,16 @@ class Rappor:
     q: float
     f: float
     hash: HashDialect = "python"
+    mechanism: ClassVar[Literal["rappor"]] = "rappor"
 
     def __post_init__(self) -> None:
-        if self.hash not in ("python", "java"):
-            raise ValueError("hash must be python or java.")
+        require(self.hash in ("python", "java"), "hash must be python or java.")
         most_hashes = 16 if self.hash == "python" else 8
         for name, most in (("k", MAX_BITS), ("h", most_hashes), ("m", MAX_COHORTS)):
-            count = getattr(self, name)
-            if not isinstance(count, int) or not 1 <= count <= most:
-                raise ValueError(f"{name} must be a whole number from 1 to {most}.")
-        if not all(0 <= chance <= 1 for chance in (self.p, self.q, self.f)):
-            raise ValueError("p, q and f must be from 0 to 1.")
+            is_count = is_whole(getattr(self, name), 1, most)
+            require(is_count, f"{name} must be a whole number from 1 to {most}.")
+        are_probabilities = all(is_number(one, 0, 1) for one in (self.p, self.q, self.f))
+        require(are_probabilities, "p, q and f must be from 0 to 1.")
         if self.f == 1 or self.p == self.q:
             raise ValueError("These reports would be pure noise. Set f below 1, and q above p.")
         if self.epsilon > MAX_EPSILON:
@@ -106,7 +293,7 @@ class Rappor:
 
     @property
     def rates(self) -> tuple[float, float]:
-        """The chance of sending 1 for a Bloom bit that is 0, and for one that is 1."""
+        """The probability of sending 1 for a Bloom bit that is 0, and for one that is 1."""
         coin = self.f * (self.p + self.q) / 2
         return coin + (1 - self.f) * self.p, coin + (1 - self.f) * self.q
 
@@ -114,40 +301,39 @@ class Rappor:
     def epsilon(self) -> float:
         """The privacy loss of one report."""
         low, high = sorted(self.rates)
-        if low <= 0 or high >= 1:
+        if low * (1 - high) <= 0:
             return math.inf
         return self.h * math.log(high * (1 - low) / (low * (1 - high)))
 
     @property
     def lifetime_epsilon(self) -> float:
-        """The privacy loss of any number of reports of one value."""
+        """The privacy loss of any number of reports of one permanent response."""
         return 2 * self.h * math.log(2 / self.f - 1) if self.f else math.inf
-
-    def identity(self) -> bytes:
-        return _fields("rappor", *astuple(self))
 
     def lists(self, value: str) -> bool:
         return True
 
     def bloom_bits(self, value: str, cohort: int) -> list[int]:
         """The h positions that a value sets in a cohort's filter, as in Google's clients."""
-        digest = hashlib.md5(cohort.to_bytes(4) + value.encode(), usedforsecurity=False).digest()
+        text = value.encode(errors="replace")
+        digest = hashlib.md5(cohort.to_bytes(4) + text, usedforsecurity=False).digest()
         words = digest if self.hash == "python" else struct.unpack(">8H", digest)
         return [word % self.k for word in words[: self.h]]
 
-    def respond(self, value: str, *, permanent: bytes, cohort: bytes) -> Report:
-        number = int(next(uniform_draws(cohort)) * self.m)
-        bloom = self.bloom_bits(value, number)
+    def respond(self, value: str, draws: Draws) -> Report:
+        cohort, bloom = _below(self.m, draws), [False] * self.k
+        for bit in self.bloom_bits(value, cohort):
+            bloom[bit] = True
         kept = (
-            draw < self.f / 2 if draw < self.f else bit in bloom
-            for bit, draw in zip(range(self.k), uniform_draws(permanent), strict=False)
+            (draw < self.f / 2) | (draw >= self.f) & bit
+            for bit, draw in zip(bloom, draws, strict=False)
         )
-        return {"cohorts": [number], "bits": [_hexadecimal(kept)]}
+        return {"cohorts": [cohort], "bits": [_hexadecimal(kept)]}
 
 
 @dataclass(frozen=True)
-class Staircase:
-    """A cell of a grid, randomised once and for all so that nearer cells are likelier.
+class Staircase(_OneTime):
+    """A cell of a grid, randomised so that nearer cells are likelier.
 
     After Wang and others' staircase randomized response (arXiv 2209.15091). Each step covers so
     many of the cells nearest to the true one. A cell weighs 1 if no step covers it, e^epsilon if
@@ -162,130 +348,92 @@ class Staircase:
     mechanism: ClassVar[Literal["staircase"]] = "staircase"
 
     def __post_init__(self) -> None:
-        if not 0 < self.epsilon <= MAX_EPSILON:
-            raise ValueError(f"epsilon must be above 0 and at most {MAX_EPSILON}.")
-        fit = all(isinstance(step, int) and 1 <= step < self.grid.size for step in self.steps)
-        if not (fit and 1 <= len(self.steps) <= MAX_STEPS):
-            raise ValueError(
-                f"Give 1 to {MAX_STEPS} steps, each of 1 to {self.grid.size - 1} cells."
-            )
-
-    @property
-    def lifetime_epsilon(self) -> float:
-        return self.epsilon
+        super().__post_init__()
+        widest = self.grid.size - 1
+        fit = all(is_whole(step, 1, widest) for step in self.steps)
+        rule = f"Give 1 to {MAX_STEPS} steps, each of 1 to {widest} cells."
+        require(fit and 1 <= len(self.steps) <= MAX_STEPS, rule)
 
     @property
     def values(self) -> tuple[str, ...]:
         return self.grid.values
 
-    def identity(self) -> bytes:
-        return _fields(self.mechanism, self.epsilon, len(self.steps), *self.steps)
-
-    def lists(self, value: str) -> bool:
-        return True
-
-    def respond(self, value: str, *, permanent: bytes, cohort: bytes) -> Report:
-        draws, size = uniform_draws(permanent), self.grid.size
-        width = sum(self.steps) / len(self.steps)
-        if next(draws) < (size + width) / (size + math.exp(self.epsilon) * width):
-            return {"values": [min(int(next(draws) * (size + width)), size)]}
-        if value == OUTSIDE:
-            return {"values": [size]}
+    def respond(self, value: str, draws: Draws) -> Report:
+        size, width = self.grid.size, sum(self.steps) / len(self.steps)
+        lies = next(draws) < (size + width) / (size + math.exp(self.epsilon) * width)
+        random = min(int(next(draws) * (size + width)), size)
         ranks = [rank for step in self.steps for rank in range(step)]
-        return {"values": [self.grid.by_distance(int(value))[ranks[int(next(draws) * len(ranks))]]]}
+        is_outside = value == OUTSIDE
+        near = self.grid.nearest(
+            int("0" if is_outside else value), ranks[_below(len(ranks), draws)]
+        )
+        return {"values": [random if lies else size if is_outside else near]}
 
 
-Randomizer = Dictionary | Rappor | Staircase
+Randomizer = Dictionary | Pair | ItemSet | SquareWave | Rappor | Staircase
 
 
 def from_config(config: Mapping[str, Any]) -> Randomizer:
     """Takes the parameters alone: what a config claims about RAPPOR's epsilon is not trusted."""
-    match config["mechanism"]:
+    epsilon: Any = config.get("epsilon")
+    match config.get("mechanism"):
         case "rappor":
-            return Rappor(*(config["rappor"][name] for name in (*"khmpqf", "hash")))
+            options = as_object(config.get("rappor"), "rappor")
+            parameters: list[Any] = [options.get(name) for name in (*"khmpqf", "hash")]
+            return Rappor(*parameters)
+        case "rr" | "oue" as mechanism if config.get("questions") is not None:
+            questions = (
+                as_object(q, "A question") for q in as_tuple(config["questions"], "questions")
+            )
+            return Pair(mechanism, epsilon, tuple(Choices(*_listed(one)) for one in questions))
         case "rr" | "oue" as mechanism:
-            values = tuple(config["values"])
-            return Dictionary(mechanism, config["epsilon"], values, config.get("other"))
+            return Dictionary(mechanism, epsilon, *_listed(config))
+        case "set_rr" | "set_oue" as mechanism:
+            return ItemSet(mechanism, epsilon, *_listed(config), config.get("most_items", 0))
+        case "square_wave":
+            return SquareWave(
+                epsilon, as_tuple(config.get("bounds"), "bounds"), config.get("width", 0)
+            )
         case "staircase" if grid := CellGrid.from_config(config):
-            return Staircase(config["epsilon"], grid, tuple(config["steps"]))
+            return Staircase(epsilon, grid, as_tuple(config.get("steps"), "steps"))
     raise ValueError("The collection's mechanism is not known. Update this library.")
 
 
 def privacy_loss(randomizer: Randomizer, reports: int) -> float:
-    """A bound for so many reports of one value."""
+    """A bound for so many reports of one permanent response."""
     return min(reports * randomizer.epsilon, randomizer.lifetime_epsilon)
 
 
-class PermanentResponse(NamedTuple):
-    scope: str
-    """Names the collection with all its parameters."""
-    tag: str
-    """Names the response without showing the value."""
-    report: Report
-
-
-def permanent_response(
-    randomizer: Randomizer, collection: str, value: str, secret: bytes, grid: CellGrid | None
-) -> PermanentResponse:
-    """Every parameter goes into the seed: the same draws under two configs could betray a value."""
-    scope = _fields(collection) + randomizer.identity()
-    if grid:
-        scope += _fields("grid", *grid.bbox, grid.columns, grid.rows)
-    permanent = _mac(secret, _fields("permanent") + scope + _fields(value))
-    cohort = _mac(secret, _fields("cohort") + scope)
-    report = randomizer.respond(value, permanent=permanent, cohort=cohort)
-    return PermanentResponse(_tag(cohort), _tag(permanent), report)
-
-
-def instantaneous_response(randomizer: Randomizer, kept: Report, fresh: bytes) -> Report:
+def instantaneous_response(randomizer: Randomizer, kept: Report, draws: Draws) -> Report:
     """What is sent of a permanent response. Only RAPPOR randomises it again."""
     if not isinstance(randomizer, Rappor):
         return kept
-    bits, draws = int(str(kept["bits"][0]), 16), uniform_draws(fresh)
-    rates = (randomizer.q if bits >> bit & 1 else randomizer.p for bit in range(randomizer.k))
-    return kept | {"bits": [_hexadecimal(next(draws) < rate for rate in rates)]}
+    bits, rates = int(str(kept["bits"][0]), 16), (randomizer.p, randomizer.q)
+    sent = (next(draws) < rates[bits >> bit & 1] for bit in range(randomizer.k))
+    return kept | {"bits": [_hexadecimal(sent)]}
 
 
-def randomize(
-    randomizer: Randomizer,
-    collection: str,
-    value: str,
-    *,
-    secret: bytes,
-    fresh: bytes,
-    grid: CellGrid | None = None,
-) -> tuple[str, Report]:
-    """Both steps: the permanent response's tag, and the report."""
-    _, tag, kept = permanent_response(randomizer, collection, value, secret, grid)
-    return tag, instantaneous_response(randomizer, kept, fresh)
-
-
-def uniform_draws(seed: bytes) -> Iterator[float]:
+def uniform_draws(seed: bytes) -> Draws:
     """Numbers in [0, 1) of 53 bits each, from HMAC-SHA256 in counter mode."""
     for counter in itertools.count():
-        for word in struct.unpack(">4Q", _mac(seed, counter.to_bytes(4))):
+        for word in struct.unpack(">4Q", hmac.digest(seed, counter.to_bytes(4), "sha256")):
             yield (word >> 11) / 2**53
 
 
-def _tag(seed: bytes) -> str:
-    return _mac(seed, b"tag")[:16].hex()
+def _listed(fields: Mapping[str, Any]) -> tuple[tuple[str, ...], str | None]:
+    return as_tuple(fields.get("values"), "values"), fields.get("other")
 
 
-def _mac(key: bytes, message: bytes) -> bytes:
-    return hmac.digest(key, message, "sha256")
+def _below(limit: int, draws: Draws) -> int:
+    return int(next(draws) * limit)
 
 
-def _fields(*fields: str | float) -> bytes:
-    """Text as its length and its UTF-8, numbers as doubles: the same bytes in every language."""
-    return b"".join(
-        len(field.encode()).to_bytes(4) + field.encode()
-        if isinstance(field, str)
-        else struct.pack(">d", field)
-        for field in fields
-    )
+def _geometric_sums(ratio: float, count: int) -> list[float]:
+    """1, 1 + ratio, 1 + ratio + ratio^2 and so on. The closed form fails for a ratio near 1."""
+    return list(itertools.accumulate([1.0] * count, lambda total, _: 1 + ratio * total))
 
 
 def _hexadecimal(bits: Iterable[bool]) -> str:
     """Whole bytes, with the last bit first."""
-    digits = "".join("1" if bit else "0" for bit in bits)[::-1]
+    digits = "".join("01"[bit] for bit in bits)[::-1]
     return int(digits, 2).to_bytes((len(digits) + 7) // 8).hex()

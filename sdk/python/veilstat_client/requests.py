@@ -34,6 +34,8 @@ class ReportBatch(TypedDict, total=False):
     values: Annotated[Sequence[int] | None, About("Positions in the collection's values, from 0.")]
     cohorts: Annotated[Sequence[int] | None, About("Each report's cohort, from 0.")]
     bits: Annotated[Sequence[str] | None, About("Each report's bits in hexadecimal, the most significant (bit k - 1) first.")]
+    window: Annotated[int | None, About("A Unix time in the window that the reports are for. By default, that of their arrival.")]
+    windows_late: Annotated[int | None, About("How many windows ago that was by the sender's clock. It is used if that clock is far off.")]
 
 
 class RapporOptions(TypedDict, total=False):
@@ -54,24 +56,30 @@ class GridOptions(TypedDict, total=False):
 
 
 class NewCollection(TypedDict, total=False):
-    mechanism: Annotated[Literal["rr", "oue", "rappor", "staircase", "auto"], About("`auto` is whichever of `rr` and `oue` has less error, or RAPPOR if its options are given.", 'auto')]
+    mechanism: Annotated[Literal["rr", "oue", "rappor", "staircase", "square_wave", "set_rr", "set_oue", "auto"], About("`auto` is whichever of `rr` and `oue` has less error, or RAPPOR if its options are given.", 'auto')]
     epsilon: Annotated[float | None, About("The privacy loss of one report.")]
     values: Annotated[Sequence[str] | None, About("The dictionary of `rr` and `oue`.")]
     other: Annotated[str | None, About("The one of the `values` that stands for anything else.")]
     rappor: Annotated[RapporOptions | None, About("RAPPOR's parameters.")]
+    most_items: Annotated[int | None, About("Devices report sets of up to so many of the `values`. A larger set is cut at random.")]
     name: Annotated[str, About("The collection's name.")]
     grid: Annotated[GridOptions | None, About("In place of `values`: devices report locations. `auto` is then `staircase` or `rr`.")]
     steps: Annotated[Sequence[int] | None, About("How many of the nearest cells each step of `staircase` covers. By default, from epsilon.")]
+    bounds: Annotated[Sequence[float] | None, About("In place of `values`: devices report numbers, clamped to this lowest and highest.")]
+    questions: Annotated[Sequence[Mapping[str, Any]] | None, About("In place of `values`: devices answer two questions in one report.")]
     window_seconds: Annotated[int, About("Reports are summed by windows of this length, and a device reports once in each.", 86400)]
+    epoch_seconds: Annotated[int | None, About("A device keeps its first value for this long, and pays once. By default, one window.")]
+    max_delay_seconds: Annotated[int, About("How long after its window has ended a report is still taken.", 604800)]
     reports_per_minute: Annotated[int, About("How many reports each report key may add in a minute.", 6000000)]
 
 
 class CollectionPlanRequest(TypedDict, total=False):
-    mechanism: Annotated[Literal["rr", "oue", "rappor", "staircase", "auto"], About("`auto` is whichever of `rr` and `oue` has less error, or RAPPOR if its options are given.", 'auto')]
+    mechanism: Annotated[Literal["rr", "oue", "rappor", "staircase", "square_wave", "set_rr", "set_oue", "auto"], About("`auto` is whichever of `rr` and `oue` has less error, or RAPPOR if its options are given.", 'auto')]
     epsilon: Annotated[float | None, About("The privacy loss of one report.")]
     values: Annotated[Sequence[str] | None, About("The dictionary of `rr` and `oue`.")]
     other: Annotated[str | None, About("The one of the `values` that stands for anything else.")]
     rappor: Annotated[RapporOptions | None, About("RAPPOR's parameters.")]
+    most_items: Annotated[int | None, About("Devices report sets of up to so many of the `values`. A larger set is cut at random.")]
     margin: Required[Annotated[float, About("The wanted half-width of a 95% interval: 0.01 is one percentage point.")]]
     size: Annotated[int | None, About("The number of values, in place of listing them, or of RAPPOR's candidates.")]
     share: Annotated[float | None, About("The size of the share of interest. By default, the one that is hardest to measure.")]
@@ -91,6 +99,7 @@ class EstimateRequest(TypedDict, total=False):
     end: Annotated[str | date | None, About("Leave out the windows that start at or after this time.")]
     reports_per_device: Annotated[int | None, About("The most reports that a device sent in the range; by default, one in every window.")]
     candidates: Annotated[Sequence[str] | None, About("The values to look for. RAPPOR only.")]
+    quantiles: Annotated[Sequence[float] | None, About("For numbers: the quantiles to estimate. By default 0.1, 0.25, 0.5, 0.75 and 0.9.")]
 
 
 class SeriesRequest(EstimateRequest, total=False):

@@ -1,23 +1,26 @@
 /** Reports a value from a device without the service ever seeing it. */
 
-import { bytesToHex, hexToBytes, randomBytes } from "@noble/hashes/utils.js";
+import { bytesToHex, randomBytes } from "@noble/hashes/utils.js";
 
 import { valueAt } from "./cells.js";
-import { check, type Config, fromConfig, isCount, permanentResponse, type Report } from "./randomizers.js";
+import { type Config, readConfig } from "./config.js";
+import { Endpoint, Refusal } from "./endpoint.js";
+import { uniformDraws, type Value } from "./randomizers.js";
+import { againstLimit, charge, type Limit, parseState, type Slot, type Spending, type State } from "./state.js";
+
+export { Refusal };
 
 const STATE_KEY = "veilstat";
-const RETRY_SECONDS = 24 * 3600 - 300; // the service forgets an idempotency key after 24 hours
-const TIMEOUT_MILLISECONDS = 30_000;
-const ROUNDING = 1e-9;
+const MOST_WAITING = 100;
 
 export type Outcome =
   | "sent"
-  /** Sent, with a random value in place of this one: the dictionary lacks it and has no other. */
+  /** Sent, but not as given: a value is unlisted and there is no other, or a set is too large. */
   | "unlisted"
   | "already_reported"
-  /** The service was out of reach or busy. The next call tries again, with the same bits. */
+  /** The service was out of reach or busy. A later call sends the reports that wait. */
   | "retry_later"
-  /** The value would cost more than `maxEpsilon` leaves. The last one sent, if any, stood in. */
+  /** A report would cost more than `maxEpsilon` leaves, so this window has none. */
   | "over_limit"
   | "closed";
 
@@ -27,182 +30,145 @@ export interface Storage {
   setItem(key: string, value: string): void | Promise<void>;
 }
 
-export interface DeviceOptions {
+export interface DeviceOptions extends Limit {
   url: string;
   /**
-   * Holds the device's secret and what it has spent. Keep it for good: empty storage is a new
-   * device, whose reports add to what the old ones revealed.
+   * Holds what the device has spent. Keep it for good: empty storage is a new device, whose
+   * reports add to what the old ones revealed.
    */
   storage: Storage;
-  /** The limit on the privacy loss over all collections, values and configs. */
-  maxEpsilon: number;
   /** Unix time in seconds. */
   clock?: () => number;
 }
 
-/** The service refused a request that a retry would not mend, such as one with a wrong key. */
-export class Refusal extends Error {
-  override name = "Refusal";
-
-  constructor(
-    readonly status: number,
-    problem: string,
-  ) {
-    super(`The service answered ${status}: ${problem}`);
-  }
+interface Answer {
+  kind: Config["takes"];
+  valueUnder(config: Config): Value;
 }
 
-interface Slot {
-  windowSeconds: number;
-  window: number;
-  unsent?: { report: Report; key: string; made: number };
-}
-
-interface State {
-  secret: string;
-  responses: Record<string, { reports: number; epsilon: number }>;
-  /** By scope, the permanent response that was sent last. */
-  last?: Record<string, { tag: string; kept: Report }>;
-  /** By the collection's route. */
-  slots: Record<string, Slot>;
-}
-
-/** A value, or a latitude and a longitude. */
-type Answer = string | [number, number];
-
-interface Target {
-  route: string;
-  reportKey: string;
-}
-
-/** One person's installation of an app. */
+/**
+ * One person's installation of an app.
+ *
+ * Call a method that reports as often as you like: it makes one report in each of the collection's
+ * windows, from the first value of the epoch. It throws a `Refusal` for a wrong name, key or
+ * ticket, and a `RangeError` for an unsafe config or the wrong kind of value.
+ */
 export class Device {
-  private readonly options: Required<DeviceOptions>;
+  private readonly options: DeviceOptions & { clock: () => number };
 
   constructor({ clock = () => Date.now() / 1000, ...options }: DeviceOptions) {
-    if (!(Number.isFinite(options.maxEpsilon) && options.maxEpsilon > 0)) {
-      throw new RangeError("maxEpsilon must be a positive number.");
+    const { maxEpsilon, renewalSeconds } = options;
+    if (!(Number.isFinite(maxEpsilon) && maxEpsilon > 0)) throw new RangeError("maxEpsilon must be a positive number.");
+    if (renewalSeconds != null && !(Number.isFinite(renewalSeconds) && renewalSeconds >= 1)) {
+      throw new RangeError("renewalSeconds must be 1 or more. Leave it out for a limit for life.");
     }
     this.options = { ...options, clock, url: options.url.replace(/\/+$/, "") };
   }
 
+  /** What counts against `maxEpsilon` now. */
   async epsilonSpent(): Promise<number> {
-    return spent(await this.load());
+    return againstLimit((await this.load()).spending, this.options.clock(), this.options);
   }
 
-  /**
-   * Call this as often as you like: it sends one report in each of the collection's windows.
-   * Throws a `Refusal` for a wrong name or key, and a `RangeError` for an unsafe config.
-   */
-  async report(collection: string, value: string, reportKey: string): Promise<Outcome> {
-    if (typeof value !== "string") throw new TypeError('value must be text, such as "yes".');
-    return this.attempt(collection, value, reportKey);
+  /** The sum over all periods of renewal. */
+  async epsilonSpentEver(): Promise<number> {
+    return (await this.load()).spending.total;
   }
 
-  /** As `report`, for a collection with a grid. Each cell reported from counts as a value. */
-  async reportLocation(collection: string, latitude: number, longitude: number, reportKey: string) {
+  /** Text, or a number for a collection with bounds. */
+  async report(collection: string, value: string | number, reportKey: string, ticket?: string): Promise<Outcome> {
+    if (!isText(value) && typeof value !== "number") throw new TypeError('value must be text, such as "yes", or a number.');
+    if (Number.isNaN(value)) throw new RangeError("value is NaN. Give a number.");
+    return this.attempt(collection, { kind: isText(value) ? "text" : "a number", valueUnder: () => value }, reportKey, ticket);
+  }
+
+  /** For a collection with `most_items`. Report an empty set too. */
+  async reportSet(collection: string, items: Iterable<string>, reportKey: string, ticket?: string): Promise<Outcome> {
+    const listed = [...items];
+    if (isText(items) || !listed.every(isText)) throw new TypeError("items must be an array or a set of texts.");
+    return this.attempt(collection, { kind: "a set", valueUnder: () => listed }, reportKey, ticket);
+  }
+
+  /** For a collection with two questions. */
+  async reportPair(collection: string, first: string, second: string, reportKey: string, ticket?: string) {
+    if (![first, second].every(isText)) throw new TypeError("Both answers must be text.");
+    return this.attempt(collection, { kind: "a pair", valueUnder: () => [first, second] }, reportKey, ticket);
+  }
+
+  /** For a collection with a grid. */
+  async reportLocation(collection: string, latitude: number, longitude: number, reportKey: string, ticket?: string) {
     const areNumbers = [latitude, longitude].every(Number.isFinite);
     if (!(areNumbers && Math.abs(latitude) <= 90 && Math.abs(longitude) <= 360)) {
       throw new RangeError("Give the latitude and then the longitude, in degrees.");
     }
-    return this.attempt(collection, [latitude, longitude], reportKey);
+    const valueUnder = ({ grid }: Config) => valueAt(grid!, latitude, longitude);
+    return this.attempt(collection, { kind: "a location", valueUnder }, reportKey, ticket);
   }
 
-  private attempt(collection: string, answer: Answer, reportKey: string): Promise<Outcome> {
-    const target = { route: `/v1/collections/${encodeURIComponent(collection)}`, reportKey };
+  private attempt(collection: string, answer: Answer, reportKey: string, ticket?: string): Promise<Outcome> {
+    const route = `/v1/collections/${encodeURIComponent(collection)}`;
+    const endpoint = new Endpoint(this.options.url + route, reportKey);
     return inTurn(async () => {
-      const state = await this.load();
-      const now = this.options.clock();
-      const slot: Slot | undefined = state.slots[target.route];
-      if (slot?.unsent && Math.abs(now - slot.unsent.made) < RETRY_SECONDS) {
-        return this.sendUnsent(state, target);
+      const [state, now] = [await this.load(), this.options.clock()];
+      let slot = state.slots[route] ?? { reported: [0, 0], waiting: [] };
+      slot.waiting = slot.waiting.filter(({ expires }) => now < expires);
+      const isReported = slot.reported[0] <= now && now < slot.reported[1];
+      if (isReported && !slot.waiting.length) return "already_reported";
+
+      const fetched = await endpoint.config();
+      const known = fetched ?? slot.config;
+      if (!known) return "retry_later";
+      const config = readConfig(known);
+      if (config.takes !== answer.kind) {
+        throw new RangeError(`The collection ${collection} takes ${config.takes}, not ${answer.kind}.`);
       }
-      if (slot?.window === Math.floor(now / slot?.windowSeconds)) return "already_reported";
-      return this.reportAnew(state, target, collection, answer);
+      if (slot.config && readConfig(slot.config).identity !== config.identity) {
+        slot = { reported: slot.reported, waiting: [] };
+      }
+      slot.config = known;
+      state.slots[route] = slot;
+
+      let outcome: Outcome;
+      if (config.closed) outcome = "closed";
+      else if (isReported) outcome = slot.waiting.length ? "sent" : "already_reported";
+      else outcome = this.makeReport(config, state.spending, slot, answer, now);
+      for (const { body } of slot.waiting) {
+        if (body.window <= now && now < body.window + config.windowSeconds) body.ticket = ticket ?? body.ticket;
+      }
+      await this.save(state); // stored before a bit leaves
+
+      if (config.closed || !slot.waiting.length) return outcome;
+      if (!fetched) return outcome === "over_limit" ? outcome : "retry_later";
+      try {
+        return (await sendWaiting(endpoint, slot, config.windowSeconds, now)) ?? outcome;
+      } finally {
+        await this.save(state);
+      }
     });
   }
 
-  private async reportAnew(state: State, target: Target, collection: string, answer: Answer) {
-    const reply = await this.request(target, "config");
-    if (typeof reply === "string") return reply;
-    const config: Config = JSON.parse(reply.text);
-    const randomizer = fromConfig(config);
-    const windowSeconds = config.window_seconds;
-    check(isCount(windowSeconds, Infinity), "window_seconds is out of range");
-    if ((typeof answer === "string") === Boolean(config.grid)) {
-      throw new RangeError("Use reportLocation for a collection with a grid, and only for one.");
-    }
-    const value = typeof answer === "string" ? answer : valueAt(config.grid!, ...answer);
-    if (config.closed) return "closed";
+  /** Charges first, so that the value has no part in whether there is a report. */
+  private makeReport(config: Config, spending: Spending, slot: Slot, answer: Answer, now: number): Outcome {
+    const { randomizer, windowSeconds } = config;
+    const epoch = Math.floor(now / config.epochSeconds);
+    const kept = slot.kept?.epoch === epoch ? slot.kept : undefined;
+    const earlier = kept?.reports ?? 0;
+    const loss = (reports: number) => Math.min(reports * randomizer.epsilon, randomizer.lifetimeEpsilon);
+    if (!charge(spending, loss(earlier + 1) - loss(earlier), now, this.options)) return "over_limit";
+    const value = answer.valueUnder(config);
+    const permanent = kept?.permanent ?? randomizer.respond(value, freshDraws());
+    slot.kept = { epoch, permanent, reports: earlier + 1 };
 
-    const secret = hexToBytes(state.secret);
-    const afford = (tag: string) => {
-      const reports = (state.responses[tag]?.reports ?? 0) + 1;
-      const epsilon = Math.min(reports * randomizer.epsilon, randomizer.lifetimeEpsilon);
-      const responses = { ...state.responses, [tag]: { reports, epsilon } };
-      if (!(spent({ ...state, responses }) <= this.options.maxEpsilon + ROUNDING)) return false;
-      state.responses = responses;
-      return true;
-    };
-    const { scope, ...wanted } = permanentResponse(randomizer, collection, value, secret);
-    // Silence would tell that the value has changed, so over the limit the last response goes again.
-    const response = [wanted, state.last?.[scope]].find((one) => one && afford(one.tag));
-    if (!response) return "over_limit";
-    state.last = { ...state.last, [scope]: response };
-    const report = randomizer.instantaneous(response.kept, randomBytes(32));
-
-    const made = this.options.clock();
-    const unsent = { report, key: bytesToHex(randomBytes(16)), made };
-    state.slots[target.route] = { windowSeconds, window: Math.floor(made / windowSeconds), unsent };
-    await this.save(state); // stored before a bit leaves
-    const outcome = await this.sendUnsent(state, target);
-    if (outcome !== "sent") return outcome;
-    if (response !== wanted) return "over_limit";
+    const start = Math.floor(now / windowSeconds) * windowSeconds;
+    slot.reported = [start, start + windowSeconds];
+    const body = { ...randomizer.instantaneous(permanent, freshDraws()), window: start };
+    const report = { body, key: bytesToHex(randomBytes(16)), expires: slot.reported[1] + config.maxDelaySeconds };
+    slot.waiting = [...slot.waiting, report].slice(-MOST_WAITING);
     return randomizer.lists(value) ? "sent" : "unlisted";
   }
 
-  private async sendUnsent(state: State, target: Target): Promise<Outcome> {
-    const { windowSeconds, unsent } = state.slots[target.route];
-    const reply = await this.request(target, "reports", unsent);
-    if (typeof reply === "string") return reply;
-    // It counts in the window in which it arrived, so that window needs no other.
-    const window = Math.floor(this.options.clock() / windowSeconds);
-    state.slots[target.route] = { windowSeconds, window };
-    await this.save(state);
-    return "sent";
-  }
-
-  private async request(target: Target, part: string, unsent?: Slot["unsent"]) {
-    const extra = unsent && { "Content-Type": "application/json", "Idempotency-Key": unsent.key };
-    const deadline = new AbortController();
-    const timer = setTimeout(() => deadline.abort(), TIMEOUT_MILLISECONDS);
-    let status: number, text: string;
-    try {
-      const response = await fetch(`${this.options.url}${target.route}/${part}`, {
-        method: unsent ? "POST" : "GET",
-        headers: { Authorization: `Bearer ${target.reportKey}`, ...extra },
-        body: unsent && JSON.stringify(unsent.report),
-        credentials: "omit",
-        referrerPolicy: "no-referrer", // the page's address may well be the value
-        redirect: "error",
-        signal: deadline.signal,
-      });
-      [status, text] = [response.status, await response.text()];
-    } catch {
-      return "retry_later";
-    } finally {
-      clearTimeout(timer);
-    }
-    if (status === 200) return { text };
-    if (status === 409) return "closed";
-    if (status === 408 || status === 429 || status >= 500) return "retry_later";
-    throw new Refusal(status, text);
-  }
-
   private async load(): Promise<State> {
-    const stored = await this.options.storage.getItem(STATE_KEY);
-    if (stored != null) return JSON.parse(stored);
-    return { secret: bytesToHex(randomBytes(32)), responses: {}, slots: {} };
+    return parseState(await this.options.storage.getItem(STATE_KEY));
   }
 
   private async save(state: State): Promise<void> {
@@ -210,9 +176,24 @@ export class Device {
   }
 }
 
-function spent(state: State): number {
-  return Object.values(state.responses).reduce((total, { epsilon }) => total + epsilon, 0);
+/** Undefined once nothing waits. An earlier window's report that is refused is given up. */
+async function sendWaiting(endpoint: Endpoint, slot: Slot, windowSeconds: number, now: number) {
+  for (; slot.waiting.length; slot.waiting.shift()) {
+    const { body, key } = slot.waiting[0];
+    const late = Math.max(Math.floor((now - body.window) / windowSeconds), 0);
+    try {
+      if (!(await endpoint.send({ ...body, windows_late: late }, key))) return "retry_later";
+    } catch (error) {
+      if (error instanceof Refusal && error.status === 409) return "closed";
+      if (!(error instanceof Refusal && late)) throw error;
+    }
+  }
+  return undefined;
 }
+
+const freshDraws = () => uniformDraws(randomBytes(32));
+
+const isText = (value: unknown) => typeof value === "string";
 
 let queue: Promise<unknown> = Promise.resolve();
 

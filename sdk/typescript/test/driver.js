@@ -1,29 +1,45 @@
-// Runs the commands of tests/local/test_device.py: a JSON list in, a line of JSON out for each.
+// Runs the commands of tests/veilstat/dp/ldp/test_device.py. Each line in is a JSON list of
+// commands to run at the same time, and each line out the list of their results.
 
-import { readFileSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
+import { createInterface } from "node:readline";
+import { setTimeout } from "node:timers/promises";
 
 import { Device, Refusal } from "../dist/device.js";
 import { fileStorage } from "../dist/node.js";
-import { bloomBits, fromConfig, permanentResponse } from "../dist/randomizers.js";
+import { bloomBits, fromConfig, uniformDraws } from "../dist/randomizers.js";
+
+function deviceOf({ url, state, max_epsilon, renewal_seconds, now }) {
+  const limit = { maxEpsilon: max_epsilon, renewalSeconds: renewal_seconds };
+  return new Device({ url, storage: fileStorage(state), clock: () => now, ...limit });
+}
 
 const commands = {
   bloom: ({ rappor, value, cohort }) => bloomBits(rappor, value, cohort),
 
-  randomize({ config, collection, value, secret, fresh }) {
-    const randomizer = fromConfig(config);
-    const seeds = [secret, fresh].map((hex) => Buffer.from(hex, "hex"));
-    const { tag, kept } = permanentResponse(randomizer, collection, value, seeds[0]);
-    return { tag, report: randomizer.instantaneous(kept, seeds[1]), epsilon: randomizer.epsilon };
+  randomize({ config, value, seed }) {
+    const [randomizer, next] = [fromConfig(config), uniformDraws(Buffer.from(seed, "hex"))];
+    let draws = 0;
+    const draw = () => (draws++, next());
+    const report = randomizer.instantaneous(randomizer.respond(value, draw), draw);
+    return { report, draws, epsilon: randomizer.epsilon };
   },
 
-  async report({ url, state, max_epsilon, now, collection, value, report_key }) {
-    const storage = fileStorage(state);
-    const device = new Device({ url, storage, maxEpsilon: max_epsilon, clock: () => now });
+  async spent(command) {
+    await setTimeout(1000 * command.after);
+    const spent = await deviceOf(command).epsilonSpent();
+    await writeFile(command.then_create, "");
+    return spent;
+  },
+
+  async report(command) {
+    const { collection, kind, value, report_key, ticket } = command;
+    const device = deviceOf(command);
+    const method = { set: "reportSet", pair: "reportPair", location: "reportLocation" }[kind] ?? "report";
+    const answers = ["pair", "location"].includes(kind) ? value : [value];
     try {
-      const outcome = await (Array.isArray(value)
-        ? device.reportLocation(collection, ...value, report_key)
-        : device.report(collection, value, report_key));
-      return { outcome, spent: await device.epsilonSpent() };
+      const outcome = await device[method](collection, ...answers, report_key, ticket ?? undefined);
+      return { outcome, spent: await device.epsilonSpent(), ever: await device.epsilonSpentEver() };
     } catch (error) {
       if (error instanceof Refusal) return { outcome: `refused ${error.status}` };
       return { outcome: error instanceof RangeError ? "unsafe" : "failed" };
@@ -31,7 +47,6 @@ const commands = {
   },
 };
 
-const given = JSON.parse(readFileSync(0, "utf8"));
-for (const result of await Promise.all(given.map((one) => commands[one.command](one)))) {
-  console.log(JSON.stringify(result));
+for await (const line of createInterface({ input: process.stdin })) {
+  console.log(JSON.stringify(await Promise.all(JSON.parse(line).map((one) => commands[one.command](one)))));
 }

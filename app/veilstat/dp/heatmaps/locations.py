@@ -21,7 +21,7 @@ from veilstat.dp.ldp.schemas import LocationMap, LocationsJob
 from veilstat.dp.ldp.staircase import probability_table, unmix
 from veilstat.dp.ldp.tally import Tally
 from veilstat_client.cells import CellGrid
-from veilstat_client.randomizers import Dictionary, Randomizer, Staircase, from_config
+from veilstat_client.randomizers import Dictionary, Randomizer, Rappor, Staircase, from_config
 
 _LEGEND = "Estimated reports from each cell"
 # In standard deviations of a chi-squared statistic.
@@ -53,6 +53,8 @@ def cell_shares(randomizer: Randomizer, grid: CellGrid, tally: Tally, repeats: f
         return unmix(probability_table(randomizer), tally.ones[0], tally.reports / repeats)
     if isinstance(randomizer, Dictionary):
         return decode_dictionary(randomizer, tally, repeats).shares
+    if not isinstance(randomizer, Rappor):
+        raise TypeError(f"{randomizer.mechanism} takes no locations.")
     decoder = RapporDecoder(randomizer, hash_candidates(randomizer, grid.values))
     shares = decoder.decode(tally, repeats).shares
     return ratio(shares, shares.sum())

@@ -1,4 +1,4 @@
-"""The values that a RAPPOR decoder looks for."""
+"""The values that a decoder looks for."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilstat.core.errors import InvalidRequest, TooLarge
-from veilstat_client.randomizers import Rappor
+from veilstat_client.randomizers import MAX_VALUES, Pair, Rappor
 
-MAX_VALUES = 20_000
 _MAX_HASHES = 4_000_000
 
 
@@ -17,6 +16,10 @@ def check_distinct(values: Sequence[str], field: str) -> None:
     for value, times in Counter(values).most_common(1):
         if times > 1:
             raise InvalidRequest(f"{value!r} is listed {times} times. List it once.", field=field)
+
+
+def pair_labels(pair: Pair) -> list[str]:
+    return [" & ".join(answers) for answers in pair.pairs]
 
 
 def check_candidates(rappor: Rappor, candidates: Sequence[str]) -> None:

@@ -14,7 +14,7 @@ from veilstat.core.arrays import Floats, on_one_thread
 from veilstat.dp.ldp import regression
 from veilstat.dp.ldp.schemas import ValueShare
 from veilstat.dp.ldp.tally import Counts, Tally
-from veilstat_client.randomizers import Dictionary, Rappor
+from veilstat_client.randomizers import Dictionary, ItemSet, Pair, Rappor
 
 CONFIDENCE = 0.95
 FALSE_DISCOVERY_RATE = 0.05
@@ -45,15 +45,38 @@ def most_repeats(window_sizes: Sequence[int]) -> float:
     return float(sizes @ (2 * np.arange(len(sizes)) + 1) / sizes.sum()) if sizes.any() else 1.0
 
 
-def decode_dictionary(dictionary: Dictionary, tally: Tally, repeats: float = 1) -> Decoded:
-    """A device repeats its report exactly, so only reports / repeats of them are independent."""
+def decode_dictionary(
+    dictionary: Dictionary | ItemSet, tally: Tally, repeats: float = 1
+) -> Decoded:
+    """A device may repeat its report exactly, so only reports / repeats of them are independent."""
     size = len(dictionary.values)
+    least, most = (0, dictionary.most_items) if isinstance(dictionary, ItemSet) else (1, 1)
     if not tally.reports:
-        return _unknown(size, share=1 / size)
+        return _unknown(size, share=least / size)
     absent, present = dictionary.rates
-    devices, rates = max(tally.reports / repeats, 1), tally.ones[0] / tally.reports
+    devices, rates = max(tally.reports / repeats, 1), tally.ones[0, :size] / tally.reports
     estimates = (rates - absent) / (present - absent)
     errors = np.sqrt(_rate_variance(rates, devices)) / (present - absent)
+    return _summarize(estimates, errors, shrink(estimates, errors, least=least, most=most))
+
+
+def decode_question(pair: Pair, question: int, tally: Tally, repeats: float = 1) -> Decoded:
+    """The shares of one question's answers, from the sums of their pairs' unshrunk estimates."""
+    sizes = [len(one.values) for one in pair.questions]
+    if not tally.reports:
+        return _unknown(sizes[question], share=1 / sizes[question])
+    absent, present = pair.dictionary.rates
+    devices, others = max(tally.reports / repeats, 1), 1 - question
+    rates = tally.ones[0].reshape(sizes) / tally.reports
+    estimates = (rates - absent).sum(axis=others) / (present - absent)
+    if pair.mechanism == "rr":
+        variance = _rate_variance(rates.sum(axis=others), devices)
+    else:  # the bits are independent once the pair is given
+        held = estimates.clip(0, 1)
+        noise = (sizes[others] - held) * absent * (1 - absent) + held * present * (1 - present)
+        sampling = (present - absent) ** 2 * _bernoulli_variance(held)
+        variance = np.maximum(noise + sampling, 1 / (devices + 4)) / devices
+    errors = np.sqrt(variance) / (present - absent)
     return _summarize(estimates, errors, shrink(estimates, errors, least=1, most=1))
 
 

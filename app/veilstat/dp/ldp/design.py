@@ -14,19 +14,51 @@ from veilstat.dp.ldp.schemas import (
     CollectionPlanRequest,
     LocalGuarantee,
     NewCollection,
+    QuestionOptions,
     RapporClient,
     RapporOptions,
     RapporParameters,
 )
 from veilstat.dp.ldp.staircase import is_worthwhile, usual_steps
 from veilstat_client.cells import CellGrid
-from veilstat_client.randomizers import Dictionary, Randomizer, Rappor, Staircase
+from veilstat_client.randomizers import (
+    LEVELS,
+    Choices,
+    Dictionary,
+    ItemSet,
+    Pair,
+    Randomizer,
+    Rappor,
+    SquareWave,
+    Staircase,
+)
 
 MAX_COUNTERS = 2**18
 _USUAL_CANDIDATES = 100
 
 
 def design_collection(request: NewCollection) -> Randomizer:
+    if (request.epoch_seconds or 0) % request.window_seconds:
+        raise InvalidRequest(
+            f"epoch_seconds must be a multiple of the window's {request.window_seconds:,}.",
+            field="epoch_seconds",
+        )
+    try:
+        if request.bounds:
+            return _square_wave(request, tuple(request.bounds))
+        if request.questions:
+            return _pair(request, request.questions)
+    except ValueError as error:
+        raise InvalidRequest(
+            str(error), field="bounds" if request.bounds else "questions"
+        ) from None
+    return _design_values(request)
+
+
+def _design_values(request: NewCollection) -> Randomizer:
+    """For texts, sets of them, or a grid's cells."""
+    if request.grid and request.most_items:
+        raise InvalidRequest("A device is in one cell. Remove most_items.", field="most_items")
     if request.grid and request.mechanism == "auto" and request.epsilon and not request.rappor:
         cells = request.grid.columns * request.grid.rows
         has_steps = request.steps is not None or is_worthwhile(cells, request.epsilon)
@@ -51,6 +83,65 @@ def design_collection(request: NewCollection) -> Randomizer:
     return choose_randomizer(request)
 
 
+def _epsilon_beside(request: NewCollection, kind: str, *mechanisms: str) -> float:
+    """Refuses the fields and mechanisms that belong to other kinds of collection."""
+    for field in (
+        "values",
+        "other",
+        "rappor",
+        "most_items",
+        "grid",
+        "steps",
+        "bounds",
+        "questions",
+    ):
+        if field != kind and getattr(request, field) is not None:
+            raise InvalidRequest(
+                f"A collection with {kind} has no {field}. Remove one.", field=field
+            )
+    if request.mechanism not in ("auto", *mechanisms):
+        choices = " or ".join(mechanisms)
+        raise InvalidRequest(f"With {kind}, the mechanism is {choices}.", field="mechanism")
+    if request.epsilon is None:
+        raise InvalidRequest("Give epsilon, the privacy loss of a report.", field="epsilon")
+    return request.epsilon
+
+
+def _square_wave(request: NewCollection, bounds: tuple[float, ...]) -> SquareWave:
+    epsilon = _epsilon_beside(request, "bounds", "square_wave")
+    return SquareWave(epsilon, bounds, usual_width(epsilon))
+
+
+def usual_width(epsilon: float) -> int:
+    """The full width is Duchi's mechanism, which gives the best mean up to an epsilon near 1.4.
+
+    Beyond it, this follows the width whose mean is never far behind the better of that mechanism
+    and the piecewise one, whether the numbers lie in the middle of the bounds or near an end.
+    """
+    return math.ceil(LEVELS * math.exp(-0.42 * max(epsilon - 1.4, 0)))
+
+
+def _pair(request: NewCollection, questions: list[QuestionOptions]) -> Pair:
+    epsilon = _epsilon_beside(request, "questions", "rr", "oue")
+    check_distinct([question.name for question in questions], "questions")
+    for question in questions:
+        check_distinct(question.values, "questions")
+    pair = Pair("rr", epsilon, tuple(Choices(tuple(q.values), q.other) for q in questions))
+    cells = CollectionDesign(
+        mechanism=request.mechanism, epsilon=epsilon, values=list(pair.dictionary.values)
+    )
+    return replace(pair, mechanism=_dictionary(cells).mechanism)
+
+
+def _item_set(design: CollectionDesign, most_items: int) -> ItemSet:
+    listed = _dictionary(design)
+    direct = ItemSet("set_rr", listed.epsilon, listed.values, listed.other, most_items)
+    unary, size = replace(direct, mechanism="set_oue"), len(listed.values)
+    if design.mechanism == "auto":
+        return min(direct, unary, key=lambda one: report_variance(one, most_items / size / 2, size))
+    return direct if design.mechanism in ("rr", "set_rr") else unary
+
+
 def _staircase(request: NewCollection, grid: CellGrid) -> Staircase:
     if request.epsilon is None or request.rappor:
         raise InvalidRequest("The staircase takes an epsilon, and no rappor.", field="epsilon")
@@ -61,15 +152,21 @@ def _staircase(request: NewCollection, grid: CellGrid) -> Staircase:
         raise InvalidRequest(str(error)) from None
 
 
-def choose_randomizer(design: CollectionDesign) -> Dictionary | Rappor:
-    if design.mechanism == "staircase":
+def choose_randomizer(design: CollectionDesign) -> Dictionary | ItemSet | Rappor:
+    needs = {"staircase": "a grid", "square_wave": "bounds"}
+    if not design.most_items:
+        needs |= dict.fromkeys(("set_rr", "set_oue"), "most_items")
+    if design.mechanism in needs:
         raise InvalidRequest(
-            "The staircase is only for collections with a grid.", field="mechanism"
+            f"The {design.mechanism} is only for collections with {needs[design.mechanism]}.",
+            field="mechanism",
         )
     try:
         if design.mechanism == "rappor" or (design.mechanism == "auto" and design.rappor):
+            if design.most_items:
+                raise InvalidRequest("RAPPOR takes no sets. Remove most_items.", field="most_items")
             return _with_signal(_rappor(design))
-        return _dictionary(design)
+        return _item_set(design, design.most_items) if design.most_items else _dictionary(design)
     except ValueError as error:
         raise InvalidRequest(str(error)) from None
 
@@ -167,10 +264,10 @@ def guarantee(randomizer: Randomizer) -> LocalGuarantee:
     )
 
 
-def report_variance(randomizer: Dictionary | Rappor, share: float, size: int) -> float:
+def report_variance(randomizer: Dictionary | ItemSet | Rappor, share: float, size: int) -> float:
     """The variance of a share's estimate, times the number of reports."""
     absent, present = randomizer.rates
-    if isinstance(randomizer, Dictionary):
+    if not isinstance(randomizer, Rappor):
         rate = absent + (present - absent) * share
         return rate * (1 - rate) / (present - absent) ** 2
     filled = 1 - (1 - 1 / randomizer.k) ** randomizer.h

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from veilstat.core.columns import MAX_COLUMNS, ColumnType
 from veilstat.core.errors import InvalidRequest, TooLarge
-from veilstat.dp.ldp.candidates import MAX_VALUES, check_candidates
+from veilstat.dp.ldp.candidates import check_candidates
 from veilstat.dp.ldp.tally import Counts, Tally
 from veilstat.engines.connection import ROWS_TABLE, connect, storage_name
 from veilstat.engines.settings import EngineSettings
@@ -20,7 +20,7 @@ from veilstat.ingest.cells import literal
 from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.reader import read_table
 from veilstat.ingest.stored import workspace
-from veilstat_client.randomizers import Rappor
+from veilstat_client.randomizers import MAX_VALUES, Rappor
 
 _MOST_REPORTS = 10**12
 _BITS_AT_ONCE = 2**24

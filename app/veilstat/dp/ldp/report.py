@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from veilstat.core.reports import formats, plots
 from veilstat.core.reports.plots import Axis, share
 from veilstat.core.reports.report import Block, KeyFigure, Note, Report, Section, Table, Verdict
-from veilstat.dp.ldp.schemas import Estimates, EstimateSeries
+from veilstat.dp.ldp.schemas import Estimates, EstimateSeries, NumberEstimate
 
 _PLOTTED_VALUES = 25
 _PLOTTED_LINES = 6
@@ -14,6 +14,8 @@ _DAY = 86_400
 
 
 def estimates_page(name: str, result: Estimates) -> Report:
+    if result.mean:
+        return _numbers_page(name, result)
     ranked = sorted(result.estimates, key=lambda one: -one.share)
     top, detected = ranked[:_PLOTTED_VALUES], sum(one.detected for one in ranked)
     bars = plots.bar_chart(
@@ -42,25 +44,63 @@ def estimates_page(name: str, result: Estimates) -> Report:
         "On average, at most one detection in twenty is false.",
     )
     sections = [Section("Shares", blocks), Section("Values, largest first", [table])]
+    for question in result.questions or ():
+        answers = [
+            (one.value, *map(formats.percent, (one.share, one.low, one.high)))
+            for one in question.estimates[:_LISTED_VALUES]
+        ]
+        sections.append(Section(question.name, [Table(("Value", "Share", "Low", "High"), answers)]))
     return Report(f"Estimates for {name}", verdict, sections, _period(result, result), figures)
 
 
+def _numbers_page(name: str, result: Estimates) -> Report:
+    rows = [
+        (label, *map(formats.number, (one.value, one.low, one.high)))
+        for label, one in _statistics(result)
+    ]
+    verdict = Verdict(
+        "neutral", formats.count(result.reports, "report"), "Low and high are 95% intervals."
+    )
+    section = Section("Mean and quantiles", [Table(("Statistic", "Estimate", "Low", "High"), rows)])
+    return Report(f"Estimates for {name}", verdict, [section], _period(result, result))
+
+
+def _statistics(result: Estimates) -> list[tuple[str, NumberEstimate]]:
+    quantiles = [(f"Quantile {one.quantile:g}", one) for one in result.quantiles or ()]
+    return [("Mean", result.mean), *quantiles] if result.mean else []
+
+
+def _histories(points: list[Estimates]) -> list[tuple[str, list[tuple[float, float, float]]]]:
+    """For each line of the plot, its estimate and interval at each point."""
+    if points[0].mean:
+        return [
+            (history[0][0], [(one.value or 0, one.low, one.high) for _, one in history])
+            for history in zip(*map(_statistics, points), strict=True)
+        ]
+    histories = zip(*(point.estimates for point in points), strict=True)
+    return [
+        (history[0].value, [(one.share, one.low, one.high) for one in history])
+        for history in sorted(histories, key=lambda history: -sum(one.share for one in history))
+    ]
+
+
 def series_page(name: str, series: EstimateSeries) -> Report:
-    title, points = f"Shares over time for {name}", series.points
+    points = series.points
+    has_numbers = any(point.mean for point in points)
+    subject = "Mean and quantiles" if has_numbers else "Shares"
+    title = f"{subject} over time for {name}"
     if not points:
         return Report(title, Verdict("neutral", "There are no reports in this range"), [])
     days = [point.start.timestamp() / _DAY for point in points if point.start]
-    histories = zip(*(point.estimates for point in points), strict=True)
-    top = sorted(histories, key=lambda history: -sum(one.share for one in history))[:_PLOTTED_LINES]
     lines = [
         plots.Series(
-            history[0].value,
+            label,
             days,
-            [one.share for one in history],
+            [value for value, _, _ in history],
             style="line+points" if len(points) < 40 else "line",
-            band=([one.low for one in history], [one.high for one in history]),
+            band=([low for _, low, _ in history], [high for _, _, high in history]),
         )
-        for history in top
+        for label, history in _histories(points)[:_PLOTTED_LINES]
     ]
     is_long = days[-1] - days[0] >= 3
 
@@ -69,18 +109,21 @@ def series_page(name: str, series: EstimateSeries) -> Report:
         return time.strftime("%d %b" if is_long else "%d %b %H:%M")
 
     chart = plots.xy_chart(
-        "The largest shares",
+        subject if has_numbers else "The largest shares",
         lines,
         x=Axis("Start of the window, UTC", label, whole=is_long),
-        y=Axis("Share", share, low=0),
+        y=Axis("Value") if has_numbers else Axis("Share", share, low=0),
         caption="Bands are 95% intervals.",
     )
     reports = formats.count(sum(point.reports for point in points), "report")
     verdict = Verdict("neutral", f"{reports} in {formats.count(len(points), 'step')}")
-    return Report(title, verdict, [Section("Shares", [chart])], _period(points[0], points[-1]))
+    return Report(title, verdict, [Section(subject, [chart])], _period(points[0], points[-1]))
 
 
 def _period(first: Estimates, last: Estimates) -> str:
     if not (first.start and last.end):
         return ""
-    return f"{first.start:%Y-%m-%d %H:%M} to {last.end:%Y-%m-%d %H:%M} UTC"
+    period = f"{first.start:%Y-%m-%d %H:%M} to {last.end:%Y-%m-%d %H:%M} UTC"
+    if first.values_since == first.start:
+        return period
+    return f"{period}, of values taken from {first.values_since:%Y-%m-%d %H:%M} on"

@@ -5,10 +5,20 @@ from pydantic import AfterValidator, Field, StrictInt, StringConstraints
 
 from veilstat.core.models import Name, RequestBody, ResponseBody
 from veilstat.core.spatial.boxes import Bbox
-from veilstat.dp.ldp.candidates import MAX_VALUES
-from veilstat_client.randomizers import MAX_BITS, MAX_COHORTS, MAX_EPSILON, MAX_STEPS, HashDialect
+from veilstat_client.device_config import MAX_EPOCH_SECONDS, YEAR_SECONDS
+from veilstat_client.randomizers import (
+    MAX_BITS,
+    MAX_COHORTS,
+    MAX_EPSILON,
+    MAX_ITEMS,
+    MAX_STEPS,
+    MAX_VALUES,
+    HashDialect,
+)
 
-Mechanism = Literal["rr", "oue", "rappor", "staircase"]
+DEFAULT_DELAY_SECONDS = 7 * 86_400
+
+Mechanism = Literal["rr", "oue", "rappor", "staircase", "square_wave", "set_rr", "set_oue"]
 RapporClient = Literal["veilstat", "google_python", "google_cpp", "google_java"]
 Value = Annotated[str, StringConstraints(max_length=2048)]
 Candidates = Annotated[list[Value], Field(min_length=1, fail_fast=True)]
@@ -49,6 +59,25 @@ class CollectionDesign(RequestBody):
     """The one of the `values` that stands for anything else."""
     rappor: RapporOptions | None = None
     """RAPPOR's parameters."""
+    most_items: int | None = Field(default=None, ge=1, le=MAX_ITEMS)
+    """Devices report sets of up to so many of the `values`. A larger set is cut at random."""
+
+
+class QuestionOptions(RequestBody):
+    name: Value
+    """What estimates call the question."""
+    values: list[Value] = Field(min_length=2, max_length=MAX_VALUES)
+    """Its answers."""
+    other: Value | None = None
+    """The one of the `values` that stands for anything else."""
+
+
+class QuestionParameters(ResponseBody):
+    """As in `QuestionOptions`."""
+
+    name: str
+    values: list[str]
+    other: str | None
 
 
 class GridOptions(RequestBody):
@@ -75,8 +104,16 @@ class NewCollection(CollectionDesign):
     """In place of `values`: devices report locations. `auto` is then `staircase` or `rr`."""
     steps: list[StrictInt] | None = Field(default=None, max_length=MAX_STEPS)
     """How many of the nearest cells each step of `staircase` covers. By default, from epsilon."""
-    window_seconds: int = Field(default=86_400, ge=60, le=366 * 86_400)
+    bounds: list[float] | None = Field(default=None, min_length=2, max_length=2)
+    """In place of `values`: devices report numbers, clamped to this lowest and highest."""
+    questions: list[QuestionOptions] | None = Field(default=None, min_length=2, max_length=2)
+    """In place of `values`: devices answer two questions in one report."""
+    window_seconds: int = Field(default=86_400, ge=60, le=YEAR_SECONDS)
     """Reports are summed by windows of this length, and a device reports once in each."""
+    epoch_seconds: int | None = Field(default=None, ge=60, le=MAX_EPOCH_SECONDS)
+    """A device keeps its first value for this long, and pays once. By default, one window."""
+    max_delay_seconds: int = Field(default=DEFAULT_DELAY_SECONDS, ge=0, le=YEAR_SECONDS)
+    """How long after its window has ended a report is still taken."""
     reports_per_minute: RateLimit = 6_000_000
     """How many reports each report key may add in a minute."""
 
@@ -109,11 +146,11 @@ class RapporParameters(ResponseBody):
 
 class LocalGuarantee(ResponseBody):
     mechanism: Mechanism
-    """Randomized response, optimised unary encoding, RAPPOR or staircase response."""
+    """How a device randomises its value."""
     epsilon: float
     """The privacy loss of one report."""
     lifetime_epsilon: float | None
-    """The loss of any number of reports of one value. Null if it grows without bound."""
+    """The loss of any number of reports in one epoch. Null if it grows without bound."""
     rappor: RapporParameters | None
     """RAPPOR's parameters."""
 
@@ -131,8 +168,20 @@ class CollectionConfig(LocalGuarantee):
     """The cells, if devices report locations."""
     steps: list[int] | None
     """How many of the nearest cells each step of `staircase` covers."""
+    most_items: int | None = None
+    """The size of the largest set, if devices report sets."""
+    questions: list[QuestionParameters] | None = None
+    """The two questions, if devices report pairs of answers."""
+    bounds: list[float] | None = None
+    """The lowest and the highest number, if devices report numbers."""
+    width: int | None = None
+    """How many positions `square_wave` favours."""
     window_seconds: int
     """A device reports once in each window. Windows count from 1970-01-01T00:00Z."""
+    epoch_seconds: int = Field(default_factory=lambda config: config.get("window_seconds"))
+    """A device draws one permanent response in each epoch. Epochs count from 1970 too."""
+    max_delay_seconds: int = DEFAULT_DELAY_SECONDS
+    """How long after its window has ended a report is still taken."""
     closed: bool
     """Whether reports are refused."""
 
@@ -159,7 +208,7 @@ class CollectionList(ResponseBody):
 
 
 class ReportBatch(RequestBody):
-    """`values` for `rr` and `staircase`, `bits` for `oue`, and `cohorts` with `bits` for RAPPOR."""
+    """`bits` for `oue` and `set_oue`, `cohorts` with `bits` for RAPPOR, and otherwise `values`."""
 
     values: Annotated[list[StrictInt], Field(fail_fast=True)] | None = None
     """Positions in the collection's values, from 0."""
@@ -167,6 +216,10 @@ class ReportBatch(RequestBody):
     """Each report's cohort, from 0."""
     bits: Annotated[list[str], Field(fail_fast=True)] | None = None
     """Each report's bits in hexadecimal, the most significant (bit k - 1) first."""
+    window: StrictInt | None = Field(default=None, ge=0, le=10**12)
+    """A Unix time in the window that the reports are for. By default, that of their arrival."""
+    windows_late: StrictInt | None = Field(default=None, ge=0, le=10**9)
+    """How many windows ago that was by the sender's clock. It is used if that clock is far off."""
 
 
 class Accepted(ResponseBody):
@@ -189,6 +242,8 @@ class EstimateOptions(TimeRange):
 class EstimateRequest(EstimateOptions):
     candidates: Candidates | None = None
     """The values to look for. RAPPOR only."""
+    quantiles: list[Annotated[float, Field(gt=0, lt=1)]] | None = Field(default=None, max_length=99)
+    """For numbers: the quantiles to estimate. By default 0.1, 0.25, 0.5, 0.75 and 0.9."""
 
 
 class SeriesRequest(EstimateRequest):
@@ -212,7 +267,7 @@ class ValueShare(ResponseBody):
 
 class ShareEstimate(ResponseBody):
     value: str
-    """A value of the dictionary, or a candidate."""
+    """A value of the dictionary, a candidate, or two questions' answers with " & " between."""
     share: float
     """The estimated share of the population, from 0 to 1."""
     low: float
@@ -223,6 +278,27 @@ class ShareEstimate(ResponseBody):
     """Whether anybody has the value. On average at most 5% of detections are false."""
 
 
+class QuestionEstimates(ResponseBody):
+    name: str
+    """The question's name."""
+    estimates: list[ShareEstimate]
+    """The shares of its answers, whatever the other question's answer was."""
+
+
+class NumberEstimate(ResponseBody):
+    value: float | None
+    """The estimate, for numbers clamped to the bounds. Null if there are no reports."""
+    low: float
+    """The low end of the 95% interval."""
+    high: float
+    """The high end of the 95% interval."""
+
+
+class QuantileEstimate(NumberEstimate):
+    quantile: float
+    """The share of the population at or below the value: 0.5 is the median."""
+
+
 class Estimates(ResponseBody):
     reports: int
     """Reports in the range."""
@@ -230,8 +306,16 @@ class Estimates(ResponseBody):
     """The start of the first window with reports."""
     end: datetime | None
     """The end of the last window with reports."""
+    values_since: datetime | None
+    """The start of the epoch that holds `start`. Devices took their values from then to `end`."""
     estimates: list[ShareEstimate]
-    """In the order of the values or candidates."""
+    """In the order of the values, candidates or pairs. Empty for numbers."""
+    questions: list[QuestionEstimates] | None = None
+    """For two questions: each one's own shares."""
+    mean: NumberEstimate | None = None
+    """For numbers: their mean."""
+    quantiles: list[QuantileEstimate] | None = None
+    """For numbers: the quantiles that were asked for."""
     unexplained: ValueShare | None
     """RAPPOR: the share of devices whose value is none of the candidates."""
     indistinguishable: list[list[str]]

@@ -11,22 +11,22 @@ from numpy.typing import NDArray
 
 from veilstat.core.errors import InvalidRequest, TooLarge
 from veilstat.dp.ldp.schemas import ReportBatch
-from veilstat_client.randomizers import Randomizer, Rappor
+from veilstat_client.randomizers import ItemSet, Pair, Randomizer, Rappor, SquareWave
 
 Counts = NDArray[np.int64]
-_FIELDS = {
-    "rr": ["values"],
-    "staircase": ["values"],
-    "oue": ["bits"],
-    "rappor": ["cohorts", "bits"],
-}
+_FIELDS = {"oue": ["bits"], "set_oue": ["bits"], "rappor": ["cohorts", "bits"]}
 
 
 def shape(randomizer: Randomizer) -> tuple[int, int]:
     """Cohorts, and positions in a report. A dictionary has one cohort."""
     if isinstance(randomizer, Rappor):
         return randomizer.m, randomizer.k
-    return 1, len(randomizer.values)
+    if isinstance(randomizer, SquareWave):
+        return 1, randomizer.positions
+    if isinstance(randomizer, Pair):
+        return 1, len(randomizer.pairs)
+    has_blank = isinstance(randomizer, ItemSet) and randomizer.mechanism == "set_rr"
+    return 1, len(randomizer.values) + has_blank
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,11 @@ class CheckedBatch:
 
 
 def check_batch(randomizer: Randomizer, body: ReportBatch, most: int) -> CheckedBatch:
-    mechanism = "rappor" if isinstance(randomizer, Rappor) else randomizer.mechanism
-    if [field for field, given in vars(body).items() if given is not None] != _FIELDS[mechanism]:
-        wanted = " and ".join(_FIELDS[mechanism])
+    mechanism, fields = randomizer.mechanism, _FIELDS.get(randomizer.mechanism, ["values"])
+    if [
+        name for name in ("values", "cohorts", "bits") if getattr(body, name) is not None
+    ] != fields:
+        wanted = " and ".join(fields)
         raise InvalidRequest(f"This collection uses {mechanism}: send {wanted}, and nothing else.")
     if len(body.values or body.bits or ()) > most:
         raise too_many_reports(most)

@@ -23,7 +23,6 @@ from veilstat.core.errors import (
 )
 from veilstat.core.models import Name
 from veilstat.dp.ldp.schemas import Accepted, CollectionConfig, ReportBatch
-from veilstat.dp.ldp.tally import check_batch
 from veilstat_server.auth.access import authenticate, bearer
 from veilstat_server.auth.keys import hash_key
 from veilstat_server.db.database import Database
@@ -106,12 +105,12 @@ async def add_reports(
 ) -> Accepted:
     """Count a batch of reports, whole or not at all: 100 with the report key, 100,000 as owner.
 
-    With the report key, `Idempotency-Key` must be 128 random bits. It expires after 24 hours.
+    With the report key, `Idempotency-Key` must be 128 random bits. It expires after 24 hours or,
+    if the reports name their `window`, not before that window has stopped taking them.
     """
     state, sender = request.app.state, request.state.sender
     state.known_senders.remember(request.scope, sender)
-    batch = check_batch(sender.collection.randomizer, body, sender.largest_batch)
-    delivery = Delivery(sender, batch, sender.receipt("reports", idempotency_key))
+    delivery = Delivery.of_reports(sender, body, idempotency_key)
     return Accepted(accepted=await state.group_commit.deliver(delivery))
 
 

@@ -7,22 +7,31 @@ from functools import partial
 from itertools import groupby
 
 from veilstat.core.errors import InvalidRequest, TooLarge
-from veilstat.dp.ldp.candidates import hash_candidates
-from veilstat.dp.ldp.decoding import Decoded, RapporDecoder, decode_dictionary, most_repeats
+from veilstat.dp.ldp.candidates import hash_candidates, pair_labels
+from veilstat.dp.ldp.decoding import (
+    Decoded,
+    RapporDecoder,
+    decode_dictionary,
+    decode_question,
+    most_repeats,
+)
+from veilstat.dp.ldp.numbers import USUAL_QUANTILES, decode_numbers
 from veilstat.dp.ldp.schemas import (
     EstimateOptions,
     Estimates,
     EstimateSeries,
+    QuestionEstimates,
     SeriesRequest,
     ShareEstimate,
 )
 from veilstat.dp.ldp.tally import Counts, Tally, shape
-from veilstat_client.randomizers import Dictionary, Staircase
+from veilstat_client.randomizers import Pair, Rappor, SquareWave, Staircase
 from veilstat_server.db.database import Database
 from veilstat_server.features.ldp import windows
 from veilstat_server.features.ldp.registry import Collection
 
 _MAX_POINTS = 2000
+_MAX_NUMBER_POINTS = 400
 _MAX_ESTIMATES = 200_000
 _MAX_COUNTERS = 2**23
 
@@ -33,30 +42,40 @@ class Estimator:
         collection: Collection,
         candidates: Sequence[str] | None,
         candidate_map: Counts | None = None,
+        quantiles: Sequence[float] | None = None,
     ) -> None:
         self._collection = collection
-        self._values: Sequence[str]
-        self._decode: Callable[[Tally, float], Decoded]
+        self._quantiles = USUAL_QUANTILES if quantiles is None else quantiles
+        self._values: Sequence[str] = ()
+        self._decode: Callable[[Tally, float], Decoded] | None = None
         randomizer = collection.randomizer
         if isinstance(randomizer, Staircase):
             raise InvalidRequest(
                 "A staircase's reports give a map, and no intervals for single cells. Ask for "
                 "the collection's heatmap."
             )
-        if collection.grid and candidates is None and not isinstance(randomizer, Dictionary):
-            candidates = collection.grid.values
-        if isinstance(randomizer, Dictionary):
-            if candidates is not None:
+        if quantiles is not None and not isinstance(randomizer, SquareWave):
+            raise InvalidRequest("Only numbers have quantiles. Leave them out.", field="quantiles")
+        if isinstance(randomizer, Rappor):
+            if candidates is None and collection.grid:
+                candidates = collection.grid.values
+            if candidates is None:
                 raise InvalidRequest(
-                    "This collection has a dictionary, so leave candidates out.", field="candidates"
+                    "List the candidates that RAPPOR looks for.", field="candidates"
                 )
-            self._values, self._decode = randomizer.values, partial(decode_dictionary, randomizer)
-        elif candidates is None:
-            raise InvalidRequest("List the candidates that RAPPOR looks for.", field="candidates")
-        else:
             if candidate_map is None:
                 candidate_map = hash_candidates(randomizer, candidates)
             self._values, self._decode = candidates, RapporDecoder(randomizer, candidate_map).decode
+        elif candidates is not None:
+            has = "bounds" if isinstance(randomizer, SquareWave) else "a dictionary"
+            raise InvalidRequest(
+                f"This collection has {has}, so leave candidates out.", field="candidates"
+            )
+        elif isinstance(randomizer, Pair):
+            self._values = pair_labels(randomizer)
+            self._decode = partial(decode_dictionary, randomizer.dictionary)
+        elif not isinstance(randomizer, SquareWave):
+            self._values, self._decode = randomizer.values, partial(decode_dictionary, randomizer)
 
     def estimate(self, database: Database, options: EstimateOptions) -> Estimates:
         starts = windows.starts(database, self._collection, options)
@@ -73,7 +92,8 @@ class Estimator:
             return (window - origin) // (request.step * collection.window_seconds)
 
         counters = math.prod(shape(collection.randomizer))
-        most = min(_MAX_POINTS, _MAX_ESTIMATES // len(self._values), _MAX_COUNTERS // counters)
+        most = _MAX_ESTIMATES // len(self._values) if self._values else _MAX_NUMBER_POINTS
+        most = min(most, _MAX_POINTS, _MAX_COUNTERS // counters)
         if len(set(map(step_of, starts))) > most:
             raise TooLarge(
                 f"A series of these values may have {most:,} points. Raise step, or narrow the "
@@ -88,22 +108,48 @@ class Estimator:
         for start, tally in tallies:
             total, sizes[start] = total + tally, tally.reports
         repeats = options.reports_per_device or most_repeats(list(sizes.values()))
-        decoded = self._decode(total, repeats)
-        columns = (decoded.shares, decoded.low, decoded.high, decoded.detected)
-        rows = zip(self._values, *(column.tolist() for column in columns), strict=True)
-        return Estimates(
+        collection, randomizer = self._collection, self._collection.randomizer
+        result = Estimates(
             reports=total.reports,
             start=_time(min(sizes)) if sizes else None,
-            end=_time(max(sizes) + self._collection.window_seconds) if sizes else None,
-            estimates=[
-                ShareEstimate(value=value, share=share, low=low, high=high, detected=detected)
-                for value, share, low, high, detected in rows
-            ],
-            unexplained=decoded.unexplained,
-            indistinguishable=[
-                [self._values[index] for index in group] for group in decoded.indistinguishable
-            ],
+            end=_time(max(sizes) + collection.window_seconds) if sizes else None,
+            values_since=_time(min(sizes) - min(sizes) % collection.epoch_seconds)
+            if sizes
+            else None,
+            estimates=[],
+            unexplained=None,
+            indistinguishable=[],
         )
+        if self._decode:
+            decoded = self._decode(total, repeats)
+            result.estimates, result.unexplained = _rows(self._values, decoded), decoded.unexplained
+            result.indistinguishable = [
+                [self._values[index] for index in group] for group in decoded.indistinguishable
+            ]
+        if isinstance(randomizer, SquareWave):
+            result.mean, result.quantiles = decode_numbers(
+                randomizer, total, self._quantiles, repeats
+            )
+        if isinstance(randomizer, Pair):
+            result.questions = [
+                QuestionEstimates(
+                    name=question.name,
+                    estimates=_rows(
+                        question.values, decode_question(randomizer, index, total, repeats)
+                    ),
+                )
+                for index, question in enumerate(collection.questions or ())
+            ]
+        return result
+
+
+def _rows(values: Sequence[str], decoded: Decoded) -> list[ShareEstimate]:
+    columns = (decoded.shares, decoded.low, decoded.high, decoded.detected)
+    rows = zip(values, *(column.tolist() for column in columns), strict=True)
+    return [
+        ShareEstimate(value=value, share=share, low=low, high=high, detected=detected)
+        for value, share, low, high, detected in rows
+    ]
 
 
 def _time(unix_time: int) -> datetime:

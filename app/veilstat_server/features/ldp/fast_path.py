@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from veilstat.core.errors import RateLimited, Unavailable, VeilstatError
 from veilstat.dp.ldp.schemas import ReportBatch
-from veilstat.dp.ldp.tally import check_batch, shape
+from veilstat.dp.ldp.tally import shape
 from veilstat_server.features.ldp.ingestion import Delivery, GroupCommit, Sender
 from veilstat_server.http.problems import problem_response
 
@@ -94,7 +94,6 @@ def _deliver(
     group_commit: GroupCommit, sender: Sender, headers: dict[bytes, bytes], messages: list[Message]
 ) -> Awaitable[int]:
     body = ReportBatch.model_validate_json(b"".join([part.get("body", b"") for part in messages]))
-    batch = check_batch(sender.collection.randomizer, body, sender.largest_batch)
     key = headers.get(b"idempotency-key")
-    receipt = sender.receipt("reports", None if key is None else key.decode("latin-1"))
-    return group_commit.deliver(Delivery(sender, batch, receipt))
+    delivery = Delivery.of_reports(sender, body, None if key is None else key.decode("latin-1"))
+    return group_commit.deliver(delivery)

@@ -11,12 +11,13 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from sqlalchemy import BindParameter, Connection, Select, bindparam, select, update
 
 from veilstat.core.errors import Conflict, InvalidRequest, RateLimited, Unauthorized, VeilstatError
-from veilstat.dp.ldp.tally import CheckedBatch, Tally, sum_batches, too_many_reports
+from veilstat.dp.ldp.schemas import ReportBatch
+from veilstat.dp.ldp.tally import CheckedBatch, Tally, check_batch, sum_batches, too_many_reports
 from veilstat_server.auth.db import clients
 from veilstat_server.db.database import Database
 from veilstat_server.features.ldp import receipts, windows
@@ -25,6 +26,7 @@ from veilstat_server.features.ldp.registry import Collection, not_found
 
 _SHORTEST_SHARED_KEY = 22  # 128 bits in Base64
 _LONGEST_KEY = 255
+_DAY = 24 * 3600
 
 _SOME: BindParameter[Any] = bindparam("some", expanding=True)
 _COLLECTIONS = select(
@@ -68,7 +70,24 @@ class Delivery:
     content: CheckedBatch | Tally
     receipt: bytes | None
     at: float | None = None
-    """The Unix time at which an import counts. Other reports count when they arrive."""
+    """The Unix time at which an import counts."""
+    window: int | None = None
+    windows_late: int | None = None
+    """These two are as in `ReportBatch`."""
+
+    @classmethod
+    def of_reports(cls, sender: Sender, body: ReportBatch, idempotency_key: str | None) -> Self:
+        batch = check_batch(sender.collection.randomizer, body, sender.largest_batch)
+        receipt = sender.receipt("reports", idempotency_key)
+        return cls(sender, batch, receipt, None, body.window, body.windows_late)
+
+    @property
+    def retry_seconds(self) -> int:
+        """Reports that name their window may be retried for as long as it takes them."""
+        if self.window is None:
+            return _DAY
+        collection = self.sender.collection
+        return max(_DAY, collection.window_seconds + collection.max_delay_seconds)
 
 
 def ingest(database: Database, deliveries: Sequence[Delivery]) -> list[int | VeilstatError]:
@@ -116,11 +135,14 @@ class _Intake:
         _, closed, reports_per_minute = self._collections[collection.id]
         if closed:
             raise Conflict(f"The collection {collection.name!r} is closed and takes no reports.")
+        if delivery.at is None:
+            window = collection.window_for(delivery.window, delivery.windows_late, self._now)
+        else:
+            window = collection.window_of(delivery.at)
         if not sender.client_id:
             self._use_allowance(sender.key_hash, reports, reports_per_minute)
         if delivery.receipt:
             self._accepted[delivery.receipt] = reports
-        window = collection.window_of(self._now if delivery.at is None else delivery.at)
         self._admitted[collection.id, window].append(delivery)
         return reports
 
@@ -151,12 +173,12 @@ class _Intake:
         for key_hash, busy_until in self._busy_until.items():
             self._connection.execute(_USE_ALLOWANCE, {"key": key_hash, "busy_until": busy_until})
         kept = {
-            delivery.receipt: delivery.content.reports
+            delivery.receipt: (delivery.content.reports, self._now + delivery.retry_seconds)
             for deliveries in self._admitted.values()
             for delivery in deliveries
             if delivery.receipt
         }
-        receipts.keep(self._connection, kept, self._now)
+        receipts.keep(self._connection, kept)
 
 
 class GroupCommit:

@@ -113,22 +113,22 @@ def rotate_report_key(
 def estimate_shares(
     collection: CollectionDep, database: DatabaseDep, body: EstimateRequest | None = None
 ) -> Estimates:
-    """Population shares with intervals, over all windows or a range of them."""
+    """Shares, or a mean and quantiles, with intervals, over all windows or a range of them."""
     from veilstat_server.features.ldp.estimation import Estimator
 
     body = body or EstimateRequest()
-    return Estimator(collection, body.candidates).estimate(database, body)
+    return Estimator(collection, body.candidates, quantiles=body.quantiles).estimate(database, body)
 
 
 @router.post("/collections/{name}/series")
 def estimate_series(
     collection: CollectionDep, database: DatabaseDep, body: SeriesRequest | None = None
 ) -> EstimateSeries:
-    """Population shares with intervals for each window, or for each step of several."""
+    """Estimates for each window, or for each step of several."""
     from veilstat_server.features.ldp.estimation import Estimator
 
     body = body or SeriesRequest()
-    return Estimator(collection, body.candidates).series(database, body)
+    return Estimator(collection, body.candidates, quantiles=body.quantiles).series(database, body)
 
 
 def _find_for(

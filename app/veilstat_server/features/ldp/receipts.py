@@ -1,4 +1,4 @@
-"""Digests of idempotency keys, kept for a day so that a retry counts once.
+"""Digests of idempotency keys, kept for a day or more so that a retry counts once.
 
 There is a row for each request, so the statements go straight to the driver: binding their
 values through SQLAlchemy costs more than the database's own work.
@@ -12,8 +12,6 @@ from sqlalchemy import Connection, delete
 from veilstat_server.db.database import Database
 from veilstat_server.features.ldp.db import report_receipts
 
-_LIFE_SECONDS = 24 * 3600
-
 
 def find(
     connection: Connection, digests: Iterable[bytes | None], now: float
@@ -26,17 +24,20 @@ def find(
     return {digest: accepted for digest, accepted, expires in rows if expires > now}
 
 
-def keep(connection: Connection, accepted: Mapping[bytes, int], now: float) -> None:
-    """Replaces any that have expired."""
+def keep(connection: Connection, accepted: Mapping[bytes, tuple[int, float]]) -> None:
+    """Takes each digest's reports and time of expiry. Replaces any that have expired."""
     if not accepted:
         return
-    expires = math.ceil((now + _LIFE_SECONDS) / 60) * 60
     rows = ",".join([_marks(connection, 3)] * len(accepted))
     connection.exec_driver_sql(
         f"INSERT INTO report_receipts (digest, accepted, expires) VALUES {rows} "  # noqa: S608
         "ON CONFLICT (digest) "
         "DO UPDATE SET accepted = excluded.accepted, expires = excluded.expires",
-        tuple(cell for digest, reports in accepted.items() for cell in (digest, reports, expires)),
+        tuple(
+            cell
+            for digest, (reports, expires) in accepted.items()
+            for cell in (digest, reports, math.ceil(expires / 60) * 60)
+        ),
     )
 
 

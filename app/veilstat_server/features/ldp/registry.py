@@ -10,14 +10,24 @@ from veilstat.core.errors import Conflict, InvalidRequest, NotFound, Unauthorize
 from veilstat.core.models import is_name
 from veilstat.dp.ldp.design import design_collection, guarantee
 from veilstat.dp.ldp.schemas import (
+    DEFAULT_DELAY_SECONDS,
     CollectionChange,
     CollectionConfig,
     CollectionSummary,
     GridParameters,
     NewCollection,
+    QuestionParameters,
 )
 from veilstat_client.cells import CellGrid
-from veilstat_client.randomizers import Dictionary, Randomizer, Rappor, Staircase, from_config
+from veilstat_client.randomizers import (
+    Dictionary,
+    ItemSet,
+    Randomizer,
+    Rappor,
+    SquareWave,
+    Staircase,
+    from_config,
+)
 from veilstat_server.auth.access import Caller
 from veilstat_server.auth.keys import hash_key, new_key
 from veilstat_server.db.schema import new_id, now
@@ -37,13 +47,30 @@ class Collection:
     stated_f: float | None
     """RAPPOR's f as the owner gave it, before one of Google's clients rounded it."""
     window_seconds: int
+    epoch_seconds: int
+    max_delay_seconds: int
     reports_per_minute: int
     closed: bool
     created_at: datetime
     grid: CellGrid | None = None
+    questions: list[QuestionParameters] | None = None
 
     def window_of(self, unix_time: float) -> int:
         return int(unix_time // self.window_seconds) * self.window_seconds
+
+    def window_for(self, named: int | None, windows_late: int | None, now: float) -> int:
+        """Where a report counts. A window that cannot be right shows a wrong clock, or a delay."""
+        present, earliest = self.window_of(now), self.window_of(now - self.max_delay_seconds)
+        window = present if named is None else self.window_of(named)
+        if windows_late is not None and (named is None or not earliest <= window <= present):
+            window = present - windows_late * self.window_seconds
+        if window < earliest:
+            raise InvalidRequest(
+                f"That window ended over {self.max_delay_seconds:,} seconds ago, which is the "
+                "collection's max_delay_seconds. It takes no more reports.",
+                field="window",
+            )
+        return min(window, present)
 
     def rappor(self) -> Rappor:
         if not isinstance(self.randomizer, Rappor):
@@ -51,15 +78,23 @@ class Collection:
         return self.randomizer
 
     def config(self) -> CollectionConfig:
-        dictionary = self.randomizer if isinstance(self.randomizer, Dictionary) else None
+        randomizer = self.randomizer
+        dictionary = randomizer if isinstance(randomizer, Dictionary | ItemSet) else None
+        wave = randomizer if isinstance(randomizer, SquareWave) else None
         return CollectionConfig(
             **dict(guarantee(self.randomizer)),
             name=self.name,
             values=list(dictionary.values) if dictionary else None,
             other=dictionary.other if dictionary else None,
             grid=GridParameters(**asdict(self.grid)) if self.grid else None,
-            steps=list(self.randomizer.steps) if isinstance(self.randomizer, Staircase) else None,
+            steps=list(randomizer.steps) if isinstance(randomizer, Staircase) else None,
+            most_items=randomizer.most_items if isinstance(randomizer, ItemSet) else None,
+            questions=self.questions,
+            bounds=list(wave.bounds) if wave else None,
+            width=wave.width if wave else None,
             window_seconds=self.window_seconds,
+            epoch_seconds=self.epoch_seconds,
+            max_delay_seconds=self.max_delay_seconds,
             closed=self.closed,
         )
 
@@ -73,11 +108,10 @@ def create(connection: Connection, owner: Caller, request: NewCollection) -> Col
     parameters = asdict(randomizer)
     if isinstance(randomizer, Rappor):
         stated_f = request.rappor.f if request.rappor else None
-        parameters = {"mechanism": "rappor", "rappor": parameters, "stated_f": stated_f}
-    elif isinstance(randomizer, Staircase):
-        parameters["mechanism"] = randomizer.mechanism
-    if request.grid:
-        parameters["grid"] = request.grid.model_dump()
+        parameters = {"rappor": parameters, "stated_f": stated_f}
+    stated = {"grid", "questions", "epoch_seconds", "max_delay_seconds"}
+    parameters |= request.model_dump(include=stated, exclude_none=True)
+    parameters["mechanism"] = randomizer.mechanism
     connection.execute(
         insert(collections).values(
             **request.model_dump(include={"name", "window_seconds", "reports_per_minute"}),
@@ -175,14 +209,18 @@ def _keys_of(collection: Collection) -> ColumnElement[bool]:
 
 
 def _collection(row: Row[*tuple[Any, ...]]) -> Collection:
+    questions = row.parameters.get("questions", ())
     return Collection(
         id=row.id,
         name=row.name,
         randomizer=from_config(row.parameters),
         stated_f=row.parameters.get("stated_f"),
         window_seconds=row.window_seconds,
+        epoch_seconds=row.parameters.get("epoch_seconds", row.window_seconds),
+        max_delay_seconds=row.parameters.get("max_delay_seconds", DEFAULT_DELAY_SECONDS),
         reports_per_minute=row.reports_per_minute,
         closed=row.closed,
         created_at=row.created_at,
         grid=CellGrid.from_config(row.parameters),
+        questions=[QuestionParameters(**{"other": None} | one) for one in questions] or None,
     )

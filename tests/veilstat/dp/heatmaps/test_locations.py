@@ -14,7 +14,6 @@ from veilstat.dp.heatmaps.locations import cell_shares
 from veilstat.dp.ldp.simulation import SimulatedDevices
 from veilstat.dp.ldp.staircase import probability_table, usual_steps
 from veilstat.dp.ldp.tally import Tally
-from veilstat_client import randomizers
 from veilstat_client.cells import CellGrid
 from veilstat_client.errors import InvalidRequest
 from veilstat_client.randomizers import Dictionary, Staircase, from_config
@@ -44,16 +43,10 @@ def test_a_nearer_cell_is_never_less_likely():
         assert len(set(chances)) == 4
 
 
-def test_a_device_draws_from_that_table_and_not_from_a_laxer_one(monkeypatch):
+def test_a_device_draws_from_that_table_and_not_from_a_laxer_one():
     random, grid = np.random.default_rng(0), CellGrid(BBOX, 4, 3)
-    monkeypatch.setattr(randomizers, "uniform_draws", lambda _: iter(random.random(2)))
-    staircase, seeds = (
-        Staircase(1, grid, (1, 3, 6)),
-        dict.fromkeys(["permanent", "cohort"]),
-    )
-    reports = [
-        [staircase.respond(v, **seeds)["values"][0] for _ in range(4000)] for v in grid.values
-    ]
+    staircase, draws = Staircase(1, grid, (1, 3, 6)), iter(random.random(3 * 13 * 4000).tolist())
+    reports = [[staircase.respond(v, draws)["values"][0] for _ in range(4000)] for v in grid.values]
     counts = np.concatenate([np.bincount(row, minlength=13) for row in reports])
 
     def fit(epsilon):

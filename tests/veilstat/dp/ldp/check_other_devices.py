@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import threading
+from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -58,15 +59,24 @@ def kotlin(tmp_path_factory):
     return [tool("java"), "-XX:TieredStopAtLevel=1", "-jar", jar]
 
 
-@pytest.fixture(params=["typescript", "kotlin"])
+@contextmanager
+def driven(*command):
+    """A driver, which keeps nothing of a device in memory between commands."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as driver:
+
+        def perform(commands):
+            print(json.dumps(commands), file=driver.stdin, flush=True)
+            return json.loads(driver.stdout.readline())
+
+        yield perform
+
+
+@pytest.fixture(scope="session", params=["typescript", "kotlin"])
 def library(request):
-    """Each call is a new process, as after a restart of the app."""
-    driver = request.getfixturevalue(request.param)
-
-    def perform(commands):
-        return list(map(json.loads, run(*driver, input=json.dumps(commands)).splitlines()))
-
-    return perform
+    with driven(*request.getfixturevalue(request.param)) as perform:
+        perform.language = request.param
+        yield perform
 
 
 class Site(SimpleHTTPRequestHandler):

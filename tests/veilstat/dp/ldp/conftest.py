@@ -31,7 +31,7 @@ class Made:
 @pytest.fixture
 def make(request):
     def make(owner=None, **design):
-        if "rappor" not in design:
+        if not {"rappor", "bounds", "questions"} & set(design):
             design = {"mechanism": "rr", "epsilon": 1, "values": ["a", "b", "c"]} | design
         return Made(owner or request.getfixturevalue("curator"), design)
 

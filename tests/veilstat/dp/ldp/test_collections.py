@@ -9,6 +9,7 @@ from veilstat_client import Conflict, Forbidden, InvalidRequest, NotFound, TooLa
 from veilstat_server.features.ldp import registry
 
 DICTIONARY = {"epsilon": 1, "values": ["a", "b"]}
+QUESTION = {"name": "q", "values": names(150)}
 
 
 def test_a_device_reads_the_config_with_both_epsilons(service, make):
@@ -23,7 +24,13 @@ def test_a_device_reads_the_config_with_both_epsilons(service, make):
         "other": None,
         "grid": None,
         "steps": None,
+        "most_items": None,
+        "questions": None,
+        "bounds": None,
+        "width": None,
         "window_seconds": 86_400,
+        "epoch_seconds": 86_400,
+        "max_delay_seconds": 7 * 86_400,
         "closed": False,
     }
     assert make(rappor=asdict(PAPER) | {"f": 0}).config["lifetime_epsilon"] is None
@@ -76,6 +83,18 @@ def test_p_and_q_are_those_that_googles_cpp_client_really_uses(make):
         (DICTIONARY | {"other": "z"}, "one of the values"),
         ({"values": ["a", "b"]}, "Give epsilon"),
         ({"epsilon": 1}, "List the values"),
+        (DICTIONARY | {"epoch_seconds": 100_000}, "multiple of the window"),
+        (DICTIONARY | {"bounds": [0, 1]}, "has no values"),
+        (DICTIONARY | {"mechanism": "square_wave"}, "with bounds"),
+        (DICTIONARY | {"mechanism": "set_rr"}, "with most_items"),
+        (DICTIONARY | {"most_items": 3}, "from 1 to 2"),
+        ({"epsilon": 1, "rappor": {}, "most_items": 2}, "no sets"),
+        ({"bounds": [0, 1]}, "Give epsilon"),
+        ({"epsilon": 1, "bounds": [1, 1]}, "the lower first"),
+        ({"epsilon": 1, "bounds": [-1e308, 1e308]}, "the lower first"),
+        ({"epsilon": 1, "bounds": [0, 1], "mechanism": "rr"}, "is square_wave"),
+        ({"epsilon": 1, "questions": [QUESTION, QUESTION]}, "'q' is listed 2 times"),
+        ({"epsilon": 1, "questions": [QUESTION, QUESTION | {"name": "r"}]}, "pairs of values"),
     ],
 )
 def test_a_useless_or_unsafe_design_is_refused_with_its_cause(curator, design, cause):

@@ -1,16 +1,29 @@
 import hashlib
+import itertools
 import math
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.stats import binom
+from scipy.stats import binom, chisquare
 
 from tests.veilstat.dp.ldp.populations import PAPER, names
 from veilstat.dp.ldp.schemas import ReportBatch
 from veilstat.dp.ldp.simulation import SimulatedDevices
-from veilstat.dp.ldp.tally import check_batch, sum_batches
-from veilstat_client.randomizers import Dictionary, Rappor, privacy_loss, randomize
+from veilstat.dp.ldp.tally import Tally, check_batch, sum_batches
+from veilstat_client.randomizers import (
+    LEVELS,
+    Choices,
+    Dictionary,
+    ItemSet,
+    Pair,
+    Rappor,
+    SquareWave,
+    instantaneous_response,
+    privacy_loss,
+    uniform_draws,
+)
 
 DEVICES = 3000
 SMALL = Rappor(k=12, h=2, m=1, p=0.3, q=0.8, f=0.3)
@@ -28,7 +41,11 @@ def tally_of(randomizer, reports):
 
 def sent(randomizer, value, secrets):
     reports = (
-        randomize(randomizer, "poll", value, secret=seed(secret), fresh=seed("fresh", number))[1]
+        instantaneous_response(
+            randomizer,
+            randomizer.respond(value, uniform_draws(seed(secret))),
+            uniform_draws(seed("fresh", number)),
+        )
         for number, secret in enumerate(secrets)
     )
     return tally_of(randomizer, reports)
@@ -83,6 +100,59 @@ def test_simulated_devices_have_the_rates_of_real_ones(randomizer):
     held = np.array(crowd.shares) @ [true_bits(randomizer, value) for value in crowd.values]
     absent, present = randomizer.rates
     assert fits(tally_of(randomizer, crowd.batches(50_000)), absent + (present - absent) * held)
+
+
+def quick_draws():
+    random = np.random.default_rng(0)
+    return itertools.chain.from_iterable(random.random(10**4).tolist() for _ in itertools.count())
+
+
+def set_probabilities(item_set, items):
+    """Of each report, from the definition: subsets that meet the padded set weigh e^epsilon."""
+    size, most, law = len(item_set.values), item_set.most_items, Counter()
+    for kept in itertools.combinations(map(item_set.values.index, items), min(len(items), most)):
+        members = {*kept, *range(size + len(kept), size + most)}
+        if item_set.mechanism == "set_rr":
+            subsets = [({one}, 1, min(one, size)) for one in range(size + most)]
+        else:
+            rate, subsets = item_set.rates[0], []
+            for bits in range(2 ** (size + most)):
+                subset = {bit for bit in range(size + most) if bits >> bit & 1}
+                subsets.append((subset, (rate / (1 - rate)) ** len(subset), bits % 2**size))
+        for subset, weight, report in subsets:
+            law[report] += weight * math.exp(item_set.epsilon * bool(subset & members))
+    return np.array([law[report] for report in range(len(law))]) / law.total()
+
+
+@pytest.mark.parametrize("mechanism", ["set_rr", "set_oue"])
+def test_a_set_of_any_size_is_reported_by_a_law_with_the_stated_epsilon(mechanism):
+    item_set, draws = ItemSet(mechanism, 1, names(4), None, 2), quick_draws()
+    sets = [[], ["v2"], ["v0", "v3"], ["v0", "v1", "v2"]]
+    laws = np.array([set_probabilities(item_set, items) for items in sets])
+    assert np.log(laws.max(axis=0) / laws.min(axis=0)).max() == pytest.approx(1)
+    for items, law in zip(sets, laws, strict=True):
+        reports = [item_set.respond(items, draws) for _ in range(5000)]
+        numbers = [r["values"][0] if "values" in r else int(r["bits"][0], 16) for r in reports]
+        counts = np.bincount(numbers, minlength=len(law))
+        laxer = set_probabilities(replace(item_set, epsilon=1.4), items)
+        assert chisquare(counts, 5000 * law).pvalue > 1e-6 > chisquare(counts, 5000 * laxer).pvalue
+    tally = tally_of(item_set, (item_set.respond(sets[2], draws) for _ in range(DEVICES)))
+    assert fits(Tally(tally.counts[:, :5]), np.array(item_set.rates)[[1, 0, 0, 1]])
+
+
+@pytest.mark.parametrize(("number", "level"), [(-math.inf, 0), (4.5, 2.25), (9999, LEVELS)])
+def test_a_number_is_clamped_rounded_at_random_and_hidden_in_a_wave(number, level):
+    wave, draws = SquareWave(4, (0, 2 * LEVELS), 3), quick_draws()
+    tally = tally_of(wave, (wave.respond(number, draws) for _ in range(10_000)))
+    covered = np.convolve((1 - abs(np.arange(LEVELS + 1) - level)).clip(0), np.ones(3))
+    weights = 1 + math.expm1(4) * covered
+    assert fits(tally, weights / weights.sum())
+    assert not fits(tally, np.roll(weights, 1) / weights.sum())
+
+
+def test_an_unlisted_answer_of_a_pair_leaves_the_other_answer_alone():
+    pair, draws = Pair("rr", 50, (Choices(names(2)), Choices(names(3)))), quick_draws()
+    assert {pair.respond(("?", "v1"), draws)["values"][0] for _ in range(60)} == {1, 4}
 
 
 def test_rappors_epsilons_are_those_of_the_paper():

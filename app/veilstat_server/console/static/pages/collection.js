@@ -30,6 +30,9 @@ export const MECHANISMS = {
   oue: "Unary encoding",
   rappor: "RAPPOR",
   staircase: "Staircase response",
+  square_wave: "Square wave",
+  set_rr: "Randomized response for sets",
+  set_oue: "Unary encoding for sets",
 };
 
 const ESTIMATES = [
@@ -39,13 +42,27 @@ const ESTIMATES = [
   ["Detected", ({ detected }) => (detected ? "Yes" : "No")],
 ];
 
-function estimatesCard({ reports, estimates, unexplained }) {
+const STATISTICS = [
+  ["Statistic", ({ quantile }) => (quantile ? `Quantile ${quantile}` : "Mean")],
+  ["Estimate", ({ value }) => h("strong", {}, value === null ? "" : number(value)), "number"],
+  ["95% interval", ({ low, high }) => `${number(low)} to ${number(high)}`, "number"],
+];
+
+function estimatesCard(result) {
+  const { reports, mean, quantiles, start, values_since } = result;
+  return card(
+    `Estimates from ${count(reports, "report")}`,
+    ...(mean ? [table(STATISTICS, [mean, ...quantiles])] : shares(result)),
+    values_since !== start && hint(`Devices took these values from ${time(values_since)} on.`),
+  );
+}
+
+function shares({ estimates, unexplained }) {
   const ranked = estimates.toSorted((a, b) => b.share - a.share);
   const bars = ranked
     .slice(0, MOST_BARS)
     .map(({ value, share, low, high }) => ({ label: value, value: share, interval: [low, high] }));
-  return card(
-    `Estimates from ${count(reports, "report")}`,
+  return [
     barChart("Share of devices, with 95% intervals", bars, { format: percent, tick: percent }),
     unexplained?.share > 0 &&
       note(
@@ -55,7 +72,7 @@ function estimatesCard({ reports, estimates, unexplained }) {
     table(ESTIMATES, ranked.slice(0, MOST_ROWS)),
     ranked.length > MOST_ROWS &&
       hint(`These are the ${MOST_ROWS} commonest of ${count(ranked.length, "value")}.`),
-  );
+  ];
 }
 
 function keyForm(path, name) {

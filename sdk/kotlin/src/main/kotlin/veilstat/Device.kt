@@ -1,166 +1,172 @@
 package veilstat
 
 import java.io.File
-import java.io.IOException
-import java.net.HttpURLConnection
-import java.net.URI
-import java.net.URLEncoder
 import kotlin.math.abs
-import kotlin.math.min
+import kotlin.math.max
 
-private const val RETRY_SECONDS = 24 * 3600 - 300 // the service forgets a key after 24 hours
-private const val TIMEOUT_MILLISECONDS = 30_000
-private const val ROUNDING = 1e-9
+private const val MOST_WAITING = 100
 
 enum class Outcome {
     SENT,
 
-    /** Sent, with a random value in place of this one: the dictionary lacks it and has no other. */
+    /** Sent, but not as given: a value is unlisted and there is no other, or a set is too large. */
     UNLISTED,
     ALREADY_REPORTED,
 
-    /** The service was out of reach or busy. The next call tries again, with the same bits. */
+    /** The service was out of reach or busy. A later call sends the reports that wait. */
     RETRY_LATER,
 
-    /** The value would cost more than the limit leaves. The last one sent, if any, stood in. */
+    /** A report would cost more than the limit leaves, so this window has none. */
     OVER_LIMIT,
     CLOSED,
 }
 
-/** The service refused a request that a retry would not mend, such as one with a wrong key. */
-class Refusal(val status: Int, problem: String) :
-    RuntimeException("The service answered $status: $problem")
-
 /**
  * One person's installation of an app. It reports values without the service ever seeing them.
  *
- * @param stateFile holds the device's secret and what it has spent. Keep it private and keep it
- *   for good: a new file is a new device, whose reports add to what the old ones revealed.
- * @param maxEpsilon the limit on the privacy loss over all collections, values and configs.
+ * Call a method that reports as often as you like: it makes one report in each of the collection's
+ * windows, from the first value of the epoch. It blocks, so keep it off Android's main thread. It
+ * throws a [Refusal] for a wrong name, key or ticket, and an [IllegalArgumentException] for an
+ * unsafe config or the wrong kind of value.
+ *
+ * @param stateFile holds what the device has spent. Keep it private and keep it for good: a new
+ *   file is a new device, whose reports add to what the old ones revealed.
+ * @param maxEpsilon the limit on the privacy loss over all collections: for life, unless it is renewed.
+ * @param renewalSeconds renews the limit in each period of this length, by the device's clock.
  * @param clock Unix time in seconds.
  */
 class Device @JvmOverloads constructor(
     private val url: String,
     private val stateFile: File,
     private val maxEpsilon: Double,
+    private val renewalSeconds: Long? = null,
     private val clock: () -> Long = { System.currentTimeMillis() / 1000 },
 ) {
     init {
         require(maxEpsilon > 0 && maxEpsilon.isFinite()) { "maxEpsilon must be a positive number." }
+        require(renewalSeconds == null || renewalSeconds >= 1) { "renewalSeconds must be 1 or more, or null." }
     }
 
+    /** What counts against the limit now. */
     val epsilonSpent: Double
-        get() = State.locked(stateFile) { it.epsilonSpent }
+        get() = State(stateFile).spending.againstLimit(clock(), renewalSeconds)
 
-    /**
-     * Call this as often as you like: it sends one report in each of the collection's windows.
-     * It blocks, so keep it off Android's main thread.
-     *
-     * @throws Refusal for a wrong name or key.
-     * @throws IllegalArgumentException for an unsafe config.
-     */
-    fun report(collection: String, value: String, reportKey: String): Outcome =
-        attempt(collection, reportKey) { grid ->
-            require(grid == null) { "Use reportLocation for a collection with a grid." }
-            value
-        }
+    /** The sum over all periods of renewal. */
+    val epsilonSpentEver: Double
+        get() = State(stateFile).spending.total
 
-    /** As [report], for a collection with a grid. Each cell reported from counts as a value. */
-    fun reportLocation(collection: String, latitude: Double, longitude: Double, reportKey: String): Outcome {
+    @JvmOverloads
+    fun report(collection: String, value: String, reportKey: String, ticket: String? = null): Outcome =
+        attempt(collection, reportKey, ticket, Kind.TEXT) { value }
+
+    /** For a collection with bounds. */
+    @JvmOverloads
+    fun report(collection: String, value: Number, reportKey: String, ticket: String? = null): Outcome {
+        require(!value.toDouble().isNaN()) { "value is NaN. Give a number." }
+        return attempt(collection, reportKey, ticket, Kind.NUMBER) { value.toDouble() }
+    }
+
+    /** For a collection with `most_items`. Report an empty set too. */
+    @JvmOverloads
+    fun reportSet(collection: String, items: Collection<String>, reportKey: String, ticket: String? = null): Outcome {
+        val listed = items.toList()
+        return attempt(collection, reportKey, ticket, Kind.SET) { listed }
+    }
+
+    /** For a collection with two questions. */
+    @JvmOverloads
+    fun reportPair(collection: String, first: String, second: String, reportKey: String, ticket: String? = null): Outcome =
+        attempt(collection, reportKey, ticket, Kind.PAIR) { listOf(first, second) }
+
+    /** For a collection with a grid. */
+    @JvmOverloads
+    fun reportLocation(
+        collection: String,
+        latitude: Double,
+        longitude: Double,
+        reportKey: String,
+        ticket: String? = null,
+    ): Outcome {
         require(abs(latitude) <= 90 && abs(longitude) <= 360) { "Give latitude, then longitude, in degrees." }
-        return attempt(collection, reportKey) { grid ->
-            requireNotNull(grid) { "Use report for a collection with no grid." }.valueAt(latitude, longitude)
+        return attempt(collection, reportKey, ticket, Kind.LOCATION) { it.grid!!.valueAt(latitude, longitude) }
+    }
+
+    private fun attempt(
+        collection: String,
+        reportKey: String,
+        ticket: String?,
+        kind: Kind,
+        valueUnder: (Config) -> Any,
+    ): Outcome = State.locked(stateFile) { state ->
+        val endpoint = Endpoint(url, collection, reportKey)
+        val now = clock()
+        var slot = state.slot(collection)
+        slot.waiting = slot.waiting.filter { now < it.expires }
+        val isReported = now in slot.reported
+        if (isReported && slot.waiting.isEmpty()) return@locked Outcome.ALREADY_REPORTED
+
+        val fetched = endpoint.config()
+        val known = fetched ?: slot.config ?: return@locked Outcome.RETRY_LATER
+        val config = Config(known)
+        require(config.takes == kind) { "The collection $collection takes ${config.takes.words}, not ${kind.words}." }
+        if (slot.config?.let { Config(it).identity != config.identity } == true) slot = Slot(slot.reported)
+        slot.config = known
+
+        val outcome = when {
+            config.closed -> Outcome.CLOSED
+            isReported -> if (slot.waiting.isEmpty()) Outcome.ALREADY_REPORTED else Outcome.SENT
+            else -> makeReport(config, state.spending, slot, valueUnder, now)
+        }
+        for (report in slot.waiting) {
+            if (now - report.window in 0 until config.windowSeconds) report.ticket = ticket ?: report.ticket
+        }
+        state.save(collection, slot) // on disk before a bit leaves
+
+        when {
+            config.closed || slot.waiting.isEmpty() -> outcome
+            fetched == null -> if (outcome == Outcome.OVER_LIMIT) outcome else Outcome.RETRY_LATER
+            else -> try {
+                sendWaiting(endpoint, slot, config.windowSeconds, now) ?: outcome
+            } finally {
+                state.save(collection, slot)
+            }
         }
     }
 
-    private fun attempt(collection: String, reportKey: String, valueIn: (Grid?) -> String): Outcome =
-        State.locked(stateFile) { state ->
+    /** Charges first, so that the value has no part in whether there is a report. */
+    private fun makeReport(config: Config, spending: Spending, slot: Slot, valueUnder: (Config) -> Any, now: Long): Outcome {
+        val randomizer = config.randomizer
+        val epoch = now / config.epochSeconds
+        val kept = slot.kept?.takeIf { it.epoch == epoch }
+        val earlier = kept?.reports ?: 0
+        val cost = randomizer.loss(earlier + 1) - randomizer.loss(earlier)
+        if (!spending.charge(cost, now, maxEpsilon, renewalSeconds)) return Outcome.OVER_LIMIT
+        val value = valueUnder(config)
+        val permanent = kept?.permanent ?: randomizer.respond(value, Draws())
+        slot.kept = Kept(epoch, permanent, earlier + 1)
+
+        val start = now - now % config.windowSeconds
+        val end = start + config.windowSeconds
+        slot.reported = start until end
+        val report = randomizer.instantaneous(permanent, Draws())
+        val waiting = WaitingReport(report, start, randomBytes(16).hex(), end + config.maxDelaySeconds)
+        slot.waiting = (slot.waiting + waiting).takeLast(MOST_WAITING)
+        return if (randomizer.lists(value)) Outcome.SENT else Outcome.UNLISTED
+    }
+
+    /** Null once nothing waits. An earlier window's report that is refused is given up. */
+    private fun sendWaiting(endpoint: Endpoint, slot: Slot, windowSeconds: Long, now: Long): Outcome? {
+        for (waiting in slot.waiting) {
+            val late = max((now - waiting.window) / windowSeconds, 0L)
+            val place = mapOf("window" to waiting.window, "windows_late" to late, "ticket" to waiting.ticket)
             try {
-                Call(state, collection, reportKey, valueIn).report()
-            } catch (stop: Stop) {
-                stop.outcome
+                if (!endpoint.send(waiting.report + place.filterValues { it != null }, waiting.key)) return Outcome.RETRY_LATER
+            } catch (refusal: Refusal) {
+                if (refusal.status == 409) return Outcome.CLOSED
+                if (late == 0L) throw refusal
             }
+            slot.waiting = slot.waiting.drop(1)
         }
-
-    private class Stop(val outcome: Outcome) : Exception()
-
-    private inner class Call(
-        val state: State,
-        val collection: String,
-        val reportKey: String,
-        val valueIn: (Grid?) -> String,
-    ) {
-        fun report(): Outcome {
-            val slot = state.slot(collection)
-            return when {
-                slot == null -> reportAnew()
-                slot.unsent != null && abs(clock() - slot.unsent.made) < RETRY_SECONDS -> send(slot)
-                slot.window == clock() / slot.windowSeconds -> Outcome.ALREADY_REPORTED
-                else -> reportAnew()
-            }
-        }
-
-        private fun reportAnew(): Outcome {
-            val config = Json.parse(request("config"))
-            val randomizer = Randomizer.of(config)
-            val seconds = config.count("window_seconds", Int.MAX_VALUE).toLong()
-            val grid = Grid.of(config)
-            val value = valueIn(grid)
-            if (config.field<Boolean>("closed")) return Outcome.CLOSED
-
-            fun lossOf(tag: String) =
-                min((state.reports(tag) + 1) * randomizer.epsilon, randomizer.lifetimeEpsilon)
-
-            val wanted = randomizer.permanentResponse(collection, value, state.secret, grid)
-            // Silence would tell that the value has changed, so over the limit the last response goes again.
-            val response = listOfNotNull(wanted, state.last(wanted.scope)).firstOrNull {
-                state.epsilonSpent - state.epsilon(it.tag) + lossOf(it.tag) <= maxEpsilon + ROUNDING
-            } ?: return Outcome.OVER_LIMIT
-            state.spend(response.tag, state.reports(response.tag) + 1, lossOf(response.tag))
-            state.keepAsLast(response)
-
-            val report = randomizer.instantaneous(response.report, randomBytes(32))
-            val unsent = Unsent(report, randomBytes(16).hex(), clock())
-            val slot = Slot(seconds, unsent.made / seconds, unsent)
-            state.save(collection, slot) // on disk before a bit leaves
-            send(slot)
-            if (response !== wanted) return Outcome.OVER_LIMIT
-            return if (randomizer.lists(value)) Outcome.SENT else Outcome.UNLISTED
-        }
-
-        private fun send(slot: Slot): Outcome {
-            request("reports", slot.unsent)
-            // It counts in the window in which it arrived, so that window needs no other.
-            state.save(collection, Slot(slot.windowSeconds, clock() / slot.windowSeconds))
-            return Outcome.SENT
-        }
-
-        private fun request(part: String, unsent: Unsent? = null): String {
-            val route = "v1/collections/${URLEncoder.encode(collection, "UTF-8")}/$part"
-            val http = URI("${url.trimEnd('/')}/$route").toURL().openConnection() as HttpURLConnection
-            http.connectTimeout = TIMEOUT_MILLISECONDS
-            http.readTimeout = TIMEOUT_MILLISECONDS
-            http.instanceFollowRedirects = false
-            http.setRequestProperty("Authorization", "Bearer $reportKey")
-            http.setRequestProperty("User-Agent", "veilstat") // Android's own names the phone
-            try {
-                if (unsent != null) {
-                    http.doOutput = true
-                    http.setRequestProperty("Content-Type", "application/json")
-                    http.setRequestProperty("Idempotency-Key", unsent.key)
-                    http.outputStream.use { it.write(unsent.report.toByteArray()) }
-                }
-                when (val status = http.responseCode) {
-                    200 -> return http.inputStream.reader().readText()
-                    409 -> throw Stop(Outcome.CLOSED)
-                    408, 429, in 500..599 -> throw Stop(Outcome.RETRY_LATER)
-                    else -> throw Refusal(status, http.errorStream?.reader()?.readText().orEmpty())
-                }
-            } catch (_: IOException) {
-                throw Stop(Outcome.RETRY_LATER)
-            } finally {
-                http.disconnect()
-            }
-        }
+        return null
     }
 }

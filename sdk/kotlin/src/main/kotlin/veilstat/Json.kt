@@ -1,15 +1,18 @@
 package veilstat
 
+private const val MAX_DEPTH = 32
+
 /**
- * Reads JSON into maps, lists, strings, doubles, booleans and nulls. Android and the JVM have no
- * reader in common, and one config is too little to make an app depend on a library.
+ * Reads and writes JSON as maps, lists, strings, doubles, booleans and nulls. Android and the JVM
+ * have no library for it in common, and this is too little to make an app depend on one.
  */
 internal class Json private constructor(private val text: String) {
     private var at = 0
 
-    private fun value(): Any? = when {
-        skips("{") -> sequence("}") { string().also { expect(":") } to value() }.toMap()
-        skips("[") -> sequence("]", ::value)
+    private fun value(depth: Int): Any? = when {
+        depth > MAX_DEPTH -> throw IllegalArgumentException("The JSON is nested too deeply.")
+        skips("{") -> sequence("}") { string().also { expect(":") } to value(depth + 1) }.toMap()
+        skips("[") -> sequence("]") { value(depth + 1) }
         skips("true") -> true
         skips("false") -> false
         skips("null") -> null
@@ -48,18 +51,21 @@ internal class Json private constructor(private val text: String) {
     private fun next(): Char = peek().also { at++ }
 
     companion object {
-        fun parse(text: String): Any? = Json(text).value()
+        fun parse(text: String): Any? = Json(text).value(0)
+
+        /** In ASCII. A whole double is written as an integer, as it was before it was read. */
+        fun write(value: Any?): String = when (value) {
+            is Map<*, *> -> value.entries.joinToString(",", "{", "}") { "${write(it.key)}:${write(it.value)}" }
+            is List<*> -> value.joinToString(",", "[", "]", transform = ::write)
+            is String -> value.asIterable().joinToString("", "\"", "\"") {
+                if (it in ' '..'~' && it !in "\"\\") "$it" else "\\u" + it.code.toString(16).padStart(4, '0')
+            }
+            is Double -> when {
+                !value.isFinite() -> "null"
+                value == value.toLong().toDouble() -> value.toLong().toString()
+                else -> value.toString()
+            }
+            else -> value.toString()
+        }
     }
-}
-
-internal inline fun <reified T> Any?.field(name: String): T {
-    val value = (this as? Map<*, *>)?.get(name)
-    require(value is T) { "The collection's config is not safe to use: $name is not valid." }
-    return value
-}
-
-internal fun Any?.count(name: String, most: Int): Int {
-    val count = field<Double>(name)
-    require(count % 1 == 0.0 && count >= 1 && count <= most) { "$name must be from 1 to $most." }
-    return count.toInt()
 }
