@@ -50,6 +50,11 @@ class Coded:
         rows[self.codes] = np.arange(len(self.codes))
         return rows
 
+    def members(self) -> list[Integers]:
+        """The rows of each code that is in use."""
+        order, ordered = sort_keys(self.codes, self.size)
+        return np.split(order, run_starts(ordered)[1:])
+
 
 def distinct_values(column: ArrowColumn) -> tuple[Integers, pa.Array]:
     """Each row's place among the distinct values, and those values, unsorted. NaN is null."""
@@ -68,11 +73,25 @@ def code_values(column: ArrowColumn) -> tuple[Coded, pa.Array]:
 
     Missing cells (null or NaN) share the last code, whose value is null.
     """
+    if found := _code_whole_numbers(column):
+        return found
     places, values = distinct_values(column)
     order, size = pc.sort_indices(values).to_numpy(), len(values)
     rank = np.empty(size, dtype=np.int32)
     rank[order] = np.arange(size)
     return Coded(rank[places], size, size - 1 if values.null_count else None), values.take(order)
+
+
+def _code_whole_numbers(column: ArrowColumn) -> tuple[Coded, pa.Array] | None:
+    """By a look-up table, where one fits: hashing slows down as the distinct values grow many."""
+    if not pa.types.is_signed_integer(column.type) or column.null_count or not len(column):
+        return None
+    numbers = np.asarray(column, dtype=np.int64)
+    least, most = int(numbers.min()), int(numbers.max())
+    if most - least >= _TABLE_SLOTS_PER_ROW * len(numbers):
+        return None
+    coded = densify(numbers - least, most - least + 1)
+    return coded, pa.array(numbers[coded.representatives()], column.type)
 
 
 def code_column(column: ArrowColumn) -> Coded:

@@ -15,6 +15,7 @@ from veilstat.core.coding import (
     combine,
     densify,
     greatest_by,
+    run_edges,
     sum_by,
 )
 
@@ -76,8 +77,11 @@ def count_people(groups: Coded, units: Coded | None) -> Integers:
     """The number of different people in each group."""
     if units is None:
         return groups.counts()
-    members = combine([groups, units]).representatives()
-    return np.bincount(groups.codes[members], minlength=groups.size)
+    bits = units.size.bit_length()
+    pairs = np.left_shift(groups.codes, bits, dtype=np.int64)
+    pairs |= units.codes
+    pairs.sort()
+    return np.bincount(pairs[run_edges(pairs)[:-1]] >> bits, minlength=groups.size)
 
 
 def groups_of(table: pa.Table, names: list[str]) -> Coded:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from veilstat.core.coding import Coded, sort_keys
+from veilstat.core.coding import Coded
 from veilstat.core.conversion import is_ordered, to_numbers, to_text, to_weights
 from veilstat.core.equivalence import equivalence_classes, groups_of
 from veilstat.core.errors import InvalidRequest
@@ -158,9 +158,6 @@ def compare(original: Original, recipe: Recipe, draft: Draft) -> Comparison | No
     """None if nothing but identifiers is released."""
     weights = to_weights(draft.table, recipe.released_weight())
     released = draft.table.select([n for n in draft.table.column_names if n in recipe.released()])
-    if (np.diff(draft.origins) < 0).any():  # or the same file would score differently each time
-        order, _ = sort_keys(draft.origins, draft.source.table.num_rows)
-        released, weights = released.take(order), weights[order]
     with suppress(InvalidRequest):
         return original.compare(released, weights=weights, hierarchies=draft.hierarchies)
     return None

@@ -127,7 +127,7 @@ def reach_k(
         quality = "No others lose less" if found.optimal else "There were too many to try them all"
         draft.notes.append(f"The levels are: {chosen}. {quality}.")
     else:
-        levels = recode_within(rows, criteria, strata)
+        levels = recode_within(rows, criteria, strata, draft.rng)
     for name, level in zip(step.columns, levels, strict=True):
         _relabel(draft, name, hierarchies[name], trees[name], level)
         for follower in step.linked.get(name, ()):

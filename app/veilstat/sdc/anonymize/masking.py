@@ -20,8 +20,6 @@ from veilstat.core.coding import (
     code_values,
     combine,
     cross_tabulate,
-    run_starts,
-    sort_keys,
     sum_by,
 )
 from veilstat.core.conversion import (
@@ -69,7 +67,7 @@ def mask(
     on_step: Callable[[int], None] = lambda _: None,
     seed: int | None = None,
 ) -> Draft:
-    """The rows after every step, in random order. A `seed` is for scoring: it keeps the order."""
+    """The rows after every step, still in the source's order. A `seed` is for scoring alone."""
     if source.table.num_rows == 0:
         raise InvalidRequest("The dataset has no rows, so there is nothing to anonymise.")
     draft, groupings = Draft(source, seed), groupings_of(source, recipe)
@@ -89,8 +87,6 @@ def mask(
             draft.set({name: pa.array(numbers, mask=households.is_missing())})
             draft.value_labels[name] = {}
             draft.notes.append(f"The households in {name!r} were numbered afresh, at random.")
-    if seed is None:
-        draft.take(draft.rng.permutation(draft.table.num_rows))
     return draft
 
 
@@ -238,9 +234,8 @@ def _microaggregate(draft: Draft, step: steps.Microaggregate) -> None:
     strata = groups_of(draft.table, step.within)
     require_people(strata, units, step.k, "A group of `within`" if step.within else "The table")
     equals = combine([strata, *code_columns(draft.table, step.columns)])
-    surplus = surplus_rows(equals, units, step.k, len(step.columns))
-    order, ordered = sort_keys(strata.codes, strata.size)
-    for stratum in np.split(order, run_starts(ordered)[1:]):
+    surplus = surplus_rows(equals, units, step.k, len(step.columns), draft.rng)
+    for stratum in strata.members():
         rows = stratum[~surplus[stratum]]
         values[rows] = microaggregation.microaggregate(
             values[rows],

@@ -72,9 +72,7 @@ def _write(table: pa.Table, recipe: Recipe, draft: Draft, out: Destination) -> p
         if name == TOKENS_FILE:  # CSV changes text that could pass for a formula, such as +49 30.
             out.write(EXACT_TOKENS_FILE, side_table)
     if not isinstance(last := recipe.steps[-1], steps.Decompose):
-        out.write(DATA_FILE, table)
-        export("data", table, recipe.formats, draft, out)
-        return out.read_back(DATA_FILE, table.schema)
+        return _write_shuffled(DATA_FILE, table, recipe, draft, out)
 
     if RECORD_ID in table.column_names:
         raise InvalidRequest(f"decompose adds a column {RECORD_ID!r}. Rename the one in the data.")
@@ -83,15 +81,26 @@ def _write(table: pa.Table, recipe: Recipe, draft: Draft, out: Destination) -> p
     read_back: dict[str, pa.ChunkedArray] = {}
     for part, columns in {"data": rest, **last.tables}.items():
         # Each table has ids and an order of its own: the links alone can join them.
-        links[part], order = random_tokens(table.num_rows), draft.rng.permutation(table.num_rows)
-        rows = table.select(columns).add_column(0, RECORD_ID, links[part]).take(order)
+        links[part] = random_tokens(table.num_rows)
+        rows = table.select(columns).add_column(0, RECORD_ID, links[part])
         file = DATA_FILE if part == "data" else f"table-{part}.csv"
-        out.write(file, rows)
-        export(file.removesuffix(".csv"), rows, recipe.formats, draft, out)
-        written = out.read_back(file, rows.schema).take(np.argsort(order))
+        written = _write_shuffled(file, rows, recipe, draft, out)
         read_back |= {name: written[name] for name in columns}
-    out.write(LINKS_FILE, pa.table(links))
+    out.write(LINKS_FILE, pa.table(links).take(draft.rng.permutation(table.num_rows)))
     return pa.table(read_back)
+
+
+def _write_shuffled(
+    file: str, table: pa.Table, recipe: Recipe, draft: Draft, out: Destination
+) -> pa.Table:
+    """The source's order would tell who is who. What is read back is put in that order again."""
+    order = draft.rng.permutation(table.num_rows)
+    rows = table.take(order)
+    out.write(file, rows)
+    export(file.removesuffix(".csv"), rows, recipe.formats, draft, out)
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return out.read_back(file, rows.schema).take(places)
 
 
 def _refusal(missed: Guarantee) -> InvalidRequest:

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from veilstat.core.arrays import Floats, Integers
+from veilstat.core.coding import run_starts, sort_keys
 from veilstat.core.conversion import NUMBER_PATTERN, is_number, is_time, to_text
 from veilstat.sdc.utility.variables import (
     NEW,
@@ -141,8 +142,9 @@ def read(
     shares = np.bincount(value_of_row, weights, len(values)) / weights.sum()
 
     rows = random.permutation(np.flatnonzero(row_points == NEW))
-    rows = rows[np.argsort(value_of_row[rows], kind="stable")]
-    unplaced, starts = np.unique(value_of_row[rows], return_index=True)
+    order, ordered = sort_keys(value_of_row[rows], len(values))
+    rows, starts = rows[order], run_starts(ordered)
+    unplaced = ordered[starts]
     texts = to_text(values.take(unplaced)).to_pylist()
     generalised = hidden_bits = 0.0
     for value, text, its_rows in zip(unplaced, texts, np.split(rows, starts)[1:], strict=True):

@@ -13,7 +13,7 @@ def test_a_class_is_left_whole_or_parted_into_two_sets_of_k_people(seed):
     k, rows = int(random.integers(2, 6)), 3000
     classes = densify(random.geometric(0.05, rows), 10**4)
     units = densify(random.zipf(1.2, rows) % 400, 400) if seed % 2 else None
-    surplus = surplus_rows(classes, units, k, columns=2)
+    surplus = surplus_rows(classes, units, k, columns=2, rng=np.random.default_rng(seed))
 
     aside, left = (
         count_people(classes.take(part), units and units.take(part)) for part in (surplus, ~surplus)

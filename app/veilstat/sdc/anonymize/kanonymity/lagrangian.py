@@ -8,7 +8,8 @@ that are wanted most steadily are then opened, and the remaining rows are priced
 
 import numpy as np
 
-from veilstat.core.arrays import Floats, Integers
+from veilstat.core.arrays import Flags, Floats, Integers
+from veilstat.core.coding import sum_by
 from veilstat.sdc.anonymize.kanonymity.candidates import CandidateFinder, Candidates
 from veilstat.sdc.anonymize.kanonymity.lattice import Lattice
 
@@ -26,25 +27,34 @@ _STEADY_DEMAND = 0.55
 
 def group_rows(lattice: Lattice, k: int) -> Integers:
     """A group for each row, listing the rows record by record; -1 for the few that are left."""
-    placement = _Placement(lattice.weights, k)
-    if placement.waiting.sum() < k:
+    placement, strata = _Placement(lattice.weights, k), lattice.strata()
+
+    def by_stratum(rows: Integers | Flags) -> Floats:
+        return sum_by(strata.codes, rows, strata.size)
+
+    unfinished = by_stratum(placement.waiting) >= k
+    if not unfinished.any():
         return placement.groups()
-    finder = CandidateFinder(lattice, k)
+    finder, waiting = CandidateFinder(lattice, k), placement.waiting * unfinished[strata.codes]
     # A first guess at the prices tells how far up the lattice each record is worth following.
-    classes = finder.find(placement.waiting, np.full(len(lattice), _COST_MARGIN), slack=1.3)
+    classes = finder.find(waiting, np.full(len(lattice), _COST_MARGIN), slack=1.3)
     prices = np.minimum(1.2 * classes.cheapest(len(lattice)), len(lattice.trees))
     prices, _ = _update_prices(placement.fillable(classes), placement, prices, steps=20)
     for factor, steps in [_FIRST_ROUND] + [_LATER_ROUND] * _MAX_ROUNDS:
         # An outlier may have to share a class with records that are cheap to place by themselves.
-        few = np.count_nonzero(placement.waiting) * lattice.node_count <= _EXHAUSTIVE_CELLS
-        max_costs = factor * prices + (np.inf if few else _COST_MARGIN)
-        classes = placement.fillable(finder.find(placement.waiting, max_costs))
+        few = by_stratum(waiting > 0) * lattice.node_count <= _EXHAUSTIVE_CELLS
+        max_costs = factor * prices + np.where(few, np.inf, _COST_MARGIN)[strata.codes]
+        classes = placement.fillable(finder.find(waiting, max_costs))
         prices, demand = _update_prices(classes, placement, prices, steps)
-        before = placement.opened
+        before = by_stratum(lattice.weights - placement.waiting)
         placement.open_wanted(classes, prices, demand)
-        stalled = placement.opened - before <= _NEGLIGIBLE_SHARE * before
-        if placement.waiting.sum() < k or (stalled and placement.unplaceable() < (1 if few else k)):
+        placed = by_stratum(lattice.weights - placement.waiting) - before
+        settled = by_stratum(placement.unplaceable()) < np.where(few, 1, k)
+        unfinished &= by_stratum(placement.waiting) >= k
+        unfinished &= ~(settled & (placed <= _NEGLIGIBLE_SHARE * before))
+        if not unfinished.any():
             break
+        waiting = placement.waiting * unfinished[strata.codes]
     return placement.groups()
 
 
@@ -70,9 +80,9 @@ class _Placement:
     def opened(self) -> int:
         return len(self._founders) // self.k
 
-    def unplaceable(self) -> int:
-        """The waiting rows that no open class could take."""
-        return int(self.waiting[self._fallback < 0].sum())
+    def unplaceable(self) -> Integers:
+        """Each record's waiting rows that no open class could take."""
+        return np.where(self._fallback < 0, self.waiting, 0)
 
     def open_wanted(self, classes: Candidates, prices: Floats, demand: Floats) -> None:
         """Open the classes in most demand, unless their best rows have gone."""

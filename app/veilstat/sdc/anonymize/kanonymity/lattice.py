@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from veilstat.core.arrays import Flags, Floats, Integers
-from veilstat.core.coding import Coded, combine, sum_by
+from veilstat.core.coding import Coded, combine, densify, sum_by
 
 MAX_NODES = 8192
 
@@ -61,8 +61,22 @@ class Lattice:
         return len(self.weights)
 
     def take(self, records: Integers | Flags, weights: Integers | None = None) -> Self:
-        chosen = self.weights[records] if weights is None else weights
-        return type(self)(self.trees, self.values[:, records], chosen)
+        positions = np.flatnonzero(records) if records.dtype == np.bool_ else records
+        chosen = self.weights[positions] if weights is None else weights
+        return type(self)(self.trees, self.values.take(positions, axis=1), chosen)
+
+    def within(self, strata: Coded) -> Self:
+        """With a last column that is never generalised, so that no class spans two strata."""
+        fixed = Tree(np.arange(strata.size)[None], np.zeros(strata.size))
+        return type(self)(
+            [*self.trees, fixed], np.vstack([self.values, strata.codes]), self.weights
+        )
+
+    def strata(self) -> Coded:
+        """The classes at the top of the lattice: just one, unless it was made by `within`."""
+        if self.trees[-1].height > 1:
+            return Coded.alike(len(self))
+        return densify(self.values[-1], len(self.trees[-1].costs))
 
     def labels(self, column: int, levels: Integers | int) -> Integers:
         paths = self.trees[column].paths
@@ -94,9 +108,6 @@ class Lattice:
         for column, tree in enumerate(self.trees):
             total += tree.costs[self.labels(column, levels[column])]
         return total
-
-    def loss(self, groups: Coded) -> float:
-        return float(self.costs(self.common_levels(groups)) @ self.weights)
 
     def level_costs(self) -> list[Floats]:
         """The mean loss of a cell at each level of each column."""

@@ -13,24 +13,24 @@ _BLOCK_RECORDS = 40_000
 _SWEEP_NODES = 1024
 
 
-def recode_locally(rows: Lattice, criteria: Criteria) -> Integers:
-    """The level of each column (down) in each row (across). The rows must pass as one class."""
+def recode_locally(rows: Lattice, criteria: Criteria, rng: np.random.Generator) -> Integers:
+    """The level of each column (down) in each row (across). Each stratum must pass as one class."""
     if not criteria.counts_suffice:  # l, t and the risk depend on which rows a class keeps.
-        return _recode(rows, criteria)
-    open_ = ~surplus_rows(rows.equal_rows(), criteria.units, criteria.k, len(rows.trees))
+        return _recode(rows, criteria, rng)
+    open_ = ~surplus_rows(rows.equal_rows(), criteria.units, criteria.k, len(rows.trees), rng)
     levels = np.zeros(rows.values.shape, dtype=np.intp)
-    levels[:, open_] = _recode(rows.take(open_), criteria.take(open_))
+    levels[:, open_] = _recode(rows.take(open_), criteria.take(open_), rng)
     return levels
 
 
-def _recode(rows: Lattice, criteria: Criteria) -> Integers:
+def _recode(rows: Lattice, criteria: Criteria, rng: np.random.Generator) -> Integers:
     anchored = criteria.anchored()
-    counted = _group_by_price(rows, criteria) if criteria.counts_suffice else None
+    counted = _group_by_price(rows, criteria, rng) if criteria.counts_suffice else None
     found = _sweep(rows, anchored) if counted is None else counted
-    groups = _mend(rows, anchored, found)
+    groups = _mend(rows, anchored, found, rng)
     if counted is None or rows.node_count > MAX_NODES:
         # Where many rows were left over, or much of the lattice went unseen, this can do better.
-        groups = min(groups, _dense(split_down(rows, anchored)), key=rows.loss)
+        groups = _better(rows, groups, _dense(split_down(rows, anchored)))
     while True:
         # Groups with equal labels are one class in the file. Where people have rows in several,
         # that can shift the distribution against which t is measured.
@@ -39,15 +39,26 @@ def _recode(rows: Lattice, criteria: Criteria) -> Integers:
         passed = criteria.passes(classes)[classes.codes]
         if passed.all():
             return levels
-        pool = _pool(rows, anchored, np.where(passed, classes.codes, -1), at_least=1)
-        groups = _dense(np.where(pool, -1, classes.codes))
+        pooled = _pools(rows, anchored, np.where(passed, classes.codes, -1), at_least=1)
+        groups = _dense(np.where(pooled, classes.size + rows.strata().codes, classes.codes))
+
+
+def _better(rows: Lattice, first: Coded, second: Coded) -> Coded:
+    """In each stratum, the groups that lose less."""
+    strata = rows.strata()
+    losses = [
+        sum_by(strata.codes, rows.costs(rows.common_levels(groups)) * rows.weights, strata.size)
+        for groups in (first, second)
+    ]
+    is_second = (losses[1] < losses[0])[strata.codes]
+    return _dense(np.where(is_second, first.size + second.codes, first.codes))
 
 
 def _dense(groups: Integers) -> Coded:
     return densify(groups + 1, int(groups.max()) + 2)
 
 
-def _group_by_price(rows: Lattice, criteria: Criteria) -> Integers | None:
+def _group_by_price(rows: Lattice, criteria: Criteria, rng: np.random.Generator) -> Integers | None:
     """Groups of k people, or None if someone's rows differ, so that counts cannot be added up."""
     records = rows.equal_rows()
     people = Coded.apart(len(rows))
@@ -64,7 +75,7 @@ def _group_by_price(rows: Lattice, criteria: Criteria) -> Integers | None:
         found.append(np.where(groups < 0, -1, groups + numbered))
         numbered += int(groups.max()) + 1
     # Which of several equal rows gets the coarser labels must not tell of the file's order.
-    shuffled = np.random.default_rng().permutation(people.size)
+    shuffled = rng.permutation(people.size)
     listed, _ = sort_keys(np.argsort(order)[record_of[shuffled]], len(order))
     group_of = np.empty(people.size, dtype=np.int64)
     group_of[shuffled[listed]] = np.concatenate(found)
@@ -72,17 +83,17 @@ def _group_by_price(rows: Lattice, criteria: Criteria) -> Integers | None:
 
 
 def _similar_together(lattice: Lattice) -> Integers:
-    """Records sorted by their labels, starting with those that cost the most to give up."""
+    """Records sorted by stratum and labels, starting with those that cost the most to give up."""
     labels = [
         (-costs[level + 1], column, level)
         for column, costs in enumerate(lattice.level_costs())
         for level in range(len(costs) - 1)
     ]
-    keys = combine(
+    keys = (
         Coded(lattice.labels(column, level), len(lattice.trees[column].costs))
         for _, column, level in sorted(labels)
     )
-    return keys.representatives()
+    return combine([lattice.strata(), *keys]).representatives()
 
 
 def _sweep(rows: Lattice, criteria: Criteria) -> Integers:
@@ -104,11 +115,11 @@ def _sweep(rows: Lattice, criteria: Criteria) -> Integers:
     return groups[records.codes]
 
 
-def _halve(groups: Integers, criteria: Criteria) -> Integers:
+def _halve(groups: Integers, criteria: Criteria, rng: np.random.Generator) -> Integers:
     """Cut groups into the smallest parts that pass, so that the leftovers can borrow few rows."""
     groups = groups.astype(np.int64)
     # People are dealt to the two halves in order of their sensitive values.
-    rows = np.random.default_rng().permutation(np.flatnonzero(groups >= 0))
+    rows = rng.permutation(np.flatnonzero(groups >= 0))
     while len(rows):
         part, whole = criteria.take(rows), _dense(groups[rows])
         people = part.units or Coded.apart(len(rows))
@@ -122,16 +133,26 @@ def _halve(groups: Integers, criteria: Criteria) -> Integers:
     return groups
 
 
-def _mend(rows: Lattice, criteria: Criteria, groups: Integers) -> Coded:
+def _mend(rows: Lattice, criteria: Criteria, groups: Integers, rng: np.random.Generator) -> Coded:
     """Find groups for the rows at -1."""
     if (groups < 0).any():
-        groups = _halve(groups, criteria)
-        pool = _pool(rows, criteria, groups)
+        groups = _halve(groups, criteria, rng)
+        pool = _pools(rows, criteria, groups)
         groups[pool] = groups.max() + 1 + split_down(rows.take(pool), criteria.take(pool))
     return _dense(groups)
 
 
-def _pool(rows: Lattice, criteria: Criteria, groups: Integers, at_least: int = 0) -> Flags:
+def _pools(rows: Lattice, criteria: Criteria, groups: Integers, at_least: int = 0) -> Flags:
+    """The pool of each stratum that has rows at -1."""
+    pooled = np.zeros(len(rows), dtype=np.bool_)
+    for members in rows.strata().members():
+        if (groups[members] < 0).any():
+            part = rows.take(members), criteria.take(members), groups[members]
+            pooled[members] = _pool(*part, at_least)
+    return pooled
+
+
+def _pool(rows: Lattice, criteria: Criteria, groups: Integers, at_least: int) -> Flags:
     """The rows at -1, with as many of the groups that are cheapest to join as they need to pass."""
     coded = _dense(groups)
     first, sizes = coded.representatives(), coded.counts()
@@ -152,15 +173,17 @@ def _pool(rows: Lattice, criteria: Criteria, groups: Integers, at_least: int = 0
 
 
 def split_down(rows: Lattice, criteria: Criteria) -> Integers:
-    """A group for each row. The rows must pass as one group, which is where this starts."""
+    """A group for each row. Each stratum must pass as one group, which is where this starts."""
     result = np.zeros(len(rows), dtype=np.int64)
-    active, groups, numbered = np.arange(len(rows)), Coded.alike(len(rows)), 0
+    active, groups, numbered = np.arange(len(rows)), rows.strata(), 0
     while len(active):
         result[active] = numbered + groups.codes
         numbered += groups.size
         part, part_criteria = rows.take(active), criteria.take(active)
         best_gain, best_parts = np.zeros(groups.size), np.zeros(len(active), dtype=np.int32)
         for column, levels in enumerate(part.common_levels(groups)):
+            if not levels.any():
+                continue
             parts, gain = _split(part, part_criteria, groups, column, levels)
             best_parts = np.where((gain > best_gain)[groups.codes], parts.codes, best_parts)
             best_gain = np.maximum(gain, best_gain)

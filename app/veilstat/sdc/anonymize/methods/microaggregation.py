@@ -1,7 +1,8 @@
 """Multivariate microaggregation: groups of at least k similar records, which share their mean.
 
 MDAV (Domingo-Ferrer and Torra 2005) makes the first groups, block by block. Simulated annealing
-then swaps and moves records between neighbouring groups, all over the table at once.
+then swaps and moves records between neighbouring groups, all over the table at once. Where
+the records of a large table lie so close that plain cuts lose next to nothing, those serve instead.
 """
 
 from collections.abc import Iterator
@@ -11,16 +12,17 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from veilstat.core.arrays import Flags, Floats, Integers
-from veilstat.core.coding import Coded, densify, sum_by
+from veilstat.core.coding import Coded, densify, sort_keys, sum_by
 from veilstat.core.equivalence import count_people
 from veilstat.sdc.anonymize.methods.numeric import standardise
 from veilstat.sdc.anonymize.methods.permutations import disjoint_pairs
 
-_WHOLE_TABLE_ROWS = 5_000
+_WHOLE_TABLE_ROWS, _LARGE_TABLE_ROWS = 5_000, 250_000
 _MDAV_BLOCK = 2_048
 _MOST_EXACT_K = 256  # The exact method for one column takes k steps a row.
 _NEGLIGIBLE = 1e-12  # Equal records seem to save about this much, from rounding alone.
 _ANNEALING_BLOCK = 65_536
+_SLIGHT = 1e-4  # A loss, as a share of the variance, that is not worth a long search to lower.
 # In standard deviations: records that lack the same cells belong together.
 _MISSING_DISTANCE = 3.0
 # The effort: this many offers in all, but within these bounds on the sweeps over the table.
@@ -84,13 +86,49 @@ def group_points(points: Floats, k: int, effort: float = 1) -> Coded:
     mdav_block = len(points) if len(points) <= _WHOLE_TABLE_ROWS else _MDAV_BLOCK
     groups, numbered = np.empty(len(points), dtype=np.int64), 0
     for block in _blocks(points, np.arange(len(points)), max(_ANNEALING_BLOCK, 4 * k), k):
-        local, first, count = points[block], np.empty(len(block), dtype=np.intp), 0
-        for part in _blocks(local, np.arange(len(block)), max(mdav_block, 4 * k), k):
-            first[part] = count + _mdav(local[part], k)
-            count += len(part) // k
-        groups[block] = numbered + _Annealing(local, Coded(first, count), k, rng).run(sweeps)
-        numbered += count
+        local = points[block]
+        found = _cut_down(local, k) if len(points) > effort * _LARGE_TABLE_ROWS else None
+        if found is None or _mean_loss(local, found) > _SLIGHT:
+            first = _mdav_in_blocks(local, max(mdav_block, 4 * k), k)
+            found = Coded(_Annealing(local, first, k, rng).run(sweeps), first.size)
+        groups[block] = numbered + found.codes
+        numbered += found.size
     return densify(groups, numbered)
+
+
+def _mean_loss(points: Floats, groups: Coded) -> float:
+    means = _sums(points, groups) / groups.counts()[:, None]
+    return float(np.square(points - means[groups.codes]).mean())
+
+
+def _cut_down(points: Floats, k: int) -> Coded:
+    """Cut every part across its widest column, as `_blocks` does, until all are below 2k."""
+    ranks = np.argsort(np.argsort(points, axis=0), axis=0)
+    rows, starts = np.arange(len(points)), np.zeros(1, dtype=np.intp)
+    while True:
+        sizes = np.diff(starts, append=len(rows))
+        parts = np.arange(len(starts)).repeat(sizes)
+        if sizes.max() < 2 * k:
+            codes = np.empty_like(parts)
+            codes[rows] = parts
+            return Coded(codes, len(starts))
+        gaps = points.take(rows, axis=0)
+        gaps -= (np.add.reduceat(gaps, starts) / sizes[:, None]).repeat(sizes, axis=0)
+        widest = np.add.reduceat(gaps * gaps, starts).argmax(axis=1).repeat(sizes)
+        below = np.add.reduceat(gaps[np.arange(len(rows)), widest] < 0, starts)
+        keys = parts * len(rows) + ranks[rows, widest]
+        rows = rows[sort_keys(keys, len(starts) * len(rows))[0]]
+        margin = np.maximum(sizes // k // 8, 1)
+        cuts = k * np.clip((below + k // 2) // k, margin, sizes // k - margin)
+        starts = np.sort(np.append(starts, (starts + cuts)[sizes >= 2 * k]))
+
+
+def _mdav_in_blocks(points: Floats, size: int, k: int) -> Coded:
+    groups, count = np.empty(len(points), dtype=np.intp), 0
+    for block in _blocks(points, np.arange(len(points)), size, k):
+        groups[block] = count + _mdav(points[block], k)
+        count += len(block) // k
+    return Coded(groups, count)
 
 
 def _blocks(points: Floats, rows: Integers, size: int, k: int) -> Iterator[Integers]:

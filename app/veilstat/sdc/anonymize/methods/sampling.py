@@ -21,7 +21,9 @@ def sample(strata: Coded, fraction: float, rng: np.random.Generator) -> Flags:
     return np.less(random_ranks(strata, rng), drawn[strata.codes])
 
 
-def surplus_rows(classes: Coded, units: Coded | None, k: int, columns: int) -> Flags:
+def surplus_rows(
+    classes: Coded, units: Coded | None, k: int, columns: int, rng: np.random.Generator
+) -> Flags:
     """Flags rows that are safe among their equals, so that the search for groups can skip them.
 
     They are those of at least k people in each large class, which keeps more than k others.
@@ -32,6 +34,6 @@ def surplus_rows(classes: Coded, units: Coded | None, k: int, columns: int) -> F
     members = Coded.apart(len(classes.codes)) if units is None else combine([classes, units])
     people = classes.take(members.representatives())
     # Which of several equal rows may be changed must not tell of the file's order.
-    beyond = random_ranks(people, np.random.default_rng()) >= lenders
+    beyond = random_ranks(people, rng) >= lenders
     surplus: Flags = beyond & (people.counts() >= lenders + k)[people.codes]
     return surplus[members.codes]
