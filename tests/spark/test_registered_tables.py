@@ -133,12 +133,14 @@ def test_k_l_and_t_are_those_of_an_upload(spark_service, admin, lake, unit):
     uploaded, registered = (admin.risk.assess(n, ["flag", "n"], **request).wait() for n in names)
 
     apart = {"suda", "worst_subsets", "direct_identifiers", "notes", "sensitive", "class_sizes"}
-    apart |= {"verdict", "findings"}  # an upload's also speak of its direct identifiers
+    apart |= {"verdict", "tone", "findings"}  # an upload's also speak of its direct identifiers
     assert registered.result["class_sizes"] == uploaded.result["class_sizes"]
     for field in uploaded.result.keys() - apart:
         assert registered.result[field] == pytest.approx(uploaded.result[field]), field
     said = [{job.result["verdict"], *job.result["findings"]} for job in (registered, uploaded)]
-    assert len(said[0] & said[1]) >= len(said[0]) - 1
+    assert len(said[0] & said[1]) >= len(said[0]) - 2
+    assert registered.result["tone"] != "good"
+    assert any("not searched for identifiers" in sentence for sentence in said[0])
     for column, expected in uploaded.result["sensitive"].items():
         assert registered.result["sensitive"][column] == pytest.approx(expected), column
     assert registered.files == ["report.html"]

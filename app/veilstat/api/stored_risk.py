@@ -23,13 +23,13 @@ from veilstat.sdc.risk.diversity import ValueCounts
 from veilstat.sdc.risk.report import classes_report
 from veilstat.sdc.risk.schemas import Diversity, RiskMeasures, RiskRequest, RiskResult
 from veilstat.sdc.risk.summary import class_sizes, diversity, unowned_rows
-from veilstat.sdc.risk.verdict import judged
+from veilstat.sdc.risk.verdict import judged_unread
 
 MAX_CELLS = 20_000_000
 
 _LEFT_OUT = (
-    "This table stays on Spark, so only classes were counted. Nothing was done to find columns "
-    "that name people outright, or the sets of columns that single people out."
+    "This table stays on Spark, so only classes were counted. Nothing was done to find the sets "
+    "of columns that single people out."
 )
 
 
@@ -98,7 +98,7 @@ def _from_counts(
         direct_identifiers=[],
         notes=[*unowned_rows(sum(unowned)), _LEFT_OUT],
     )
-    return judged(found)
+    return judged_unread(found)
 
 
 def _diversity(

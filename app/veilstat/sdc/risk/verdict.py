@@ -5,6 +5,10 @@ from veilstat.core.verdict import Tone
 from veilstat.sdc.risk.schemas import Interval, RiskMeasures, RiskResult
 
 _SAFE_K = 5
+_UNREAD = (
+    "Some columns may name people outright: the values of a table on Spark are not searched for "
+    "identifiers. Upload an extract to check them."
+)
 
 
 def judged(found: RiskMeasures) -> RiskResult:
@@ -16,6 +20,15 @@ def judged(found: RiskMeasures) -> RiskResult:
             return RiskResult(**dict(found), verdict=named, tone=_tone(found), findings=findings)
         findings.insert(0, named)
     return RiskResult(**dict(found), verdict=_headline(found), tone=_tone(found), findings=findings)
+
+
+def judged_unread(found: RiskMeasures) -> RiskResult:
+    """For a table whose values were not read. Finding no identifier there is no comfort."""
+    result = judged(found)
+    if result.tone != "good":
+        return result.model_copy(update={"findings": [*result.findings, _UNREAD]})
+    findings = [result.verdict, *result.findings]
+    return RiskResult(**dict(found), verdict=_UNREAD, tone="caution", findings=findings)
 
 
 def span(interval: Interval) -> str:

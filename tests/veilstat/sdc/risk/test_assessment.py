@@ -8,8 +8,9 @@ from pydantic import ValidationError
 from tests.veilstat.sdc.risk.scoring import assessment_of, numbers, result_of
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.risk.report import risk_report
-from veilstat.sdc.risk.schemas import RiskRequest
+from veilstat.sdc.risk.schemas import RiskMeasures, RiskRequest
 from veilstat.sdc.risk.summary import minimal_uniques, record_scores, subset_uniques, summarise
+from veilstat.sdc.risk.verdict import judged_unread
 
 EXAMPLE = {
     "city": ["Moscow", "Moscow", "Sochi", "Sochi", "Sochi"],
@@ -173,3 +174,11 @@ def test_a_request_that_contradicts_itself_is_refused(options, message):
 def test_the_verdict_is_good_only_when_nothing_is_given_away(table, tone):
     assessment = assessment_of(table, ["key"], sensitive=["secret"])
     assert risk_report(assessment, summarise(assessment)).verdict.tone == tone
+
+
+@pytest.mark.parametrize(("people", "tone"), [(5, "caution"), (1, "danger")])
+def test_a_table_whose_values_were_not_read_is_never_green(people, tone):
+    read = result_of({"town": ["a"] * 5 + ["b"] * people})
+    unread = judged_unread(RiskMeasures(**{f: getattr(read, f) for f in RiskMeasures.model_fields}))
+    assert (read.tone == "good", unread.tone) == (people == 5, tone)
+    assert {read.verdict, *read.findings} < {unread.verdict, *unread.findings}
