@@ -1,6 +1,7 @@
 """Whole paths through the console. They need Chromium, so `.ci/console` runs them."""
 
 import csv
+import json
 from collections import Counter
 
 import numpy as np
@@ -149,9 +150,15 @@ def test_a_curator_scores_risk_anonymises_and_synthesises(visit, curator, census
     person.press("Compare recipes")
     expect(person.page.locator(".point.good").first).to_be_visible()
     recipes = person.page.get_by_role("row").filter(has_text="meets the target")
+    person.choose("Format of the file", "SPSS and CSV")
     person.click(recipes.first.get_by_role("button"))
     released = csv.DictReader(person.download("data.csv").splitlines())
     assert min(Counter(tuple(row[key] for key in keys) for row in released).values()) >= 5
+    [record] = curator.records.list(dataset=census)
+    assert "data.sav" in [file["name"] for file in record["files"]]
+    for title in ("Anonymised file", "Files made"):
+        expect(person.card(title).locator(".note.good")).to_have_text(record["verdict"])
+    assert json.loads(person.download("record.json"))["recipe"]["formats"] == ["spss"]
 
     person.follow("Synthesise")
     person.tick("Columns", "age", "sex")

@@ -39,7 +39,7 @@ function files(job) {
   );
 }
 
-async function follow(panel, job, signal, isOwner) {
+async function follow(panel, job, { signal, isOwner }, onDone) {
   const [bar, stage] = [h("progress", { "aria-label": "Progress" }), hint()];
   stage.role = "status";
   const cancel = button("Cancel", () => api.post(route`/jobs/${job.id}/cancel`));
@@ -63,7 +63,7 @@ async function follow(panel, job, signal, isOwner) {
   if (job.status !== "done")
     return card(titleOf(job), note(job.error, job.status === "failed" ? "danger" : "caution"));
 
-  const next = jobPanel({ signal, isOwner });
+  const next = jobPanel({ signal, isOwner }, onDone);
   return [
     card(
       titleOf(job),
@@ -83,7 +83,8 @@ export function jobPanel({ signal, isOwner }, onDone) {
     following.abort();
     following = new AbortController();
     const current = AbortSignal.any([signal, following.signal]);
-    const content = await follow(panel, job, current, isOwner).catch((error) =>
+    const context = { signal: current, isOwner };
+    const content = await follow(panel, job, context, onDone).catch((error) =>
       card(
         titleOf(job),
         note(error.message, "danger"),

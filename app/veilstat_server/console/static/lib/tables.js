@@ -33,11 +33,12 @@ export function table(columns, items) {
 
 /** One of the API's paged lists, with a button for older items. Null if it is empty. */
 export async function pagedTable(path, name, columns) {
-  let page = await api.get(`${path}?limit=20`);
+  const query = path + (path.includes("?") ? "&" : "?");
+  let page = await api.get(`${query}limit=20`);
   if (!page[name].length) return null;
   const element = table(columns, page[name]);
   async function showOlder(older) {
-    page = await api.get(`${path}?limit=100&before=${page.next}`);
+    page = await api.get(`${query}limit=100&before=${page.next}`);
     element.querySelector("tbody").append(...rowsOf(columns, page[name]));
     if (page.next === null) older.remove();
   }

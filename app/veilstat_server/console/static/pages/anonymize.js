@@ -1,15 +1,20 @@
 import { api, route } from "../lib/api.js";
-import { card, more, row, split } from "../lib/dom.js";
+import { card, fill, more, row, split, stack } from "../lib/dom.js";
 import { choices, form, numeric, optional, select } from "../lib/forms.js";
 import { latestJobPanel } from "../lib/jobs.js";
+import { recordsCard } from "./records.js";
 import { keyFields, orByRole, withKeys } from "./risk.js";
 
 export async function anonymizeTab(context) {
   const { name, names } = context;
+  const records = stack();
+  const showRecords = async () => fill(records, await recordsCard(name));
+  await showRecords();
   const panel = await latestJobPanel(
     context,
     ["recipe_search"],
     "Set a target to compare recipes by their risk and by the utility that they lose.",
+    showRecords,
   );
   const fields = [
     keyFields(names),
@@ -46,5 +51,8 @@ export async function anonymizeTab(context) {
       }),
     );
   }
-  return split(card("Find a recipe", form(fields, { "Compare recipes": search })), panel);
+  return split(
+    card("Find a recipe", form(fields, { "Compare recipes": search })),
+    stack(panel, records),
+  );
 }
