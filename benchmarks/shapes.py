@@ -14,6 +14,7 @@ from veilstat_server.ledger.db import entries
 from veilstat_server.releases.db import releases
 
 MOST_GROWTH, MOST_SECONDS = 15, 300
+MOST_GROWTH_OF_SUPPRESSION, MOST_SEARCH_SECONDS = 12, 60
 KEYS = ["age", "kind", "key"]
 FEW = {"columns": [*KEYS, "paid"]}
 SUPPRESSION = [{"method": "suppress", "columns": KEYS, "k": 3}]
@@ -57,6 +58,15 @@ def with_a_heavy_user(rows):
 def with_columns(count):
     random = np.random.default_rng(count)
     return visits(5000) | {f"q{n}": random.integers(0, 9, 5000) for n in range(count - 8)}
+
+
+SHAPES = {
+    "usual": (visits, 100_000),
+    "long keys": (with_long_keys, 100_000),
+    "a million groups": (with_a_key_for_each_user, 400_000),
+    "a heavy user": (with_a_heavy_user, 100_000),
+    "wide": (with_columns, 400),
+}
 
 
 def features(client, name, file, user):
@@ -111,27 +121,60 @@ def compare(make, size):
                 report(feature, f"refused: {refusal}")
                 continue
             measured = f"{before:.2f} s, then {after:.2f} s and {peak['gigabytes']:.1f} GB"
-            report(feature, measured, f"at most {MOST_GROWTH}x", after <= MOST_GROWTH * before)
+            most = MOST_GROWTH_OF_SUPPRESSION if feature == "suppression" else MOST_GROWTH
+            report(feature, measured, f"at most {most}x", after <= most * before)
+
+
+def prepared(service, table, feature):
+    actions = features_on(service, table)
+    actions["upload"]()
+    actions["policy"]()
+    return actions[feature]
+
+
+def suppression():
+    """On every shape, as the median of three runs."""
+    with running_service(job_seconds=MOST_SECONDS) as service:
+        prepared(service, visits(1000), "suppression")()
+        for name, (make, size) in SHAPES.items():
+            before, after = (
+                seconds(prepared(service, make(size * factor), "suppression"), warm_up=False)
+                for factor in (1, 10)
+            )
+            measured = f"{before:.2f} s, then {after:.2f} s: {after / before:.1f}x"
+            most = MOST_GROWTH_OF_SUPPRESSION
+            report(name, measured, f"at most {most}x", after <= most * before)
+
+
+def search():
+    with running_service(job_seconds=MOST_SECONDS) as service:
+        prepared(service, visits(1000), "search")()
+        action = prepared(service, with_a_key_for_each_user(4_000_000), "search")
+        with peak_memory(service) as peak:
+            elapsed = once(action)
+        measured = f"{elapsed:.1f} s and {peak['gigabytes']:.1f} GB"
+        met = elapsed <= MOST_SEARCH_SECONDS
+        report("4M rows, a million groups", measured, f"at most {MOST_SEARCH_SECONDS} s", met)
 
 
 def usual():
-    compare(visits, 100_000)
+    compare(*SHAPES["usual"])
 
 
 def long_keys():
-    compare(with_long_keys, 100_000)
+    compare(*SHAPES["long keys"])
 
 
 def million_groups():
-    compare(with_a_key_for_each_user, 400_000)
+    compare(*SHAPES["a million groups"])
 
 
 def heavy_user():
-    compare(with_a_heavy_user, 100_000)
+    compare(*SHAPES["a heavy user"])
 
 
 def wide():
-    compare(with_columns, 400)
+    compare(*SHAPES["wide"])
 
 
 def copy_last_charge(service, copies):
@@ -181,4 +224,4 @@ def large_state():
 
 
 if __name__ == "__main__":
-    main(usual, long_keys, million_groups, heavy_user, wide, large_state)
+    main(usual, long_keys, million_groups, heavy_user, wide, suppression, search, large_state)

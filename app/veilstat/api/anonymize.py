@@ -24,7 +24,7 @@ from veilstat.sdc.anonymize.search_schemas import SearchRequest, SearchResult
 
 _CANDIDATE_FIELDS = (
     "number", "description", "k", "risk", "scored_by", "loss", "meets_target", "on_front",
-    "tone", "verdict",
+    "tone", "verdict", "sampled_rows",
 )  # fmt: skip
 _NEW_KEY = (
     "The key {!r} was made for this call alone. To reverse or repeat what it did, keep the "

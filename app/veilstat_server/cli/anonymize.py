@@ -42,6 +42,10 @@ _GRID = Form(Path, parse=read_json, help="A JSON list of methods and values.", *
 _KEY = Form(str, "--masking-key", help="The encrypt step's key.")
 
 
+def _basis(candidate: Json) -> str:
+    return ", in a sample" if candidate.get("sampled_rows") else ""
+
+
 def _print_search(result: Json) -> None:
     print_table(
         {
@@ -49,10 +53,10 @@ def _print_search(result: Json) -> None:
             "method": one["description"],
             "k": one["k"],
             "risk": percent(one["risk"]),
-            "scored by": one["scored_by"].replace("_", " "),
+            "scored by": one["scored_by"].replace("_", " ") + _basis(one),
             "loss": percent(one["loss"]),
             "meets target": one["meets_target"],
-            "safe": one["tone"] == "good",
+            "safe": None if _basis(one) else one["tone"] == "good",
         }
         for one in result["candidates"]
         if one["on_front"] or one == result["closest"]

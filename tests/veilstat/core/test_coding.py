@@ -47,3 +47,13 @@ def test_runs_start_where_the_value_changes(values, starts):
 def test_rows_without_a_household_each_live_alone():
     households = households_of(pa.table({"home": [None, "b", "a", None, "b"]}), "home")
     assert (households.codes.tolist(), households.size) == ([2, 1, 0, 3, 1], 4)
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.int64])
+def test_whole_numbers_are_coded_in_order_up_to_the_ends_of_their_type(kind):
+    least, most = np.iinfo(kind).min, np.iinfo(kind).max
+    for numbers in ([most, most - 2], [least + 1, least], [most, least, 0]):
+        cells = np.array(numbers * 40, dtype=kind)
+        coded, values = code_values(pa.chunked_array([cells[:3], cells[3:]]))
+        assert values.equals(pa.array(np.unique(cells)))
+        assert_array_equal(values.to_numpy()[coded.codes], cells)

@@ -156,11 +156,13 @@ def _as_json(recipe: Recipe) -> str:
 
 
 def search_report(request: SearchRequest, result: SearchResult) -> Report:
-    front = sorted((one for one in result.candidates if one.on_front), key=lambda one: one.risk)
+    measured = [one for one in result.candidates if not one.sampled_rows]
+    front = sorted((one for one in measured if one.on_front), key=lambda one: one.risk)
     groups = {
         "On the front, safe": [one for one in front if one.tone == "good"],
         "On the front, not safe": [one for one in front if one.tone != "good"],
-        "Beaten by another": [one for one in result.candidates if not one.on_front],
+        "Beaten by another": [one for one in measured if not one.on_front],
+        "Tried only on a sample": [one for one in result.candidates if one.sampled_rows],
     }
     series = [
         Series(
@@ -183,6 +185,9 @@ def search_report(request: SearchRequest, result: SearchResult) -> Report:
     sections = [Section("The Pareto front", [plot, _candidates(front)])]
     if beaten := groups["Beaten by another"]:
         sections.append(Section("The other candidates", [_candidates(beaten)]))
+    if sampled := groups["Tried only on a sample"]:
+        caveat = "People are rarer in a sample, so these figures tend to overstate risk and loss."
+        sections.append(Section("Tried only on a sample", [caveat, _candidates(sampled)]))
     if result.failed:
         reasons = [f"{one.description}. {one.reason}" for one in result.failed]
         sections.append(Section("Could not be applied", [Bullets(reasons)]))

@@ -1,64 +1,16 @@
-"""The search: every candidate is applied and scored, and the curator chooses."""
+"""The search: candidates are applied and scored, and the curator chooses."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import islice, takewhile
 
 from veilstat.core.arrays import on_one_thread
 from veilstat.core.columns import Column
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.reports.formats import percent
-from veilstat.sdc.anonymize.assessment import assess, compare, prepare_original
 from veilstat.sdc.anonymize.draft import SourceTable
-from veilstat.sdc.anonymize.grid import Trial, with_diversity
-from veilstat.sdc.anonymize.masking import mask
-from veilstat.sdc.anonymize.roles import completed
-from veilstat.sdc.anonymize.schemas import RecipeAssessment
-from veilstat.sdc.anonymize.search_schemas import (
-    Candidate,
-    FailedCandidate,
-    LossMeasure,
-    SearchRequest,
-    SearchResult,
-)
-
-_TRIALS_AT_ONCE = 2  # Each holds a copy of the table.
-_RETRIES = 3
-_DIGITS = 9  # Sums in another order must not break a tie.
-
-
-@dataclass(frozen=True)
-class _Scored:
-    trial: Trial
-    assessment: RecipeAssessment
-    loss: float
-
-    @property
-    def risk(self) -> float:
-        return self.assessment.risk or 0.0
-
-    @property
-    def is_safe(self) -> bool:
-        return self.assessment.tone == "good"
-
-    @property
-    def shortfall(self) -> float:
-        """The greatest relative miss of any part of the target; 0 if all are met."""
-        missed = [one for one in self.assessment.guarantees if not one.met]
-        gaps = [abs(one.reached - one.stated) / max(one.reached, one.stated) for one in missed]
-        return max(gaps, default=0.0)
-
-    @property
-    def disclosed(self) -> list[str]:
-        return [name for name, people in self.assessment.people_disclosed.items() if people]
-
-    def beats(self, other: "_Scored") -> bool:
-        """One that is not safe never pushes one that is off the front."""
-        mine, theirs = (
-            (one.risk, one.loss, one.shortfall > 0, not one.is_safe) for one in (self, other)
-        )
-        return mine != theirs and all(a <= b for a, b in zip(mine, theirs, strict=True))
+from veilstat.sdc.anonymize.grid import Trial
+from veilstat.sdc.anonymize.scoring import RETRIES, ScoredTrial, Scorer
+from veilstat.sdc.anonymize.screening import screening_sample, shortlist
+from veilstat.sdc.anonymize.search_schemas import Candidate, SearchRequest, SearchResult
 
 
 @on_one_thread
@@ -69,36 +21,34 @@ def search(
     trials: Sequence[Trial],
     progress: Callable[[float, str], None],
 ) -> SearchResult:
-    original = prepare_original(source, trials[0].recipe)
+    sample = screening_sample(source, trials)
+    passes = 2 if sample else 1
 
-    def attempt(trial: Trial) -> _Scored | FailedCandidate:
-        try:
-            recipe = completed(trial.recipe, source.description)
-            draft = mask(source, recipe, seed=0)
-            found = assess(recipe, draft, draft.table, compare(original, recipe, draft))
-        except InvalidRequest as error:
-            return FailedCandidate(description=trial.description, reason=error.detail)
-        return _Scored(trial, found, _loss(found, request.loss))
+    def scorer(table: SourceTable, passed: int, where: str = "") -> Scorer:
+        def on_trial(done: int, trial: Trial) -> None:
+            share = (passed + done / (len(trials) + RETRIES)) / passes
+            progress(share, f"Trying {trial.description}{where}")
 
-    outcomes: list[_Scored | FailedCandidate] = []
+        return Scorer(table, trials[0].recipe, request.loss, on_trial)
 
-    def run(some: Sequence[Trial]) -> list[_Scored]:
-        with ThreadPoolExecutor(_TRIALS_AT_ONCE) as pool:
-            attempts = pool.map(attempt, some)
-            for trial in some:
-                progress(len(outcomes) / (len(trials) + _RETRIES), f"Trying {trial.description}")
-                outcomes.append(next(attempts))
-        scored = (one for one in outcomes if isinstance(one, _Scored))
-        return sorted(scored, key=lambda one: (round(one.loss, _DIGITS), round(one.risk, _DIGITS)))
-
-    scored = run(_retries(run(trials)))
-    failed = [one for one in outcomes if isinstance(one, FailedCandidate)]
-    if not scored:
-        raise InvalidRequest(f"No candidate could be applied. {failed[0].reason}")
+    whole, screened = scorer(source, passes - 1), list[ScoredTrial]()
+    if sample:
+        screen = scorer(sample, 0, " on a sample")
+        screen.score(trials)
+        screened, refused = screen.ranking, {one.description for one in screen.failed}
+        whole.score([*shortlist(screened), *(t for t in trials if t.description in refused)])
+    if not any(one.is_safe for one in whole.ranking):
+        whole.score(trials)
+    if not (scored := whole.ranking):
+        raise InvalidRequest(f"No candidate could be applied. {whole.failed[0].reason}")
 
     candidates = [_candidate(number, one, scored) for number, one in enumerate(scored, 1)]
     distances = [(not one.is_safe, one.shortfall, len(one.disclosed)) for one in scored]
     nearest = candidates[distances.index(min(distances))]
+    for one in screened:
+        if sample and not whole.has_tried(one.trial):
+            estimate = _candidate(len(candidates) + 1, one, screened)
+            candidates.append(_as_estimate(estimate, sample.table.num_rows))
     released = trials[0].recipe.released()
     return SearchResult(
         dataset=source.dataset,
@@ -113,16 +63,8 @@ def search(
         closest=None if nearest.tone == "good" else nearest,
         front=[candidate.number for candidate in candidates if candidate.on_front],
         candidates=candidates,
-        failed=failed,
+        failed=whole.failed,
     )
-
-
-def _retries(scored: Sequence[_Scored]) -> list[Trial]:
-    """Those that would beat the best but for the sensitive values that they give away."""
-    better = takewhile(lambda one: not one.is_safe, scored)
-    leaky = (one for one in better if one.disclosed and not one.shortfall)
-    retries = (with_diversity(one.trial, [*one.assessment.people_disclosed]) for one in leaky)
-    return [*islice(filter(None, retries), _RETRIES)]
 
 
 def _headline(nearest: Candidate) -> str:
@@ -133,15 +75,7 @@ def _headline(nearest: Candidate) -> str:
     return f"No candidate {fault}. Candidate {nearest.number} comes closest: {outcome}."
 
 
-def _loss(found: RecipeAssessment, measure: LossMeasure) -> float:
-    """Tables hardly move when a column that is independent of the others is blanked."""
-    if measure == "information_loss" or found.utility_score is None:
-        return found.information_loss
-    blanked = found.suppressed_cells / (found.rows * len(found.losses))
-    return max(float(getattr(found.utility_score, measure)), blanked)
-
-
-def _candidate(number: int, scored: _Scored, everyone: Sequence[_Scored]) -> Candidate:
+def _candidate(number: int, scored: ScoredTrial, everyone: Sequence[ScoredTrial]) -> Candidate:
     found, meets = scored.assessment, scored.shortfall == 0
     return Candidate(
         number=number,
@@ -156,7 +90,23 @@ def _candidate(number: int, scored: _Scored, everyone: Sequence[_Scored]) -> Can
         information_loss=found.information_loss,
         utility_score=found.utility_score,
         meets_target=meets,
+        sampled_rows=None,
         on_front=not any(other.beats(scored) for other in everyone),
         # The curator may pick one that misses the target, and it must then run.
         recipe=scored.trial.recipe.model_copy(update={"accept_miss": not meets}),
+    )
+
+
+def _as_estimate(candidate: Candidate, rows: int) -> Candidate:
+    """What holds in a sample is not yet shown to hold in the file, so it is never green."""
+    verdict = f"This was tried only on a sample of {rows:,} rows."
+    if candidate.tone != "good":
+        verdict += f" {candidate.verdict}"
+    return candidate.model_copy(
+        update={
+            "sampled_rows": rows,
+            "verdict": verdict,
+            "tone": "caution" if candidate.tone == "good" else candidate.tone,
+            "findings": [],
+        }
     )

@@ -128,7 +128,7 @@ class SearchRequest(DatasetRequest):
 
 class Candidate(Judgement):
     number: int
-    """Counted from 1, in order of loss."""
+    """Counted from 1, in order of loss. Those that were tried only on a sample come last."""
     description: str
     """The method and its parameters."""
     k: int
@@ -145,12 +145,14 @@ class Candidate(Judgement):
     """How far tables have moved."""
     meets_target: bool
     """Whether every part of the target holds."""
+    sampled_rows: int | None
+    """The rows of the sample that these figures are of; null if they are of the whole table."""
     on_front: bool
     """Whether no other candidate beats it in risk or loss while being as good in the rest."""
     recipe: Recipe
     """Send it to `anonymize` for the file."""
 
-    added_later = ("findings", "tone", "verdict")
+    added_later = ("findings", "sampled_rows", "tone", "verdict")
 
 
 class FailedCandidate(ResponseBody):

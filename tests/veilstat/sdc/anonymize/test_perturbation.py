@@ -109,6 +109,19 @@ def test_microaggregation_in_blocks_reaches_k(monkeypatch):
     assert 7 <= sizes.min() <= sizes.max() < 14
 
 
+@pytest.mark.parametrize("k", [2, 7])
+def test_plain_cuts_serve_a_large_table_only_where_they_lose_next_to_nothing(monkeypatch, k):
+    monkeypatch.setattr(microaggregation, "_LARGE_TABLE_ROWS", 100)
+    sparse = np.random.default_rng(k).lognormal(0, 1, (1003, 2)).round(1)
+    dense = sparse / 1000
+    cuts = microaggregation._cut_down(dense, k)
+    assert k <= cuts.counts().min() <= cuts.counts().max() < 2 * k
+    assert np.array_equal(microaggregation.group_points(dense, k, effort=0.01).codes, cuts.codes)
+    searched = microaggregation.group_points(sparse, k, effort=0.01)
+    losses = [microaggregation._mean_loss(sparse, groups) for groups in (searched, cuts)]
+    assert losses[0] < losses[1] < 0.1 * sparse.var()
+
+
 def test_microaggregation_covers_missing_cells_strata_and_people(run, people):
     visits = people.slice(0, 40).take(np.arange(120) // 3)
     visits = visits.set_column(
