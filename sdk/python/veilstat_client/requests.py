@@ -418,6 +418,8 @@ class SynthesisRequest(TypedDict, total=False):
     categorical: Annotated[Sequence[str], About("Columns of numbers that are codes. Those with `values` in the policy are known to be.")]
     amounts: Annotated[Literal["classes", "regression"], About("Draw a class and then a value within it, or use a two-step regression.", 'classes')]
     totals: Annotated[Sequence[Mapping[str, Any]], About("Columns that are the sums of others.")]
+    relations: Annotated[bool, About("Whether to find and keep the relations that the real rows keep, such as orders and sums.", True)]
+    ignore_relations: Annotated[Sequence[str], About("Relations not to keep: each by its name in the result, or a whole kind such as `order`.")]
     margins: Annotated[Sequence[Mapping[str, Any]], About("Known counts, to which the population is calibrated.")]
     identifiers: Annotated[Literal["replace", "refuse"], About("Whether a column that looks like an identifier gets serial numbers, or stops the job.", 'replace')]
     holdout: Annotated[float, About("The share of households kept from the models, to measure disclosure against. With 0, all are used, and each in turn is held out and compared with the rest.", 0)]

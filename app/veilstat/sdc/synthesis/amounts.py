@@ -46,6 +46,11 @@ class Precision:
         power = 10.0 ** abs(self.exponent)
         return indices / power if self.exponent < 0 else indices * power
 
+    def within(self, numbers: Floats, lows: Floats | float, highs: Floats | float) -> Floats:
+        """The nearest multiples that lie within the bounds."""
+        indices = self.index(np.clip(numbers, lows, highs))
+        return self.number(indices + (self.number(indices) < lows) - (self.number(indices) > highs))
+
 
 @dataclass(frozen=True)
 class Reserved:
@@ -141,6 +146,11 @@ class Amounts:
             last = ranges == len(self.lows) - 1
             numbers[last] = self.lows[-1] + upper.quantile(shares[last])
         return np.where(np.isnan(heaps), self.reserved.nearest_free(numbers, highs), heaps)
+
+    def between(self, lows: Floats, highs: Floats, rng: np.random.Generator) -> Floats:
+        """A number drawn evenly from part of a range."""
+        numbers = self.reserved.grid.within(rng.uniform(lows, highs), lows, highs)
+        return self.reserved.nearest_free(numbers, highs)
 
 
 def fit_amounts(

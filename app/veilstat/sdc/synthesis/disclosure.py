@@ -94,7 +94,7 @@ class Audit:
         farthest, homes = _STEPS * len(columns), sample.layout.of_row
         least = np.ones(2 * _QUERIES)
         for rows in np.array_split(real, 1 + len(real) // _ROWS_AT_ONCE):
-            summed = np.zeros((2 * _QUERIES, len(rows)), dtype=np.uint16)
+            summed = np.zeros((2 * _QUERIES, len(rows)), dtype=np.uint32)
             for ordered, real_codes, distinct, which in columns:
                 gaps = np.abs(distinct[:, None] - real_codes[rows])
                 gaps = np.minimum(gaps, _STEPS) if ordered else (gaps > 0) * _STEPS

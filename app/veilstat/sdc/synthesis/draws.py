@@ -1,8 +1,12 @@
 """Random draws whose totals stay close to their expectations."""
 
+from itertools import pairwise
+
 import numpy as np
+from scipy.sparse import csc_array
 
 from veilstat.core.arrays import Floats, Integers, Singles
+from veilstat.core.coding import Coded, cross_tabulate
 
 Probabilities = Singles
 """A row for each record and a column for each outcome. Rows need not sum to one."""
@@ -11,6 +15,9 @@ BATCH_ROWS = 100_000
 """People are drawn and written this many at a time."""
 
 _STRATIFIED_BITS = 11
+_PARTS = 0.6, 0.85, 0.95
+_BALANCED_GROUPINGS = 12
+_SLACK = 0.5
 
 
 def even_shares(keys: list[Integers], rows: int, rng: np.random.Generator) -> Floats:
@@ -53,6 +60,49 @@ def draw_outcomes(probabilities: Probabilities, shares: Floats) -> Integers:
     cumulative = np.cumsum(probabilities, axis=1)
     points = (shares * (1 - 1e-6)).astype(np.float32) * cumulative[:, -1]
     outcomes: Integers = (cumulative > points[:, None]).argmax(axis=1).astype(np.int32)
+    return outcomes
+
+
+def draw_evenly(
+    probabilities: Probabilities, groups: list[Coded], rng: np.random.Generator
+) -> Integers:
+    keys = [group.codes for group in groups]
+    return draw_outcomes(probabilities, even_shares(keys, len(probabilities), rng))
+
+
+def draw_balanced(
+    probabilities: Probabilities, classes: Integers, groups: list[Coded], rng: np.random.Generator
+) -> Integers:
+    """Outcomes whose classes, in their table with each of `groups`, are close to expectation.
+
+    Rows are drawn in ever smaller parts. After each, the probabilities of those that are left are
+    raked to what the tables still lack, so that only the last part's sampling noise remains.
+    """
+    count, order = int(classes.max()) + 1, rng.permutation(len(probabilities))
+    groups = [group.take(order) for group in groups]
+    balanced = [group for group in groups if group.size > 1][:_BALANCED_GROUPINGS]
+    start = (probabilities @ np.eye(count, dtype=np.float32)[classes])[order]
+    left, ones = start / start.sum(axis=1, keepdims=True), np.ones(count, dtype=np.float32)
+
+    def expected(group: Coded, first: int) -> Singles:
+        entries = 1 / (left[first:] @ ones), group.codes[first:], np.arange(len(order) - first + 1)
+        table: Singles = csc_array(entries, shape=(group.size, len(order) - first)) @ left[first:]
+        return table
+
+    lacking = [expected(group, 0) for group in balanced]
+    outcomes = np.empty(len(order), dtype=np.int32)
+    edges = [0, *(round(share * len(order)) for share in _PARTS), len(order)]
+    for first, end in pairwise(edges):
+        for group, table in zip(balanced, lacking, strict=True) if first else ():
+            change = (np.maximum(table, 0) + _SLACK) / (expected(group, first) + _SLACK)
+            left[first:] *= change.take(group.codes[first:], axis=0)
+        rows, part = order[first:end], np.arange(first, end)
+        tilts = np.divide(left[part], start[part], out=left[part], where=start[part] > 0)
+        tilted = probabilities[rows] * tilts.take(classes, axis=1)
+        outcomes[rows] = draw_evenly(tilted, [group.take(part) for group in groups], rng)
+        drawn = Coded(classes[outcomes[rows]], count)
+        for group, table in zip(balanced, lacking, strict=True):
+            table -= cross_tabulate([group.take(part), drawn])
     return outcomes
 
 

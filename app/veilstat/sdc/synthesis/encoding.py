@@ -1,6 +1,6 @@
 """Codes a real column in levels: as categories, as amounts, or as a component of a total."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -23,6 +23,7 @@ from veilstat.sdc.synthesis.variables import (
 )
 
 MAX_CATEGORIES = 2_000
+"""Of more codes than this, a model draws only the class."""
 
 _MAX_COUNT = 150  # whole numbers up to here are ages, counts or codes, and not amounts
 _MAX_MARKERS = 10
@@ -44,6 +45,20 @@ class Encoded:
     withheld: Flags
     """Levels that are never drawn: labels that one household alone has."""
     reserved: Reserved = field(default_factory=lambda: Reserved(Precision(0), np.zeros(0)))
+
+    @property
+    def has_many_codes(self) -> bool:
+        return self.variable.size > MAX_CATEGORIES
+
+    def by_class(self) -> "Encoded":
+        """A column that holds only the class of each of this one's levels."""
+        variable, classes = self.variable, np.arange(self.variable.class_count)
+        levels = variable.classes[self.cells.levels].astype(np.int32)
+        return Encoded(
+            Variable(f"{variable.name}\0class", pa.array(classes), classes, variable.ordered),
+            CodedCells(levels, levels.astype(np.float64)),
+            np.zeros(len(classes), dtype=np.bool_),
+        )
 
 
 @dataclass(frozen=True)
@@ -69,21 +84,33 @@ class Encoder:
             raise InvalidRequest(f"The total {name!r} is empty in every row.", field="totals")
         if parts is not None or (numeric and not categorical and not _are_counts(numbers)):
             return self._amounts(name, coded, values, numbers, holders, parts)
-        if coded.size > MAX_CATEGORIES:
-            raise InvalidRequest(
-                f"Column {name!r} has {coded.size:,} categories, and the limit is "
-                f"{MAX_CATEGORIES:,}. Recode it more coarsely, or leave it out of `columns`.",
-                field="columns",
-            )
         ordered = numeric and (not categorical or _are_counts(numbers))
-        order = np.argsort(np.nan_to_num(numbers, nan=-np.inf), kind="stable")
-        levels = np.argsort(order).astype(np.int32)[coded.codes]
-        counts = coded.counts()[order]
-        markers = int(np.isnan(numbers).sum())
-        classes = _ordered_classes(counts, markers) if ordered else _category_classes(counts)
         withheld = (holders == 1) & np.isnan(numbers) & (holders.max() > 1) & (not categorical)
-        variable = Variable(name, values.take(order), classes, ordered)
-        return Encoded(variable, CodedCells(levels, numbers[coded.codes]), withheld[order])
+        return _categories(name, coded, values, withheld, ordered=ordered)
+
+    def amounts(self, name: str, column: pa.ChunkedArray) -> Encoded:
+        """As amounts however small they are, so that a computed number can always be written."""
+        coded, values = code_values(column)
+        numbers = np.clip(to_amounts(values), -_LARGEST, _LARGEST)
+        holders = count_people(coded, self.households)
+        return self._amounts(name, coded, values, numbers, holders, None)
+
+    def codes(self, encoded: Encoded, column: pa.ChunkedArray, rare: Flags) -> Encoded:
+        """With a level for each value, and without the values of the `rare` rows.
+
+        There is a level for empty cells, for a row that only a withheld value would suit.
+        """
+        variable = encoded.variable
+        if not variable.scale and not rare.any():
+            return encoded
+        coded, values = code_values(column)
+        withheld = np.zeros(coded.size, dtype=np.bool_)
+        withheld[coded.codes[rare | encoded.withheld[encoded.cells.levels]]] = True
+        if withheld.any() and not values.null_count:
+            values = pa.concat_arrays([values, pa.nulls(1, values.type)])
+            coded, withheld = Coded(coded.codes, coded.size + 1), np.append(withheld, False)
+        codes = _categories(variable.name, coded, values, withheld, ordered=variable.ordered)
+        return replace(codes, reserved=encoded.reserved)
 
     def reserve(self, columns: list[pa.ChunkedArray]) -> Reserved:
         """What may not be written to the first column: any amount that is rare in all of them."""
@@ -110,8 +137,8 @@ class Encoder:
     ) -> Encoded:
         is_label = np.isnan(numbers)
         labels = values.filter(is_label)
-        numbers = _snap_rare_codes(numbers, holders) if parts is None else numbers
-        distinct, position = np.unique(numbers[~is_label], return_inverse=True)
+        snapped = _snap_rare_codes(numbers, holders) if parts is None else numbers
+        distinct, position = np.unique(snapped[~is_label], return_inverse=True)
         held = np.bincount(position, holders[~is_label]).astype(np.int64)
         totals = sum_by(coded.codes, self.weights, coded.size)
         totals = sum_by(position, totals[~is_label], len(distinct))
@@ -126,6 +153,19 @@ class Encoder:
         withheld[: len(labels)] = holders[is_label] == 1
         variable = Variable(name, labels, classes, ordered=True, scale=scale)
         return Encoded(variable, CodedCells(levels, numbers[coded.codes]), withheld, reserved)
+
+
+def _categories(
+    name: str, coded: Coded, values: pa.Array, withheld: Flags, *, ordered: bool
+) -> Encoded:
+    numbers = np.clip(to_amounts(values), -_LARGEST, _LARGEST)
+    order = np.argsort(np.nan_to_num(numbers, nan=-np.inf), kind="stable")
+    levels = np.argsort(order).astype(np.int32)[coded.codes]
+    counts = coded.counts()[order]
+    markers = int(np.isnan(numbers).sum())
+    classes = _ordered_classes(counts, markers) if ordered else _category_classes(counts)
+    variable = Variable(name, values.take(order), classes, ordered)
+    return Encoded(variable, CodedCells(levels, numbers[coded.codes]), withheld[order])
 
 
 def _is_numeric_text(values: pa.Array, numbers: Floats) -> bool:

@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from threadpoolctl import ThreadpoolController
 
-from veilstat.core.arrays import Floats, Integers, Singles
+from veilstat.core.arrays import Flags, Floats, Integers, Singles
 from veilstat.core.coding import Coded, combine, cross_tabulate, sum_by
 from veilstat.sdc.synthesis.draws import Probabilities
 from veilstat.sdc.synthesis.variables import Variable
@@ -40,6 +40,10 @@ class Examples:
     weights: Floats
     """With a mean of one."""
     seed: int
+
+    def take(self, rows: Flags) -> Self:
+        levels = [column[rows] for column in self.levels]
+        return replace(self, levels=levels, weights=self.weights[rows])
 
 
 class Learner(Protocol):
@@ -223,11 +227,7 @@ def fit_regression(
     scores = np.zeros(variable.size)
     scores[~apart] = ndtri(np.clip(upto - totals / totals.sum() / 2, 1e-9, 1 - 1e-9))
     edges = ndtri(np.clip(upto[:-1], 0, 1))
-    having = replace(
-        examples,
-        levels=[column[rows] for column in examples.levels],
-        weights=examples.weights[rows],
-    )
+    having = examples.take(rows)
     mean = learner.regress(having, scores[levels[rows]])
     residuals = np.quantile(scores[levels[rows]] - mean(having.levels), _RESIDUAL_QUANTILES)
 

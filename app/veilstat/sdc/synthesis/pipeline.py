@@ -12,20 +12,24 @@ from veilstat.core.description import KnownColumns
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.reports.formats import count
 from veilstat.sdc.synthesis.chain import Progress
+from veilstat.sdc.synthesis.constraints import broken_by
 from veilstat.sdc.synthesis.disclosure import Audit
 from veilstat.sdc.synthesis.draws import BATCH_ROWS
-from veilstat.sdc.synthesis.population import Population
+from veilstat.sdc.synthesis.population import Batch, Population
+from veilstat.sdc.synthesis.relations.finding import with_relations
 from veilstat.sdc.synthesis.schemas import (
     MAX_ROWS,
     ColumnTreatment,
+    FoundRelation,
     MarginFit,
     Model,
     ModelRequest,
     ModelScore,
+    RelationKind,
     RuleBreaches,
     SynthesisResult,
 )
-from veilstat.sdc.synthesis.survey import HouseholdSample, Survey, arrange, encode
+from veilstat.sdc.synthesis.survey import HouseholdSample, Relation, Survey, arrange, encode
 from veilstat.sdc.synthesis.verdict import judge
 from veilstat.sdc.utility.comparison import Comparison, Original
 
@@ -53,7 +57,8 @@ def synthesise(
     if request.rows is None and not request.margins:
         _check_implied(sample.weights.sum(), len(sample.weights))
     training, holdout = sample.split(request.holdout, rng) if request.holdout else (sample, None)
-    survey = encode(training, roles, request, rng)
+    survey = with_relations(encode(training, roles, request, rng), request, rng)
+    _check_ignored(survey, request)
 
     method, ranking = request.method, []
     if method == "compare":
@@ -68,7 +73,7 @@ def synthesise(
     first, people, households, counted = None, 0, 0, np.zeros(len(request.margins))
     for batch in population.batches(wanted, rng):
         write(batch.sample.table)
-        first = first or batch.sample
+        first = first or batch
         people += batch.sample.table.num_rows
         households += len(batch.sample.layout.sizes)
         counted += batch.margins
@@ -82,8 +87,8 @@ def synthesise(
     if request.report:
         progress(0.9, "Measuring utility and disclosure")
         original = as_original(replace(training, weights=population.weights), survey)
-        comparison = original.compare(first.table.select(roles.modelled))
-        audit = Audit(survey, first, holdout, rng)
+        comparison = original.compare(first.sample.table.select(roles.modelled))
+        audit = Audit(survey, first.sample, holdout, rng)
     utility = comparison.utility if comparison else None
     disclosure = audit.disclosure if audit else None
     result = SynthesisResult(
@@ -96,6 +101,7 @@ def synthesise(
             RuleBreaches(rule=str(rule), real_rows=int(np.sum(~rule.holds(survey.frame))))
             for rule in population.rules
         ],
+        relations=[_found(relation, survey, first) for relation in survey.relations],
         margins=_margin_fits(population, counted, wanted),
         ranking=ranking,
         notes=_notes(survey, request, wanted - people),
@@ -116,10 +122,40 @@ def _check_implied(people: float, least: int) -> int:
     return round(people)
 
 
+def _check_ignored(survey: Survey, request: ModelRequest) -> None:
+    """A misspelt name would leave its relation in force."""
+    known = {*get_args(RelationKind), *(relation.name for relation in survey.relations)}
+    for name in request.ignore_relations if request.relations else []:
+        if name not in known:
+            raise InvalidRequest(
+                f"No relation is called {name!r}. Give a `name` from the `relations` of a result, "
+                f"or one of the kinds: {', '.join(get_args(RelationKind))}.",
+                field="ignore_relations",
+            )
+
+
+def _found(relation: Relation, survey: Survey, made: Batch) -> FoundRelation:
+    real, synthetic = (
+        int(broken_by(relation.constraints[:1], rows.frame, rows.sample.layout).sum())
+        for rows in (survey, made)
+    )
+    return FoundRelation(
+        name=relation.name,
+        kind=relation.kind,
+        columns=relation.columns,
+        relation=relation.statement,
+        kept=relation.kept,
+        real_rows=real if relation.kept else None,
+        synthetic_rows=synthetic if relation.kept else None,
+    )
+
+
 def _treatment(survey: Survey, name: str) -> ColumnTreatment:
     variable, treatment = survey.variables.get(name), "replaced"
     if name in survey.components:
         treatment = "component"
+    elif name in survey.computed:
+        treatment = "computed"
     elif variable:
         treatment = "amount" if variable.scale else "count" if variable.ordered else "category"
     return ColumnTreatment(column=name, treatment=treatment, per_household=name in survey.shared)
@@ -142,7 +178,7 @@ def _notes(survey: Survey, request: ModelRequest, short: int) -> list[str]:
         if name != request.household
     ]
     notes += [
-        f"Left out of {name!r}: {count(withheld, 'value')} that one household alone has."
+        f"Left out of {name!r}: {count(withheld, 'value')} that too few households have."
         for name, column in survey.columns.items()
         if (withheld := int(column.withheld.sum()))
     ]
@@ -165,7 +201,7 @@ def rank_models(
     Against its own training rows, the model that remembered most would win.
     """
     kept, held = survey.sample.split(_HELD_OUT, rng)
-    training = encode(kept, survey.roles, request, rng)
+    training = with_relations(encode(kept, survey.roles, request, rng), request, rng)
     # Margins would pull every model away from the held-out rows alike.
     plain = request.model_copy(update={"margins": [], "rules": []})
     original = as_original(held, survey)

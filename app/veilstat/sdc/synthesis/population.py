@@ -1,7 +1,7 @@
 """A fitted model of a population, from which people are drawn in batches of bounded size."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -25,6 +25,8 @@ LEAST_MEMBERS = 3
 _COMMON = 3
 _MAX_DECOYS = 50_000
 _REDRAWS = 40
+_REDRAWS_FOR_RELATIONS = 8
+_BATCH_CELLS = 20_000_000
 _SPARE_SHARE = 0.25
 _LEAST_SPARES = 10
 
@@ -47,19 +49,16 @@ class RareHouseholds:
         large = np.flatnonzero(layout.sizes >= LEAST_MEMBERS)
         if not len(large):
             return cls([], large)
-        steps = chain.steps
+        drawn = list(survey.columns)
         if survey.roles.age in survey.member_columns:
-            steps = steps[: len(survey.member_columns)]
-        drawn = [step.variable.name for step in steps]
-        columns = [name for name in [survey.stratum.name, *drawn] if name in survey.columns]
+            drawn = survey.member_columns
+        columns = [name for name in survey.columns if name in (survey.stratum.name, *drawn)]
         real = layout.signatures([survey.columns[name].cells.levels for name in columns])[large]
         signatures, counts = np.unique(real, return_counts=True)
 
         some = rng.permutation(large)[:_MAX_DECOYS]
         decoy_layout = Layout(layout.sizes[some])
-        frame = replace(chain, steps=steps, splitters=[]).draw(
-            survey.strata[some], decoy_layout, rng
-        )
+        frame = chain.until(drawn).draw(survey.strata[some], decoy_layout, rng)
         decoys = decoy_layout.signatures([frame[name].levels for name in columns])
         return cls(
             columns, np.setdiff1d(np.append(signatures, decoys), signatures[counts >= _COMMON])
@@ -80,6 +79,7 @@ class Batch:
     sample: HouseholdSample
     margins: Floats
     """Its count of people in each declared margin."""
+    frame: Frame
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,8 @@ class Population:
         targets = self._targets() / self.structure.people
         achieved = np.zeros(len(targets))
         made_people = made_households = 0
-        for batches_left in range(-(-people // BATCH_ROWS), 0, -1):
+        most = min(BATCH_ROWS, _BATCH_CELLS // len(self.survey.columns))
+        for batches_left in range(-(-people // most), 0, -1):
             counts = np.minimum(round_together(remaining / batches_left, rng), remaining)
             counts = remaining if batches_left == 1 else counts
             remaining = remaining - counts
@@ -137,7 +138,7 @@ class Population:
             made_people += table.num_rows
             made_households += len(layout.sizes)
             sample = HouseholdSample(table, layout, np.ones(table.num_rows))
-            yield Batch(sample, counted[: len(self.margins.counts)])
+            yield Batch(sample, counted[: len(self.margins.counts)], frame)
 
     def _households(
         self, counts: Integers, targets: Floats, rng: np.random.Generator
@@ -162,18 +163,21 @@ class Population:
     ) -> tuple[Frame, Flags]:
         """Households are drawn again while they break a rule or match a rare real one.
 
-        Those that still match are flagged as unsound.
+        Those that still match are flagged as unsound. A found relation gets fewer tries, and
+        never fails the job.
         """
         frame = self.chain.draw(strata, layout, rng)
-        again = np.flatnonzero(self._faulty(frame, layout))
-        for _ in range(_REDRAWS):
+        again = np.flatnonzero(self._faulty(frame, layout, 0))
+        for attempt in range(_REDRAWS):
+            if attempt == _REDRAWS_FOR_RELATIONS:
+                again = np.flatnonzero(self._faulty(frame, layout, attempt))
             if not len(again):
                 break
             # The last few get several tries at once, as each round has a fixed cost.
             tries = np.repeat(again, np.clip(2_000 // layout.sizes[again].sum(), 1, 50))
             tried = Layout(layout.sizes[tries])
             redrawn = self.chain.draw(strata[tries], tried, rng)
-            passed = np.flatnonzero(~self._faulty(redrawn, tried))
+            passed = np.flatnonzero(~self._faulty(redrawn, tried, attempt))
             mended, first = np.unique(tries[passed], return_index=True)
             rows, sources = layout.select(mended)[1], tried.select(passed[first])[1]
             for name, cells in frame.items():
@@ -188,8 +192,10 @@ class Population:
                 )
         return frame, ~np.isin(np.arange(len(strata)), again)
 
-    def _faulty(self, frame: Frame, layout: Layout) -> Flags:
+    def _faulty(self, frame: Frame, layout: Layout, attempt: int) -> Flags:
         faulty = self.rare.matches(frame, layout)
+        if attempt < _REDRAWS_FOR_RELATIONS:
+            faulty[layout.of_row[self.chain.implausible(frame, layout)]] = True
         for rule in self.rules:
             faulty[layout.of_row[~rule.holds(frame)]] = True
         return faulty

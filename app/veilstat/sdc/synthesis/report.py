@@ -27,9 +27,11 @@ _TREATMENTS = {
     "count": "Ordered whole numbers",
     "amount": "Amounts, with no rare real one",
     "component": "A share of its total",
+    "computed": "Computed from other columns",
     "replaced": "New serial numbers",
 }
 _MOST_MARGINS = 30
+_MOST_RELATIONS = 100
 
 
 def synthesis_report(
@@ -128,11 +130,15 @@ def _constraints(result: SynthesisResult) -> Section:
         blocks.append(
             Table(["Rule", "Real rows that break it"], rules, "Every synthetic row keeps these")
         )
+    if kept := [relation for relation in result.relations if relation.kept][:_MOST_RELATIONS]:
+        found = [[each.relation, each.real_rows, each.synthetic_rows] for each in kept]
+        header = ["Relation", "Real rows that break it", "Synthetic rows that break it"]
+        blocks.append(Table(header, found, "Found in the real rows"))
     if result.margins:
         worst = sorted(result.margins, key=lambda m: -abs(m.achieved - m.target))[:_MOST_MARGINS]
         rows = [[margin.margin, margin.target, margin.achieved] for margin in worst]
         blocks.append(Table(["Margin", "Target", "Achieved"], rows, "The furthest off first"))
-    return Section("Rules and margins", blocks)
+    return Section("Rules, relations and margins", blocks)
 
 
 def _points(copies: Copies) -> str:

@@ -17,10 +17,13 @@ from veilstat.core.tables import ReadableTable
 from veilstat.sdc.description.households import find_household, is_sex
 from veilstat.sdc.description.identifiers import direct_identifier
 from veilstat.sdc.description.proposal import stated_weight
+from veilstat.sdc.description.vocabulary import Wording
 from veilstat.sdc.synthesis.schemas import ModelRequest, named_columns, output_columns, with_codes
 from veilstat.sdc.synthesis.variables import to_amounts
 
-_AGE = re.compile(r"agep?|age[ _]?(in[ _])?(years|group|band|class)", re.IGNORECASE)
+_AGE = re.compile(r"age( ?(in )?(years|group|band|class))?")
+_LIKE_AGE = re.compile(r"(^| )age")
+_OLDEST = 50, 125
 _MOSTLY_PERSONAL = 0.3
 _RARE_CODES = 0.05
 
@@ -62,9 +65,23 @@ def assign_roles(
             field="columns",
         )
     free = [name for name in modelled if name not in named_columns(request)["totals"]]
-    age = request.age or next((name for name in free if _AGE.fullmatch(name)), None)
+    age = request.age or _find_age(table.select(free), known)
     sex = request.sex or next((name for name in free if is_sex(name, table[name], known)), None)
     return Roles(output, replaced, modelled, age, sex)
+
+
+def _find_age(table: pa.Table, known: KnownColumns) -> str | None:
+    """The column that is called so, or else one that is nearly, and that spans a lifetime."""
+    wordings: dict[str, Wording] = {name: Wording.of(name, known) for name in table.column_names}
+    for name, wording in wordings.items():
+        if any(map(_AGE.fullmatch, wording.texts)):
+            return name
+    for name in (name for name, wording in wordings.items() if wording.says(_LIKE_AGE)):
+        ages = to_amounts(pc.unique(table[name]))
+        ages = ages[ages >= 0]
+        if len(ages) and _OLDEST[0] <= ages.max() <= min(_OLDEST[1], 2 * len(ages)):
+            return name
+    return None
 
 
 def _identifies(name: str, column: pa.ChunkedArray, households: Coded, known: KnownColumns) -> bool:

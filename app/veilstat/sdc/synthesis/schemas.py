@@ -15,9 +15,10 @@ from veilstat.sdc.utility.schemas import Utility
 
 Value = bool | int | float | Annotated[str, Field(max_length=1_000)]
 MAX_ROWS = 100_000_000
-MAX_COLUMNS = 200
+MAX_COLUMNS = 1_000
 
 Model = Literal["xgboost", "forest", "logit"]
+RelationKind = Literal["order", "dependency", "formula", "date", "ages"]
 RequestT = TypeVar("RequestT", bound="ModelRequest")
 
 
@@ -125,6 +126,10 @@ class ModelRequest(DatasetRequest):
     """Draw a class and then a value within it, or use a two-step regression."""
     totals: list[Total] = Field(default_factory=list, max_length=20)
     """Columns that are the sums of others."""
+    relations: bool = True
+    """Whether to find and keep the relations that the real rows keep, such as orders and sums."""
+    ignore_relations: list[str] = Field(default_factory=list, max_length=MAX_COLUMNS)
+    """Relations not to keep: each by its name in the result, or a whole kind such as `order`."""
     margins: list[Margin] = Field(default_factory=list, max_length=2_000)
     """Known counts, to which the population is calibrated."""
     identifiers: Literal["replace", "refuse"] = "replace"
@@ -188,8 +193,8 @@ class ModelScore(ResponseBody):
 class ColumnTreatment(ResponseBody):
     column: str
     """The column's name."""
-    treatment: Literal["category", "count", "amount", "component", "replaced"]
-    """How its values were made. `replaced` means serial numbers."""
+    treatment: Literal["category", "count", "amount", "component", "computed", "replaced"]
+    """How its values were made. `computed` means by a formula, and `replaced` serial numbers."""
     per_household: bool = False
     """Whether it is the same for all members of a household."""
 
@@ -210,6 +215,23 @@ class RuleBreaches(ResponseBody):
     """How many real rows break it. No synthetic row does."""
 
 
+class FoundRelation(ResponseBody):
+    name: str
+    """What `ignore_relations` takes to switch it off, such as `order:admitted:discharged`."""
+    kind: RelationKind
+    """Its kind."""
+    columns: list[str]
+    """The columns that it ties together."""
+    relation: str
+    """What it says."""
+    kept: bool
+    """False if the request switched it off."""
+    real_rows: int | None
+    """How many real rows break it. Null unless it is kept."""
+    synthetic_rows: int | None
+    """How many synthetic rows break it, of up to 100,000. Null unless it is kept."""
+
+
 class SynthesisResult(Judgement):
     """Of a model-based method. All of it is exact, and for the dataset's owner alone."""
 
@@ -223,6 +245,8 @@ class SynthesisResult(Judgement):
     """How each column was made."""
     rules: list[RuleBreaches]
     """The declared rules."""
+    relations: list[FoundRelation]
+    """The relations that were found in the real rows."""
     margins: list[MarginFit]
     """The declared margins."""
     ranking: list[ModelScore]
@@ -234,7 +258,7 @@ class SynthesisResult(Judgement):
     disclosure: Disclosure | None
     """Of the same people. Null without `report`."""
 
-    added_later = ("findings", "tone", "verdict")
+    added_later = ("findings", "tone", "verdict", "relations")
 
 
 class SynthesisAuditResult(Judgement):

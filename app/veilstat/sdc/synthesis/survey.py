@@ -1,6 +1,6 @@
 """The real table, made ready for fitting: sorted into households, weighted and coded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -13,10 +13,11 @@ from veilstat.core.conversion import to_weights
 from veilstat.core.description import KnownColumns
 from veilstat.core.equivalence import households_of
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.synthesis.encoding import Encoded, Encoder, encode_component
+from veilstat.sdc.synthesis.constraints import Constraint
+from veilstat.sdc.synthesis.encoding import MAX_CATEGORIES, Encoded, Encoder, encode_component
 from veilstat.sdc.synthesis.households import Layout
 from veilstat.sdc.synthesis.roles import Roles, assign_roles
-from veilstat.sdc.synthesis.schemas import ModelRequest
+from veilstat.sdc.synthesis.schemas import ModelRequest, RelationKind
 from veilstat.sdc.synthesis.variables import Frame, Variable, to_amounts
 
 MIN_HOUSEHOLDS = 20
@@ -49,6 +50,19 @@ class HouseholdSample:
 
 
 @dataclass(frozen=True)
+class Relation:
+    """Something that the real rows show, and the constraints that keep it."""
+
+    name: str
+    kind: RelationKind
+    columns: list[str]
+    statement: str
+    constraints: list[Constraint]
+    """The first is the relation itself, and any others help to keep it."""
+    kept: bool
+
+
+@dataclass(frozen=True)
 class Survey:
     sample: HouseholdSample
     roles: Roles
@@ -58,14 +72,20 @@ class Survey:
     stratum: Variable
     strata: Integers
     """Each household's level of the stratum."""
+    relations: list[Relation] = field(default_factory=list)
 
-    @property
+    @cached_property
     def variables(self) -> dict[str, Variable]:
         return {name: column.variable for name, column in (self.columns | self.components).items()}
 
-    @property
+    @cached_property
     def frame(self) -> Frame:
         return {name: column.cells for name, column in (self.columns | self.components).items()}
+
+    @cached_property
+    def computed(self) -> set[str]:
+        formulas = (each for each in self.relations if each.kept and each.kind == "formula")
+        return {formula.columns[0] for formula in formulas}
 
     @property
     def member_columns(self) -> list[str]:
@@ -124,6 +144,12 @@ def encode(
         strata: Integers = np.zeros(len(sample.layout.sizes), dtype=np.int32)
     else:
         stratum = columns[request.stratum].variable
+        if stratum.size > MAX_CATEGORIES:
+            raise InvalidRequest(
+                f"Column {stratum.name!r} has {stratum.size:,} categories, and the limit for a "
+                f"stratum is {MAX_CATEGORIES:,}. Choose a coarser one.",
+                field="stratum",
+            )
         strata = columns[request.stratum].cells.levels[sample.layout.heads]
     return Survey(sample, roles, columns, components, stratum, strata)
 

@@ -1,5 +1,6 @@
 """A column coded for synthesis: a short list of levels, each a label or a range of numbers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol, Self
@@ -85,6 +86,8 @@ class Variable:
     """The class of each level. Models predict classes, which are fewer."""
     ordered: bool
     scale: Ranges | None = None
+    spelling: Callable[[pa.Array], pa.Array] | None = None
+    """Writes the values as the file has them, where a date is a number such as 20190829."""
 
     @property
     def size(self) -> int:
@@ -104,13 +107,18 @@ class Variable:
         return np.append(to_amounts(self.labels), self.scale.highs if self.scale else [])
 
     @cached_property
+    def is_empty(self) -> Flags:
+        empty = np.zeros(self.size, dtype=np.bool_)
+        empty[: len(self.labels)] = self.labels.is_null().to_numpy(zero_copy_only=False)
+        return empty
+
+    @cached_property
     def inapplicable(self) -> Flags:
         """The levels that hold no value: an empty cell, or a marker such as `N` among numbers."""
         markers: Flags = np.isnan(self.lows)
         if markers.sum() <= (~markers).sum() or self.scale:
             return markers
-        empty: Flags = self.labels.is_null().to_numpy(zero_copy_only=False)
-        return empty
+        return self.is_empty
 
     def draw(self, levels: Integers, rng: np.random.Generator) -> CodedCells:
         numbers = self.lows[levels]
@@ -119,7 +127,18 @@ class Variable:
             numbers[ranged] = self.scale.draw(levels[ranged] - len(self.labels), rng)
         return CodedCells(levels, numbers)
 
+    def locate(self, numbers: Floats, withheld: Flags | bool = False) -> CodedCells:
+        """Each number in its nearest level. Without a scale, it becomes that level's number."""
+        ranked = np.flatnonzero(~(np.isnan(self.lows) | withheld))
+        limits = self.highs[ranked[:-1]] / 2 + self.lows[ranked[1:]] / 2
+        levels = ranked[np.searchsorted(limits, numbers)].astype(np.int32)
+        return CodedCells(levels, numbers if self.scale else self.lows[levels])
+
     def decode(self, cells: CodedCells) -> pa.Array:
+        values = self._values(cells)
+        return self.spelling(values) if self.spelling else values
+
+    def _values(self, cells: CodedCells) -> pa.Array:
         if not self.scale:
             return self.labels.take(cells.levels)
         labelled = cells.levels < len(self.labels)

@@ -39,12 +39,20 @@ class Zeros:
 
     @classmethod
     def learn(
-        cls, predictors: list[Variable], columns: list[Integers], target: Variable, levels: Integers
+        cls,
+        predictors: list[Variable],
+        columns: list[Integers],
+        target: Variable,
+        levels: Integers,
+        structural: set[str],
     ) -> Self:
+        """What follows from a `structural` predictor, such as size, holds however rare it is."""
         pairs, strength = {}, {}
         for position, (predictor, column) in enumerate(zip(predictors, columns, strict=True)):
             table = cross_tabulate([Coded(column, predictor.size), Coded(levels, target.size)])
             impossible = _absences(table, predictor) | _absences(table.T, target).T
+            if predictor.name in structural and _is_function(table):
+                impossible |= (table == 0) & table.any(axis=1, keepdims=True)
             if impossible.any():
                 pairs[position] = ~impossible
                 strength[position] = table.sum(axis=1) @ impossible @ table.sum(axis=0)
@@ -56,13 +64,14 @@ class Zeros:
         return zeros
 
     def possible(self, columns: list[Integers], allowed: Flags) -> Flags:
-        """Each row's possible levels, among those `allowed`. There is always one."""
-        flags = np.tile(allowed, (len(columns[0]), 1))
+        """Each row's possible levels, among those `allowed`. It has one if any is allowed."""
+        allowed = np.broadcast_to(allowed, (len(columns[0]), self.size))
+        flags = allowed.copy()
         for mask in self._masks(columns):
             flags &= mask
         # Earlier draws can form a new combination that leaves nothing. Weaker zeros then yield.
         if len(stuck := np.flatnonzero(~flags.any(axis=1))):
-            kept = np.tile(allowed, (len(stuck), 1))
+            kept = allowed[stuck]
             for mask in self._masks([column[stuck] for column in columns]):
                 kept &= mask | ~(kept & mask).any(axis=1, keepdims=True)
             flags[stuck] = kept
@@ -86,6 +95,14 @@ class Zeros:
         return False
 
 
+def _is_function(table: Floats) -> bool:
+    """Whether each row of a table of counts has one column, beyond what chance explains."""
+    table = table[table.any(axis=1)]
+    shares = table.sum(axis=0)[table.argmax(axis=1)] / table.sum()
+    evidence = (table.sum(axis=1) - 1) @ -np.log(shares)
+    return bool(np.count_nonzero(table) == len(table) and evidence >= 3 * _SURPRISE)
+
+
 def _absences(table: Floats, variable: Variable) -> Flags:
     """The impossible cells of a table of counts whose rows are the levels of `variable`."""
     sizes, totals = table.sum(axis=1), table.sum(axis=0)
@@ -98,9 +115,6 @@ def _absences(table: Floats, variable: Variable) -> Flags:
     single = (~empty).sum(axis=1) == 1
     outcome = table.argmax(axis=1)
     evidence = np.where(single, (sizes - 1) * hit[outcome], 0)
-    if single[sizes > 0].all() and evidence.sum() >= 3 * _SURPRISE:
-        impossible |= empty & single[:, None]  # a function, as a region is of a district
-        return impossible
     certain = (evidence >= _SURPRISE) & (sizes >= _LEAST_ROWS)
     if variable.ordered:
         ranked = np.flatnonzero(~np.isnan(variable.lows))

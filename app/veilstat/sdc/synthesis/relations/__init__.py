@@ -1,0 +1,1 @@
+"""Finds the relations between columns that the real rows keep."""

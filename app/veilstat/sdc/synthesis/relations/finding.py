@@ -1,0 +1,155 @@
+"""Runs the searches for relations, and codes the columns again as the relations need."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from veilstat.core.arrays import Flags
+from veilstat.sdc.synthesis.constraints import Constraint, RuleConstraint
+from veilstat.sdc.synthesis.encoding import Encoded, Encoder
+from veilstat.sdc.synthesis.relations.ages import AnyKinship, find_age_gaps
+from veilstat.sdc.synthesis.relations.dates import ISO_PATTERN, DateDigits
+from veilstat.sdc.synthesis.relations.dependencies import (
+    Banding,
+    DependencySearch,
+    Determination,
+    FunctionalDependency,
+)
+from veilstat.sdc.synthesis.relations.evidence import Evidence
+from veilstat.sdc.synthesis.relations.formula_search import FormulaSearch
+from veilstat.sdc.synthesis.relations.formulas import Calendar
+from veilstat.sdc.synthesis.relations.orders import find_orders
+from veilstat.sdc.synthesis.rules import bind_rules
+from veilstat.sdc.synthesis.schemas import ModelRequest, RelationKind, named_columns
+from veilstat.sdc.synthesis.survey import Relation, Survey
+
+
+def with_relations(survey: Survey, request: ModelRequest, rng: np.random.Generator) -> Survey:
+    if not request.relations:
+        return survey
+    finder = _Finder(survey, request, rng)
+    finder.dates()
+    determinations = list(DependencySearch(finder.evidence()).determinations())
+    computed = finder.formulas(determinations)
+    finder.dependencies(determinations, computed)
+    finder.orders()
+    finder.ages()
+    return replace(survey, columns=finder.columns, relations=finder.relations)
+
+
+class _Finder:
+    def __init__(self, survey: Survey, request: ModelRequest, rng: np.random.Generator) -> None:
+        self._survey, self._request = survey, request
+        self._encoder = Encoder(survey.sample.households, survey.sample.weights, rng)
+        self._digits: dict[str, DateDigits] = {}
+        self._fixed = {survey.stratum.name, *(total.total for total in request.totals)}
+        """The columns whose coding other parts of the model rely on."""
+        self.columns = dict(survey.columns)
+        self.relations: list[Relation] = []
+
+    def dates(self) -> None:
+        sample, named = self._survey.sample, named_columns(self._request)
+        for name, column in self._survey.columns.items():
+            if not column.variable.scale or name in self._fixed:
+                continue
+            digits = DateDigits.find(sample.table[name], sample.households)
+            # A rule's or a margin's number can be read as a date in one pattern only.
+            is_named = name in named["rules"] or name in named["margins"]
+            if not digits or (is_named and (digits.pattern != ISO_PATTERN or digits.codes)):
+                continue
+            if self._keep("date", [name], f"{name} is a date, as {digits.pattern}", []):
+                self._digits[name] = digits
+                self._recode(name, self._encoder.amounts(name, self._values(name)))
+
+    def formulas(self, determinations: list[Determination]) -> set[str]:
+        """Returns the columns that are computed."""
+        computed = set()
+        pairs = [[found.dependent, found.determinant] for found in determinations]
+        for formula in FormulaSearch(self.evidence(), self._survey.shared, self._fixed).formulas():
+            name = formula.target
+            columns = [name, *formula.expression.terms]
+            if columns in pairs and not isinstance(formula.expression, Calendar):
+                continue  # both have few values, which a dependency keeps as well
+            if self._keep("formula", columns, str(formula), [formula], named_by=1):
+                computed.add(name)
+                if not self.columns[name].variable.scale:
+                    self._recode(name, self._encoder.amounts(name, self._values(name)))
+        return computed
+
+    def dependencies(self, determinations: list[Determination], computed: set[str]) -> None:
+        banded = [
+            (bands.determinant, bands.dependent)
+            for bands in DependencySearch(self.evidence()).bands()
+            if bands.dependent not in computed
+        ]
+        barred = computed | self._fixed - {self._survey.stratum.name}
+        coded = {
+            pair: found
+            for found in determinations
+            if (pair := (found.determinant, found.dependent)) not in banded
+            and barred.isdisjoint(pair)
+        }
+        self._code_by_value(
+            [f for pair, f in coded.items() if not self._is_ignored("dependency", pair)]
+        )
+        evidence = self.evidence()
+        for pair in banded:
+            if bands := Banding.fit(evidence, *pair):
+                self._keep("dependency", [*pair], str(bands), [bands])
+        for determinant, dependent in coded:
+            found = FunctionalDependency.fit(
+                self.columns[determinant], self.columns[dependent], evidence.homes
+            )
+            self._keep("dependency", [determinant, dependent], str(found), [found])
+
+    def _code_by_value(self, determinations: list[Determination]) -> None:
+        rare: dict[str, Flags] = {}
+        for found in determinations:
+            rare[found.determinant] = found.rare | rare.get(found.determinant, False)
+            rare[found.dependent] = found.rare_values | rare.get(found.dependent, False)
+        rare.pop(self._survey.stratum.name, None)
+        for name, rows in rare.items():
+            self._recode(name, self._encoder.codes(self.columns[name], self._values(name), rows))
+
+    def orders(self) -> None:
+        evidence = Evidence(self.columns | self._survey.components, self._survey.sample.layout)
+        variables = {name: column.variable for name, column in evidence.columns.items()}
+        for rule in bind_rules(list(find_orders(evidence)), variables):
+            pair = [rule.then.condition.column, str(rule.then.condition.other)]
+            self._keep("order", pair, str(rule), [RuleConstraint(rule)])
+
+    def ages(self) -> None:
+        age = self._survey.roles.age
+        if self._survey.sample.layout.has_families and age in self.columns:
+            for gaps in find_age_gaps(self.evidence(), age):
+                self._keep("ages", [age, gaps.kinship.name], str(gaps), [gaps, AnyKinship(gaps)])
+
+    def evidence(self) -> Evidence:
+        return Evidence(dict(self.columns), self._survey.sample.layout)
+
+    def _values(self, name: str) -> pa.ChunkedArray:
+        column = self._survey.sample.table[name]
+        return self._digits[name].read(column) if name in self._digits else column
+
+    def _recode(self, name: str, column: Encoded) -> None:
+        spelling = self._digits[name].write if name in self._digits else None
+        self.columns[name] = replace(column, variable=replace(column.variable, spelling=spelling))
+
+    def _is_ignored(self, kind: RelationKind, columns: Collection[str]) -> bool:
+        return not {kind, ":".join([kind, *columns])}.isdisjoint(self._request.ignore_relations)
+
+    def _keep(
+        self,
+        kind: RelationKind,
+        columns: list[str],
+        statement: str,
+        constraints: list[Constraint],
+        named_by: int = 2,
+    ) -> bool:
+        """List the relation, and say whether the request lets it be kept."""
+        kept = not self._is_ignored(kind, columns[:named_by])
+        name = ":".join([kind, *columns[:named_by]])
+        self.relations.append(Relation(name, kind, columns, statement, constraints * kept, kept))
+        return kept
