@@ -1,19 +1,17 @@
 """A released table for other programs: with its types and labels, and missing values for `*`."""
 
-import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from itertools import count
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from veilstat.core.conversion import NUMBER_PATTERN, is_number, is_text, to_text
+from veilstat.core.conversion import is_text
 from veilstat.core.output import Destination
 from veilstat.sdc.anonymize.draft import Draft
 from veilstat.sdc.anonymize.kanonymity.criteria import SUPPRESSED
-from veilstat.sdc.files.formats import WRITERS
+from veilstat.sdc.files.formats import write_formats
 from veilstat.sdc.files.labelled import LabelledColumn
+from veilstat.sdc.files.labelling import typed_as, with_labels
 from veilstat.sdc.files.schemas import ExportFormat
 
 
@@ -21,64 +19,14 @@ def export(
     stem: str, table: pa.Table, formats: Sequence[ExportFormat], draft: Draft, out: Destination
 ) -> None:
     """What holds for the CSV file holds for these: making `*` missing can only merge classes."""
-    writers = [writer for name, writer in WRITERS.items() if name in formats]
-    columns = [_labelled(name, table[name], draft) for name in table.column_names if writers]
-    for suffix, write in writers:
-        written = write(columns)
-        out.write(stem + suffix, written.content)
-        draft.notes += written.notes
+    columns = (_labelled(name, table[name], draft) for name in table.column_names)
+    draft.notes += write_formats(stem, columns, formats, out)
 
 
 def _labelled(name: str, values: pa.ChunkedArray, draft: Draft) -> LabelledColumn:
     source = draft.source.table
     original = source[name] if name in source.column_names else values
     if name in draft.label_losses and is_text(values):
-        values = _typed(pc.if_else(pc.equal(values, SUPPRESSED), None, values), original)
+        values = typed_as(pc.if_else(pc.equal(values, SUPPRESSED), None, values), original)
     described, known = draft.source.description.get(name), draft.value_labels.get(name, {})
-    labels, coded = {}, None
-    if known:
-        # Only labels that occur are listed: the others would name what was suppressed.
-        cells = pc.unique(to_text(values)).drop_null().sort().to_pylist()
-        labels = {cell: known[cell] for cell in cells if cell in known}
-        if is_text(values) and cells and all(map(_is_code, known)):
-            codes, labels = _codes(cells, known, holds_labels=is_text(original))
-            numbers = _typed(pa.array(codes, pa.string()), pa.array([0]))
-            coded = numbers.take(pc.index_in(values, pa.array(cells, values.type)))
-    return LabelledColumn(
-        name=name,
-        values=values,
-        label=described.label if described else None,
-        value_labels=labels,
-        coded=coded,
-        is_category=described is not None and described.scale == "category",
-    )
-
-
-def _typed(texts: pa.ChunkedArray, original: pa.ChunkedArray) -> pa.ChunkedArray:
-    """In the column's own type again, if every cell is a value and none is a band or a period."""
-    for kind in (original.type, pa.float64()) if is_number(original) else (original.type,):
-        with suppress(pa.ArrowException):
-            if to_text(typed := texts.cast(kind)).equals(texts):
-                return typed
-    return texts
-
-
-def _codes(
-    cells: Sequence[str], known: Mapping[str, str], *, holds_labels: bool
-) -> tuple[list[str], dict[str, str]]:
-    """The code of each cell, and their labels. A new category gets the next free code."""
-    by_label = {label: code for code, label in reversed([*known.items()])} if holds_labels else {}
-    numbers = [float(text) for text in (*known, *cells) if _is_code(text)]
-    free = count(int(max(numbers)) + 1)
-    codes, labels = [], {}
-    for cell in cells:
-        code = by_label.get(cell) or (cell if _is_code(cell) else str(next(free)))
-        codes.append(code)
-        if code != cell or code in known:
-            labels[code] = known.get(code, cell)
-    return codes, labels
-
-
-def _is_code(text: str) -> bool:
-    """Whether it is a number in its plain spelling, which `01` and `1e999` are not."""
-    return bool(re.fullmatch(NUMBER_PATTERN, text)) and f"{float(text):.15g}" == text
+    return with_labels(name, values, original, described, known)

@@ -34,7 +34,7 @@ WEIGHT = _words(r"(sampl(e|ing)|survey|design|person|household|hh)? ?weights?|\w
 POSTCODE = _words(r"zip ?(code)?|post(al)? ?code|plz")
 SEX = _words(r"sex|gender|geschlecht|sexe|sexo")
 KNOWN_TO_OTHERS = _words(
-    r"agep?|born|birth\w*|dob|yob|sex|gender|zip ?(code)?|post(al)? ?code|plz|region|state|province"
+    r"age|born|birth\w*|dob|yob|sex|gender|zip ?(code)?|post(al)? ?code|plz|region|state|province"
     r"|district|county|municipality|city|town|village|puma|urban|urbrur|marital|\w*civil|race"
     r"|ethnic\w*|nationality|citizenship|country|education|occupation|job|relat(ion(ship)?)?"
     r"|(household|hh?) ?size"
@@ -49,7 +49,7 @@ _AMOUNT = (
     r"|price|costs?|bills?|expen\w*|spent|total|calls|visits"
 )
 AMOUNT = _words(_AMOUNT)
-QUANTITY = _words(rf"{_AMOUNT}|agep?|(hh?)?size|num|^n|year|height|weights?|children|rooms")
+QUANTITY = _words(rf"{_AMOUNT}|age|(hh?)?size|num|^n|year|height|weights?|children|rooms")
 
 # Common in many countries, and seldom the names of colours, trades or places.
 COMMON_NAMES = frozenset(

@@ -1,11 +1,12 @@
 """The writer and the suffix of each format besides CSV."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.parquet
 
+from veilstat.core.output import Destination
 from veilstat.sdc.files.excel import write_excel
 from veilstat.sdc.files.labelled import LabelledColumn, WrittenFile
 from veilstat.sdc.files.statistical import write_spss, write_stata
@@ -31,3 +32,16 @@ WRITERS: Mapping[str, tuple[str, Callable[[Sequence[LabelledColumn]], WrittenFil
     "spss": (".sav", write_spss),
     "stata": (".dta", write_stata),
 }
+
+
+def write_formats(
+    stem: str, columns: Iterable[LabelledColumn], formats: Collection[str], out: Destination
+) -> list[str]:
+    """Returns notes on what a format could not hold. `columns` are not read for CSV alone."""
+    writers = [writer for name, writer in WRITERS.items() if name in formats]
+    labelled, notes = list(columns) if writers else [], []
+    for suffix, write in writers:
+        written = write(labelled)
+        out.write(stem + suffix, written.content)
+        notes += written.notes
+    return notes
