@@ -6,8 +6,8 @@ from tests.support.service import unique_name
 class Made:
     """A new collection, with plain HTTP for its owner and for a device."""
 
-    def __init__(self, owner, design):
-        self.name = unique_name("poll")
+    def __init__(self, owner, design, name=None):
+        self.name = name or unique_name("poll")
         self.owner = owner
         self.config = owner.collections.create(self.name, **design)
         self.key = self.config["report_key"]

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.veilstat.dp.ldp.first_apps import OS, SDK, first_app, run_app
 from tests.veilstat.dp.ldp.populations import PAPER, names
 from veilstat_client import Refusal
 from veilstat_client.device import Device
@@ -23,7 +25,7 @@ NOON = 20_000 * DAY + DAY // 2
 PACIFIC = {"bbox": [179, -17, -179, -16], "columns": 4, "rows": 2}
 STAIRCASE = {"mechanism": "staircase", "values": None, "grid": PACIFIC}
 QUESTIONS = [{"name": "os", "values": ["a", "b"]}, {"name": "plan", "values": ["x", "y", "z"]}]
-VECTORS = json.loads((Path(__file__).parents[4] / "sdk" / "vectors.json").read_text())
+VECTORS = json.loads((SDK / "vectors.json").read_text())
 INFINITY = 1.25e300
 """The relay writes this as 1e999, which is JSON and reads as infinite."""
 
@@ -296,6 +298,12 @@ def write_old_state(phone, name, secret):
                 INSERT INTO unsent VALUES ('{name}', '{body}', '{key}', {NOON});
             """)
     return key
+
+
+def test_the_python_librarys_first_app_reports(service, make, tmp_path):
+    poll = make(**OS)
+    command = [sys.executable, "-c", first_app("python", "python", poll.name)]
+    assert (run_app(command, poll, service.url, tmp_path), poll.reports) == ("sent", 1)
 
 
 class TestDevice:
