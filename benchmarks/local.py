@@ -2,15 +2,28 @@
 
 import json
 import statistics
+import time
 from dataclasses import asdict
 
 import numpy as np
+import pandas as pd
 
-from benchmarks.harness import ROOT, main, python_peer, report, run_peer, running_service, seconds
+from benchmarks.harness import (
+    REFERENCE,
+    ROOT,
+    main,
+    python_peer,
+    report,
+    run_peer,
+    running_service,
+    seconds,
+)
 from benchmarks.load import ROUNDS, bare_server, requests_per_second
 from tests.support.service import unique_name
+from tests.veilstat.dp.ldp.fleet import SHIFT_DAY, live_a_month
 from tests.veilstat.dp.ldp.populations import (
     PAPER,
+    best_known_variance,
     coverage,
     l1_error,
     names,
@@ -18,9 +31,12 @@ from tests.veilstat.dp.ldp.populations import (
     rappor_tally,
     sparse_shares,
     trials,
+    wave_tally,
 )
+from veilstat.dp.ldp.design import usual_width
+from veilstat.dp.ldp.numbers import USUAL_QUANTILES, decode_numbers
 from veilstat.dp.ldp.simulation import SimulatedDevices, zipf_shares
-from veilstat_client.randomizers import Dictionary
+from veilstat_client.randomizers import Dictionary, SquareWave
 
 PEER_SCRIPTS = ROOT / "benchmarks" / "peers"
 RR = Dictionary("rr", 1, names(100))
@@ -32,7 +48,10 @@ def ingestion():
             created = _create(service, randomizer)
             url = f"{service.url}/v1/collections/{created['name']}/reports"
             crowd = SimulatedDevices(randomizer, RR.values, seed=0)
-            one, many = (json.dumps(next(crowd.batches(size))) for size in (1, 100_000))
+            as_devices_do = {"window": int(time.time()), "windows_late": 0}
+            one, many = (
+                json.dumps(next(crowd.batches(size)) | as_devices_do) for size in (1, 100_000)
+            )
             rates = [
                 [
                     requests_per_second(service, target, created["report_key"], one)
@@ -42,7 +61,7 @@ def ingestion():
             ]
             bare, single = map(statistics.median, zip(*rates, strict=True))
             measured = f"{single:,.0f}/s, bare route {bare:,.0f}/s: {single / bare:.2f}x"
-            report(f"{label}, single reports", measured, "at least 0.5x", single >= bare / 2)
+            report(f"{label}, single reports", measured, "at least 0.7x", single >= 0.7 * bare)
 
             def send(url=url, many=many):
                 headers = {"Idempotency-Key": unique_name("n"), "Content-Type": "application/json"}
@@ -114,6 +133,91 @@ def accuracy():
     _report_accuracy("RAPPOR, every other value not a candidate", results, shares[1::2])
 
 
+def numbers():
+    """Real columns, with 30,000 devices. The two known mechanisms' errors come from formulas."""
+    people = pd.read_csv(REFERENCE / "data" / "acs_national2019.csv", na_values="N")
+    columns = {
+        "Age": (people["AGEP"].to_numpy(), (0, 100)),
+        "Income": (people["PINCP"].dropna().clip(0, 300_000).to_numpy(), (0, 300_000)),
+    }
+    random, devices = np.random.default_rng(0), 30_000
+    for label, (column, bounds) in columns.items():
+        for epsilon in (0.5, 1, 2, 4):
+            wave, what = (
+                SquareWave(epsilon, bounds, usual_width(epsilon)),
+                f"{label}, epsilon {epsilon}",
+            )
+            tallies = [wave_tally(wave, column, devices, random) for _ in range(400)]
+            error, covered, _ = _scores(
+                [decode_numbers(wave, one, [])[0] for one in tallies], column.mean()
+            )
+            best = np.sqrt((best_known_variance(epsilon, bounds, column) + column.var()) / devices)
+            measured = f"RMSE {error:.3g}: {error / best:.2f}x; coverage {covered:.1%}"
+            report(f"{what}: mean", measured, "at most 1.1x", error <= 1.1 * best)
+            medians = [decode_numbers(wave, one, [0.5])[1][0] for one in tallies[:40]]
+            error, covered, width = _scores(medians, np.median(column))
+            report(
+                f"{what}: median", f"RMSE {error:.3g}; coverage {covered:.0%}, width {width:.3g}"
+            )
+
+
+def _scores(estimates, truth):
+    """The RMSE, and the intervals' coverage and mean width."""
+    values, low, high = np.transpose([(one.value, one.low, one.high) for one in estimates])
+    return (
+        np.sqrt(np.mean((values - truth) ** 2)),
+        np.mean((low <= truth) & (truth <= high)),
+        np.mean(high - low),
+    )
+
+
+def month():
+    """3,000 devices of the Python library whose values shift on day 15, and a real service."""
+    random, devices, features = np.random.default_rng(0), 3000, np.array(names(10))
+
+    def texts(shares):
+        held = random.choice(features, devices, p=shares)
+        return held.tolist(), (held[:, None] == features).mean(axis=0)
+
+    def sets(shares):
+        held = random.random((devices, len(features))) < 2 * shares
+        held &= held.cumsum(axis=1) <= 4
+        return [features[row].tolist() for row in held], held.mean(axis=0)
+
+    def durations(shares):
+        held = random.lognormal(3 + 4 * shares[0], 0.8, devices).clip(0, 600)
+        return held.tolist(), np.array([held.mean(), *np.quantile(held, USUAL_QUANTILES)])
+
+    listed = {"values": features.tolist()}
+    kinds = [(texts, listed), (sets, listed | {"most_items": 4}), (durations, {"bounds": [0, 600]})]
+    with running_service(job_workers=0) as service:
+        for population, design in kinds:
+            (before, early), (after, late) = map(
+                population, (zipf_shares(10), zipf_shares(10)[::-1])
+            )
+            name = population.__name__
+            points = live_a_month(
+                service.admin.collections, name, before, after, epsilon=2, **design
+            )
+            covered = [
+                row["low"] <= truth <= row["high"]
+                for day, point in enumerate(points)
+                for row, truth in zip(
+                    point["estimates"] or [point["mean"], *point["quantiles"]],
+                    late if day >= SHIFT_DAY else early,
+                    strict=True,
+                )
+            ]
+            reports = sum(point["reports"] for point in points)
+            measured = f"{sum(covered)} of {len(covered)} intervals: {np.mean(covered):.1%}"
+            report(
+                f"A month of {name}, {reports:,} reports",
+                measured,
+                "about 95% or more",
+                np.mean(covered) >= 0.93,
+            )
+
+
 def _report_accuracy(what, results, shares, most=np.inf):
     error, covered = l1_error(results, shares), coverage(results, shares)
     target = "93 to 98%" if most == np.inf else f"{most}; 93 to 98%"
@@ -127,4 +231,4 @@ def _create(service, randomizer):
 
 
 if __name__ == "__main__":
-    main(ingestion, decoding, accuracy)
+    main(ingestion, decoding, accuracy, numbers, month)

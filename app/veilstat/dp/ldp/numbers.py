@@ -44,7 +44,7 @@ def decode_numbers(
     (mean,), (error,) = averages.of(_LEVELS[:, None].astype(float))
     # An estimate beyond a bound keeps an interval's width, which cutting off would take to nothing.
     mean = min(max(mean, 0), LEVELS)
-    found = zip(quantiles, _quantiles(averages, quantiles), strict=True)
+    found = zip(quantiles, _quantiles(averages, quantiles) if quantiles else (), strict=True)
     return in_units(mean, mean - _Z * error, mean + _Z * error), [
         QuantileEstimate(**dict(in_units(*levels)), quantile=quantile) for quantile, levels in found
     ]

@@ -7,7 +7,7 @@ import numpy as np
 from veilstat.dp.ldp.candidates import hash_candidates
 from veilstat.dp.ldp.decoding import RapporDecoder, bloom_matrix, decode_dictionary
 from veilstat.dp.ldp.tally import Tally
-from veilstat_client.randomizers import Dictionary, Rappor
+from veilstat_client.randomizers import LEVELS, Dictionary, Rappor
 
 PAPER = Rappor(k=128, h=2, m=16, p=0.5, q=0.75, f=0.5)
 
@@ -45,6 +45,25 @@ def rappor_tally(rappor, values, shares, devices, random, windows=1):
     ones = random.binomial(windows * kept, rappor.q)
     ones += random.binomial(windows * (sizes - kept), rappor.p)
     return Tally(np.hstack([windows * sizes, ones]))
+
+
+def wave_tally(wave, numbers, devices, random):
+    """Of devices whose numbers are drawn from those given."""
+    levels = np.interp(numbers, wave.bounds, (0, LEVELS))
+    below, part = levels.astype(int), levels % 1
+    shares = np.bincount(below, 1 - part, LEVELS + 2) + np.bincount(below + 1, part, LEVELS + 2)
+    absent, present = wave.rates
+    covered = np.convolve(shares[:-1] / len(levels), np.ones(wave.width))
+    ones = random.multinomial(devices, absent + (present - absent) * covered)
+    return Tally(np.array([[devices, *ones]]))
+
+
+def best_known_variance(epsilon, bounds, numbers):
+    """The noise of one report by Duchi's mechanism or the piecewise one (Wang and others 2019)."""
+    square, root = np.mean(np.interp(numbers, bounds, (-1, 1)) ** 2), math.exp(epsilon / 2)
+    duchi = 1 / math.tanh(epsilon / 2) ** 2 - square
+    piecewise = square / (root - 1) + (root + 3) / (3 * (root - 1) ** 2)
+    return min(duchi, piecewise) * ((bounds[1] - bounds[0]) / 2) ** 2
 
 
 def trials(randomizer, shares, runs, *, devices=10**6, windows=1, repeats=None, listed=slice(None)):

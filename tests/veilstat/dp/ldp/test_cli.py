@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -6,6 +8,8 @@ from typer.testing import CliRunner
 from tests.support.service import unique_name
 from veilstat.dp.ldp.simulation import zipf_shares
 from veilstat_server.cli.main import veilstat
+
+QUESTIONS_PAGE = Path(__file__).parents[4] / "docs" / "questions.md"
 
 
 @pytest.fixture
@@ -56,6 +60,31 @@ def test_a_dictionary_from_creation_to_deletion(run, tmp_path):
     assert name in run("list")
     run("delete", name, "--yes")
     assert name not in run("list")
+
+
+EXAMPLES = re.findall(r"```sh\n(.*?)```\s+```text\n(.*?)```", QUESTIONS_PAGE.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize(("commands", "shown"), EXAMPLES, ids=["numbers", "sets", "pairs"])
+def test_the_manuals_numbers_sets_and_pairs_are_estimated_and_plotted(
+    run, tmp_path, commands, shown
+):
+    for line in commands.splitlines():
+        printed = run(*line.split()[2:])
+    name, plot, words = line.split()[-1], tmp_path / "plot.html", re.compile(r"[a-z&]+")
+    assert words.findall(printed) == words.findall(shown)
+    first_row = "mean" if "mean" in shown else shown.splitlines()[-4].split()[0]
+    for command in ("series", "estimate"):
+        assert first_row in run(command, name, "--plot", plot)
+        assert first_row in plot.read_text().lower()
+
+
+def test_a_long_epochs_estimates_say_when_their_values_were_taken(run, tmp_path):
+    name, plot = unique_name("poll"), tmp_path / "plot.html"
+    run("create", name, "--epsilon", 4, "--bounds", "0,9", "--epoch-seconds", 36_600 * 86_400)
+    run("simulate", name, "--devices", 100)
+    assert "from 1970-01-01" in run("estimate", name, "--plot", plot)
+    assert "from 1970-01-01" in plot.read_text()
 
 
 def test_googles_files_carry_a_collection_over(run, sites, tmp_path):

@@ -197,6 +197,16 @@ def rows(database, table):
         return connection.scalar(select(func.count()).select_from(table))
 
 
+def test_a_report_that_names_its_window_counts_once_for_as_long_as_it_is_taken(
+    database, device, clock
+):
+    window = device.collection.window_of(clock[0])
+    late = Delivery.of_reports(device, ReportBatch(values=[1], window=window), "k" * 32)
+    for clock[0] in (window, window + 7.99 * 86_400):
+        assert ingest(database, [late]) == [1]
+    assert windows.total(database, device.collection, TimeRange()).reports == 1
+
+
 def test_receipts_expire_after_a_day_and_tallies_do_not_grow(database, device, clock):
     delivery = Delivery(device, CheckedBatch([1]), device.receipt("reports", "k" * 32))
     for hours, counted in [(0, 1), (23.9, 1), (0.2, 2)]:
