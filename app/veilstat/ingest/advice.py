@@ -39,7 +39,7 @@ def notes_on_columns(
         *_coded_cells(connection, cells, drafts, rows),
         *_remarks(drafts),
         *_letter_cases(connection, drafts, rows),
-        *_near_misses(connection, drafts),
+        *_near_misses(connection, drafts, rows),
     ]
 
 
@@ -135,12 +135,14 @@ def _remarks_on_text(draft: ColumnDraft) -> Iterator[str]:
 
 
 def _near_misses(
-    connection: duckdb.DuckDBPyConnection, drafts: Sequence[ColumnDraft]
+    connection: duckdb.DuckDBPyConnection, drafts: Sequence[ColumnDraft], rows: int
 ) -> Iterator[str]:
     suspects = [
         (draft, storage_name(position), spelling)
         for position, draft in enumerate(drafts)
-        if not (draft.required or draft.spelling) and (spelling := _nearest(draft))
+        if not (draft.required or draft.spelling)
+        if rows > _EXAMPLES or min(draft.examples, default=":") < ":"  # no other cells exist
+        if (spelling := _nearest(draft))
     ]
     if suspects:  # most are words throughout, which their smallest cell shows at little cost
         checks = ", ".join(f"min({name}) < ':'" for _, name, _ in suspects)

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from veilstat.core.columns import PADDING
@@ -15,6 +15,7 @@ from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.spellings import is_value
 
 MAX_LINE_BYTES = 2**21
+_BUFFER_BYTES = 2 * MAX_LINE_BYTES  # faster than the default of eight times as much
 _FOOTER_ROWS = 50
 _NOTE = re.compile(
     r"(?i)(sources?|notes?|quelle|anmerkung(en)?|hinweis|fuente|fonte|nota|bron|zdroj|źródło"
@@ -25,22 +26,14 @@ _TOTAL = re.compile(
 )
 
 
-def csv_sql(
-    path: Path,
-    width: int,
-    dialect: str = r"delim = ',', new_line = '\n'",
-    numbers: Collection[str] = (),
-) -> str:
+def csv_sql(path: Path, width: int, dialect: str = r"delim = ',', new_line = '\n'") -> str:
     """Reads a file into the columns f0, f1 and so on, by default one that `write_body` wrote."""
-    fields = [f"f{position}" for position in range(width)]
-    columns = ", ".join(
-        f"{name}: '{'DOUBLE' if name in numbers else 'VARCHAR'}'" for name in fields
-    )
+    columns = ", ".join(f"f{position}: 'VARCHAR'" for position in range(width))
     return (
         f"read_csv({literal(str(path))}, columns = {{{columns}}}, {dialect}, "
         f"header = false, auto_detect = false, quote = '\"', escape = '\"', "
         "strict_mode = true, compression = 'none', hive_partitioning = false, "
-        f"max_line_size = {MAX_LINE_BYTES})"
+        f"max_line_size = {MAX_LINE_BYTES}, buffer_size = {_BUFFER_BYTES})"
     )
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from veilstat.core.columns import MAX_COLUMNS, PADDING, Column, ColumnType, find_column
@@ -34,8 +34,6 @@ class Field:
     """Whether `SURE_POINT` stands for the points of its numbers."""
     may_be_guarded: bool = False
     """Whether its text may have a `GUARD`."""
-    is_tidy: bool = False
-    """Whether its text is known to need no cleaning at all."""
     is_narrowed: bool = False
     """Whether `stored` was chosen by looking at its values."""
     presence_sql: str | None = None
@@ -58,8 +56,6 @@ class Cells:
     """What follows FROM in a query that gives the file's rows in order."""
     fields: Sequence[Field]
     reading: Reading
-    with_numbers: Callable[[Collection[str]], str] | None = None
-    """`sql` with these fields read as doubles, where the file allows that."""
     assumptions: Sequence[Assumption] = ()
     """What the format's reader took from the rows."""
     files: Sequence[tuple[str, int]] = ()

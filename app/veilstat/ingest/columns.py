@@ -93,8 +93,6 @@ class ColumnDraft:
         if self.is_blank:
             markers = self.cell_sql(written) if self.type is ColumnType.TEXT else "NULL"
             return f"coalesce({self._if_present(written, misfit)}, {markers})"
-        if self.source.is_tidy:
-            return _unless(written, self._code_forms)
         text = self.cell_sql(written)
         if self.source.has_sure_points or self.source.stored is ColumnType.NUMBER:
             return rf"regexp_replace({text}, '([0-9]){SURE_POINT}([0-9])', '\1.\2')"

@@ -5,8 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator
 from contextlib import closing
-from dataclasses import replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -20,7 +18,6 @@ from veilstat.ingest.grid import Row
 from veilstat.ingest.header import HEAD_ROWS, Header, find_header
 from veilstat.ingest.options import Reading, ReadOptions
 from veilstat.ingest.spellings import is_value
-from veilstat.ingest.survey import survey
 
 _SEPARATORS = "\t;|,"  # on a tie, the one that is rarer inside a cell
 _EXCEL_HINT = re.compile(r'"?sep=([^\w"])"?\s*')
@@ -48,9 +45,7 @@ def read_delimited(
     header = find_header(head, options, known)
     close_calls = [] if options.separator else [*_close_calls(first_lines, header, separator)]
 
-    def cells(
-        sql: str, positions: Collection[int], notes: list[str], *, is_tidy: bool = False
-    ) -> Cells:
+    def cells(sql: str, positions: Collection[int], notes: list[str]) -> Cells:
         reading = Reading(
             format="csv",
             encoding=text.encoding,
@@ -62,7 +57,6 @@ def read_delimited(
                 GUARD.sub(r"\1\2", name),
                 f"f{position}",
                 may_be_guarded=True,
-                is_tidy=is_tidy,
                 presence_sql=f"f{position} <> ''" if header.is_unnamed(original) else None,
             )
             for (original, name), position in zip(header.names.items(), positions, strict=True)
@@ -71,10 +65,7 @@ def read_delimited(
         return Cells(sql, fields, reading, assumptions=[*text.assumptions(row), *close_calls])
 
     if _seems_regular(text.path, head, header, separator) and not options.skip_footer:
-        found = survey(text.path, separator)
-        sql = partial(_in_place_sql, text.path, header, separator)
-        in_place = cells(sql(), header.names, [], is_tidy=not found.untidy_text)
-        yield in_place if found.false_numbers else replace(in_place, with_numbers=sql)
+        yield cells(_in_place_sql(text.path, header, separator), header.names, [])
     copy = work / "tidy.csv"
     with closing(_rows(text.path, separator)) as rows:
         notes = write_body(islice(rows, header.above, None), header, copy, options)
@@ -194,21 +185,19 @@ def _seems_regular(path: Path, head: list[Row], header: Header, separator: str) 
     )
 
 
-def _in_place_sql(path: Path, header: Header, separator: str, numbers: Collection[str] = ()) -> str:
+def _in_place_sql(path: Path, header: Header, separator: str) -> str:
     width = len(header.sample[0].cells)
     named = [f"f{position}" for position in header.names]
-    is_filled = f"{named[0]} IS NOT NULL" if named[0] in numbers else f"{named[0]} >= '!'"
     irregular = [
-        f"CASE WHEN {is_filled} THEN false "
+        f"CASE WHEN {named[0]} >= '!' THEN false "
         f"ELSE trim(concat({', '.join(named)}), {literal(PADDING)}) = '' END",
         *(f"f{position} IS NOT NULL" for position in range(width) if position not in header.names),
     ]
-    # Where there are numbers, a repeated header fails by itself.
-    if header.row and len(named) > 1 and not numbers:
+    if header.row and len(named) > 1:
         position, name = next(iter(header.row.filled.items()))
         irregular.append(f"f{position} = {literal(name)}")
     dialect = f"delim = {literal(separator)}, skip = {header.above}"
     return (
-        f"{csv_sql(path, width, dialect, numbers)} "
+        f"{csv_sql(path, width, dialect)} "
         f"WHERE CASE WHEN {' OR '.join(irregular)} THEN error('irregular') ELSE true END"
     )

@@ -138,7 +138,6 @@ class Folder:
             stored,
             has_sure_points=any(f.has_sure_points or f.stored is ColumnType.NUMBER for f in fields),
             may_be_guarded=fields[0].may_be_guarded,
-            is_tidy=all(field.is_tidy for field in fields),
             is_narrowed=is_narrowed,
             presence_sql=presence,
             unquoted_sql=unquoted,

@@ -25,4 +25,4 @@ def read_geolife(text: Text, work: Path) -> Iterator[Cells]:
             Field("time", f"({date.sql} || ' ' || {time.sql})"),
         ]
         reading = cells.reading.model_copy(update={"format": "plt", "notes": []})
-        yield replace(cells, fields=fields, reading=reading, with_numbers=None)
+        yield replace(cells, fields=fields, reading=reading)

@@ -1,12 +1,14 @@
 """Rows of cells as delimited text and spreadsheets have them, before a table is found in them."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from veilstat.core.columns import PADDING
 from veilstat.ingest.cells import shown, tidy
 
 
-class Row(NamedTuple):
+@dataclass
+class Row:
     line: int
     """Where the row starts, counted from 1 as an editor or a spreadsheet does."""
     cells: list[str]
@@ -17,7 +19,7 @@ class Row(NamedTuple):
     def is_empty(self) -> bool:
         return not (self.quoted or "".join(self.cells).strip(PADDING))
 
-    @property
+    @cached_property
     def filled(self) -> dict[int, str]:
         return {position: text for position, cell in enumerate(self.cells) if (text := tidy(cell))}
 

@@ -12,7 +12,6 @@ import duckdb
 
 from veilstat.core.errors import InvalidRequest
 from veilstat.engines.connection import STORAGE_TYPES, storage_name
-from veilstat.ingest import plain_numbers
 from veilstat.ingest.cells import Cells, shown, tidy, tidy_sql
 from veilstat.ingest.columns import MISFIT, ColumnDraft
 from veilstat.ingest.inference import Misfit, ambiguity, choose_spellings
@@ -35,35 +34,30 @@ def load(
     rows = _select({name: draft.written_sql() for name, draft in by_name.items()}, cells.sql)
     if len(drafts) > _MANY_COLUMNS:  # that pass takes time in proportion to their number squared
         connection.execute("SET disabled_optimizers = 'common_subexpressions'")
-    _learn_from_first_rows(connection, rows, by_name)
-    may_be_plain = True
+    _learn_from_first_rows(connection, cells, drafts)
     try:
         while True:
             choose_spellings(drafts, options, cells.reading.separator)
             doubtful = next((draft for draft in drafts if draft.rivals), None)
-            plain = _plain_query(cells, by_name, options) if may_be_plain and not doubtful else None
-            if not doubtful:
-                query = plain or _per_column(ColumnDraft.value_sql, by_name, rows)
-                if (count := _store(connection, query, by_name, is_plain=bool(plain))) is not None:
-                    return count
+            if not doubtful and (count := _store(connection, rows, by_name)) is not None:
+                return count
             if not _learn_from_all_rows(connection, rows, by_name):
-                if not plain:
-                    raise ambiguity(doubtful) if doubtful else RuntimeError("No misfit was found.")
-                may_be_plain = False
+                raise ambiguity(doubtful) if doubtful else RuntimeError("No misfit was found.")
     except Misfit as misfit:
         name = next(name for name, draft in by_name.items() if draft is misfit.draft)
         raise _refusal(connection, cells, rows, name, misfit) from None
 
 
 def _learn_from_first_rows(
-    connection: duckdb.DuckDBPyConnection, rows: str, drafts: dict[str, ColumnDraft]
+    connection: duckdb.DuckDBPyConnection, cells: Cells, drafts: Sequence[ColumnDraft]
 ) -> None:
-    unknown = {name: draft for name, draft in drafts.items() if not draft.is_ready}
+    unknown = [draft for draft in drafts if not draft.is_ready]
     if not unknown:
         return
+    written = ", ".join(draft.written_sql() for draft in unknown)
     limit = max(200, _EXAMPLE_CELLS // len(unknown))
-    first = connection.execute(f"SELECT {', '.join(unknown)} FROM {rows} LIMIT {limit}").fetchall()  # noqa: S608
-    for draft, column in zip(unknown.values(), zip(*first, strict=True), strict=False):
+    first = connection.execute(f"SELECT {written} FROM {cells.sql} LIMIT {limit}").fetchall()  # noqa: S608
+    for draft, column in zip(unknown, zip(*first, strict=True), strict=False):
         draft.learn(tidy(cell) for cell in dict.fromkeys(column) if cell)
 
 
@@ -92,41 +86,24 @@ def _per_column(
     return _select(selected, _select(shared, rows))
 
 
-def _plain_query(cells: Cells, drafts: dict[str, ColumnDraft], options: ReadOptions) -> str | None:
-    if cells.with_numbers is None:
-        return None
-    plain = plain_numbers.plain_columns([*drafts.values()], options, cells.reading.separator)
-    fields = {draft.source.sql for draft in plain}
-    if not fields:
-        return None
-    values = {
-        name: plain_numbers.value_sql(draft)
-        if draft.source.sql in fields
-        else draft.value_sql(draft.source.sql)
-        for name, draft in drafts.items()
-    }
-    return _select(values, cells.with_numbers(fields))
-
-
 def _store(
-    connection: duckdb.DuckDBPyConnection,
-    query: str,
-    drafts: dict[str, ColumnDraft],
-    *,
-    is_plain: bool,
+    connection: duckdb.DuckDBPyConnection, rows: str, drafts: dict[str, ColumnDraft]
 ) -> int | None:
-    typed = {
-        name: f"{draft.uncoded_sql(name)}::{STORAGE_TYPES[draft.type]}"
-        for name, draft in drafts.items()
-    }
+    """None if a cell does not fit."""
+    query = _per_column(_stored_sql, drafts, rows)
+    if any(draft.codes for draft in drafts.values()):
+        query = _select({name: draft.uncoded_sql(name) for name, draft in drafts.items()}, query)
     try:
-        create = f"CREATE TABLE {TABLE} AS FROM {_select(typed, query)}"
-        [(count,)] = connection.execute(create).fetchall()
+        [(count,)] = connection.execute(f"CREATE TABLE {TABLE} AS FROM {query}").fetchall()
     except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
-        if is_plain or str(error).endswith(MISFIT):
+        if str(error).endswith(MISFIT):
             return None
         raise
     return int(count)
+
+
+def _stored_sql(draft: ColumnDraft, written: str) -> str:
+    return f"({draft.value_sql(written)})::{STORAGE_TYPES[draft.type]}"
 
 
 def _learn_from_all_rows(

@@ -17,7 +17,7 @@ from veilstat.core.errors import InvalidRequest, TooLarge
 from veilstat.engines.settings import EngineSettings
 from veilstat.ingest import loading
 from veilstat.ingest.advice import notes_on_columns
-from veilstat.ingest.assumptions import Assumption
+from veilstat.ingest.assumptions import SMALL_TABLE_UNITS, Assumption
 from veilstat.ingest.cells import Cells, Field, check_names, find_field, listed, shown
 from veilstat.ingest.columns import ColumnDraft
 from veilstat.ingest.delimited import read_delimited
@@ -202,7 +202,7 @@ def _load(
     assumptions = find_assumptions(witnesses, cells, drafts, options, rows)
     # Text that is nearly numbers has its note already, and widespread witnesses are never few.
     rare = [one for one in assumptions if one.sign != "text" and not one.is_widespread]
-    if doubts := witnesses.doubts(rare):
+    if rows > SMALL_TABLE_UNITS and (doubts := witnesses.doubts(rare)):
         notes.append(f"{explained(doubts)} Noisy releases wait until that is settled.")
     reading = cells.reading.model_copy(update={**used, "notes": notes})
     later = _for_later_batches(options, reading)

@@ -291,4 +291,10 @@ def _moments(declared: bool) -> list[Spelling]:
 
 def is_value(cell: str) -> bool:
     """Whether a cell is a number or a date, in any spelling."""
-    return any(s.matches(cell) for s in spellings(declared=True) if not isinstance(s, Truth))
+    return _any_value().fullmatch(cell) is not None
+
+
+@cache
+def _any_value() -> re.Pattern[str]:
+    values = (s for s in spellings(declared=True) if not isinstance(s, Truth))
+    return re.compile("|".join(spelling.pattern for spelling in values))

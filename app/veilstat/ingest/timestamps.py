@@ -37,7 +37,7 @@ def with_timestamps(cells: Cells, options: ReadOptions) -> Cells:
                 field="options.timestamps",
             )
         added.append(_joined(tidy(name), *(_part(part, cells.fields, options) for part in parts)))
-    return replace(cells, fields=[*cells.fields, *added], with_numbers=None)
+    return replace(cells, fields=[*cells.fields, *added])
 
 
 def _part(name: str, fields: Sequence[Field], options: ReadOptions) -> ColumnDraft:

@@ -145,6 +145,20 @@ def test_a_cell_far_down_the_file_still_decides_its_column(read):
     assert "'rare' is text, but would be numbers without 'N' (50,000 cells)" in result.notes
 
 
+@pytest.mark.parametrize(
+    "odd",
+    ['"-12", -0.0,', "007,00.5,a", "1.5,NaN,a", "9007199254740993,inf,a", "0x1F,1e999, a ", ",,"],
+)
+def test_an_odd_row_is_read_far_down_as_it_is_at_the_top(read, odd):
+    rows = "1,0.5,a\n" * 7000
+    first, last = read(f"n,x,t\n{odd}\n{rows}"), read(f"n,x,t\n{rows}{odd}\n")
+    assert (first.types, {*map(repr, first.rows)}) == (last.types, {*map(repr, last.rows)})
+
+
+def test_a_late_thousand_is_not_taken_for_one(read):
+    assert read("n;m\n" + "1;2\n" * 11_000 + "1.000;0,5\n").cells[-1] == 1000
+
+
 def test_the_usual_markers_are_missing_among_numbers_and_text_among_text(read):
     result = read("age,country\n31,NA\nNA,DE\n#N/A,FR\n")
     assert result.rows == [(31, "NA"), (None, "DE"), (None, "FR")]
