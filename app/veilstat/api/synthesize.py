@@ -1,5 +1,6 @@
 """Synthetic tables from models of the real rows."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -15,19 +16,32 @@ from veilstat.sdc.synthesis.pipeline import synthesise
 from veilstat.sdc.synthesis.report import synthesis_report
 from veilstat.sdc.synthesis.roles import with_described_codes, with_ids
 from veilstat.sdc.synthesis.schemas import ModelRequest, SynthesisResult, complete
+from veilstat_client.row_files import File, census_fields
 
 
 def synthesize(
-    table: Frame, *, rows: int | None = None, description: Statements | None = None, **fields: Any
+    table: Frame,
+    *,
+    rows: int | None = None,
+    description: Statements | None = None,
+    margin_files: File | Sequence[File] = (),
+    area_file: File | None = None,
+    **fields: Any,
 ) -> Result[Frame]:
     """Draw synthetic people, who are in `data`. This is not differential privacy.
 
     `fields` are those of `ModelRequest`, such as `method`, `columns`, `household` and `weight`.
+    `margin_files` are CSV files of known counts, or folders of them, and `area_file` is one of
+    small areas and their sizes.
     """
     if fields.get("method") == "dp":
         raise InvalidRequest(
             "The method `dp` needs the service, which keeps the budget.", field="method"
         )
+    try:
+        fields |= census_fields(margin_files, area_file, fields.get("margin_tables"))
+    except ValueError as error:
+        raise InvalidRequest(str(error)) from None
     request = request_of(ModelRequest, rows=rows, **fields)
     source, files = MemoryTable(table, description=description), HeldFiles()
     request = complete(request, source.columns)

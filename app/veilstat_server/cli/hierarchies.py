@@ -1,16 +1,14 @@
 """Hierarchies from a folder of CSV files."""
 
-import csv
-import io
 from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 
-from veilstat.core.errors import InvalidRequest
+from veilstat_client.row_files import SUFFIXES, split_rows
 from veilstat_server.cli.output import cell, errors
+from veilstat_server.cli.parsing import read_text
 
 Hierarchies = Annotated[
     Path | None,
@@ -28,28 +26,10 @@ def step_hierarchies(folder: Path | None, columns: list[str]) -> dict[str, list[
 def read_hierarchies(folder: Path | None, columns: Iterable[str]) -> dict[str, list[list[str]]]:
     """The hierarchies of those `columns` that have a file in the folder."""
     found = folder.iterdir() if folder else ()
-    files = {file.stem: file for file in found if file.suffix.lower() in (".csv", ".tsv")}
+    files = {file.stem: file for file in found if file.suffix.lower() in SUFFIXES}
     return {name: _read_hierarchy(files[name]) for name in columns if name in files}
 
 
 def _read_hierarchy(file: Path) -> list[list[str]]:
     """A header or a title does no harm: it is a row for a value that nobody has."""
-    from veilstat.ingest.encoding import as_utf8
-
-    with TemporaryDirectory() as folder:
-        try:
-            text = as_utf8(file, Path(folder), None).path.read_text(encoding="utf-8-sig")
-        except (InvalidRequest, UnicodeError):
-            raise typer.BadParameter(f"{file} cannot be read. Save it as CSV in UTF-8.") from None
-    readings = (
-        csv.reader(io.StringIO(text, newline=None), delimiter=d, skipinitialspace=True)
-        for d in "\t;,"
-    )
-    tables = [
-        [[label.strip() for label in row] for row in rows if "".join(row[1:]).strip()]
-        for rows in readings
-    ]
-    rows = max(tables, key=len)
-    while rows and not any(row[-1] for row in rows):  # a spreadsheet's empty last columns
-        rows = [row[:-1] for row in rows]
-    return rows
+    return [row for row in split_rows(read_text(file)) if any(row[1:])]

@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import typer
 
+from veilstat.core.errors import InvalidRequest
 from veilstat_client.transport import Json
 
 CONDITION = re.compile(r"(.+?)\s*([<>!=]+)\s*(.*)")
@@ -26,6 +28,17 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise typer.BadParameter(f"{path} is not JSON: {error}") from None
+
+
+def read_text(file: Path) -> str:
+    """In whichever encoding it has."""
+    from veilstat.ingest.encoding import as_utf8
+
+    with TemporaryDirectory() as folder:
+        try:
+            return as_utf8(file, Path(folder), None).path.read_text(encoding="utf-8-sig")
+        except (InvalidRequest, UnicodeError):
+            raise typer.BadParameter(f"{file} cannot be read. Save it as CSV in UTF-8.") from None
 
 
 def read_object(path: Path | None) -> Json:

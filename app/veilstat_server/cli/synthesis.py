@@ -1,15 +1,17 @@
 """`veilstat synthesize` and `veilstat audit-synthesis`"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from veilstat_client import Client, Job
 from veilstat_client.requests import SynthesisRequest
+from veilstat_client.row_files import census_fields
 from veilstat_client.transport import Json, given
 from veilstat_server.cli.options import Form, Options
 from veilstat_server.cli.output import cell, console, print_fields, print_table, print_verdict
-from veilstat_server.cli.parsing import pairs, read_object
+from veilstat_server.cli.parsing import FILE, pairs, read_object, read_text
 from veilstat_server.cli.remote import Commands, DatasetName, Spec
 
 commands = Commands()
@@ -23,6 +25,13 @@ def _parse_totals(texts: list[str]) -> list[Json]:
 
 
 _TOTALS = Form(list[str], "--total", parse=_parse_totals, metavar="TOTAL=A+B")
+_Margins = Annotated[
+    list[Path] | None,
+    typer.Option(exists=True, help="A CSV file of known counts, or a folder of them. Repeatable."),
+]
+_Areas = Annotated[
+    Path | None, typer.Option(**FILE, help="A CSV file of small areas and their sizes.")
+]
 
 
 def _print_result(result: Json) -> None:
@@ -39,8 +48,12 @@ def _print_result(result: Json) -> None:
                 shares = f"{copies['synthetic']:.1%}, against {copies['holdout']:.1%} by chance"
                 fields[f"Copied {kind}"] = shares
     print_fields(given(**fields))
-    if result.get("ranking"):
-        print_table(result["ranking"])
+    fits = [
+        {name: fit[name] for name in ("table", "unit", "cells", "missed")}
+        for fit in result.get("margin_tables", [])
+    ]
+    for rows in filter(None, [result.get("ranking"), fits]):
+        print_table(rows)
     for note in result.get("notes", []):
         console.print(cell(note))
 
@@ -50,10 +63,17 @@ def synthesize(
     client: Client,
     dataset: DatasetName,
     request: Annotated[Json, Options(SynthesisRequest, totals=_TOTALS)],
+    margins: _Margins = None,
+    areas: _Areas = None,
     spec: Spec = None,
 ) -> Job:
     """Make a synthetic population that behaves like a dataset."""
-    return client.synthesis.run(dataset, **read_object(spec) | request)
+    request = read_object(spec) | request
+    try:
+        request |= census_fields(margins or [], areas, request.get("margin_tables"), read_text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    return client.synthesis.run(dataset, **request)
 
 
 @commands.remote(prints=_print_result)

@@ -165,6 +165,7 @@ class CreateDatasetForm(TypedDict, total=False):
 class AddVersionForm(TypedDict, total=False):
     mode: Required[Annotated[Literal["append", "replace"], About("")]]
     options: Annotated[str | None, About("How to read the file, as JSON: types, missing, names, sheet, encoding, separator, decimal, date_order, skip_rows, skip_footer, value_labels, timestamps.")]
+    reset_options: Annotated[bool, About("Whether to drop the options that earlier files were given.", False)]
 
 
 class ErasureRequest(TypedDict, total=False):
@@ -421,6 +422,9 @@ class SynthesisRequest(TypedDict, total=False):
     relations: Annotated[bool, About("Whether to find and keep the relations that the real rows keep, such as orders and sums.", True)]
     ignore_relations: Annotated[Sequence[str], About("Relations not to keep: each by its name in the result, or a whole kind such as `order`.")]
     margins: Annotated[Sequence[Mapping[str, Any]], About("Known counts, to which the population is calibrated.")]
+    margin_tables: Annotated[Mapping[str, Sequence[Sequence[str | None]]], About("Tables of known counts by name, as rows. The header ends in `people` or `households`.")]
+    areas: Annotated[Sequence[Sequence[str | None]] | None, About("Small areas to assign households to, as rows: the name, the stratum and the size of each.")]
+    margin_tolerance: Annotated[float, About("The share by which a known count may be off, besides 2 for rounding.", 0.01)]
     identifiers: Annotated[Literal["replace", "refuse"], About("Whether a column that looks like an identifier gets serial numbers, or stops the job.", 'replace')]
     holdout: Annotated[float, About("The share of households kept from the models, to measure disclosure against. With 0, all are used, and each in turn is held out and compared with the rest.", 0)]
     epsilon: Annotated[float | None, About("For `dp`: what to spend.")]
@@ -475,3 +479,12 @@ class ProposalRequest(TypedDict, total=False):
 
 class StatedDescription(TypedDict, total=False):
     columns: Annotated[Mapping[str, Mapping[str, Any]], About("By column, what you state in place of the proposal.")]
+
+
+class PreviewFileForm(TypedDict, total=False):
+    options: Annotated[str | None, About("How to read the file, as JSON: types, missing, names, sheet, encoding, separator, decimal, date_order, skip_rows, skip_footer, value_labels, timestamps.")]
+    rows: Annotated[int, About("How many of the first rows to show.", 10)]
+
+
+class PreviewVersionForm(AddVersionForm, total=False):
+    rows: Annotated[int, About("How many of the first rows to show.", 10)]

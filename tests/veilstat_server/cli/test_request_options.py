@@ -73,4 +73,4 @@ def test_help_has_the_descriptions_and_defaults(call):
 def test_a_command_has_an_option_for_each_plain_field_of_its_request():
     command = get_command(veilstat).get_command(None, "synthesize")
     missing = set(SynthesisRequest.__annotations__) - {option.name for option in command.params}
-    assert missing == {"rules", "margins"}
+    assert missing == {"rules", "margin_tables"}

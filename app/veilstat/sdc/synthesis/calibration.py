@@ -1,137 +1,149 @@
-"""Brings a population to known margins: first the sample's weights, then the households drawn."""
+"""Brings a population to known counts: first the sample's weights, then the households drawn."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from pandas.util import hash_array
 from scipy.optimize import minimize
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csr_array
 
-from veilstat.core.arrays import Flags, Floats, Integers
-from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.synthesis.households import Layout
-from veilstat.sdc.synthesis.rules import Check
-from veilstat.sdc.synthesis.schemas import Margin
-from veilstat.sdc.synthesis.variables import Frame, Variable
+from veilstat.core.arrays import Floats, Integers
 
-_TOLERANCE = 0.01
+SPARE = -1
+"""The place of a household that was drawn and is not used."""
+
+# What a margin gives way for each unit of its multiplier: of its count, and of a sampled household.
+_GIVE, _GIVE_OF_HOUSEHOLD = 1e-4, 0.02
+_PRECISION = 0.5  # people, in a margin that counts everybody
+_ALLOTMENT_ITERATIONS = 150
+_MOST_SHARES = 1_000_000
 _PROPOSALS = 4_000
 _PATIENCE = 5
 _MAX_ROUNDS = 400
 
 
+def rake(
+    members: csr_array, sizes: Integers, weights: Floats, targets: Floats, iterations: int = 500
+) -> Floats:
+    """Households' weights, as near to `weights` as meets the targets, or else comes close to them.
+
+    This is generalised raking (Deville and Särndal 1992), solved through its dual. The distance is
+    summed over people, so that a larger population does not mean larger households. A ridge lets
+    margins that disagree meet in the middle.
+    """
+    total = weights @ sizes
+    by_cell = members.T.tocsr()
+    give = _GIVE * targets + _GIVE_OF_HOUSEHOLD * weights.mean()
+    steps = np.sqrt(total / (by_cell.power(2) @ (weights / sizes) + give))
+
+    def raked(scaled: Floats) -> Floats:
+        result: Floats = weights * np.exp(np.clip(members @ (scaled * steps) / sizes, -30, 30))
+        return result
+
+    def dual(scaled: Floats) -> tuple[float, Floats]:
+        tried, multipliers = raked(scaled), scaled * steps
+        value = tried @ sizes + (give * multipliers / 2 - targets) @ multipliers
+        return value / total, (by_cell @ tried + give * multipliers - targets) * steps / total
+
+    options = {"maxiter": iterations, "ftol": 1e-14, "gtol": _PRECISION / total}
+    best = minimize(dual, np.zeros(len(steps)), jac=True, method="L-BFGS-B", options=options)
+    return raked(best.x)
+
+
 @dataclass(frozen=True)
-class Margins:
-    cells: list[list[Check]]
-    counts: Floats
+class Allotment:
+    """Shares out each sampled household's weight among areas, so that they meet their margins.
+
+    The shares are a multinomial logit, the raking solution in which no household's weight changes.
+    The areas together therefore keep every margin that the weights have.
+    """
+
+    multipliers: Floats
+    """By area and cell."""
 
     @classmethod
-    def bind(cls, margins: list[Margin], variables: dict[str, Variable]) -> Self:
-        cells = [
-            [Check.bind(c, variables[c.column], "margins") for c in margin.conditions()]
-            for margin in margins
-        ]
-        return cls(cells, np.array([margin.count for margin in margins]))
+    def fit(cls, members: csr_array, sizes: Integers, weights: Floats, targets: Floats) -> Self:
+        """`targets` has a row for each area, with NaN for what is free.
 
-    def describe(self, index: int) -> str:
-        return " and ".join(str(check.condition) for check in self.cells[index])
-
-    def members(self, frame: Frame, layout: Layout) -> csr_array:
-        """For each household and margin, how many members count towards it."""
-        tested: dict[str, Flags] = {}
-        households = []
-        for cell in self.cells:
-            inside = np.ones(len(layout.of_row), dtype=np.bool_)
-            for check in cell:
-                if (key := str(check.condition)) not in tested:
-                    tested[key] = check.holds(frame)
-                inside &= tested[key]
-            households.append(layout.of_row[inside])
-        starts = np.cumsum([0] + [len(column) for column in households])
-        entries = np.ones(starts[-1]), np.concatenate(households), starts
-        matrix = csc_array(entries, shape=(len(layout.sizes), len(self.cells))).tocsr()
-        matrix.sum_duplicates()
-        return matrix
-
-    def rake(self, frame: Frame, layout: Layout, weights: Floats) -> Floats:
-        """A factor for each household's weight, as near to 1 as meets the margins.
-
-        This is generalised raking (Deville and Särndal 1992), solved through its dual.
+        The first two cells count all people and all households, and one of them is given.
         """
-        members = self.members(frame, layout)
-        if len(lacking := np.flatnonzero((members.sum(axis=0) == 0) & (self.counts > 0))):
-            raise InvalidRequest(
-                f"No real row has {self.describe(lacking[0])}, so that margin cannot be met. Check "
-                "its spelling, or join it with a neighbouring margin.",
-                field="margins",
-            )
-        scale = self._scale(members, layout, weights)
-        start, total = weights * scale, weights.sum() * scale
-        steps = np.sqrt(total / (members.power(2).T @ start + 1))
-
-        def factors(scaled: Floats) -> Floats:
-            result: Floats = np.exp(np.clip(members @ (scaled * steps), -30, 30))
-            return result
+        total, listed, targets = weights @ sizes, ~np.isnan(targets), np.nan_to_num(targets)
+        give = _GIVE * targets + _GIVE_OF_HOUSEHOLD
+        steps = listed * np.sqrt(total / (targets + 1))
+        start = np.zeros(targets.shape)
+        start[:, 0] = np.log(np.where(listed[:, 0], targets[:, 0], targets[:, 1]))
 
         def dual(scaled: Floats) -> tuple[float, Floats]:
-            raked = start * factors(scaled)
-            value = raked.sum() - self.counts @ (scaled * steps)
-            return value / total, (members.T @ raked - self.counts) * steps / total
+            change = scaled.reshape(steps.shape) * steps
+            value, slope = np.sum((give * change / 2 - targets) * change), give * change - targets
+            for rows, shares, log_sums in cls(start + change).shares(members, sizes):
+                value += (weights * sizes)[rows] @ log_sums
+                slope += (members[rows].T @ (shares * weights[rows, None])).T
+            return value / total, (slope * steps).ravel() / total
 
-        options = {"maxiter": 500, "ftol": 1e-14, "gtol": 1e-8}
-        best = minimize(dual, np.zeros(len(steps)), jac=True, method="L-BFGS-B", options=options)
-        misses = np.abs(members.T @ (start * factors(best.x)) - self.counts)
-        if (misses := misses / (_TOLERANCE * self.counts + 1)).max() > 1:
-            raise InvalidRequest(
-                f"The margins cannot all be met; {self.describe(misses.argmax())} is furthest off. "
-                "Check that tables of the same people have the same total, or join small cells.",
-                field="margins",
-            )
-        return scale * factors(best.x)
+        options = {"maxiter": _ALLOTMENT_ITERATIONS, "ftol": 1e-14, "gtol": _PRECISION / total}
+        best = minimize(dual, np.zeros(steps.size), jac=True, method="L-BFGS-B", options=options)
+        return cls(start + best.x.reshape(steps.shape) * steps)
 
-    def _scale(self, members: csr_array, layout: Layout, weights: Floats) -> float:
-        """Margins that count everybody once state the population's size.
-
-        Raking alone would reach that size by favouring large households.
-        """
-        tables: dict[frozenset[str], list[int]] = {}
-        for index, cell in enumerate(self.cells):
-            tables.setdefault(frozenset(c.condition.column for c in cell), []).append(index)
-        for indices in tables.values():
-            if np.array_equal(members[:, indices].sum(axis=1), layout.sizes):
-                return float(max(self.counts[indices].sum(), 1) / (weights @ layout.sizes))
-        return 1.0
+    def shares(self, members: csr_array, sizes: Integers) -> Iterator[tuple[slice, Floats, Floats]]:
+        """For some households at a time: their rows, shares by area, and log-partitions."""
+        length = max(1, _MOST_SHARES // len(self.multipliers))
+        for rows in (slice(start, start + length) for start in range(0, len(sizes), length)):
+            scores = members[rows] @ self.multipliers.T / sizes[rows, None]
+            highest = scores.max(axis=1, keepdims=True)
+            shares = np.exp(scores - highest)
+            sums = shares.sum(axis=1, keepdims=True)
+            yield rows, shares / sums, (highest + np.log(sums)).ravel()
 
 
 def exchange(
-    members: csr_array, kinds: Integers, chosen: Flags, targets: Floats, rng: np.random.Generator
-) -> Flags:
-    """Swap chosen households for spare ones of the same kind while that nears the targets."""
-    chosen = chosen.copy()
-    gaps = targets - members.T @ chosen
+    members: csr_array,
+    kinds: Integers,
+    places: Integers,
+    gaps: Floats,
+    slack: Floats,
+    rng: np.random.Generator,
+) -> Integers:
+    """Give households' places to spare ones of the same kind, while that narrows the gaps.
+
+    What cannot be closed is left on the cells in proportion to their `slack`.
+    """
+    places, gaps = places.copy(), gaps.copy()
     stalled = 0
     for _ in range(_MAX_ROUNDS):
         if stalled == _PATIENCE or np.abs(gaps).max() < 0.5:
             break
-        leaving, entering = _pairs(kinds, chosen, rng)
+        leaving, entering = _pairs(kinds, places, rng)
         changes = members[entering] - members[leaving]
-        gains = 2 * (changes @ gaps) - changes.power(2).sum(axis=1)
-        helpful = np.flatnonzero(gains > 1e-9)[:300]
+        gains = 2 * (changes @ (gaps / slack)) - changes.power(2) @ (1 / slack)
+        helpful = np.flatnonzero(gains > 1e-12)[:300]
         stalled = 0 if len(helpful) else stalled + 1
         for pair, change in zip(helpful, changes[helpful].toarray(), strict=True):
-            if 2 * change @ gaps > change @ change:
+            if (2 * gaps - change) @ (change / slack) > 1e-12:
                 gaps -= change
-                chosen[leaving[pair]], chosen[entering[pair]] = False, True
-    return chosen
+                places[entering[pair]], places[leaving[pair]] = places[leaving[pair]], SPARE
+    return places
 
 
-def _pairs(kinds: Integers, chosen: Flags, rng: np.random.Generator) -> tuple[Integers, Integers]:
-    """Random pairs of a chosen and a spare household of one kind, with none in two pairs."""
+def alike(kinds: Integers, members: csr_array) -> Integers:
+    """A code for each household, shared by those of one kind that add the same to each cell."""
+    marks = hash_array(np.arange(members.shape[1]) + 1).view(np.int64)
+    hashes = members.astype(np.int64) @ marks + kinds
+    return np.unique(hashes, return_inverse=True)[1]
+
+
+def _pairs(
+    kinds: Integers, places: Integers, rng: np.random.Generator
+) -> tuple[Integers, Integers]:
+    """Random pairs of a placed and a spare household of one kind, with none in two pairs."""
     some = rng.permutation(len(kinds))[: 8 * _PROPOSALS]
     some = some[np.argsort(kinds[some], kind="stable")]
     first, second = some[: len(some) // 2 * 2].reshape(-1, 2).T
+    placed = places != SPARE
     mixed = rng.permutation(
-        np.flatnonzero((kinds[first] == kinds[second]) & (chosen[first] != chosen[second]))
+        np.flatnonzero((kinds[first] == kinds[second]) & (placed[first] != placed[second]))
     )
     first, second = first[mixed], second[mixed]
-    return np.where(chosen[first], first, second), np.where(chosen[first], second, first)
+    return np.where(placed[first], first, second), np.where(placed[first], second, first)

@@ -73,6 +73,13 @@ class Structure:
         kinds, kind_of = np.unique(strata.astype(np.int64) * room + sizes, return_inverse=True)
         return cls(kinds // room, kinds % room, sum_by(kind_of, weights, len(kinds)))
 
+    def kinds(self, strata: Integers, sizes: Integers) -> Integers:
+        """The kind of each of the households that the estimate was made from."""
+        room = int(self.sizes.max()) + 1
+        return np.searchsorted(
+            self.strata * room + self.sizes, strata.astype(np.int64) * room + sizes
+        )
+
     @property
     def people(self) -> float:
         return float(self.weights @ self.sizes)

@@ -7,7 +7,6 @@ from typing import get_args
 import numpy as np
 import pyarrow as pa
 
-from veilstat.core.arrays import Floats
 from veilstat.core.description import KnownColumns
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.reports.formats import count
@@ -21,7 +20,6 @@ from veilstat.sdc.synthesis.schemas import (
     MAX_ROWS,
     ColumnTreatment,
     FoundRelation,
-    MarginFit,
     Model,
     ModelRequest,
     ModelScore,
@@ -54,7 +52,7 @@ def synthesise(
 ) -> Synthesis:
     """`write` gets the people a batch at a time, so memory does not grow with their number."""
     sample, roles = arrange(table, request, known)
-    if request.rows is None and not request.margins:
+    if request.rows is None and not request.has_known_counts:
         _check_implied(sample.weights.sum(), len(sample.weights))
     training, holdout = sample.split(request.holdout, rng) if request.holdout else (sample, None)
     survey = with_relations(encode(training, roles, request, rng), request, rng)
@@ -70,19 +68,21 @@ def synthesise(
     )
 
     wanted = request.rows or _check_implied(population.structure.people, 1)
-    first, people, households, counted = None, 0, 0, np.zeros(len(request.margins))
+    first, people, households, counted = None, 0, 0, np.zeros(1)
     for batch in population.batches(wanted, rng):
         write(batch.sample.table)
         first = first or batch
         people += batch.sample.table.num_rows
         households += len(batch.sample.layout.sizes)
-        counted += batch.margins
-        progress(0.5 + 0.4 * people / wanted, "Drawing people")
+        counted = counted + batch.margins
+        progress(0.5 + 0.4 * min(people / wanted, 1), "Drawing people")
     if first is None:
         raise InvalidRequest(
             "Every household that the model drew was a rare real one. Use more rows or columns."
         )
 
+    fit = population.census.fit(counted, wanted / round(population.structure.people))
+    short = 0 if request.areas else wanted - people
     comparison = audit = None
     if request.report:
         progress(0.9, "Measuring utility and disclosure")
@@ -102,9 +102,10 @@ def synthesise(
             for rule in population.rules
         ],
         relations=[_found(relation, survey, first) for relation in survey.relations],
-        margins=_margin_fits(population, counted, wanted),
+        margins=fit.margins,
+        margin_tables=fit.tables,
         ranking=ranking,
-        notes=_notes(survey, request, wanted - people),
+        notes=_notes(survey, request, short) + fit.notes,
         utility=utility,
         disclosure=disclosure,
     )
@@ -161,15 +162,6 @@ def _treatment(survey: Survey, name: str) -> ColumnTreatment:
     return ColumnTreatment(column=name, treatment=treatment, per_household=name in survey.shared)
 
 
-def _margin_fits(population: Population, counted: Floats, people: int) -> list[MarginFit]:
-    margins = population.margins
-    targets = margins.counts * people / round(population.structure.people)
-    return [
-        MarginFit(margin=margins.describe(index), target=target, achieved=round(achieved))
-        for index, (target, achieved) in enumerate(zip(targets, counted, strict=True))
-    ]
-
-
 def _notes(survey: Survey, request: ModelRequest, short: int) -> list[str]:
     roles = survey.roles
     notes = [
@@ -203,7 +195,9 @@ def rank_models(
     kept, held = survey.sample.split(_HELD_OUT, rng)
     training = with_relations(encode(kept, survey.roles, request, rng), request, rng)
     # Margins would pull every model away from the held-out rows alike.
-    plain = request.model_copy(update={"margins": [], "rules": []})
+    plain = request.model_copy(
+        update={"margins": [], "margin_tables": {}, "areas": None, "rules": []}
+    )
     original = as_original(held, survey)
     methods, scores = get_args(Model), []
     for done, method in enumerate(methods):

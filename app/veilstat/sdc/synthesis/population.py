@@ -6,19 +6,22 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, find
 
 from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.coding import Coded, cross_tabulate, table_cells
 from veilstat.core.errors import InvalidRequest
-from veilstat.sdc.synthesis.calibration import Margins, exchange
+from veilstat.sdc.synthesis.areas import AreaFiller
+from veilstat.sdc.synthesis.calibration import SPARE, alike, exchange
+from veilstat.sdc.synthesis.census import Census
 from veilstat.sdc.synthesis.chain import Chain, Progress, fit_chain
 from veilstat.sdc.synthesis.draws import BATCH_ROWS, round_together
 from veilstat.sdc.synthesis.households import Layout, Structure
+from veilstat.sdc.synthesis.margins import ROUNDING, Areas
 from veilstat.sdc.synthesis.rules import BoundRule, bind_rules, check_labels
 from veilstat.sdc.synthesis.schemas import Model, ModelRequest
 from veilstat.sdc.synthesis.survey import HouseholdSample, Survey
-from veilstat.sdc.synthesis.variables import Frame
+from veilstat.sdc.synthesis.variables import CodedCells, Frame
 
 LEAST_MEMBERS = 3
 """Smaller households match real ones by chance so often that a match tells nothing."""
@@ -28,6 +31,7 @@ _REDRAWS = 40
 _REDRAWS_FOR_RELATIONS = 8
 _BATCH_CELLS = 20_000_000
 _SPARE_SHARE = 0.25
+_TOP_UPS, _TOP_UP_HOUSEHOLDS = 3, 20_000
 _LEAST_SPARES = 10
 
 
@@ -78,8 +82,41 @@ class Batch:
 
     sample: HouseholdSample
     margins: Floats
-    """Its count of people in each declared margin."""
+    """Its count in each cell of the margins: those of the whole population, then of each area."""
     frame: Frame
+
+
+@dataclass(frozen=True)
+class HouseholdPool:
+    """The households that were drawn for a batch, of which some are spare."""
+
+    frame: Frame
+    layout: Layout
+    kinds: Integers
+    places: Integers
+    """Each one's area, which is 0 if there are no areas, or `SPARE`."""
+
+    @property
+    def placed(self) -> Flags:
+        placed: Flags = self.places != SPARE
+        return placed
+
+    def select(self, households: Integers) -> Self:
+        layout, rows = self.layout.select(households)
+        frame = {name: cells.take(rows) for name, cells in self.frame.items()}
+        return type(self)(frame, layout, self.kinds[households], self.places[households])
+
+    def joined(self, other: Self) -> Self:
+        frame = {
+            name: CodedCells(
+                np.append(cells.levels, other.frame[name].levels),
+                np.append(cells.numbers, other.frame[name].numbers),
+            )
+            for name, cells in self.frame.items()
+        }
+        layout = Layout(np.append(self.layout.sizes, other.layout.sizes))
+        kinds, places = np.append(self.kinds, other.kinds), np.append(self.places, other.places)
+        return type(self)(frame, layout, kinds, places)
 
 
 @dataclass(frozen=True)
@@ -91,7 +128,7 @@ class Population:
     weights: Floats
     """Of the real rows, after calibration."""
     rules: list[BoundRule]
-    margins: Margins
+    census: Census
     rare: RareHouseholds
 
     @classmethod
@@ -103,60 +140,124 @@ class Population:
         rng: np.random.Generator,
         progress: Progress = lambda _: None,
     ) -> Self:
-        layout, weights = survey.sample.layout, survey.sample.weights
+        layout = survey.sample.layout
         rules = bind_rules(request.rules, survey.variables)
         check_labels(rules, survey.variables)
-        margins = Margins.bind(request.margins, survey.variables)
-        if request.margins:
-            factors = margins.rake(survey.frame, layout, layout.sum(weights) / layout.sizes)
-            weights = weights * factors[layout.of_row]
+        census = Census.read(survey, request)
+        weights = census.weights
         structure = Structure.estimate(
             survey.strata, layout.sizes, layout.sum(weights) / layout.sizes
         )
         chain = fit_chain(survey, request, method, rules, weights, rng, progress)
         rare = RareHouseholds.find(survey, chain, rng)
-        return cls(survey, request.household, chain, structure, weights, rules, margins, rare)
+        return cls(survey, request.household, chain, structure, weights, rules, census, rare)
 
     def batches(self, people: int, rng: np.random.Generator) -> Iterator[Batch]:
-        remaining = self.structure.counts(people, rng)
-        targets = self._targets() / self.structure.people
-        achieved = np.zeros(len(targets))
+        """Areas, if there are any, set the number of people themselves."""
+        census, areas = self.census, self.census.areas
+        due, achieved = np.zeros((2, len(self._targets())))
         made_people = made_households = 0
-        most = min(BATCH_ROWS, _BATCH_CELLS // len(self.survey.columns))
-        for batches_left in range(-(-people // most), 0, -1):
+        for drawn, part in self._area_pools(areas, rng) if areas else self._pools(people, rng):
+            if not drawn.placed.any():
+                continue
+            due += part
+            pool = self._calibrated(drawn, due, achieved, rng) if len(due) else drawn
+            pool = pool.select(rng.permutation(np.flatnonzero(pool.placed)))
+            frame, layout = pool.frame, pool.layout
+            table = self._table(frame, layout, made_people, made_households)
+            counted = self._members(frame, layout).sum(axis=0)
+            achieved += counted
+            by_area = np.zeros(census.local.counts.shape)
+            if areas:
+                names = pa.array(areas.names).take(pool.places[layout.of_row])
+                table = table.append_column(areas.column, names)
+                homes, cells, members = find(
+                    census.matcher.members(census.local.cells, frame, layout)
+                )
+                np.add.at(by_area, (pool.places[homes], cells), members)
+            made_people += table.num_rows
+            made_households += len(layout.sizes)
+            sample = HouseholdSample(table, layout, np.ones(table.num_rows))
+            yield Batch(sample, np.append(counted[: len(census.overall.cells)], by_area), frame)
+
+    def _pools(
+        self, people: int, rng: np.random.Generator
+    ) -> Iterator[tuple[HouseholdPool, Floats]]:
+        """Each batch's households, and its part of the targets."""
+        remaining, targets = self.structure.counts(people, rng), self._targets()
+        every = np.arange(len(remaining))
+        for batches_left in range(-(-people // self._batch_rows), 0, -1):
             counts = np.minimum(round_together(remaining / batches_left, rng), remaining)
             counts = remaining if batches_left == 1 else counts
             remaining = remaining - counts
             if not counts.any():
                 continue
-            due = targets * (made_people + counts @ self.structure.sizes) - achieved
-            frame, layout, counted = self._households(counts, due, rng)
-            if not len(layout.sizes):
-                continue
-            table = self._table(frame, layout, made_people, made_households)
-            achieved += counted
-            made_people += table.num_rows
-            made_households += len(layout.sizes)
-            sample = HouseholdSample(table, layout, np.ones(table.num_rows))
-            yield Batch(sample, counted[: len(self.margins.counts)], frame)
+            spares = (counts > 0) * (_LEAST_SPARES + (_SPARE_SHARE * counts).astype(np.int64))
+            kinds = np.append(every.repeat(counts), every.repeat(spares * bool(len(targets))))
+            pool = self._pool(kinds, rng, placed=counts.sum())
+            yield pool, targets * (pool.layout.sizes @ pool.placed) / self.structure.people
 
-    def _households(
-        self, counts: Integers, targets: Floats, rng: np.random.Generator
-    ) -> tuple[Frame, Layout, Floats]:
-        """That many households of each kind, in random order, and their counts in the margins."""
-        spares = (counts > 0) * (_LEAST_SPARES + (_SPARE_SHARE * counts).astype(np.int64))
-        every = np.arange(len(counts))
-        kinds = np.append(np.repeat(every, counts), np.repeat(every, spares * bool(len(targets))))
+    def _area_pools(
+        self, areas: Areas, rng: np.random.Generator
+    ) -> Iterator[tuple[HouseholdPool, Floats]]:
+        census, targets, real = self.census, self._targets(), self.survey.sample.layout
+        filler = AreaFiller(census, areas, self.structure, self._batch_rows, rng)
+        weights, sampled = (
+            real.sum(self.weights) / real.sizes,
+            self._members(self.survey.frame, real),
+        )
+        whole = weights @ sampled
+        for parts, shares in zip(filler.batches, filler.shares(), strict=True):
+            pool = self._pool(np.arange(len(self.structure.sizes)).repeat(filler.pool(parts)), rng)
+            members = census.matcher.members(census.local.cells, pool.frame, pool.layout)
+            pool.places[:] = filler.fill(parts, pool.kinds, members, rng)
+            # A batch of old areas is due more than its share of pensioners.
+            usual = np.full(len(targets), np.average(shares, weights=weights))
+            yield (
+                pool,
+                targets * np.divide(weights * shares @ sampled, whole, usual, where=whole > 0),
+            )
+
+    @property
+    def _batch_rows(self) -> int:
+        return min(BATCH_ROWS, _BATCH_CELLS // len(self.survey.columns))
+
+    def _pool(self, kinds: Integers, rng: np.random.Generator, placed: int = 0) -> HouseholdPool:
+        """A household of each of these kinds, less the unsound. All but the first few are spare."""
         layout = Layout(self.structure.sizes[kinds])
         frame, sound = self._draw(self.structure.strata[kinds], layout, rng)
-        chosen = (np.arange(len(kinds)) < counts.sum()) & sound
-        counted = np.zeros(0)
-        if len(targets):
-            members = self._members(frame, layout)
-            chosen[sound] = exchange(members[sound], kinds[sound], chosen[sound], targets, rng)
-            counted = members.T @ chosen
-        layout, rows = layout.select(rng.permutation(np.flatnonzero(chosen)))
-        return {name: cells.take(rows) for name, cells in frame.items()}, layout, counted
+        pool = HouseholdPool(
+            frame, layout, kinds, np.where(np.arange(len(kinds)) < placed, 0, SPARE)
+        )
+        return pool if sound.all() else pool.select(np.flatnonzero(sound))
+
+    def _calibrated(
+        self, pool: HouseholdPool, due: Floats, achieved: Floats, rng: np.random.Generator
+    ) -> HouseholdPool:
+        """Exchange households until the file so far has what is `due`, and no area notices.
+
+        While that helps, more spare ones are drawn for the declared margins that are still off.
+        """
+        census, slack, before = self.census, due / 100 + ROUNDING, np.inf
+        for top_ups_left in range(_TOP_UPS if census.overall.cells else 0, -1, -1):
+            members = self._members(pool.frame, pool.layout)
+            kinds = alike(
+                pool.kinds, census.matcher.members(census.local.cells, pool.frame, pool.layout)
+            )
+            gaps = due - achieved - pool.placed @ members
+            pool.places[:] = exchange(members, kinds, pool.places, gaps, slack, rng)
+            gaps = np.abs(due - achieved - pool.placed @ members)
+            off = gaps > np.maximum(due / 200, 1)
+            if not top_ups_left or not 0 < gaps @ off < 0.9 * before:
+                break
+            before, wanted = gaps @ off, pool.kinds[pool.placed]
+            if members[:, off].sum(axis=0).all():
+                wanted = wanted[np.isin(wanted, pool.kinds[members @ off > 0])]
+            more = wanted.repeat(np.clip(_TOP_UP_HOUSEHOLDS // (len(wanted) + 1), 1, 4))
+            if len(more):
+                kept = np.flatnonzero(pool.placed | np.isin(pool.kinds, more))
+                pool = pool.select(kept).joined(self._pool(more, rng))
+        return pool
 
     def _draw(
         self, strata: Integers, layout: Layout, rng: np.random.Generator
@@ -202,15 +303,15 @@ class Population:
 
     def _targets(self) -> Floats:
         """The declared margins or, without any, the weighted totals by stratum and sex."""
-        if self.margins.cells:
-            return self.margins.counts
+        if self.census.overall.cells:
+            return np.ravel(self.census.overall.counts)
         if (cells := self._stratum_and_sex(self.survey.frame)) is None:
             return np.zeros(0)
         return cross_tabulate([cells], self.weights)
 
     def _members(self, frame: Frame, layout: Layout) -> csr_array:
-        if self.margins.cells or (cells := self._stratum_and_sex(frame)) is None:
-            return self.margins.members(frame, layout)
+        if self.census.overall.cells or (cells := self._stratum_and_sex(frame)) is None:
+            return self.census.matcher.members(self.census.overall.cells, frame, layout)
         entries = np.ones(len(layout.of_row)), (layout.of_row, cells.codes)
         return csr_array(entries, shape=(len(layout.sizes), cells.size))
 

@@ -138,6 +138,13 @@ def _constraints(result: SynthesisResult) -> Section:
         worst = sorted(result.margins, key=lambda m: -abs(m.achieved - m.target))[:_MOST_MARGINS]
         rows = [[margin.margin, margin.target, margin.achieved] for margin in worst]
         blocks.append(Table(["Margin", "Target", "Achieved"], rows, "The furthest off first"))
+    if result.margin_tables:
+        header = ["Table", "Cells", "Missed", "Furthest off", "Target", "Achieved"]
+        fits = [
+            [f"{fit.table} ({fit.unit})", fit.cells, fit.missed, *dict(fit.furthest).values()]
+            for fit in result.margin_tables
+        ]
+        blocks.append(Table(header, fits, "Cells that are missed by more than the tolerance"))
     return Section("Rules, relations and margins", blocks)
 
 

@@ -11,6 +11,7 @@ from veilstat.core.conditions import ColumnCondition, Comparator, usual_spelling
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.models import DatasetRequest, RequestBody, ResponseBody
 from veilstat.core.verdict import Judgement
+from veilstat.sdc.synthesis.count_rows import HOUSEHOLD_SIZE, CountRows, Unit, key_columns
 from veilstat.sdc.utility.schemas import Utility
 
 Value = bool | int | float | Annotated[str, Field(max_length=1_000)]
@@ -77,12 +78,14 @@ class Total(RequestBody):
 
 
 class Margin(RequestBody):
-    """A known number of people, from a census or a register."""
+    """A known number of people or households, from a census or a register."""
 
     where: dict[str, Value | tuple[Value, Value] | None] = Field(min_length=1, max_length=10)
     """By column: a value, or `[low, high]` with both ends included."""
     count: float = Field(ge=0, le=1e10)
-    """How many people in the population are like that."""
+    """How many in the population are like that."""
+    unit: Unit = "people"
+    """What is counted. A household is counted if any of its members is like that."""
 
     def conditions(self) -> list[RuleCondition]:
         conditions = []
@@ -132,6 +135,12 @@ class ModelRequest(DatasetRequest):
     """Relations not to keep: each by its name in the result, or a whole kind such as `order`."""
     margins: list[Margin] = Field(default_factory=list, max_length=2_000)
     """Known counts, to which the population is calibrated."""
+    margin_tables: dict[str, CountRows] = Field(default_factory=dict, max_length=50)
+    """Tables of known counts by name, as rows. The header ends in `people` or `households`."""
+    areas: CountRows | None = None
+    """Small areas to assign households to, as rows: the name, the stratum and the size of each."""
+    margin_tolerance: float = Field(default=0.01, ge=0, le=0.5)
+    """The share by which a known count may be off, besides 2 for rounding."""
     identifiers: Literal["replace", "refuse"] = "replace"
     """Whether a column that looks like an identifier gets serial numbers, or stops the job."""
     holdout: float = Field(default=0, ge=0, le=0.5)
@@ -143,6 +152,27 @@ class ModelRequest(DatasetRequest):
         if self.weight is not None and self.weight == self.household:
             raise ValueError("`weight` and `household` must be different columns")
         return self
+
+    @model_validator(mode="after")
+    def _check_areas(self) -> Self:
+        if self.areas is None:
+            return self
+        if self.rows is not None:
+            raise ValueError("`areas` sets the population's size. Leave `rows` out")
+        if key_columns(self.areas)[1:] != [self.stratum] * (self.stratum is not None):
+            raise ValueError(
+                "The columns of `areas` must be the areas' names, then the `stratum` if the "
+                "request names one, and `people`, `households` or both"
+            )
+        return self
+
+    @property
+    def area_column(self) -> str | None:
+        return key_columns(self.areas)[0] if self.areas else None
+
+    @property
+    def has_known_counts(self) -> bool:
+        return bool(self.margins or self.margin_tables or self.areas)
 
 
 class Copies(ResponseBody):
@@ -208,6 +238,19 @@ class MarginFit(ResponseBody):
     """The count in the synthetic population."""
 
 
+class MarginTableFit(ResponseBody):
+    table: str
+    """Its name. Those of `margins` that name the same columns make one table."""
+    unit: Unit
+    """What it counts."""
+    cells: int
+    """How many counts it has."""
+    missed: int
+    """How many of them the population misses by more than `margin_tolerance`."""
+    furthest: MarginFit
+    """The one that is furthest off, for its size."""
+
+
 class RuleBreaches(ResponseBody):
     rule: str
     """The rule."""
@@ -249,6 +292,8 @@ class SynthesisResult(Judgement):
     """The relations that were found in the real rows."""
     margins: list[MarginFit]
     """The declared margins."""
+    margin_tables: list[MarginTableFit]
+    """How well each table of known counts is met."""
     ranking: list[ModelScore]
     """With `compare`, the three models, best first."""
     notes: list[str]
@@ -258,7 +303,7 @@ class SynthesisResult(Judgement):
     disclosure: Disclosure | None
     """Of the same people. Null without `report`."""
 
-    added_later = ("findings", "tone", "verdict", "relations")
+    added_later = ("findings", "margin_tables", "relations", "tone", "verdict")
 
 
 class SynthesisAuditResult(Judgement):
@@ -285,7 +330,24 @@ def complete(request: RequestT, columns: Sequence[Column]) -> RequestT:
     output = request.columns or [column.name for column in columns]
     request = request.model_copy(update={"columns": output})
     output_columns(request, output)
+    _check_known_counts(request)
     return request
+
+
+def _check_known_counts(request: ModelRequest) -> None:
+    if request.area_column in [*(request.columns or []), *filter(None, [request.household])]:
+        raise InvalidRequest(
+            f"The first column of `areas` is added to the file, which has {request.area_column!r} "
+            "already. Rename it, or leave that one out of `columns`.",
+            field="areas",
+        )
+    headers = [rows[0] for rows in (*request.margin_tables.values(), request.areas) if rows]
+    units = {margin.unit for margin in request.margins}.union(*headers)
+    if "households" in units and request.household is None:
+        raise InvalidRequest(
+            "To count households, name the column that identifies them in `household`.",
+            field="household",
+        )
 
 
 def with_codes(request: RequestT, names: Iterable[str]) -> RequestT:
@@ -313,7 +375,11 @@ def named_columns(request: ModelRequest) -> dict[str, list[str]]:
         "categorical": request.categorical,
         "totals": [name for total in request.totals for name in (total.total, *total.components)],
         "rules": sorted({name for rule in request.rules for name in rule.columns}),
-        "margins": sorted({name for margin in request.margins for name in margin.where}),
+        "margins": sorted({name for m in request.margins for name in m.where} - {HOUSEHOLD_SIZE}),
+        "margin_tables": sorted(
+            {name for rows in request.margin_tables.values() for name in key_columns(rows)}
+            - {HOUSEHOLD_SIZE, request.area_column}
+        ),
     }
 
 

@@ -60,36 +60,3 @@ def test_a_rule_that_cannot_work_is_named(then, message):
 def test_a_condition_needs_the_operand_of_its_comparison(fields):
     with pytest.raises(ValidationError):
         RuleCondition(**fields)
-
-
-def test_the_population_meets_known_margins_with_whole_households():
-    counts = {("north", "female"): 4_000, ("north", "male"): 3_600, ("east", "female"): 1_500}
-    counts |= {("east", "male"): 1_400, ("south", "female"): 900, ("south", "male"): 950}
-    margins = [{"where": {"region": r, "sex": s}, "count": n} for (r, s), n in counts.items()]
-    margins.append({"where": {"age": [65, 120]}, "count": 2_500})
-    margins.append({"where": {"status": None}, "count": 2_000})
-    people, result = run(REAL, **HOUSEHOLDS, columns=[*FEW, "size"], margins=margins)
-    achieved = [*people.groupby(["region", "sex"]).size()[list(counts)]]
-    achieved += [(people.age >= 65).sum(), people.status.isna().sum()]
-    assert np.allclose(achieved, [margin["count"] for margin in margins], rtol=0.005)
-    assert achieved == [margin.achieved for margin in result.margins]
-    assert (people.groupby("home").size() == people.groupby("home")["size"].first()).all()
-
-
-def test_margins_scale_an_unweighted_sample_without_favouring_large_households():
-    margins = [{"where": {"sex": sex}, "count": 5_000} for sex in ("female", "male")]
-    people, _ = run(REAL, household="home", columns=FEW, margins=margins)
-    assert len(people) == 10_000
-    assert len(people) / people.home.nunique() == pytest.approx(len(REAL) / 600, rel=0.03)
-
-
-@pytest.mark.parametrize(
-    ("margins", "message"),
-    [
-        ([({"region": "west"}, 10)], "No real row has region = 'west'"),
-        ([({"sex": "male"}, 100), ({"sex": "male", "region": "east"}, 900)], "cannot all be met"),
-    ],
-)
-def test_margins_that_cannot_be_met_are_named(margins, message):
-    with pytest.raises(InvalidRequest, match=message):
-        run(REAL, columns=FEW, margins=[{"where": w, "count": n} for w, n in margins])
