@@ -123,7 +123,7 @@ def _of_ordered(column: Column, cells: pa.ChunkedArray) -> ColumnProfile:
     places = [0, *(math.ceil(share * rows) - 1 for share in _QUARTERS), -1]
     profile.min, *profile.quartiles, profile.max = values[places].tolist()
     if column.type.is_numeric:
-        profile.mean = float((values / _SUM_SCALE).sum()) / rows * _SUM_SCALE
+        profile.mean = math.fsum((values / _SUM_SCALE).data) / rows * _SUM_SCALE
     if profile.distinct > _COMMONEST:
         edges = _edges(profile.min, profile.max)
         below = values.searchsorted(np.array(edges[:-1], dtype=values.dtype))
