@@ -43,5 +43,9 @@ class Settings(BaseSettings, EngineSettings):
         return self.data_dir / "state.moved.sqlite"
 
     @property
+    def joins_lock_file(self) -> Path:
+        return self.data_dir / "joins.lock"
+
+    @property
     def rows_dir(self) -> Path:
         return self.data_dir / "rows"

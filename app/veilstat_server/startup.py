@@ -27,6 +27,7 @@ def keep_files_private(settings: Settings) -> None:
     for folder in (settings.data_dir, settings.scratch_dir, settings.rows_dir):
         folder.mkdir(parents=True, exist_ok=True)
     settings.data_dir.chmod(0o700)
+    settings.joins_lock_file.touch()  # or a backup by another user would come to own it
     claim_scratch(settings.scratch_dir.resolve())
     tempfile.tempdir = str(settings.scratch_dir.resolve())
 

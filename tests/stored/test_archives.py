@@ -126,3 +126,9 @@ def test_jobs_that_were_waiting_run(opened):
     jobs = opened.transcript.jobs
     assert "cells.csv" in opened.analyst.jobs.get(jobs["paid"]).files
     assert opened.owner.jobs.get(jobs["exact"]).result["rows"] == 3
+
+
+def test_an_old_append_can_be_taken_back(opened):
+    datasets = opened.owner.datasets
+    rows = {one["version"]: one["rows"] for one in datasets.versions("people")}
+    assert datasets.undo_append("people", 3)["rows_removed"] == rows[3] - rows[2] > 0

@@ -12,7 +12,7 @@ from veilstat_server.auth.access_log import access_events
 from veilstat_server.auth.db import clients
 from veilstat_server.backup.recovery import PLACE_HOLD
 from veilstat_server.datasets.catalog import all_datasets, all_versions
-from veilstat_server.datasets.policies import load_policy
+from veilstat_server.datasets.policies import present_policy
 from veilstat_server.features.anonymize.db import masking_keys
 from veilstat_server.features.ldp.db import collections, report_keys
 from veilstat_server.ledger.owners import name_owners
@@ -53,9 +53,7 @@ class AccessSnapshot(BaseModel):
             key_hashes={row.id: row.key_hash for row in connection.execute(select(clients))},
             datasets={
                 dataset.id: SavedDataset(
-                    rules=load_policy(connection, dataset.policy_id).rules
-                    if dataset.policy_id
-                    else None,
+                    rules=present_policy(connection, dataset).rules if dataset.policy_id else None,
                     rows={each.id: each.rows for each in all_versions(connection, dataset)},
                 )
                 for dataset in all_datasets(connection)

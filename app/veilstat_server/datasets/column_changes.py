@@ -17,10 +17,15 @@ from veilstat.core.errors import Conflict, InvalidRequest
 from veilstat.ingest.cells import listed, shown
 from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.stored import fits_a_number, widen
-from veilstat.privacy.policy import ColumnRules, Policy, Rules
+from veilstat.privacy.policy import Policy, Rules
 from veilstat_server.datasets.catalog import Dataset, Version
 from veilstat_server.datasets.frozen_options import under_names
-from veilstat_server.datasets.policies import bind_to_columns, keep_policy, used_columns
+from veilstat_server.datasets.policies import (
+    bind_to_columns,
+    keep_policy,
+    used_columns,
+    with_later_columns,
+)
 from veilstat_server.datasets.storage import part_path
 from veilstat_server.settings import Settings
 
@@ -67,7 +72,13 @@ def check_widening(
         if statement and (statement.role == "weight" or statement.scale == "quantity"):
             raise _frozen(old, "The description says that it holds amounts. Correct that first.")
     if policy:
-        _following(policy, wanted, ())
+        try:
+            with_later_columns(policy, wanted, ())
+        except InvalidRequest as misfit:
+            raise Conflict(
+                f"The policy does not fit the new types, so change it first. {misfit}",
+                field="options.types",
+            ) from None
 
 
 def check_digits(settings: Settings, found: Sequence[Version], wanted: Columns) -> None:
@@ -113,10 +124,8 @@ def follow_with_policy(
 ) -> None:
     """`policy` is the stored one. It keeps its id unless a release could tell the difference."""
     withheld = (*dataset.withheld, *_added(dataset.latest.columns, wanted))
-    later = _following(policy, wanted, withheld)
-    is_alike = used_columns(later) == used_columns(policy) and all(
-        later.rules.columns[name] == rules for name, rules in policy.rules.columns.items()
-    )
+    later = with_later_columns(policy, wanted, withheld)
+    is_alike = used_columns(later) == used_columns(policy)
     dataset = replace(dataset, withheld=withheld)
     keep_policy(connection, dataset, policy, policy if is_alike else later)
 
@@ -133,30 +142,6 @@ def restored_policy(rules: Rules, dataset: Dataset) -> Policy:
             f"The columns of {dataset.name!r} changed after the backup, and its later policy needs "
             f"that change. Repeat it, then send the ledger again. {misfit}"
         ) from None
-
-
-def _following(policy: Policy, wanted: Columns, withheld: Sequence[str]) -> Policy:
-    declared = dict(policy.rules.columns)
-    for _, new in _widened(policy.columns, wanted):
-        if new.type is ColumnType.TEXT and new.name in declared:
-            declared[new.name] = _with_values_as_text(declared[new.name])
-    rules = policy.rules.model_copy(update={"columns": declared})
-    try:
-        return bind_to_columns(rules, wanted, withheld)
-    except InvalidRequest as misfit:
-        raise Conflict(
-            f"The policy does not fit the new types, so change it first. {misfit}",
-            field="options.types",
-        ) from None
-
-
-def _with_values_as_text(rules: ColumnRules) -> ColumnRules:
-    texts = {
-        rule: [value if value is None else str(int(value)) for value in values]
-        for rule in ("values", "proposed_values")
-        if (values := getattr(rules, rule))
-    }
-    return rules.model_copy(update=texts)
 
 
 def _widened(columns: Columns, wanted: Columns) -> list[tuple[Column, Column]]:

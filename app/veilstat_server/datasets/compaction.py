@@ -4,7 +4,6 @@ Earlier versions move to the joined file too, and read only as far into it as th
 """
 
 import fcntl
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -98,27 +97,18 @@ def trim_parts(connection: Connection, changes: PartChanges, kept: Sequence[Vers
 @contextmanager
 def joins_paused(settings: Settings) -> Iterator[None]:
     """In every process, so that a backup finds the files that its snapshot names."""
-    with _lock_file(settings) as lock:
+    with settings.joins_lock_file.open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_SH)
         yield
 
 
 def _is_paused(settings: Settings) -> bool:
-    with _lock_file(settings) as lock:
+    with settings.joins_lock_file.open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
     return False
-
-
-@contextmanager
-def _lock_file(settings: Settings) -> Iterator[int]:
-    lock = os.open(settings.data_dir / "joins.lock", os.O_RDWR | os.O_CREAT, 0o666)
-    try:
-        yield lock
-    finally:
-        os.close(lock)
 
 
 def parts_to_join(sizes: Sequence[int]) -> int:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection, insert, select, update
 
-from veilstat.core.columns import WIDER_TYPES, Column
+from veilstat.core.columns import WIDER_TYPES, Column, ColumnType
 from veilstat.core.errors import Conflict, NotFound
 from veilstat.privacy.accounting import Accounting, Budget
 from veilstat.privacy.policy import ColumnRules, Policy, Rules, bind_policy
@@ -55,7 +55,26 @@ def present_policy(connection: Connection, dataset: Dataset) -> Policy:
     stored = load_policy(connection, required_policy_id(dataset))
     if stored.columns == dataset.latest.columns:
         return stored
-    return bind_to_columns(stored.rules, dataset.latest.columns, dataset.withheld)
+    return with_later_columns(stored, dataset.latest.columns, dataset.withheld)
+
+
+def with_later_columns(
+    policy: Policy, columns: tuple[Column, ...], withheld: Sequence[str]
+) -> Policy:
+    declared = dict(policy.rules.columns)
+    for old, new in zip(policy.columns, columns, strict=False):
+        if old != new and new.type is ColumnType.TEXT and new.name in declared:
+            declared[new.name] = _with_values_as_text(declared[new.name])
+    return bind_to_columns(policy.rules.model_copy(update={"columns": declared}), columns, withheld)
+
+
+def _with_values_as_text(rules: ColumnRules) -> ColumnRules:
+    texts = {
+        rule: [value if value is None else str(int(value)) for value in values]
+        for rule in ("values", "proposed_values")
+        if (values := getattr(rules, rule))
+    }
+    return rules.model_copy(update=texts)
 
 
 def can_govern(policy: Policy, version: Version) -> bool:

@@ -88,6 +88,16 @@ def test_a_stated_type_widens_the_column_and_its_policy_and_costs_nothing(curato
     assert [count(analyst, people, "n = '1'", version=n) for n in (1, 3)] == [20, 21]
 
 
+def test_a_hidden_column_becomes_text_unnoticed_once_its_type_was_stated(curator, sheet):
+    data = sheet("n,code\n1,7\n", types={"code": "integer"})
+    data.set_policy(columns={"code": {"hidden": True, "values": [7]}})
+    sql = f"SELECT COUNT(*) FROM {data.name}"
+    curator.queries.run(sql, epsilon=1)
+    assert data.add("n,code\n2,7a\n", types={"code": "text"}).is_success
+    assert curator.policies.get(data.name)["columns"]["code"]["values"] == ["7"]
+    assert curator.queries.run(sql, epsilon=1, version=1).body["replayed"]
+
+
 def test_a_type_stays_where_something_rests_on_it(curator, sheet):
     data = sheet(f"user,age,big,secret,size,rate\n1,2,{2**53 + 1},4,5,0.5\n")
     data.set_policy("user", columns={"age": {"bounds": [0, 9]}, "secret": {"hidden": True}})

@@ -92,17 +92,18 @@ export const tableChooser = () =>
   });
 
 /** Sends `chooser`'s file to `path`, with the `detail` field and the options for reading it. */
-export function uploadForm(path, chooser, detail, onUploaded) {
+export function uploadForm(path, chooser, detail, onUploaded, further = []) {
   const progress = h("progress", { hidden: true, "aria-label": "Upload" });
   const showShare = (share) =>
     share < 1 ? (progress.value = share) : progress.removeAttribute("value");
   const detailName = detail.dataset.field;
 
-  async function upload({ file: chosen, [detailName]: value, ...options }) {
+  async function upload({ file: chosen, [detailName]: value, reset_options, ...options }) {
     options.types &&= typesOf(options.types);
     options.missing &&= codesOf(options.missing);
     const body = new FormData();
     body.set(detailName, value);
+    if (reset_options) body.set("reset_options", "true");
     body.set("options", JSON.stringify(options));
     body.set("file", chosen);
     progress.hidden = false;
@@ -110,9 +111,8 @@ export function uploadForm(path, chooser, detail, onUploaded) {
     element.reset();
     await onUploaded(reply);
   }
-  const element = form([chooser, detail, more("How to read it", readingOptions()), progress], {
-    Upload: upload,
-  });
+  const reading = more("How to read it", [...readingOptions(), ...further]);
+  const element = form([chooser, detail, reading, progress], { Upload: upload });
   return element;
 }
 

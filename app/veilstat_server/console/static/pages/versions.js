@@ -65,11 +65,16 @@ export async function versionsTab(context) {
     ],
   ];
   const mode = select("mode", "Its rows", MODES);
+  const earlier = select("reset_options", "Earlier options", [
+    [false, "Keep them"],
+    [true, "Drop them"],
+  ]);
+  const showReading = (reply) => showAfterReload(readingCard(reply));
   return split(
     [
       card(
         "Add a version",
-        uploadForm(path, tableChooser(), mode, (reply) => showAfterReload(readingCard(reply))),
+        uploadForm(path, tableChooser(), mode, showReading, [earlier]),
       ),
       card(
         "Erase people",
