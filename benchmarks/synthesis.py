@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xgboost
 
+import veilstat
 from benchmarks.harness import (
     REFERENCE,
     ROOT,
@@ -20,6 +21,7 @@ from benchmarks.harness import (
     running_service,
     seconds,
 )
+from benchmarks.relations import breaches, broken_share, families, patients, sales
 
 COLUMNS = [
     *("PUMA", "AGEP", "SEX", "MSP", "HISP", "RAC1P"),
@@ -28,6 +30,7 @@ COLUMNS = [
 INCOME_CUTS = 1_000 * np.array([0, 5, 10, 20, 30, 40, 50, 75, 100, 200])
 SPLITS = int(os.environ.get("SYNTHESIS_SPLITS", "3"))
 PEOPLE = int(os.environ.get("SYNTHESIS_PEOPLE", "10000000"))
+WIDTH = int(os.environ.get("SYNTHESIS_COLUMNS", "1000"))
 MST_ITERATIONS = 500  # a tenth of its default, in its favour
 
 
@@ -129,7 +132,7 @@ def models():
 
         floor = np.mean([tv3(banded(training), banded(other)) for training, other, _ in splits])
         distance, excess, impossible = measured()
-        report("TV3", f"{distance:.4f} (the floor is {floor:.4f})", "<= 0.072", distance <= 0.072)
+        report("TV3", f"{distance:.4f} (the floor is {floor:.4f})", "<= 0.069", distance <= 0.069)
         report("Excess copies", f"{excess:+.2f} points", "<= 0.5", excess <= 0.5)
         report("Impossible rows, no rules", f"{impossible:.3f}%", "<= 0.1%", impossible <= 0.1)
         impossible = measured(1, rules=age_rules("N"))[2]
@@ -218,6 +221,44 @@ def households():
         report("Excess copied households", shares, "<= 5", copied - chance <= 0.05)
 
 
+def relations():
+    """With default settings, on each reference table and on generated ones."""
+    tables = {
+        file.stem: pd.read_csv(file, low_memory=False)
+        for file in (REFERENCE / "data").glob("*.csv")
+    }
+    tables |= {"patients": patients(5_000), "sales": sales(20_000), "families": families(2_000)}
+    kinship = {"testdata": ("ori_hid", "relat", "age"), "families": ("household", "kinship", "age")}
+    for name, real in sorted(tables.items()):
+        shares = []
+        for keep in (True, False):
+            made = veilstat.synthesize(real, report=False, relations=keep)
+            serial = [c["column"] for c in made.result["columns"] if c["treatment"] == "replaced"]
+            people = made.data if name in kinship else made.data.drop(columns=serial)
+            found = breaches(real, people, kinship.get(name))
+            shares.append(broken_share(found))
+        figures = f"{shares[0]:.3%} ({shares[1]:.1%} with `relations` off)"
+        report(
+            f"{name}: rows that break any of {len(found)}", figures, "<= 0.1%", shares[0] <= 0.001
+        )
+
+
+def wide():
+    """Answers on a scale and amounts, of which the last is a sum of far columns."""
+    rng = np.random.default_rng(0)
+    traits = rng.normal(size=(2_000, 20))[:, rng.integers(20, size=WIDTH - 1)]
+    scores = pd.DataFrame(traits + rng.normal(size=traits.shape)).add_prefix("v")
+    real = (scores.clip(-2, 2).round() + 3).astype(int)
+    real[real.columns[::5]] = (1_000 * np.exp(scores.iloc[:, ::5] / 2)).round(2)
+    terms = list(real.columns[: WIDTH - 1 : 5][[0, WIDTH // 10, -1]])
+    real = real.copy().assign(total=real[terms].sum(axis=1).round(2))
+    start = time.perf_counter()
+    people = veilstat.synthesize(real).data
+    report(f"2,000 rows of {WIDTH:,} columns", f"{time.perf_counter() - start:.0f} s")
+    broken = ((people[terms].sum(axis=1) - people.total).abs() > 0.005).mean()
+    report("Rows that break the sum", f"{broken:.3%}", "<= 0.1%", broken <= 0.001)
+
+
 def scale():
     with running_service() as service:
         curator = service.new_caller("curator")
@@ -235,4 +276,4 @@ def scale():
 
 
 if __name__ == "__main__":
-    main(models, private, households, scale)
+    main(models, private, households, relations, wide, scale)

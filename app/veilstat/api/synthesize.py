@@ -1,7 +1,6 @@
 """Synthetic tables from models of the real rows."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,10 @@ import numpy as np
 from veilstat.api.result import HeldFiles, Result, request_of
 from veilstat.api.tables import Frame, MemoryTable, Statements
 from veilstat.core.errors import InvalidRequest
-from veilstat.core.output import DATA_FILE, REPORT_FILE, Destination
+from veilstat.core.output import REPORT_FILE, Destination
 from veilstat.core.tables import ReadableTable
 from veilstat.sdc.description.proposal import describe_rows
+from veilstat.sdc.synthesis.exports import PopulationFiles
 from veilstat.sdc.synthesis.pipeline import synthesise
 from veilstat.sdc.synthesis.report import synthesis_report
 from veilstat.sdc.synthesis.roles import with_described_codes, with_ids
@@ -54,9 +54,13 @@ def synthesize_table(
     request = with_ids(request, table)
     names = [request.household, request.weight, *(request.columns or [])]
     real = table.read([name for name in names if name is not None])
-    request = with_described_codes(request, describe_rows(table, real, request.household), real)
-    write = partial(out.write, DATA_FILE)
-    made = synthesise(real, request, write, np.random.default_rng(), out.progress, table.known)
+    description = describe_rows(table, real, request.household)
+    request = with_described_codes(request, description, real)
+    files = PopulationFiles(request.formats, description, out)
+    made = synthesise(
+        real, request, files.write, np.random.default_rng(), out.progress, table.known
+    )
+    made.result.notes += files.export(made.result)
     if made.comparison and made.audit:
         subtitle = f"{table.name}, version {table.version}"
         report = synthesis_report(made.result, made.comparison, made.audit, subtitle)

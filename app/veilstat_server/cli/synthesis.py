@@ -48,11 +48,16 @@ def _print_result(result: Json) -> None:
                 shares = f"{copies['synthetic']:.1%}, against {copies['holdout']:.1%} by chance"
                 fields[f"Copied {kind}"] = shares
     print_fields(given(**fields))
+    kept = [
+        {"kept": each["relation"], "name": each["name"]}
+        for each in result.get("relations", [])
+        if each["kept"]
+    ]
     fits = [
         {name: fit[name] for name in ("table", "unit", "cells", "missed")}
         for fit in result.get("margin_tables", [])
     ]
-    for rows in filter(None, [result.get("ranking"), fits]):
+    for rows in filter(None, [kept, result.get("ranking"), fits]):
         print_table(rows)
     for note in result.get("notes", []):
         console.print(cell(note))

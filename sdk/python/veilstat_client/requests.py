@@ -426,6 +426,7 @@ class SynthesisRequest(TypedDict, total=False):
     areas: Annotated[Sequence[Sequence[str | None]] | None, About("Small areas to assign households to, as rows: the name, the stratum and the size of each.")]
     margin_tolerance: Annotated[float, About("The share by which a known count may be off, besides 2 for rounding.", 0.01)]
     identifiers: Annotated[Literal["replace", "refuse"], About("Whether a column that looks like an identifier gets serial numbers, or stops the job.", 'replace')]
+    formats: Annotated[Sequence[Literal["csv", "parquet", "excel", "spss", "stata"]], About("Formats to write besides CSV. They have types and labels.")]
     holdout: Annotated[float, About("The share of households kept from the models, to measure disclosure against. With 0, all are used, and each in turn is held out and compared with the rest.", 0)]
     epsilon: Annotated[float | None, About("For `dp`: what to spend.")]
     delta: Annotated[float, About("For `dp`. By default the same share of the budget's delta as of its epsilon.", 0)]

@@ -15,8 +15,8 @@ BATCH_ROWS = 100_000
 """People are drawn and written this many at a time."""
 
 _STRATIFIED_BITS = 11
-_PARTS = 0.6, 0.85, 0.95
-_BALANCED_GROUPINGS = 12
+_PARTS = 0.7, 0.92
+_BALANCED_GROUPINGS = 6
 _SLACK = 0.5
 
 
@@ -73,14 +73,16 @@ def draw_evenly(
 def draw_balanced(
     probabilities: Probabilities, classes: Integers, groups: list[Coded], rng: np.random.Generator
 ) -> Integers:
-    """Outcomes whose classes, in their table with each of `groups`, are close to expectation.
+    """Outcomes whose classes, in their tables with `groups`, are close to expectation.
 
     Rows are drawn in ever smaller parts. After each, the probabilities of those that are left are
     raked to what the tables still lack, so that only the last part's sampling noise remains.
     """
     count, order = int(classes.max()) + 1, rng.permutation(len(probabilities))
     groups = [group.take(order) for group in groups]
-    balanced = [group for group in groups if group.size > 1][:_BALANCED_GROUPINGS]
+    # The finest tables have the most noise. The stratum's is always among them.
+    balanced = sorted(groups[1:], key=lambda group: np.square(group.counts()).sum())
+    balanced = [group for group in [*balanced[:_BALANCED_GROUPINGS], groups[0]] if group.size > 1]
     start = (probabilities @ np.eye(count, dtype=np.float32)[classes])[order]
     left, ones = start / start.sum(axis=1, keepdims=True), np.ones(count, dtype=np.float32)
 

@@ -14,6 +14,7 @@ from veilstat.sdc.synthesis.chain import Progress
 from veilstat.sdc.synthesis.constraints import broken_by
 from veilstat.sdc.synthesis.disclosure import Audit
 from veilstat.sdc.synthesis.draws import BATCH_ROWS
+from veilstat.sdc.synthesis.exports import check_formats
 from veilstat.sdc.synthesis.population import Batch, Population
 from veilstat.sdc.synthesis.relations.finding import with_relations
 from veilstat.sdc.synthesis.schemas import (
@@ -68,6 +69,7 @@ def synthesise(
     )
 
     wanted = request.rows or _check_implied(population.structure.people, 1)
+    check_formats(request.formats, wanted, len(roles.output))
     first, people, households, counted = None, 0, 0, np.zeros(1)
     for batch in population.batches(wanted, rng):
         write(batch.sample.table)

@@ -11,6 +11,7 @@ from veilstat.core.conditions import ColumnCondition, Comparator, usual_spelling
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.models import DatasetRequest, RequestBody, ResponseBody
 from veilstat.core.verdict import Judgement
+from veilstat.sdc.files.schemas import ExportFormat
 from veilstat.sdc.synthesis.count_rows import HOUSEHOLD_SIZE, CountRows, Unit, key_columns
 from veilstat.sdc.utility.schemas import Utility
 
@@ -143,6 +144,8 @@ class ModelRequest(DatasetRequest):
     """The share by which a known count may be off, besides 2 for rounding."""
     identifiers: Literal["replace", "refuse"] = "replace"
     """Whether a column that looks like an identifier gets serial numbers, or stops the job."""
+    formats: list[ExportFormat] = Field(default_factory=list, max_length=5)
+    """Formats to write besides CSV. They have types and labels."""
     holdout: float = Field(default=0, ge=0, le=0.5)
     """The share of households kept from the models, to measure disclosure against.
     With 0, all are used, and each in turn is held out and compared with the rest."""

@@ -41,12 +41,16 @@ def test_the_command_line_makes_a_population_and_its_report(curator, tmp_path):
     spec.write_text(json.dumps({"rules": [{"then": [condition("age", "<", 80)]}], "rows": 9}))
     options = [part for name, column in HOUSEHOLDS.items() for part in (f"--{name}", column)]
     options += ["--total", "income=" + "+".join(SOURCES), "--spec", spec, "--rows", 1_500]
+    options += ["--formats", "parquet", "--ignore-relations", "order"]
     printed = curator.cli("synthesize", dataset, *options, "--out", tmp_path).stdout
     people = pd.read_csv(tmp_path / "data.csv")
     assert len(people) == 1_500
     assert people.age.max() < 80
     assert (people[SOURCES].sum(axis=1) - people.income).abs().max() < 1e-6
     assert "Copied households" in printed
+    assert "ages:age:role" in printed
+    assert "order:" not in printed
+    assert len(pd.read_parquet(tmp_path / "data.parquet")) == 1_500
     page = (tmp_path / "report.html").read_text()
     assert all(part in page for part in ("Disclosure", "Distances between tables", "age &lt; 80"))
     assert "<b>=1" not in page

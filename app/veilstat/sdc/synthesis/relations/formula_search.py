@@ -26,7 +26,7 @@ from veilstat.sdc.synthesis.relations.formulas import (
 from veilstat.sdc.synthesis.relations.regression import LinearFit, Stepwise
 
 _SAMPLED_CELLS = 600_000
-_SAMPLED_ROWS = 600, 4_000
+_SAMPLED_ROWS = 600, 1_500
 _PROMISING = 0.2
 """A fit that leaves no more of the variance may be exact but for a few wrong rows."""
 _TRIMS = 3
@@ -35,6 +35,8 @@ _SINGLE_PRECISION = 3e-7
 _LEAST_SPREAD = 5
 """The target's standard deviation, in tolerances. Anything predicts a column within its range."""
 _MOST_TIMES = 12
+_FEW_VALUES = 12
+"""A product has more."""
 
 
 class Exactness(IntEnum):
@@ -91,7 +93,7 @@ class FormulaSearch:
         terms = {*self._names} - barred
         terms &= self._shared if target in self._shared else terms
         found = [*self._calendar(target, terms), *self._regress(target, terms, logarithms=False)]
-        if target not in self._times:
+        if target not in self._times and self._evidence.columns[target].variable.size > _FEW_VALUES:
             found += self._regress(target, terms - {*self._times}, logarithms=True)
         return min(found, key=_simplicity, default=None)
 

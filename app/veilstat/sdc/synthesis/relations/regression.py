@@ -71,7 +71,7 @@ class Stepwise:
         basis, left, total = constant[None, :], outcome.copy(), outcome @ outcome
         products = (left * weights) @ self._design
         chosen: list[int] = []
-        patience = 4 if len(candidates) <= _NARROW else 0
+        patience = 2 if len(candidates) <= _NARROW else 0
         while len(chosen) < min(_MOST_TERMS, rows // 3) and left @ left > _EXACT * total:
             usable = candidates & (norms > _COLLINEAR * whole)
             usable[chosen] = False

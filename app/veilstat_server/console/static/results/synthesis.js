@@ -8,6 +8,7 @@ const SHARES = { format: percent, tick: percent };
 
 export function showSynthesis({ result }) {
   const { utility } = result;
+  const kept = (result.relations ?? []).filter((relation) => relation.kept);
   const distances = utility?.columns.map(({ name, total_variation }) => ({
     label: name,
     value: total_variation,
@@ -30,6 +31,7 @@ export function showSynthesis({ result }) {
       ],
     ),
     distances && barChart("Distance from the real distribution, by column", distances, SHARES),
+    notes(kept.map(({ relation }) => `Kept: ${relation}`)),
     notes(result.notes),
   ];
 }
