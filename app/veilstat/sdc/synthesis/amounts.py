@@ -24,9 +24,19 @@ _OUTLYING = 5
 
 @dataclass(frozen=True)
 class Precision:
-    """The multiples of ten to the `exponent`, which is how finely a column was recorded."""
+    """The multiples of `unit` times ten to the `exponent`: how finely a column was recorded."""
 
     exponent: int
+    unit: int = 1
+
+    @classmethod
+    def of_seconds(cls, seconds: Floats) -> Self:
+        """Whole days, hours, minutes or seconds."""
+        return cls(0, next(unit for unit in (86_400, 3_600, 60, 1) if not (seconds % unit).any()))
+
+    @property
+    def step(self) -> float:
+        return float(self.unit * 10.0**self.exponent)
 
     @classmethod
     def of(cls, numbers: Floats) -> Self:
@@ -39,12 +49,12 @@ class Precision:
         return cls(min(finest, 0))
 
     def index(self, numbers: Floats) -> Floats:
-        return np.rint(numbers * 10.0**-self.exponent)
+        return np.rint(numbers * 10.0**-self.exponent / self.unit)
 
     def number(self, indices: Floats) -> Floats:
         # Dividing by an exact power gives 0.3, where multiplying by 0.1 would not.
         power = 10.0 ** abs(self.exponent)
-        return indices / power if self.exponent < 0 else indices * power
+        return self.unit * (indices / power if self.exponent < 0 else indices * power)
 
     def within(self, numbers: Floats, lows: Floats | float, highs: Floats | float) -> Floats:
         """The nearest multiples that lie within the bounds."""

@@ -122,7 +122,9 @@ class Encoder:
             rare.append(numbers[~is_common & ~np.isnan(numbers)])
             common.append(numbers[is_common & ~np.isnan(numbers)])
         grid = Precision.of(np.concatenate(rare + common))
-        if whole_limits(columns[0].type):
+        if pa.types.is_timestamp(columns[0].type):
+            grid = Precision.of_seconds(np.concatenate(rare + common))
+        elif whole_limits(columns[0].type):
             grid = Precision(max(grid.exponent, 0))
         return Reserved.around(np.concatenate(rare), np.concatenate(common), grid, self.rng)
 
@@ -239,7 +241,7 @@ class Splitter:
         totals = to_amounts(table[total.total])
         parts = np.column_stack([to_amounts(table[name]) for name in total.components])
         sums = np.nansum(parts, axis=1)
-        slack = 0.01 * np.abs(totals) + parts.shape[1] * 10.0**reserved.grid.exponent
+        slack = 0.01 * np.abs(totals) + parts.shape[1] * reserved.grid.step
         adds_up = (np.abs(sums - totals) <= slack) & (np.sign(sums) == np.sign(totals))
         if (share := adds_up[~np.isnan(totals)].mean()) < _ADDING_UP:
             raise InvalidRequest(

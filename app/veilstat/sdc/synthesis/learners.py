@@ -29,6 +29,7 @@ _MAX_THREADS = 4
 _LIBRARIES = ThreadpoolController()
 _RESIDUAL_QUANTILES = np.linspace(0, 1, 201)
 _SWEEPS = 3
+_LEAST_RANKED = 3
 _PRIOR = 10.0
 """Added to observed and expected counts alike, so that a small group is not learnt by heart."""
 
@@ -188,8 +189,10 @@ def _rank(variable: Variable, levels: Integers, classes: Integers) -> Integers:
     table = cross_tabulate([Coded(levels, variable.size), Coded(classes, int(classes.max()) + 1)])
     sizes, shares = table.sum(axis=1, keepdims=True) + 5, table.sum(axis=0) / table.sum()
     profiles = ((table + 5 * shares) / sizes - shares) / np.sqrt(shares + 1e-12)
+    # Else the rank of a rare level would hand the model what its one or two rows have.
+    profiles[table.sum(axis=1) < _LEAST_RANKED] = 0
     _, axes = np.linalg.eigh((profiles * sizes).T @ profiles)
-    return np.argsort(np.argsort(profiles @ axes[:, -1]))
+    return np.unique(profiles @ axes[:, -1], return_inverse=True)[1]
 
 
 def _indicator_design(examples: Examples) -> Design:

@@ -176,6 +176,11 @@ def _notes(survey: Survey, request: ModelRequest, short: int) -> list[str]:
         for name, column in survey.columns.items()
         if (withheld := int(column.withheld.sum()))
     ]
+    notes += [
+        f"Not kept, since too few households share each value: {relation.statement}."
+        for relation in survey.relations
+        if not relation.kept and {relation.kind, relation.name}.isdisjoint(request.ignore_relations)
+    ]
     if survey.sample.layout.has_families and roles.age is None:
         notes.append("No column of ages was found. Name it in `age` for more lifelike households.")
     if short:

@@ -124,6 +124,7 @@ def check_labels(rules: list[BoundRule], variables: Mapping[str, Variable]) -> N
                         "means nothing. Use `=` or `in` with its values.",
                         field="rules",
                     )
+        _check_comparable(condition, variables)
         for value, number in zip(condition.values, check.numbers, strict=True):
             if np.isnan(number) and value not in variable.labels.to_pylist():
                 raise InvalidRequest(
@@ -131,6 +132,18 @@ def check_labels(rules: list[BoundRule], variables: Mapping[str, Variable]) -> N
                     "Check its spelling and case.",
                     field="rules",
                 )
+
+
+def _check_comparable(condition: RuleCondition, variables: Mapping[str, Variable]) -> None:
+    """Dates are counted in days and timestamps in seconds."""
+    names = condition.column, condition.other or condition.column
+    kinds = [variables[name].labels.type for name in names]
+    if len({(pa.types.is_date(kind), pa.types.is_timestamp(kind)) for kind in kinds}) > 1:
+        raise InvalidRequest(
+            f"`{condition}` needs two columns of numbers, of dates or of timestamps, and these "
+            "differ. Read the file with one type for both.",
+            field="rules",
+        )
 
 
 def _number(value: Value, kind: pa.DataType) -> float:

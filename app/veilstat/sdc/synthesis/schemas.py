@@ -271,7 +271,7 @@ class FoundRelation(ResponseBody):
     relation: str
     """What it says."""
     kept: bool
-    """False if the request switched it off."""
+    """False if the request switched it off, or if keeping it would expose households."""
     real_rows: int | None
     """How many real rows break it. Null unless it is kept."""
     synthetic_rows: int | None

@@ -85,6 +85,12 @@ def test_stays_are_in_order_and_have_their_real_lengths(options):
     assert made.mean() == pytest.approx(nights(real).mean(), abs=0.3)
 
 
+def test_timestamps_at_midnight_stay_at_midnight():
+    people, _ = run(stays(300).astype("datetime64[s]"))
+    assert all((times == times.dt.normalize()).all() for _, times in people.items())
+    assert nights(people).between(0, 14).all()
+
+
 def test_a_mistyped_date_does_not_hide_the_order():
     real = stays()
     real.loc[0, "discharged"] = date(2018, 12, 1)
@@ -183,6 +189,31 @@ def test_an_amount_that_goes_with_a_code_is_still_not_written_if_few_have_it():
     salaries = np.random.default_rng(0).integers(20_000, 90_000, 21)
     people, _ = run({"grade": grade, "salary": salaries[grade], "n": np.arange(305) % 7})
     assert set(people.salary) == set(salaries[:20])
+
+
+def test_a_dependency_that_nearly_always_rests_on_two_households_is_not_kept():
+    rng = np.random.default_rng(0)
+    plot = np.arange(600) // 2
+    real = pd.DataFrame({"plot": plot, "faith": rng.choice([*"abcd"], 300)[plot]})
+    people, result = run(real.astype(str).replace(r"^(\d)", r"s\1", regex=True), rows=3_000)
+    assert said(result) == {}
+    assert "plot determines faith" in result.notes[0]
+    assert (people.groupby("plot").faith.nunique() > 1).mean() > 0.8
+
+
+def test_a_band_of_ages_does_not_cost_the_rare_ages():
+    ages = np.append(np.arange(400) % 80, [91, 97])
+    people, _ = run(
+        {"age": ages, "stage": np.array([*"abc"])[np.digitize(ages, [18, 65])]}, rows=4_000
+    )
+    assert set(people[people.age > 79].age) == {91, 97}
+    assert set(people[people.age >= 65].stage) == {"c"}
+
+
+def test_a_rule_cannot_compare_days_with_seconds():
+    real = stays(40).astype({"discharged": "datetime64[s]"})
+    with pytest.raises(InvalidRequest, match="these differ"):
+        run(real, **STATED)
 
 
 def test_a_relation_is_switched_off_by_its_name_or_its_kind():

@@ -1,5 +1,6 @@
 """Finds dates that are written as numbers, such as 20190829, which are then drawn as dates."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,10 +14,10 @@ from veilstat.sdc.synthesis.amounts import COMMON
 from veilstat.sdc.synthesis.relations.evidence import SLIPS
 from veilstat.sdc.synthesis.variables import from_amounts, to_amounts
 
-ISO_PATTERN = "YYYYMMDD"
+_ISO_PATTERN = "YYYYMMDD"
 
 _PLACES = {
-    ISO_PATTERN: (10_000, 100, 1),
+    _ISO_PATTERN: (10_000, 100, 1),
     "DDMMYYYY": (1, 10_000, 1_000_000),
     "MMDDYYYY": (1, 1_000_000, 10_000),
     "YYYYMM": (100, 1, 0),
@@ -59,6 +60,11 @@ class DateDigits:
                 }
                 return cls(pattern, column.type, days)
         return None
+
+    def reads(self, values: Sequence[object]) -> bool:
+        """Whether a rule's or a margin's values mean the same when they are taken as ISO dates."""
+        days = _days(to_amounts(pa.array([str(value) for value in values])), _ISO_PATTERN)
+        return self.pattern == _ISO_PATTERN and not np.isnan(days).any()
 
     def read(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
         numbers = to_amounts(column)

@@ -26,8 +26,8 @@ from veilstat.sdc.synthesis.variables import Frame, Variable
 
 _SCREENED_ROWS = 3_000
 _SCREENED_PAIRS = 300
-_MOST_RARE = 1 / 3
-"""The share of rows whose codes may be withheld for the sake of a dependency."""
+_MOST_RARE_AMOUNTS, _MOST_RARE_CODES = 1 / 3, 3 / 4
+"""The shares of rows whose values may be withheld for the sake of a dependency."""
 _MOST_BANDS = 200
 _FREE = -1
 
@@ -54,9 +54,6 @@ class FunctionalDependency:
     @property
     def columns(self) -> set[str]:
         return {self.determinant, self.dependent}
-
-    def __str__(self) -> str:
-        return f"{self.determinant} determines {self.dependent}"
 
     def broken(self, frame: Frame, layout: Layout) -> Flags:
         outcomes = self.outcomes[frame[self.determinant].levels]
@@ -144,6 +141,8 @@ class Determination:
     """The rows whose code would give away what too few households have."""
     rare_values: Flags
     """The rows whose dependent is an amount that too few households have."""
+    is_safe: bool
+    """False if too much would have to be withheld to keep it."""
 
 
 class DependencySearch:
@@ -158,7 +157,7 @@ class DependencySearch:
         columns = self._evidence.columns
         sizes = np.array([self._codes[name].size for name in self._names])
         for name in self._evidence.numeric:
-            if not columns[name].variable.scale:
+            if not columns[name].variable.ordered:
                 continue
             numbers = columns[name].cells.numbers[self._rows]
             some = np.flatnonzero(~np.isnan(numbers))[:_SCREENED_PAIRS]
@@ -214,13 +213,15 @@ class DependencySearch:
         rare_values = self._rare(other, is_code=False)
         rare_values &= self._evidence.columns[other].variable.scale is not None
         rare = (rare | rare_values) & filled
-        if (rare | rare_values).sum() > _MOST_RARE * (filled | rare_values).sum():
-            return None
-        if self._evidence.households(filled & ~rare) < LEAST_HOUSEHOLDS:
-            return None
+        has_amounts = any(self._evidence.columns[each].variable.scale for each in (name, other))
+        most = _MOST_RARE_AMOUNTS if has_amounts else _MOST_RARE_CODES
+        is_safe = bool((rare | rare_values).sum() <= most * (filled | rare_values).sum())
+        is_safe &= self._evidence.households(filled & ~rare) >= LEAST_HOUSEHOLDS
         shares = np.bincount(outcomes, holders)[outcomes[holders > 0]] / holders.sum()
         surprise = (holders[holders > 0] - 1) @ -np.log(shares)
-        return Determination(name, other, rare, rare_values) if surprise >= SURPRISE else None
+        return (
+            Determination(name, other, rare, rare_values, is_safe) if surprise >= SURPRISE else None
+        )
 
 
 def _value_codes(column: Encoded) -> Coded:

@@ -10,7 +10,7 @@ from veilstat.core.arrays import Flags
 from veilstat.sdc.synthesis.constraints import Constraint, RuleConstraint
 from veilstat.sdc.synthesis.encoding import Encoded, Encoder
 from veilstat.sdc.synthesis.relations.ages import AnyKinship, find_age_gaps
-from veilstat.sdc.synthesis.relations.dates import ISO_PATTERN, DateDigits
+from veilstat.sdc.synthesis.relations.dates import DateDigits
 from veilstat.sdc.synthesis.relations.dependencies import (
     Banding,
     DependencySearch,
@@ -22,7 +22,7 @@ from veilstat.sdc.synthesis.relations.formula_search import FormulaSearch
 from veilstat.sdc.synthesis.relations.formulas import Calendar
 from veilstat.sdc.synthesis.relations.orders import find_orders
 from veilstat.sdc.synthesis.rules import bind_rules
-from veilstat.sdc.synthesis.schemas import ModelRequest, RelationKind, named_columns
+from veilstat.sdc.synthesis.schemas import ModelRequest, RelationKind
 from veilstat.sdc.synthesis.survey import Relation, Survey
 
 
@@ -50,15 +50,20 @@ class _Finder:
         self.relations: list[Relation] = []
 
     def dates(self) -> None:
-        sample, named = self._survey.sample, named_columns(self._request)
-        for name, column in self._survey.columns.items():
-            if not column.variable.scale or name in self._fixed:
-                continue
-            digits = DateDigits.find(sample.table[name], sample.households)
-            # A rule's or a margin's number can be read as a date in one pattern only.
-            is_named = name in named["rules"] or name in named["margins"]
-            if not digits or (is_named and (digits.pattern != ISO_PATTERN or digits.codes)):
-                continue
+        sample, request = self._survey.sample, self._request
+        found = {
+            name: digits
+            for name, column in self._survey.columns.items()
+            if column.variable.scale and name not in self._fixed
+            if (digits := DateDigits.find(sample.table[name], sample.households))
+        }
+        conditions = [each for rule in request.rules for each in (*rule.given, *rule.then)]
+        conditions += [each for margin in request.margins for each in margin.conditions()]
+        # A column stays a number if the request compares it with one that is no such date.
+        for condition in (each for each in conditions if each.values):
+            if condition.column in found and not found[condition.column].reads(condition.values):
+                del found[condition.column]
+        for name, digits in found.items():
             if self._keep("date", [name], f"{name} is a date, as {digits.pattern}", []):
                 self._digits[name] = digits
                 self._recode(name, self._encoder.amounts(name, self._values(name)))
@@ -66,7 +71,7 @@ class _Finder:
     def formulas(self, determinations: list[Determination]) -> set[str]:
         """Returns the columns that are computed."""
         computed = set()
-        pairs = [[found.dependent, found.determinant] for found in determinations]
+        pairs = [[found.dependent, found.determinant] for found in determinations if found.is_safe]
         for formula in FormulaSearch(self.evidence(), self._survey.shared, self._fixed).formulas():
             name = formula.target
             columns = [name, *formula.expression.terms]
@@ -92,17 +97,23 @@ class _Finder:
             and barred.isdisjoint(pair)
         }
         self._code_by_value(
-            [f for pair, f in coded.items() if not self._is_ignored("dependency", pair)]
+            [
+                f
+                for pair, f in coded.items()
+                if f.is_safe and not self._is_ignored("dependency", pair)
+            ]
         )
         evidence = self.evidence()
         for pair in banded:
             if bands := Banding.fit(evidence, *pair):
                 self._keep("dependency", [*pair], str(bands), [bands])
-        for determinant, dependent in coded:
-            found = FunctionalDependency.fit(
-                self.columns[determinant], self.columns[dependent], evidence.homes
-            )
-            self._keep("dependency", [determinant, dependent], str(found), [found])
+        for pair, found in coded.items():
+            constraints: list[Constraint] = []
+            if found.is_safe and not self._is_ignored("dependency", pair):
+                columns = self.columns[found.determinant], self.columns[found.dependent]
+                constraints.append(FunctionalDependency.fit(*columns, evidence.homes))
+            statement = " determines ".join(pair)
+            self._keep("dependency", [*pair], statement, constraints, is_safe=found.is_safe)
 
     def _code_by_value(self, determinations: list[Determination]) -> None:
         rare: dict[str, Flags] = {}
@@ -146,10 +157,12 @@ class _Finder:
         columns: list[str],
         statement: str,
         constraints: list[Constraint],
+        *,
         named_by: int = 2,
+        is_safe: bool = True,
     ) -> bool:
-        """List the relation, and say whether the request lets it be kept."""
-        kept = not self._is_ignored(kind, columns[:named_by])
+        """List the relation, and say whether it is kept."""
+        kept = is_safe and not self._is_ignored(kind, columns[:named_by])
         name = ":".join([kind, *columns[:named_by]])
         self.relations.append(Relation(name, kind, columns, statement, constraints * kept, kept))
         return kept

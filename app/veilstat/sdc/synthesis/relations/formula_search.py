@@ -160,14 +160,14 @@ class FormulaSearch:
         names = [self._names[index] for index in fit.columns[order]]
         slack = width * fit.errors + 1e-9 * np.abs(fit.coefficients)
         powers = np.array([*map(_simplest, fit.coefficients[order], slack[order])])
-        if not powers.all() or (len(names) == 1 and not evidence.columns[names[0]].variable.scale):
-            return None  # a function of one count is kept as a dependency
+        if not powers.all():
+            return None
         numbers = evidence.frame[target].numbers[self._rows]
         terms = evidence.numbers(names, self._rows)[~np.isnan(numbers)]
         numbers = numbers[~np.isnan(numbers)]
         grid = evidence.columns[target].reserved.grid
-        half = 10.0**grid.exponent / 2
-        halves = np.array([10.0 ** evidence.columns[n].reserved.grid.exponent / 2 for n in names])
+        half = grid.step / 2
+        halves = np.array([evidence.columns[n].reserved.grid.step / 2 for n in names])
         expression = (_product if logarithms else _sum)(names, powers, terms, numbers, half)
         if expression is None:
             return None
@@ -187,6 +187,8 @@ class FormulaSearch:
             exactness = Exactness.EXACT
         elif np.mean(misses > 0.8 * half) > 0.05:
             exactness = Exactness.ROUNDED
+        if exactness and len(names) == 1 and not evidence.columns[names[0]].variable.scale:
+            return None  # a rounded function of one count is a band
         if exactness and numbers.std() < _LEAST_SPREAD * np.nanmedian(tolerance(terms)):
             return None
         both = np.nan_to_num(np.column_stack([numbers, terms]))

@@ -8,7 +8,10 @@ from veilstat.core.arrays import Flags, Floats, Integers
 
 _MOST_TERMS = 60
 _NARROW = 40
-"""Up to this many columns, a term is tried even if it explains nothing by itself."""
+_NEARLY = 0.01
+_PATIENCE = {True: (2, _NARROW), False: (0, 4)}
+"""How many terms are tried that explain nothing by themselves, as two may together. That is by
+whether the table is narrow, and then by whether the target is nearly explained already."""
 _SIGNIFICANT = 25.0
 """The square of the t statistic that a term needs."""
 _EXACT = 1e-24
@@ -71,14 +74,14 @@ class Stepwise:
         basis, left, total = constant[None, :], outcome.copy(), outcome @ outcome
         products = (left * weights) @ self._design
         chosen: list[int] = []
-        patience = 2 if len(candidates) <= _NARROW else 0
+        idle, patience = 0, _PATIENCE[len(candidates) <= _NARROW]
         while len(chosen) < min(_MOST_TERMS, rows // 3) and left @ left > _EXACT * total:
             usable = candidates & (norms > _COLLINEAR * whole)
             usable[chosen] = False
             gains = np.where(usable, products**2 / np.where(usable, norms, 1), 0)
             best = int(gains.argmax())
-            patience -= bool(gains[best] * rows < _SIGNIFICANT / 2 * (left @ left))
-            if patience < 0 or not usable[best]:
+            idle += bool(gains[best] * rows < _SIGNIFICANT / 2 * (left @ left))
+            if idle > patience[bool(left @ left < _NEARLY * total)] or not usable[best]:
                 break
             direction = self._design[:, best] * weights
             for _ in range(2):  # once leaves too much rounding error
