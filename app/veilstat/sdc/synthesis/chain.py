@@ -63,6 +63,18 @@ class Chain:
         last = max(i for i, step in enumerate(self.steps) if step.variable.name in names)
         return replace(self, steps=self.steps[: last + 1], splitters=[])
 
+    def without_relations(self) -> Self:
+        """For the few households that cannot keep both the stated rules and the relations."""
+        found = {*map(id, self.relations)}
+        steps: list[Link] = []
+        for step in self.steps:
+            if isinstance(step, Step):
+                stated = [each for each in step.constraints if id(each) not in found]
+                steps.append(replace(step, constraints=stated))
+            elif isinstance(step, CodeStep):
+                steps.append(step)
+        return replace(self, steps=steps, relations=[])
+
     def implausible(self, frame: Frame, layout: Layout) -> Flags:
         """The rows that break a found relation, or have a computed number beyond the real ones."""
         rows = broken_by(self.relations, frame, layout)

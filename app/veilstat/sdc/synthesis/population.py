@@ -267,17 +267,20 @@ class Population:
         Those that still match are flagged as unsound. A found relation gets fewer tries, and
         never fails the job.
         """
-        frame = self.chain.draw(strata, layout, rng)
+        chain = self.chain
+        frame = chain.draw(strata, layout, rng)
         again = np.flatnonzero(self._faulty(frame, layout, 0))
         for attempt in range(_REDRAWS):
             if attempt == _REDRAWS_FOR_RELATIONS:
                 again = np.flatnonzero(self._faulty(frame, layout, attempt))
             if not len(again):
                 break
+            if attempt == _REDRAWS // 2 and not all(r.holds(frame).all() for r in self.rules):
+                chain = chain.without_relations()
             # The last few get several tries at once, as each round has a fixed cost.
             tries = np.repeat(again, np.clip(2_000 // layout.sizes[again].sum(), 1, 50))
             tried = Layout(layout.sizes[tries])
-            redrawn = self.chain.draw(strata[tries], tried, rng)
+            redrawn = chain.draw(strata[tries], tried, rng)
             passed = np.flatnonzero(~self._faulty(redrawn, tried, attempt))
             mended, first = np.unique(tries[passed], return_index=True)
             rows, sources = layout.select(mended)[1], tried.select(passed[first])[1]

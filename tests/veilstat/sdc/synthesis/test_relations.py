@@ -236,6 +236,15 @@ def test_a_rule_for_one_group_leaves_the_others_as_they_were():
     assert (people.group == "a").sum() == pytest.approx(1_000, abs=5)
 
 
+def test_a_rule_outranks_a_relation_that_it_contradicts():
+    parts = np.random.default_rng(0).uniform(100, 900, (100, 2)).round()
+    real = pd.DataFrame(parts, columns=[*"ab"]).assign(total=parts.sum(axis=1))
+    limits = [condition("a", ">", 600), condition("total", "<", 600)]
+    people, result = run(real, rules=[{"then": limits}], method="logit")
+    assert (people.total < people.a).all()
+    assert (result.relations[0].name, result.relations[0].synthetic_rows) == ("formula:total", 100)
+
+
 def test_a_wide_table_keeps_what_ties_its_far_columns():
     rng = np.random.default_rng(0)
     real = pd.DataFrame(rng.integers(2, size=(300, 60))).add_prefix("q")

@@ -22,7 +22,7 @@ from veilstat.sdc.synthesis.relations.formula_search import FormulaSearch
 from veilstat.sdc.synthesis.relations.formulas import Calendar
 from veilstat.sdc.synthesis.relations.orders import find_orders
 from veilstat.sdc.synthesis.rules import bind_rules
-from veilstat.sdc.synthesis.schemas import ModelRequest, RelationKind
+from veilstat.sdc.synthesis.schemas import ModelRequest, RelationKind, named_columns
 from veilstat.sdc.synthesis.survey import Relation, Survey
 
 
@@ -37,6 +37,21 @@ def with_relations(survey: Survey, request: ModelRequest, rng: np.random.Generat
     finder.orders()
     finder.ages()
     return replace(survey, columns=finder.columns, relations=finder.relations)
+
+
+def _compared_as_numbers(dates: dict[str, DateDigits], request: ModelRequest) -> set[str]:
+    """The columns that stay numbers, since the request compares them with what is no such date."""
+    conditions = [each for rule in request.rules for each in (*rule.given, *rule.then)]
+    conditions += [each for margin in request.margins for each in margin.conditions()]
+    numbers = {*named_columns(request)["margin_tables"]}
+    for each in conditions:
+        if each.column not in dates or (each.values and not dates[each.column].reads(each.values)):
+            numbers.add(each.column)
+    pairs = [{each.column, each.other} for each in conditions if each.other is not None]
+    numbers |= {name for pair in pairs for name in pair if name not in dates}
+    while more := {name for pair in pairs if pair & numbers for name in pair} - numbers:
+        numbers |= more
+    return numbers
 
 
 class _Finder:
@@ -57,12 +72,8 @@ class _Finder:
             if column.variable.scale and name not in self._fixed
             if (digits := DateDigits.find(sample.table[name], sample.households))
         }
-        conditions = [each for rule in request.rules for each in (*rule.given, *rule.then)]
-        conditions += [each for margin in request.margins for each in margin.conditions()]
-        # A column stays a number if the request compares it with one that is no such date.
-        for condition in (each for each in conditions if each.values):
-            if condition.column in found and not found[condition.column].reads(condition.values):
-                del found[condition.column]
+        for name in _compared_as_numbers(found, request):
+            found.pop(name, None)
         for name, digits in found.items():
             if self._keep("date", [name], f"{name} is a date, as {digits.pattern}", []):
                 self._digits[name] = digits
