@@ -1,8 +1,10 @@
 import hashlib
 import itertools
 import math
+import sys
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from tests.veilstat.dp.ldp.populations import PAPER, names
 from veilstat.dp.ldp.schemas import ReportBatch
 from veilstat.dp.ldp.simulation import SimulatedDevices
 from veilstat.dp.ldp.tally import Tally, check_batch, sum_batches
+from veilstat_client.cells import CellGrid
 from veilstat_client.randomizers import (
     LEVELS,
     Choices,
@@ -20,6 +23,7 @@ from veilstat_client.randomizers import (
     Pair,
     Rappor,
     SquareWave,
+    Staircase,
     instantaneous_response,
     privacy_loss,
     uniform_draws,
@@ -153,6 +157,39 @@ def test_a_number_is_clamped_rounded_at_random_and_hidden_in_a_wave(number, leve
 def test_an_unlisted_answer_of_a_pair_leaves_the_other_answer_alone():
     pair, draws = Pair("rr", 50, (Choices(names(2)), Choices(names(3)))), quick_draws()
     assert {pair.respond(("?", "v1"), draws)["values"][0] for _ in range(60)} == {1, 4}
+
+
+def steps_taken(action):
+    """The lines of Python that it runs."""
+    lines, outer = [], sys.gettrace()
+
+    def trace(frame, event, _):
+        lines.append((frame.f_code.co_name, event))
+        return trace
+
+    sys.settrace(trace)
+    try:
+        action()
+    finally:
+        sys.settrace(outer)
+    return tuple(lines)
+
+
+@pytest.mark.parametrize(
+    ("randomizer", "values"),
+    [
+        *((one, ["v0", "v4", "?"]) for one in MECHANISMS),
+        (Staircase(1, CellGrid((0, 0, 1, 1), 5, 4), (2, 6)), ["0", "12", "outside"]),
+        (SquareWave(1, (0, 9), 100), [-1, 4.5, math.inf]),
+        (ItemSet("set_oue", 1, names(5), None, 2), [["v0"] * 3, ["?"] * 3, names(3)]),
+    ],
+)
+def test_a_truthful_report_and_a_lie_take_the_same_steps_for_every_value(randomizer, values):
+    randomizer.respond(values[0], uniform_draws(b"fills the caches"))
+    runs = [
+        partial(randomizer.respond, v, uniform_draws(seed(n))) for v in values for n in range(12)
+    ]
+    assert len(set(map(steps_taken, runs))) == 1
 
 
 def test_rappors_epsilons_are_those_of_the_paper():
