@@ -45,7 +45,7 @@ def appends():
 
 
 def profile():
-    """The target is a third of the time that version 0.1.0 takes for this same command."""
+    """The target is a third of the time that version 0.1.0 takes on the same tables."""
     draw = random.Random(1)
     kinds = (
         lambda: str(draw.randrange(5)),

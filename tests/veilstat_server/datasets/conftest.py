@@ -22,6 +22,10 @@ class Sheet:
     def add(self, text, mode="append", headers=None, **options):
         return self._post(f"{self.route}/versions", text, options, headers, mode=mode)
 
+    def start_afresh(self, text, **options):
+        route = f"{self.route}/versions"
+        return self._post(route, text, options, mode="replace", reset_options=True)
+
     def set_policy(self, privacy_unit=None, **rules):
         budget = {"epsilon": 1000}
         self.owner.policies.set(self.name, privacy_unit=privacy_unit, budget=budget, **rules)

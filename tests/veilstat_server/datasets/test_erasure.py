@@ -142,7 +142,7 @@ def test_ids_that_match_nobody_are_named_in_the_reply_and_counted_in_the_log(cur
 )
 def test_a_version_that_read_an_id_otherwise_stops_the_erasure(curator, sheet, old, new, unit):
     data = sheet(f"user;n\n{old}\n", types={"user": "text"} if "x" in old else {}, decimal=".")
-    data.add(f"user;n\n{new}\n", "replace", types={"user": "text"} if "x" in new else {})
+    data.start_afresh(f"user;n\n{new}\n", types={"user": "text"} if "x" in new else {})
     with pytest.raises(Conflict, match="Version 1 read 'user' otherwise"):
         curator.datasets.erase(data.name, unit, column="user")
     assert len(data.rows(1)) == len(data.rows(2)) == 2
@@ -150,7 +150,7 @@ def test_a_version_that_read_an_id_otherwise_stops_the_erasure(curator, sheet, o
 
 def test_an_id_is_erased_in_every_form_that_is_given_and_no_other(curator, sheet):
     data = sheet("user;n\n1.002;0\n10020;0\nx;0\n", types={"user": "text"})
-    data.add("user\n1002\n10020\n", "replace")
+    data.start_afresh("user\n1002\n10020\n")
     assert not curator.datasets.erase(data.name, 1002, "1.002", "x", column="user")["unmatched"]
     assert (data.rows(1), data.rows(2)) == ([("10020", 0)], [(10020,)])
 
@@ -185,7 +185,7 @@ def test_an_id_that_was_misread_as_the_same_type_stops_the_erasure(
     text = ("user;n\n" + "".join(f"{one};0\n" for one in ids.split())).encode("cp1252")
     types = {"user": "number"} if "decimal" in old else {}
     data = sheet(text, types=types, **old)
-    data.add(text, "replace", types=types, **new)
+    data.start_afresh(text, types=types, **new)
     with pytest.raises(Conflict, match=f"Version 1 has the id '{misread}'"):
         curator.datasets.erase(data.name, unit, column="user")
     assert not curator.datasets.erase(data.name, unit, misread, column="user")["unmatched"]
