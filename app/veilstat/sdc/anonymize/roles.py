@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from veilstat.core.coding import distinct_values
 from veilstat.core.columns import find_column
 from veilstat.core.conversion import to_text
 from veilstat.core.description import Description
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.tables import ReadableTable
 from veilstat.sdc.anonymize import steps
-from veilstat.sdc.anonymize.draft import Draft, SourceTable
+from veilstat.sdc.anonymize.draft import Draft, SourceTable, with_columns
 from veilstat.sdc.anonymize.hierarchy_specs import CategoryHierarchy, CodeHierarchy, HierarchySpec
 from veilstat.sdc.anonymize.recipe import Recipe
 from veilstat.sdc.anonymize.schemas import PlannedColumn, RecipePreview, Treatment
@@ -37,11 +39,19 @@ def read_source(
     if unit is not None:
         find_column(table.columns, str(unit), field="privacy_unit")
     household = recipe.household or find_household(table) or next(iter(recipe.households()), None)
-    needed = {unit, household, *(name for _, name in recipe.named_columns())}
-    names = [column.name for column in table.columns if column.name in needed]
-    rows = table.read(names).combine_chunks()
+    named = {name for _, name in recipe.named_columns()}
+    needed = {unit, household, *named}
+    rows = table.read([column.name for column in table.columns if column.name in needed])
+    ids = {name: _numbered(rows[name]) for name in {unit, household} - named if name is not None}
+    rows = with_columns(rows, ids).combine_chunks()
     description = describe_rows(table, rows, household, unit)
     return SourceTable(table.name, table.version, rows, unit, keys or {}, description)
+
+
+def _numbered(ids: pa.ChunkedArray) -> pa.Array:
+    """An id that is not released only tells people apart, which small numbers do more quickly."""
+    places, values = distinct_values(ids)
+    return pa.array(places, mask=np.array(values.is_null())[places])
 
 
 def completed(recipe: Recipe, description: Description) -> Recipe:
