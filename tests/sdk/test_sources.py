@@ -122,6 +122,7 @@ def test_another_database_gives_its_values_as_they_are_stored(rows_of, sqlite_ur
         ("{}", "SELECT * FROM persons", "no such table: persons"),
         ("{}.absent", "SELECT 1", "There is no file"),
         ("postgresql://me:secret@127.0.0.1:port/db", "SELECT 1", "not a SQLAlchemy URL"),
+        ("postgres://me:secret@127.0.0.1/db", "SELECT 1", "no dialect 'postgres'"),
         ("me:secret", "SELECT 1", "not a SQLAlchemy URL"),
         ("sqlite+pysqlcipher://:secret@/", "SELECT 1", "needs the module"),
     ],

@@ -54,9 +54,10 @@ class Folder:
         self._files: list[_File] = []
         self._assumptions: list[Assumption] = []
         self._rows = 0
+        self._names_by_content: dict[tuple[str, ...], str] = {}
 
-    def add(self, name: str, cells: Cells) -> None:
-        """Adds nothing if it fails."""
+    def add(self, name: str, digest: str, cells: Cells) -> None:
+        """`digest` is of the file's bytes. If its rows cannot be read, none is added."""
         fields = [*cells.fields, *_partition_fields(name, cells.fields)]
         check_names([field.name for field in fields])
         if self._files:
@@ -76,6 +77,13 @@ class Folder:
             f"INSERT INTO {_GATHERED} SELECT {len(self._files)}, [{', '.join(marks)}], "  # noqa: S608
             f"{', '.join(field.text_sql for field in fields)} FROM {cells.sql}"
         ).fetchall()
+        original = self._names_by_content.setdefault((digest, *partitions(name).values()), name)
+        if rows and original != name:
+            raise InvalidRequest(
+                f"It is a copy of {shown(original)}. Take it out of the folder, and append it if "
+                "its rows should count twice.",
+                field="file",
+            )
 
         for n, one in numbered:
             moved = {

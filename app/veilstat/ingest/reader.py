@@ -1,5 +1,6 @@
 """The one reader: a user's file in, a typed DuckDB file out."""
 
+import hashlib
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -161,8 +162,10 @@ def _gather(
 ) -> Iterator[Cells]:
     folder = Folder(connection)
     for name, file in zip(names, files, strict=True):
+        with file.open("rb") as content:
+            digest = hashlib.file_digest(content, "sha256").hexdigest()
         with _as_refusals(name), naming(name):
-            _first_that_reads(read(file, file.parent), partial(folder.add, name))
+            _first_that_reads(read(file, file.parent), partial(folder.add, name, digest))
     yield folder.cells()
 
 

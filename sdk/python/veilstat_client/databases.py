@@ -46,6 +46,11 @@ def _connected(url: "str | URL") -> Iterator["Connection"]:
 
         try:
             engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+        except sqlalchemy.exc.NoSuchModuleError:
+            raise UnreadableSource(
+                f"SQLAlchemy has no dialect {sqlalchemy.make_url(url).drivername!r}. Install it, "
+                "or correct the start of the URL, as in postgresql:// or mysql+pymysql://."
+            ) from None
         except (sqlalchemy.exc.ArgumentError, ValueError):  # their text may quote a password
             raise UnreadableSource(
                 "The database's address is not a SQLAlchemy URL, such as "
@@ -57,7 +62,7 @@ def _connected(url: "str | URL") -> Iterator["Connection"]:
         try:
             with engine.connect() as connection:
                 yield connection
-        except (sqlalchemy.exc.DBAPIError, engine.dialect.loaded_dbapi.Error) as error:
+        except (sqlalchemy.exc.SQLAlchemyError, engine.dialect.loaded_dbapi.Error) as error:
             cause = str(getattr(error, "orig", error)).strip()
             raise UnreadableSource(f"The query failed, so nothing was sent: {cause}") from None
     except ModuleNotFoundError as error:

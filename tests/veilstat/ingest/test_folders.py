@@ -57,7 +57,8 @@ def test_parquet_parts_keep_their_types_and_the_columns_in_their_paths(read):
         ("id;age\n1;2,5\n", {}, "'b': It has another format or separator than 'a'"),
         ("id,age\n1,2\n3\n4,5\n", {}, r"'b': Line 3 \('3'\) has 1 cell"),
         ("id,age\n1,2\n3,old\n", {"types": {"age": "integer"}}, "row 2 of the data in 'b'"),
-        (gzip.compress(b"id,age\n1,2\n")[:-9], {}, "'b': The compressed file is damaged"),
+        (gzip.compress(b"id,age\n1,2\n", mtime=0)[:-9], {}, "'b': The compressed file is damaged"),
+        pytest.param(f"id,age\n{MANY}", {}, "'b': It is a copy of 'a'", id="copy"),
     ],
 )
 def test_a_refusal_names_the_file(read, second, options, cause):
@@ -108,7 +109,7 @@ def test_one_small_file_does_not_decide_the_reading_unnoticed(read, first, secon
 def test_the_client_sends_a_folder_without_its_hidden_files(curator, tmp_path):
     for name in ("2020/a.csv", "b.csv", ".git/c.csv"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text("id,town\n1,Ulm\n")
+        (tmp_path / name).write_text(f"id,town\n{len(name)},Ulm\n")
     reply = curator.datasets.upload(unique_name("folder"), tmp_path)
     assert reply["rows"] == 2
     assert reply["reading"]["notes"] == ["The table was read from '2020/a.csv', 'b.csv'."]
