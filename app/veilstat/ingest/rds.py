@@ -14,13 +14,13 @@ from veilstat.core.errors import InvalidRequest
 from veilstat.ingest.cells import check_width, shown
 from veilstat.ingest.encoding import not_in_encoding
 from veilstat.ingest.time_formats import r_format
-from veilstat.ingest.variables import DECLARED_MISSING, Variable
+from veilstat.ingest.variables import DECLARED_MISSING, SavedVariable
 
 _VECTORS = (RObjectType.LGL, RObjectType.INT, RObjectType.REAL, RObjectType.STR)
 _ASCII_LOCALES = (None, "ANSI_X3.4-1968", "US-ASCII")
 
 
-def read_data_frame(source: Path, encoding: str | None) -> Iterator[Variable]:
+def read_data_frame(source: Path, encoding: str | None) -> Iterator[SavedVariable]:
     """`encoding` is that of text which R did not mark with its own."""
     expanders = {**DEFAULT_ALTREP_MAP, b"deferred_string": _numbers_as_text}
     saved = parse_data(source.read_bytes(), extension=".rds", altrep_constructor_dict=expanders)
@@ -33,7 +33,9 @@ def read_data_frame(source: Path, encoding: str | None) -> Iterator[Variable]:
     check_width(len(frame.value))
     row_names = frame.attributes.get("row.names")
     if row_names and row_names.kind is RObjectType.STR and row_names.value:
-        yield Variable("row_name", row_names.array(), remarks=["R's row names were kept in {}."])
+        yield SavedVariable(
+            "row_name", row_names.array(), remarks=["R's row names were kept in {}."]
+        )
     for name, column in zip(frame.get("names"), frame.value, strict=True):
         yield _variable(name or "", _Object(column, frame.encoding))
 
@@ -82,7 +84,7 @@ class _Object:
             raise not_in_encoding(encoding) from None
 
 
-def _variable(name: str, column: _Object) -> Variable:
+def _variable(name: str, column: _Object) -> SavedVariable:
     if column.kind not in _VECTORS or any(size != 1 for size in column.get("dim")[1:]):
         raise InvalidRequest(
             f"Column {shown(name)} is not a plain vector, but a list, a matrix or the like. Make "
@@ -101,7 +103,7 @@ def _variable(name: str, column: _Object) -> Variable:
         values = pc.if_else(is_within, None, values)
     labels = column.attributes.get("labels")
     labelled = zip(column.get("labels"), labels.get("names") if labels else (), strict=False)
-    return Variable(
+    return SavedVariable(
         name,
         values,
         r_format(classes, column.get("units")),

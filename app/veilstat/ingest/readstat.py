@@ -14,7 +14,7 @@ from veilstat.ingest.cells import check_width, shown
 from veilstat.ingest.encoding import not_in_encoding
 from veilstat.ingest.options import FileFormat
 from veilstat.ingest.time_formats import sas_format, spss_format, stata_format
-from veilstat.ingest.variables import DECLARED_MISSING, Variable
+from veilstat.ingest.variables import DECLARED_MISSING, SavedVariable
 
 _TIME_FORMATS = {"spss": spss_format, "stata": stata_format, "sas": sas_format}
 _BUSINESS_DAYS = "The business dates in {} stay numbers, since their calendar is not in the file."
@@ -26,7 +26,7 @@ _TRANSPORT_RECORD_BYTES = 80
 _TRANSPORT_MEMBER = b"HEADER RECORD*******MEMB"
 
 
-def read_variables(source: Path, kind: FileFormat, encoding: str | None) -> Iterator[Variable]:
+def read_variables(source: Path, kind: FileFormat, encoding: str | None) -> Iterator[SavedVariable]:
     try:
         data, details, with_missing_codes = _read(source, kind, encoding)
     except (UnicodeError, pyreadstat.ReadstatError) as error:
@@ -40,7 +40,7 @@ def read_variables(source: Path, kind: FileFormat, encoding: str | None) -> Iter
         remarks = [] if times else [*_remarks_on_format(kind, display)]
         if name in with_missing_codes:
             remarks.append(DECLARED_MISSING)
-        yield Variable(
+        yield SavedVariable(
             name,
             pa.array(data.pop(name), from_pandas=True),
             times,

@@ -18,7 +18,7 @@ from veilstat.ingest.assumptions import SAMPLED_WITNESSES, SMALL_TABLE_UNITS, As
 from veilstat.ingest.cells import Cells, check_names, listed, shown, tidy
 from veilstat.ingest.options import FileFormat, Reading, ReadOptions
 from veilstat.ingest.time_formats import TimeFormat
-from veilstat.ingest.variables import Variable
+from veilstat.ingest.variables import SavedVariable
 
 _LABELLED = "Labels were read in place of codes in {}. `value_labels` can turn that off."
 _CODED = "Codes were read, not their labels, in {}. `value_labels` can change that."
@@ -89,7 +89,7 @@ def rewrite_as_parquet(
     return rewritten
 
 
-def _variables(source: Path, kind: FileFormat, encoding: str | None) -> Iterator[Variable]:
+def _variables(source: Path, kind: FileFormat, encoding: str | None) -> Iterator[SavedVariable]:
     """Each parser is slow to import."""
     if kind == "rds":
         from veilstat.ingest.rds import read_data_frame

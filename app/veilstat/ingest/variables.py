@@ -12,7 +12,7 @@ DECLARED_MISSING = "Codes that the file declares missing were read as missing in
 
 
 @dataclass(frozen=True)
-class Variable:
+class SavedVariable:
     name: str
     values: pa.Array
     times: TimeFormat | None = None
