@@ -33,6 +33,7 @@ from veilstat_server.features.queries import routes as queries
 from veilstat_server.features.records import routes as records
 from veilstat_server.features.risk import routes as risk
 from veilstat_server.features.synthesis import routes as synthesis
+from veilstat_server.features.tables import routes as tables
 from veilstat_server.features.trajectories import routes as tracks
 from veilstat_server.features.trajectories import upload_routes
 from veilstat_server.features.utility import routes as utility
@@ -52,7 +53,7 @@ _FEATURES = (
     device_routes, owner_routes, file_routes, queries, jobs, clients, datasets, registration,
     policy_routes, budget_routes, ledger, heatmaps, check_routes, tracks, location_routes,
     upload_routes, risk, anonymize, synthesis, utility, rehearsal, name_routes, metrics, backup,
-    records, proposals, description, reading_routes, health, console,
+    tables, records, proposals, description, reading_routes, health, console,
 )  # fmt: skip
 
 

@@ -11,6 +11,7 @@ from veilstat_server.features.anonymize import jobs as anonymize
 from veilstat_server.features.heatmaps import jobs as heatmaps
 from veilstat_server.features.risk import jobs as risk
 from veilstat_server.features.synthesis import jobs as synthesis
+from veilstat_server.features.tables import jobs as tables
 from veilstat_server.features.trajectories import jobs as trajectories
 from veilstat_server.features.utility import jobs as utility
 from veilstat_server.jobs.kinds import AnyKind, Handlers
@@ -20,6 +21,7 @@ from veilstat_server.settings import Settings
 # An idle worker imports the handlers in this order.
 KINDS: tuple[AnyKind, ...] = (
     *risk.KINDS,
+    *tables.KINDS,
     *heatmaps.KINDS,
     *trajectories.KINDS,
     *utility.KINDS,

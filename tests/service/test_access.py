@@ -87,6 +87,8 @@ ACCESS = {
     "list_queries": Rule(INSIDERS),
     "make_up_rows": Rule(PAYERS),
     "rehearse_query": Rule(PAYERS, QUERY),
+    "release_tables": Rule(PAYERS, {"tables": [[]], "epsilon": 0.1}),
+    "plan_tables": Rule(PAYERS, {"tables": [[]], "epsilon": 0.1}),
     "release_heatmap": Rule(PAYERS, MAP),
     "check_heatmap": Rule(OWNER, MAP),
     "score_heatmap": Rule(OWNER, MAP),

@@ -83,6 +83,7 @@ def test_jobs_keep_a_planted_value_for_its_owner_alone(service, curator, analyst
     paid = [
         analyst.synthesis.run(name, method="dp", columns=["name", "amount"], rows=50, epsilon=5),
         analyst.geo.heatmap(name, **area, epsilon=1),
+        analyst.tables.release(name, tables=[["name"]], epsilon=1),
     ]
     hierarchies = {"name": [["common", "any"]]}
     exact = [

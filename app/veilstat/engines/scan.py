@@ -1,6 +1,7 @@
 """Exact integers from the policy's view of a version. They must not leave without noise."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -45,6 +46,23 @@ class Scan:
             found = np.column_stack([column.to_numpy() for column in batch.columns[len(keys) :]])
             totals[places[places >= 0]] = found[places >= 0]
         return totals
+
+    def sums_by_cell(
+        self,
+        keys: Sequence[Expression],
+        sums: Sequence[Sum],
+        cells_of: Callable[[Sequence[pa.Array]], Integers],
+        shape: tuple[int, ...],
+    ) -> Integers:
+        """A table for each sum. `cells_of` places every combination of keys in one flat cell."""
+        if not keys:
+            return np.asarray(self.sums(keys, pa.table({}), sums)[0])
+        totals = np.zeros((len(sums), math.prod(shape)), dtype=np.int64)
+        for batch in self.session.batches(self._prepared(self.builder().sums(keys, sums))):
+            cells = cells_of(batch.columns[: len(keys)])
+            for table, found in zip(totals, batch.columns[len(keys) :], strict=True):
+                np.add.at(table, cells, found.to_numpy())
+        return totals.reshape(len(sums), *shape)
 
     def cell_sums(
         self,

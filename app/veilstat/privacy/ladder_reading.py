@@ -100,6 +100,11 @@ class LadderReading:
         excess = np.maximum(self.heights[:, None] - caps, 0)
         return np.asarray(np.maximum(self.weights.sum(axis=1) @ excess, 0))
 
+    def error_beyond(self, caps: Floats) -> Floats:
+        """How far the noise may have moved `beyond`."""
+        excess = np.maximum(self.heights[:, None] - caps, 0)
+        return np.asarray(_HALF_WIDTH * np.sqrt(self.variances.sum(axis=1) @ excess**2))
+
     def _signed(self, signs: tuple[int, int] = (1, -1)) -> Floats:
         return np.outer(signs[: self.weights.shape[1]], self.heights)
 

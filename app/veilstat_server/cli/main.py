@@ -23,6 +23,7 @@ MODULES = {
     "policies": ["policy"],
     "budgets": ["budget", "ledger", "access-log"],
     "queries": ["query", "plan", "answers", "rehearse", "made-up-rows"],
+    "tables": ["tables"],
     "ldp": ["collections"],
     "heatmaps": ["heatmap"],
     "tracks": ["tracks", "synthesize-tracks", "score-tracks"],

@@ -47,11 +47,7 @@ def query(
     show_answer(client, client.query(sql, **request), as_csv, as_json)
 
 
-def _print_plan(reply: Json) -> None:
-    print_table(
-        {"result": name, "95% interval's width": "depends on the data" if width is None else width}
-        for name, width in reply["widths"].items()
-    )
+def print_quote(reply: Json) -> None:
     left = (
         describe_amount(reply["remaining"])
         if reply["affordable"]
@@ -60,6 +56,14 @@ def _print_plan(reply: Json) -> None:
     print_fields({"cost": describe_amount(reply["cost"]), "would remain": left})
     for note in reply["notes"]:
         console.print(note, style="dim")
+
+
+def _print_plan(reply: Json) -> None:
+    print_table(
+        {"result": name, "95% interval's width": "depends on the data" if width is None else width}
+        for name, width in reply["widths"].items()
+    )
+    print_quote(reply)
 
 
 @commands.remote(prints=_print_plan)
@@ -139,11 +143,11 @@ def _with_intervals(row: Json, intervals: dict[str, list[float | None]]) -> Json
     shown = {name: "(missing)" if value is None else value for name, value in row.items()}
     for name, (low, high) in intervals.items():
         if not isinstance(row[name], str):
-            shown[name] = _describe_estimate(row[name], low, high)
+            shown[name] = describe_estimate(row[name], low, high)
     return shown
 
 
-def _describe_estimate(value: float | None, low: float | None, high: float | None) -> str:
+def describe_estimate(value: float | None, low: float | None, high: float | None) -> str:
     """Shows two digits of the interval's width, since further digits are noise."""
     known = [number for number in (low, value, high) if number is not None]
     width = max(known, default=0) - min(known, default=0) or max(map(abs, known), default=0) / 100

@@ -15,6 +15,7 @@ from veilstat_client.queries import Queries, Rehearsal
 from veilstat_client.records import Records
 from veilstat_client.risk import Risk
 from veilstat_client.synthesis import Synthesis
+from veilstat_client.tables import Tables
 from veilstat_client.transport import Transport
 from veilstat_client.utility import Utility
 
@@ -48,6 +49,7 @@ class Client:
         self.queries = Queries(transport)
         self.query = self.queries.run
         self.rehearsal = Rehearsal(transport)
+        self.tables = Tables(transport)
         self.collections = Collections(transport)
         self.geo = Geo(transport)
         self.risk = Risk(transport)

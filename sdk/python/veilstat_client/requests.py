@@ -467,6 +467,28 @@ class StatedSpending(TypedDict, total=False):
     clients: Annotated[Mapping[str, Any], About("A client that this ledger knows, and that is not named, is taken to have spent all that the total rises by. Name those whose first budget came after the backup, or they start from 0.")]
 
 
+class TablesRequest(TypedDict, total=False):
+    epsilon: Annotated[float | None, About("The cost of the whole release. Required, unless `rho` is given.")]
+    delta: Annotated[float, About("If 0 and one is needed, the same share of your budget's delta as of its epsilon is taken.", 0)]
+    rho: Annotated[float | None, About("In place of `epsilon`, for Gaussian noise on a `zcdp` dataset.")]
+    mechanism: Annotated[Literal["laplace", "gaussian"], About("", 'laplace')]
+    fresh: Annotated[bool, About("Pay for a new draw, even if there is a stored answer.", False)]
+    version: Annotated[int | None, About("By default, the latest.")]
+    tables: Required[Annotated[Sequence[Sequence[str]], About("The variables or columns of each table. An empty list is the total.")]]
+    variables: Annotated[Mapping[str, Mapping[str, Any]], About("")]
+    weights: Annotated[Literal["tables", "cells"] | Sequence[float], About("Whether all tables' errors matter equally, or all cells'. Or a weight for each table.", 'tables')]
+    where: Annotated[Sequence[Mapping[str, Any]], About("All of these must hold.")]
+    count: Annotated[Literal["rows", "units"], About("With `units`, each privacy unit counts once, shared evenly among its rows.", 'rows')]
+    sum: Annotated[str | None, About("A column to add up, in place of counting.")]
+    bounds: Annotated[Sequence[float] | None, About("For `sum`, in place of the policy's. Values outside are clamped.")]
+    max_rows_per_unit: Annotated[int | None, About("In place of the policy's cap. A unit with more matching rows counts as this many.")]
+    weighted: Annotated[bool, About("Whether to apply the policy's survey weights, if it has any.", True)]
+
+
+class TablesPlanRequest(TablesRequest, total=False):
+    standard_error: Annotated[float | None, About("The most that any table's may be.")]
+
+
 class ProposalRequest(TypedDict, total=False):
     epsilon: Annotated[float | None, About("The cost of the whole release. Required, unless `rho` is given.")]
     delta: Annotated[float, About("If 0 and one is needed, the same share of your budget's delta as of its epsilon is taken.", 0)]

@@ -33,6 +33,10 @@ from veilstat.dp.synthesis import aim
 from veilstat.dp.synthesis import release as synthesis
 from veilstat.dp.synthesis.plan import plan_release
 from veilstat.dp.synthesis.schemas import PrivateSynthesisRequest, SynthesisRequest
+from veilstat.dp.tables.measure import measure_set
+from veilstat.dp.tables.publication import Publication
+from veilstat.dp.tables.requests import design_set
+from veilstat.dp.tables.schemas import TablesRequest
 from veilstat.dp.trajectories.counts import count_flows
 from veilstat.dp.trajectories.measurement import measure_trips
 from veilstat.dp.trajectories.plans import plan_tracks
@@ -150,6 +154,18 @@ def synthetic_table(**rules):
     return Case(purchases, run, rules, selects_keys=True, is_spread=True)
 
 
+def table_set(rules, *, selects_keys=False, **fields):
+    def run(release):
+        band = {"column": "price", "edges": [55, 60]}
+        tables = {"tables": [[], ["shop"], ["band"], ["shop", "band"]], "variables": {"band": band}}
+        design = design_set(TablesRequest(epsilon=1, **tables, **fields), release.policy)
+        publication = Publication(design, measure_set(design, release))
+        estimates = map(publication.estimate, design.wanted)
+        return [np.array([e.values, *e.interval(0.05)]) for e in estimates]
+
+    return Case(purchases, run, rules, selects_keys)
+
+
 @cache
 def purchases_with_a_rare_shop():
     """The worst unit counts towards a listed shop, and has a row in one that is not listed."""
@@ -182,6 +198,11 @@ QUERIES = {
     "undeclared variance": query("VARIANCE(price) FROM t", is_spread=True),
     "undeclared median": query("MEDIAN(price) FROM t", is_spread=True),
 }
+SETS = {
+    "declared set": table_set(DECLARED),
+    "set of weighted sums": table_set(DECLARED | {"weight": "weight"}, sum="price"),
+    "undeclared set": table_set({}, selects_keys=True),
+}
 MAPS_AND_TRACKS = {
     "plain map": heatmap(method="plain"),
     "plain map of time": heatmap(method="plain", **TIME),
@@ -195,9 +216,9 @@ MAPS_AND_TRACKS = {
 }
 TABLES = {"declared table": synthetic_table(**DECLARED), "undeclared table": synthetic_table()}
 PROPOSALS = {"proposal": proposal()}
-CASES = QUERIES | MAPS_AND_TRACKS | PROPOSALS | TABLES
+CASES = QUERIES | SETS | MAPS_AND_TRACKS | PROPOSALS | TABLES
 MECHANISMS = ["laplace", "gaussian"]
-RELEASES = [(name, each) for name in QUERIES | MAPS_AND_TRACKS | PROPOSALS for each in MECHANISMS]
+RELEASES = [(name, each) for name in CASES if name not in TABLES for each in MECHANISMS]
 RELEASES += [(name, "gaussian") for name in TABLES]
 
 

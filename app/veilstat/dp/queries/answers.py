@@ -5,7 +5,8 @@ from datetime import date, datetime
 from pydantic import ConfigDict
 
 from veilstat.core.models import ResponseBody
-from veilstat.privacy.budgets import Balance, Charged, ChargedRho
+from veilstat.dp.pricing import Quote
+from veilstat.privacy.budgets import Charged, ChargedRho
 from veilstat.privacy.noise import Mechanism
 
 
@@ -60,14 +61,7 @@ class Answer(ResponseBody):
     """What the cost was spent on."""
 
 
-class QueryPlan(ResponseBody):
-    cost: ChargedRho | Charged
-    affordable: bool
-    """Whether your own budget covers it. The dataset's total is only checked when you pay."""
-    remaining: Charged | None
-    """What your budget would have left."""
-    budget: Balance
-    """Your budget now."""
+class QueryPlan(Quote):
     widths: dict[str, float | None]
     """Each result's expected 95% interval, high minus low. Null if the data decide it."""
     threshold: int | None

@@ -1,13 +1,12 @@
 """What a query would cost and how sharp it would be. No rows are read and nothing is drawn."""
 
 import math
-from dataclasses import replace
-from decimal import ROUND_CEILING, Context
 from fractions import Fraction
 
 import numpy as np
 
 from veilstat.core.errors import InvalidRequest
+from veilstat.dp.pricing import least_cost, quote
 from veilstat.dp.queries.answers import QueryPlan
 from veilstat.dp.queries.design import MeasurementPlan
 from veilstat.dp.queries.notes import design_notes, threshold_note
@@ -15,8 +14,7 @@ from veilstat.dp.queries.positions import Positions
 from veilstat.dp.queries.requests import PlanRequest
 from veilstat.dp.queries.results import output_intervals
 from veilstat.dp.queries.statistics import Kind, Statistic
-from veilstat.privacy.accounting import MAX_REQUEST_EPSILON, Account, Cost, exact
-from veilstat.privacy.budgets import MIN_EPSILON, Balance, Charged
+from veilstat.privacy.accounting import MAX_REQUEST_EPSILON, Account, Cost
 from veilstat.privacy.estimate import Estimate
 from veilstat.privacy.meter import Meter, Noisy
 from veilstat.privacy.plan.query import Aggregate
@@ -50,16 +48,8 @@ def forecast(
             "Some widths depend on the data, and those results may be null if few units match. "
             "State bounds and a cap to know them now."
         )
-
-    budget, after = account.budget, account.accountant.spent(account.spent + cost)
-    left = Charged(
-        epsilon=float(budget.epsilon - after.epsilon), delta=float(budget.delta - after.delta)
-    )
     return QueryPlan(
-        cost=Charged.of(cost, account.accounting),
-        affordable=account.covers(cost),
-        remaining=left if account.covers(cost) else None,
-        budget=Balance.of(account),
+        **dict(quote(cost, account)),
         widths=widths,
         threshold=threshold,
         split=design.split(),
@@ -68,14 +58,8 @@ def forecast(
 
 
 def _cheapest(design: MeasurementPlan, request: PlanRequest, account: Account) -> Cost:
-    """Bisects for the least epsilon, to three digits, that gives every wanted width."""
-
-    def cost_at(epsilon: float) -> Cost:
-        requested = replace(request.requested_budget(), epsilon=exact(epsilon))
-        return account.accountant.price(requested, selects_keys=design.selects_keys)
-
-    def suffices(epsilon: float) -> bool:
-        widths = _widths(design, Meter(request.mechanism, cost_at(epsilon)), request.group_size)
+    def suffices(meter: Meter) -> bool:
+        widths = _widths(design, meter, request.group_size)
         wanted = request.width or {}
         if not isinstance(wanted, dict):
             wanted = dict.fromkeys(widths, wanted)
@@ -84,17 +68,13 @@ def _cheapest(design: MeasurementPlan, request: PlanRequest, account: Account) -
         known = {name: width for name, width in widths.items() if width is not None}
         return all(known.get(name, math.inf) <= width for name, width in wanted.items())
 
-    low, high = MIN_EPSILON, float(MAX_REQUEST_EPSILON)
-    if not suffices(high):
-        raise InvalidRequest(
-            f"No epsilon up to {high:g} is known to buy that width. Widen it, and state bounds "
-            "and a cap where the policy has none.",
-            field="width",
-        )
-    three_digits = Context(3, ROUND_CEILING).create_decimal
-    while low < (middle := float(three_digits(math.sqrt(low * high)))) < high:
-        low, high = (low, middle) if suffices(middle) else (middle, high)
-    return cost_at(high)
+    if cost := least_cost(request, account, suffices, selects_keys=design.selects_keys):
+        return cost
+    raise InvalidRequest(
+        f"No epsilon up to {MAX_REQUEST_EPSILON} is known to buy that width. Widen it, and state "
+        "bounds and a cap where the policy has none.",
+        field="width",
+    )
 
 
 def _widths(design: MeasurementPlan, meter: Meter, rows: int) -> dict[str, float | None]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import date, datetime
+from itertools import pairwise
 
 from veilstat.core.columns import ColumnType
 from veilstat.core.errors import InvalidRequest
@@ -171,6 +172,12 @@ def null_if(operand: Expression, unwanted: Expression) -> Expression:
 
 def case(conditions: Sequence[Expression], results: Sequence[Expression]) -> Expression:
     return within_limit(Case(tuple(map(condition, conditions)), *_options(results)))
+
+
+def band_labels(edges: Sequence[float]) -> list[str]:
+    """For the bands below, between and above rising edges."""
+    between = (f"[{low}, {high})" for low, high in pairwise(edges))
+    return [f"<{edges[0]}", *between, f">={edges[-1]}"]
 
 
 def coalesce(operands: Sequence[Expression]) -> Expression:

@@ -1,25 +1,22 @@
 """An Excel workbook: a sheet of data, and one of labels if there are any."""
 
 import io
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
-from typing import Any
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from openpyxl import Workbook
-from openpyxl.cell import WriteOnlyCell
 
 from veilstat.core.conversion import is_number, is_text, is_time, to_numbers, to_text
 from veilstat.core.errors import InvalidRequest
+from veilstat.core.reports.workbooks import SHEET_ROWS, add_sheet, escaped
 from veilstat.sdc.files.labelled import LabelledColumn, WrittenFile
 
-MAX_ROWS = 1_048_575
+MAX_ROWS = SHEET_ROWS - 1
 _LONGEST_TEXT = 32_767
 _FIRST_DAY = date(1900, 3, 1)  # Excel takes 1900 for a leap year
-# What XML cannot hold, and the underscore of text that looks like an escape already.
-_ESCAPED = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
 def write_excel(columns: Sequence[LabelledColumn]) -> WrittenFile:
@@ -39,9 +36,9 @@ def write_excel(columns: Sequence[LabelledColumn]) -> WrittenFile:
     for name in table.column_names:
         _check_lengths(name, table[name])
     workbook = Workbook(write_only=True)
-    _add_sheet(workbook, "data", table.column_names, _rows(table))
+    add_sheet(workbook, "data", chain([table.column_names], _rows(table)))
     if labels := [*_labels(columns)]:
-        _add_sheet(workbook, "labels", ["column", "code", "label"], labels)
+        add_sheet(workbook, "labels", [["column", "code", "label"], *labels])
     workbook.save(sink := io.BytesIO())
     notes = [f"Excel cannot hold every value of {name!r}, so there it is text." for name in unfit]
     return WrittenFile(sink.getvalue(), notes)
@@ -61,7 +58,7 @@ def _naive(values: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _check_lengths(name: str, values: pa.ChunkedArray) -> None:
     texts = pc.unique(values).drop_null().to_pylist() if is_text(values) else []
-    if any(len(_escaped(text)) > _LONGEST_TEXT for text in texts):
+    if any(len(escaped(text)) > _LONGEST_TEXT for text in texts):
         raise InvalidRequest(
             f"An Excel cell holds {_LONGEST_TEXT:,} characters, and {name!r} has a longer text. "
             "Leave it out, or choose another format.",
@@ -79,21 +76,3 @@ def _labels(columns: Sequence[LabelledColumn]) -> Iterator[Sequence[object]]:
         if column.label:
             yield column.name, None, column.label
         yield from ((column.name, *labelled) for labelled in column.value_labels.items())
-
-
-def _add_sheet(
-    workbook: Workbook, title: str, header: Sequence[str], rows: Iterable[Sequence[object]]
-) -> None:
-    def as_text(text: str) -> Any:
-        cell = WriteOnlyCell(sheet, _escaped(text))
-        cell.data_type = "s"  # or `=1+1` would be a formula, and `#N/A` an error
-        return cell
-
-    sheet = workbook.create_sheet(title)
-    sheet.append([*map(as_text, header)])
-    for row in rows:
-        sheet.append([as_text(cell) if isinstance(cell, str) else cell for cell in row])
-
-
-def _escaped(text: str) -> str:
-    return _ESCAPED.sub(lambda found: f"_x{ord(found[0]):04X}_", text)

@@ -47,11 +47,7 @@ def _key(group: GroupSpec, column: Column) -> Expression:
     edges = [operations.constant(edge) for edge in group.edges]
     tests = [operations.compare(Operation.LESS, column, edge) for edge in edges]
     tests.append(operations.is_not_null(column))
-    labels = [
-        f"<{group.edges[0]}",
-        *(f"[{low}, {high})" for low, high in pairwise(group.edges)),
-        f">={group.edges[-1]}",
-    ]
+    labels = operations.band_labels(group.edges)
     return operations.case(tests, [*map(operations.constant, labels), operations.NULL])
 
 

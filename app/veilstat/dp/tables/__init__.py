@@ -1,0 +1,1 @@
+"""Sets of tables that add up, for one charge."""

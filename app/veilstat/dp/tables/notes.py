@@ -1,0 +1,53 @@
+"""What a reader should know about a set. It rests on the policy and on noisy values."""
+
+import math
+from collections.abc import Iterator
+
+from veilstat.dp.queries.answers import BudgetShare
+from veilstat.dp.tables.design import SetDesign
+from veilstat.dp.tables.measure import MeasuredSet
+from veilstat.privacy.plan.expressions import describe
+
+
+def cost_split(design: SetDesign) -> list[BudgetShare]:
+    shares = {
+        "selecting values": design.selection_share,
+        "choosing the cap": design.cap_share,
+        "the tables": design.quantity_share * len(design.quantities),
+    }
+    return [BudgetShare(purpose=name, share=float(own)) for name, own in shares.items() if own]
+
+
+def design_notes(design: SetDesign) -> Iterator[str]:
+    if design.survey_weight is not None:
+        yield "The figures are weighted by the survey weights."
+    if design.is_user_level and design.cap == 1:
+        yield "Each privacy unit counts once, shared evenly among its rows."
+    elif design.is_user_level and design.cap:
+        yield f"A privacy unit with over {design.cap:,} rows counts as that many."
+    for quantity in design.quantities:
+        if quantity.amount is not None:
+            low, high = quantity.bounds
+            yield f"Values of {describe(quantity.amount)} are clamped to [{low:g}, {high:g}]."
+
+
+def measured_notes(design: SetDesign, measured: MeasuredSet) -> Iterator[str]:
+    if measured.threshold is not None:
+        names = ", ".join(map(describe, design.unlisted_keys))
+        yield (
+            f"The values of {names} were selected privately. A value needed a noisy count of "
+            f"{measured.threshold:,} privacy units, and rarer ones are counted together."
+        )
+    if math.isnan(measured.lost_rows):
+        yield (
+            "The noise hides how many rows the privacy units have, so there are no figures. Spend "
+            "more, or state max_rows_per_unit."
+        )
+    elif design.cap is None:
+        lost = measured.lost_rows
+        yield (
+            f"A privacy unit with over {measured.cap:,} rows counts as that many. The intervals "
+            "allow for the rows that this leaves out"
+            + (f", at most {lost:,.0f}." if math.isfinite(lost) else ", and so are open.")
+        )
+    yield from design_notes(design)

@@ -1,0 +1,1 @@
+"""The routes and job of a set of tables."""

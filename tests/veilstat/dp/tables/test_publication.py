@@ -1,0 +1,193 @@
+"""Sets on a real engine, against the truth."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.tables import true_table
+from tests.support.local_release import (
+    QuickMeter,
+    local_release,
+    meter_for,
+    policy_for,
+    quick_meters,
+    store,
+)
+from veilstat.core.errors import InvalidRequest
+from veilstat.dp.tables import design, measure
+from veilstat.dp.tables.files import TableFile
+from veilstat.dp.tables.publication import Publication
+from veilstat.dp.tables.requests import design_set
+from veilstat.dp.tables.schemas import TablesRequest
+
+
+def people(homes=4000):
+    random = np.random.default_rng(0)
+    home = np.arange(homes).repeat(random.geometric(0.4, homes))
+    area = random.choice(12, homes, p=0.7 ** np.arange(12) * 0.3 / (1 - 0.7**12))
+    return pd.DataFrame(
+        {
+            "home": home,
+            "area": area[home],
+            "sex": random.choice(["f", "m"], len(home)),
+            "age": random.integers(0, 90, len(home)),
+            "race": random.choice(6, len(home), p=[0.9, 0.08, 0.01, 0.01, 0, 0]),
+            "gain": random.normal(0.2, 1, len(home)).round(3),
+            "weight": random.uniform(5, 20, len(home)),
+            "job": random.choice(["a", "b", "c", None], len(home)),
+            "hours": np.where(random.random(len(home)) < 0.3, np.nan, 40),
+        }
+    )
+
+
+ROWS = people()
+COLUMNS = {
+    "area": {"values": list(range(12))},
+    "sex": {"values": ["f", "m"]},
+    "race": {"values": list(range(6))},
+    "weight": {"bounds": [0, 20]},
+}
+VARIABLES = {
+    "region": {"column": "area", "groups": {"core": [0], "rest": list(range(1, 12))}},
+    "coast": {"column": "area", "groups": {"east": [0, 2, 4], "west": [1, 3, *range(5, 12)]}},
+    "band": {"column": "age", "edges": [18, 65]},
+    "range": {
+        "column": "age",
+        "ranges": {"15+": {"at_least": 15, "below": None}, "0-29": {"at_least": 0, "below": 30}},
+    },
+}
+ALL_RACES = {"race": {"column": "race", "groups": {race: [race] for race in range(6)}}}
+TABLES = [[], ["region"], ["race"], ["sex", "coast"], ["range", "area"], ["band", "race", "area"]]
+
+
+@pytest.fixture(scope="module")
+def publish(local_settings):
+    version = store(local_settings, ROWS)
+
+    def run(tables, meter=None, rules=None, variables=VARIABLES, epsilon=100, **fields):
+        policy = policy_for(version, **{"columns": COLUMNS} | (rules or {}))
+        request = TablesRequest(epsilon=1, tables=tables, variables=variables, **fields)
+        planned = design_set(request, policy)
+        selects = bool(planned.unlisted_keys)
+        meter = meter or meter_for("laplace", epsilon, selects_keys=selects, kind=QuickMeter)
+        with local_release(local_settings, version, policy, meter) as release:
+            publication = Publication(planned, measure.measure_set(planned, release))
+        assert meter.remaining == 0
+        files = [TableFile("", publication, own) for own in planned.wanted]
+        return [file.tidy(["n", "low", "high"]).to_pandas() for file in files]
+
+    return run
+
+
+def test_with_next_to_no_noise_every_kind_of_variable_gives_the_true_table(publish):
+    for names, cells in zip(TABLES, publish(TABLES), strict=True):
+        assert list(cells) == [*names, "n", "low", "high"]
+        assert cells.n.to_numpy() == pytest.approx(
+            true_table(ROWS, names, VARIABLES | ALL_RACES), abs=3
+        )
+
+
+@pytest.mark.parametrize("mechanism", ["laplace", "gaussian"])
+def test_tables_agree_cover_the_truth_and_empty_cells_do_not_swell_the_total(publish, mechanism):
+    draws = [publish(TABLES, meter) for meter in quick_meters(8, mechanism, 0.3)]
+    for total, region, race, _, _, detail in draws:
+        assert detail.n.dtype == np.int64
+        assert detail.n.min() >= 0
+        assert total.n[0] == region.n.sum() == detail.n.sum()
+        assert detail.groupby("race").n.sum().tolist() == race.n.tolist()
+        assert detail.n[detail.area == 0].sum() == region.n[0]
+    truths = [true_table(ROWS, names, VARIABLES | ALL_RACES) for names in TABLES]
+    pairs = [pair for draw in draws for pair in zip(draw, truths, strict=True)]
+    covered = np.concatenate(
+        [(cells.low <= truth) & (truth <= cells.high) for cells, truth in pairs]
+    )
+    assert 0.94 < covered.mean() < 0.995
+    half_width = (draws[0][0].high[0] - draws[0][0].low[0]) / 2
+    assert abs(np.mean([draw[0].n[0] for draw in draws]) - len(ROWS)) < half_width / 2
+
+
+def test_rows_outside_a_list_or_missing_stay_in_the_total_under_a_label_of_their_own(publish):
+    rules = {"columns": {"job": {"values": ["a", None]}, "age": {"values": [1, 70]}}}
+    variables = {
+        "long": {"column": "hours", "edges": [35]},
+        "few": {"column": "area", "groups": {"first": [0, 1]}},
+        "band": VARIABLES["band"],
+    }
+    tables = [[], ["job"], ["long"], ["few"], ["age"], ["band"]]
+    total, job, long, few, age, band = publish(tables, rules=rules, variables=variables)
+    jobs = [(ROWS.job == "a").sum(), ROWS.job.isna().sum(), ROWS.job.isin(["b", "c"]).sum()]
+    assert job.job.fillna("").tolist() == ["a", "", "(other)"]
+    assert job.n.tolist() == pytest.approx(jobs, abs=2)
+    assert long.long.fillna("").tolist() == ["<35", ">=35", ""]
+    assert long.n[2] == pytest.approx(ROWS.hours.isna().sum(), abs=2)
+    assert (few.few.tolist(), age.age.tolist()) == (["first", "(other)"], ["1", "70", "(other)"])
+    assert band.n.tolist() == pytest.approx(true_table(ROWS, ["band"], VARIABLES), abs=2)
+    assert {own.n.sum() for own in (job, long, few, age, band)} == {total.n[0]}
+
+
+def test_undeclared_values_are_selected_and_the_rare_ones_counted_together(publish):
+    total, areas, homes = publish([[], ["area"], ["home"]], rules={"columns": {}}, epsilon=1)
+    assert areas.area.tolist()[:5] == list("01234")
+    assert "11" not in areas.area.tolist()
+    assert homes.home.tolist() == ["(other)"]
+    assert areas.n.sum() == total.n[0] == pytest.approx(len(ROWS), abs=30)
+
+
+def test_selected_values_are_cut_to_the_limit_by_their_noisy_counts(publish, monkeypatch):
+    monkeypatch.setattr(measure, "MAX_CELLS", 8)
+    [areas] = publish([["area"]], rules={"columns": {}})
+    assert areas.area.tolist() == [*"012345", "(other)"]
+
+
+def test_with_no_cap_the_intervals_cover_the_count_of_all_rows(publish):
+    truth = true_table(ROWS, ["region"], VARIABLES)
+    draws = [publish([["region"]], one, {"privacy_unit": "home"})[0] for one in quick_meters(10)]
+    assert np.mean([(own.low <= truth) & ~(own.high < truth) for own in draws]) >= 0.9
+    assert np.mean([own.n for own in draws], axis=0) == pytest.approx(truth, rel=0.03)
+
+
+def test_too_few_units_to_size_give_no_figures(publish):
+    where = [{"column": "home", "op": "<", "value": 3}]
+    [cells] = publish([["sex"]], rules={"privacy_unit": "home"}, where=where, epsilon=1)
+    assert cells[["n", "high"]].isna().all(axis=None)
+
+
+SHARE_OF_HOME = 1 / ROWS.groupby("home").home.transform(len)
+LOSSES = {"sum": "gain", "bounds": [-6, 6], "where": [{"column": "gain", "op": "<", "value": 0}]}
+
+
+@pytest.mark.parametrize(
+    ("rules", "fields", "truth"),
+    [
+        ({"privacy_unit": "home"}, {"count": "units"}, SHARE_OF_HOME),
+        ({"weight": "weight"}, {}, ROWS.weight),
+        (
+            {"weight": "weight"},
+            {"sum": "age", "bounds": [0, 50]},
+            ROWS.weight * ROWS.age.clip(0, 50),
+        ),
+        ({}, LOSSES, ROWS.gain.clip(upper=0)),
+    ],
+    ids=["households", "weights", "weighted amounts", "negative amounts"],
+)
+def test_units_weights_and_amounts_add_up_to_the_truth(publish, rules, fields, truth):
+    total, region = publish([[], ["region"]], rules=rules, **fields)
+    assert region.n.tolist() == pytest.approx(truth.groupby(ROWS.area > 0).sum().tolist(), rel=1e-3)
+    assert region.n.sum() == pytest.approx(total.n[0], abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("tables", "fields", "cause"),
+    [
+        ([["region", "area"]], {}, "come from one column"),
+        ([["low"]], {"variables": {"low": {"column": "sex"}}}, "a column 'low' of their own"),
+        ([["v"]], {"variables": {"v": {"column": "sex", "edges": [1]}}}, "is of type text"),
+        ([[]], {"variables": {"v": {"column": "age", "groups": {"a": [1], "b": [1]}}}}, "twice"),
+        ([[]], {"sum": "gain"}, "need bounds for 'gain'"),
+        ([["sex"], ["sex", "area"], ["race"], ["band"]], {}, "fit without sex by area; band"),
+    ],
+)
+def test_a_refusal_names_its_cause(publish, monkeypatch, tables, fields, cause):
+    monkeypatch.setattr(design, "MAX_CELLS", 40)
+    with pytest.raises(InvalidRequest, match=cause):
+        publish(tables, **fields)

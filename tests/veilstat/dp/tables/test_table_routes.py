@@ -1,0 +1,82 @@
+"""Sets of tables as an analyst meets them: through the client and the command line."""
+
+import io
+import json
+import re
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+from veilstat_client import InvalidRequest
+
+FORMULA = "=1+1<b>"
+ROWS = {"sex": [FORMULA, "m"] * 3000, "age": list(range(100)) * 60}
+PAGE = (Path(__file__).parents[4] / "docs" / "tables.md").read_text()
+SET = json.loads(re.search(r"```json\n(.*?)```", PAGE, re.DOTALL)[1])
+
+
+@pytest.fixture(scope="module")
+def name(curator, analyst):
+    rows = ROWS | {"district": ["n1", "n2", "s1"] * 2000}
+    name = curator.upload(rows, policy={"columns": {"sex": {"values": [FORMULA, "m"]}}})
+    curator.budgets.grant(name, analyst.name, epsilon=100, delta=1e-4)
+    return name
+
+
+def spent(analyst, name):
+    return analyst.budgets.get(name, analyst.name)["epsilon_spent"]
+
+
+def test_one_charge_buys_files_that_agree_with_the_errors_that_the_plan_foretold(analyst, name):
+    before, plan = spent(analyst, name), analyst.tables.plan(name, **SET)
+    job = analyst.tables.release(name, **SET)
+    assert job.files == sorted(
+        ["report.html", "tables.xlsx", *(t["file"] for t in job.result["tables"])]
+    )
+    assert analyst.tables.release(name, **SET).id == job.id
+    assert spent(analyst, name) == before + 1
+    for planned, table in zip(plan["tables"], job.result["tables"], strict=True):
+        if planned["cells"] == table["cells"]:  # unless the noise showed an empty remainder
+            assert planned["standard_error"] == pytest.approx(table["standard_error"])
+
+    cells = job.to_frame("table-2.csv").set_index(["sex", "band"])["count"]
+    assert cells[FORMULA, "[18, 65)"] == pytest.approx(1380, abs=250)
+    assert cells.sum() == job.result["total"]
+    sheet = openpyxl.load_workbook(io.BytesIO(job.read("tables.xlsx")))["table-2"]
+    header, first, *_, last = sheet.iter_rows(min_row=4)
+    assert [cell.value for cell in header[:4]] == ["sex", "<18", "[18, 65)", ">=65"]
+    assert (first[0].value, first[0].data_type) == (FORMULA, "s")
+    assert first[-1].value == cells[FORMULA].sum()
+    assert (last[0].value, last[-1].value) == ("Total", job.result["total"])
+    assert b"=1+1&lt;b&gt;" in job.read("report.html")
+    assert b"'=1+1" in job.read("table-1.csv")
+
+
+def test_a_plan_finds_the_least_epsilon_that_buys_an_error(analyst, name):
+    fields = SET | {"epsilon": None}
+    plan = analyst.tables.plan(name, **fields, standard_error=2)
+    assert 1.9 < max(table["standard_error"] for table in plan["tables"]) <= 2
+    with pytest.raises(InvalidRequest, match="depend on the data"):
+        analyst.tables.plan(name, tables=[["age"]], standard_error=2)
+
+
+def test_a_set_that_is_too_large_is_refused_free(analyst, name):
+    before = spent(analyst, name)
+    fine = {
+        c: {"column": c, "groups": {str(i): [str(i)] for i in range(2500)}}
+        for c in ("sex", "district")
+    }
+    with pytest.raises(InvalidRequest, match="would fit without sex by district"):
+        analyst.tables.release(name, tables=[["sex"], [*fine]], variables=fine, epsilon=1)
+    assert spent(analyst, name) == before
+
+
+def test_the_command_releases_tables_of_bands_and_undeclared_values(analyst, name, tmp_path):
+    options = "-t", "", "-t", "district,band", "--bands", "band=age:18,65", "--where", "age < 50"
+    assert "district by band" in analyst.cli("tables", "plan", name, *options, "-e", 5).stdout
+    shown = analyst.cli("tables", "release", name, *options, "-e", 5, "--out", tmp_path).stdout
+    assert "Charged epsilon 5" in shown
+    header, first, *_ = (tmp_path / "table-1.csv").read_text().replace('"', "").splitlines()
+    assert header == "district,band,count,low,high"
+    assert first.startswith("n1,<18,3")
