@@ -8,6 +8,7 @@ from pydantic import JsonValue
 
 from veilstat.core.columns import Column
 from veilstat.core.errors import InvalidRequest
+from veilstat.dp.queries.answer_size import MAX_CELLS, cells_in_row
 from veilstat.dp.queries.answers import BudgetShare
 from veilstat.dp.queries.moments import Moments
 from veilstat.dp.queries.requests import QueryRequest
@@ -45,6 +46,8 @@ class MeasurementPlan:
     survey_weight: OnGrid | None
     proposed_keys: tuple[GroupKey, ...] = ()
     """Those of the query's keys whose values were only proposed, and may be incomplete."""
+    groups_that_fit: int = MAX_GROUPS
+    """Within the limit on an answer's cells."""
 
     @property
     def selects_keys(self) -> bool:
@@ -56,7 +59,14 @@ class MeasurementPlan:
 
     @property
     def most_groups(self) -> int:
-        return min(MAX_GROUPS, MAX_DRAWS // sum(map(self._draws, self.statistics)))
+        drawn = MAX_DRAWS // sum(map(self._draws, self.statistics))
+        return min(MAX_GROUPS, drawn, self.groups_that_fit)
+
+    @property
+    def most_cells(self) -> int:
+        rows, limit = self.declared_groups, self.query.presentation.limit
+        rows = self.most_groups if self.selects_keys else rows
+        return cells_in_row(self.query) * (rows if limit is None else min(rows, limit))
 
     @property
     def selection_is_answer(self) -> bool:
@@ -151,7 +161,9 @@ class MeasurementPlan:
         return zooming + CELLS_IN_PART * _LADDER_SIDES.get(statistic.kind, 1)
 
 
-def plan_measurements(query: Query, request: QueryRequest, policy: Policy) -> MeasurementPlan:
+def plan_measurements(
+    query: Query, request: QueryRequest, policy: Policy, max_cells: int = MAX_CELLS
+) -> MeasurementPlan:
     known: dict[Column, Span] = dict(policy.bounds)
     for name, (low, high) in request.bounds.items():
         column = policy.column(name, field=f"bounds.{name}")
@@ -174,6 +186,8 @@ def plan_measurements(query: Query, request: QueryRequest, policy: Policy) -> Me
     statistics = gather(
         query.aggregates, can_count=lambda value: not rows_cap or bool(bounds[value])
     )
+    row_cells, limit = cells_in_row(query), query.presentation.limit
+    is_cut_short = limit is not None and limit * row_cells <= max_cells
     design = MeasurementPlan(
         query,
         statistics,
@@ -182,7 +196,14 @@ def plan_measurements(query: Query, request: QueryRequest, policy: Policy) -> Me
         rows_cap,
         request.max_groups_per_unit if query.keys else 1,
         survey_weight,
+        groups_that_fit=MAX_GROUPS if is_cut_short else max_cells // row_cells,
     )
+    if design.groups_that_fit < design.declared_groups <= MAX_GROUPS:
+        raise InvalidRequest(
+            f"The answer would have {design.declared_groups:,} rows of {row_cells:,} cells, and "
+            f"the limit is {max_cells:,} cells. Use fewer keys or results, shorter names or LIMIT, "
+            "or ask the operator to raise VEILSTAT_MAX_ANSWER_CELLS."
+        )
     if design.declared_groups > design.most_groups:
         raise InvalidRequest(
             f"The keys make {design.declared_groups:,} groups, and with these aggregates an answer "
