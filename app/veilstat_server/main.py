@@ -1,10 +1,13 @@
 """Wires the features' routes into one application."""
 
+import gc
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
 from importlib.metadata import version
 
+from anyio import to_thread
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
@@ -31,6 +34,8 @@ from veilstat_server.features.proposals import routes as proposals
 from veilstat_server.features.queries import rehearsal_routes as rehearsal
 from veilstat_server.features.queries import routes as queries
 from veilstat_server.features.records import routes as records
+from veilstat_server.features.results import dataset_routes
+from veilstat_server.features.results import routes as results
 from veilstat_server.features.risk import routes as risk
 from veilstat_server.features.synthesis import routes as synthesis
 from veilstat_server.features.tables import routes as tables
@@ -38,13 +43,16 @@ from veilstat_server.features.trajectories import routes as tracks
 from veilstat_server.features.trajectories import upload_routes
 from veilstat_server.features.utility import routes as utility
 from veilstat_server.http import health
+from veilstat_server.http.admission import Admission
 from veilstat_server.http.document import finished
 from veilstat_server.http.problems import install_problem_handlers
 from veilstat_server.http.request_log import RequestLog
 from veilstat_server.jobs import routes as jobs
 from veilstat_server.ledger import routes as ledger
 from veilstat_server.logs import configure_logs
+from veilstat_server.releases.immediate import finish_releases
 from veilstat_server.settings import Settings
+from veilstat_server.shutdown import watch_server_signals
 from veilstat_server.startup import keep_files_private
 from veilstat_server.worker import KINDS
 
@@ -53,8 +61,14 @@ _FEATURES = (
     device_routes, owner_routes, file_routes, queries, jobs, clients, datasets, registration,
     policy_routes, budget_routes, ledger, heatmaps, check_routes, tracks, location_routes,
     upload_routes, risk, anonymize, synthesis, utility, rehearsal, name_routes, metrics, backup,
-    tables, records, proposals, description, reading_routes, health, console,
+    tables, records, proposals, description, reading_routes, results, dataset_routes, health,
+    console,
 )  # fmt: skip
+
+_THREADS = 256  # far more than a few clients can fill, since each is held to its turns
+# A short request gives up the interpreter's lock hundreds of times. Beside another's long
+# computation it waits this long each time, and Python's default is 5 ms.
+_SWITCH_SECONDS = 0.0002
 
 
 def create_app() -> FastAPI:
@@ -84,8 +98,14 @@ def create_app() -> FastAPI:
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     configure_logs()
+    watch_server_signals()
     app.state.settings = settings = Settings()
     keep_files_private(settings)
     app.state.database = database = Database.open(settings)
+    app.state.admission = Admission(settings)
+    to_thread.current_default_thread_limiter().total_tokens = _THREADS
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.freeze()  # a collection stops every thread, so spare it the libraries' objects
     yield
+    await finish_releases()
     database.close()

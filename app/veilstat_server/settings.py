@@ -1,11 +1,13 @@
 """The operator's settings, read from `VEILSTAT_*` environment variables."""
 
+import os
 from pathlib import Path
 
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from veilstat.dp.queries.answer_size import MAX_CELLS
 from veilstat.engines.settings import EngineSettings
 
 _SHORTEST_ADMIN_KEY = 32
@@ -19,8 +21,15 @@ class Settings(BaseSettings, EngineSettings):
 
     max_body_size: ByteSize = ByteSize(16 * 2**20)
     max_upload_size: ByteSize = ByteSize(32 * 2**30)
+    max_running_requests: PositiveInt = max(4, os.cpu_count() or 1)
+    max_open_requests: PositiveInt = 256
+
+    max_answer_cells: PositiveInt = MAX_CELLS
+    result_quota: ByteSize = ByteSize(2**30)
+    min_free_disk: ByteSize | None = None
 
     job_workers: int = Field(default=1, ge=0)
+    spare_job_workers: int = Field(default=2, ge=0)
     job_lease_seconds: PositiveFloat = 15
     max_waiting_jobs: PositiveInt = 100
     exact_result_days: PositiveFloat = 7
@@ -49,3 +58,8 @@ class Settings(BaseSettings, EngineSettings):
     @property
     def rows_dir(self) -> Path:
         return self.data_dir / "rows"
+
+    @property
+    def answers_dir(self) -> Path:
+        """A folder for each dataset, with the answers that are too long for the database."""
+        return self.data_dir / "answers"

@@ -12,9 +12,11 @@ from veilstat.core.errors import Conflict
 from veilstat_server.auth.registry import ensure_admin
 from veilstat_server.datasets.parts import sweep_parts
 from veilstat_server.db.database import Database
+from veilstat_server.db.disk_space import keep_reserve
 from veilstat_server.db.migrate import migrate
 from veilstat_server.db.pairing import pair
 from veilstat_server.ledger.holds import held_since
+from veilstat_server.releases.stored_answers import sweep_answers
 from veilstat_server.scratch import claim_scratch
 from veilstat_server.settings import Settings
 
@@ -41,6 +43,8 @@ def prepare(settings: Settings) -> str | None:
         with database.write() as connection:
             pair(connection, settings)
         sweep_parts(database, settings)
+        sweep_answers(database, settings)
+        keep_reserve(settings)
         with database.write() as connection:
             if since := held_since(connection):
                 log.warning("releases_on_hold", since=since.isoformat())

@@ -17,6 +17,7 @@ from veilstat_server.features.utility import jobs as utility
 from veilstat_server.jobs.kinds import AnyKind, Handlers
 from veilstat_server.jobs.pool import worker_pool
 from veilstat_server.settings import Settings
+from veilstat_server.shutdown import stopping
 
 # An idle worker imports the handlers in this order.
 KINDS: tuple[AnyKind, ...] = (
@@ -36,7 +37,8 @@ def job_workers(settings: Settings) -> Iterator[None]:
     # SIGTERM, which uvicorn raises again once it has stopped, must unwind and not just kill.
     previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:
-        with worker_pool(settings, Handlers({kind.name: kind for kind in KINDS}, pinned_tables)):
+        handlers = Handlers({kind.name: kind for kind in KINDS}, pinned_tables)
+        with worker_pool(settings, handlers, stopping):
             yield
     finally:
         signal.signal(signal.SIGTERM, previous)

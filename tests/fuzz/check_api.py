@@ -50,7 +50,9 @@ def granted(requests):
 
 def test_generated_requests_are_answered_or_refused(tmp_path):
     unpack(ARCHIVES[-1], tmp_path)
-    with Service(tmp_path, job_workers=int(bool(SEED)), max_waiting_jobs=10**6) as service:
+    with Service(
+        tmp_path, job_workers=int(bool(SEED)), max_waiting_jobs=10**6, result_quota="1PiB"
+    ) as service:
         for name in ("people", "visits"):
             policy = service.admin.policies.get(name)
             service.admin.policies.set(

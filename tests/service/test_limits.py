@@ -58,9 +58,15 @@ def test_a_query_may_reach_each_limit_but_not_pass_it(curator, dataset, most, bu
 @pytest.mark.parametrize("route", ["queries", "collections", "datasets/{}/anonymize"])
 def test_json_that_nests_without_end_is_refused(curator, dataset, route):
     headers = {"Content-Type": "application/json"}
-    for body in ("[" * 10**6, '{"where": [' + '{"not":' * 500 + "{}" + "}" * 500 + "]}"):
+    for body in ("[" * 500_000, '{"where": [' + '{"not":' * 500 + "{}" + "}" * 500 + "]}"):
         reply = curator.http.post(f"/v1/{route.format(dataset)}", content=body, headers=headers)
         assert reply.status_code == 422
+
+
+def test_a_body_of_too_many_lists_is_refused_before_it_is_parsed(curator):
+    headers = {"Content-Type": "application/json"}
+    reply = curator.http.post("/v1/queries", content="[]," * 530_000, headers=headers)
+    assert (reply.status_code, "524,288 lists" in reply.text) == (413, True)
 
 
 def test_a_recipe_keeps_the_hundreds_of_columns_of_a_survey(curator):

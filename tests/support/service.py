@@ -92,6 +92,8 @@ class Service:
     With `checkout`, the server is that of another copy of the source, on this environment.
     """
 
+    probe = "/readyz"
+
     def __init__(self, folder, *, workers=1, checkout=None, **settings):
         self.command, self.environment = _command_in(checkout) if checkout else ([VEILSTAT], {})
         self.folder = Path(folder)
@@ -152,7 +154,7 @@ class Service:
         deadline = time.monotonic() + 300
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(httpx.TransportError):
-                if self.admin.http.get("/readyz").is_success:
+                if self.admin.http.get(self.probe).is_success:
                     return
             time.sleep(0.05)
         self.kill()

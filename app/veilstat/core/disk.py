@@ -37,7 +37,7 @@ class DiskFull(Unavailable):
 
     def __init__(self) -> None:
         super().__init__(
-            "The service has no room left on its disk. What it stored before is safe. "
+            "The service has little or no room left on its disk. What it stored before is safe. "
             "Ask the operator to free some space, then try again."
         )
 

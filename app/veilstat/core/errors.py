@@ -28,12 +28,20 @@ class BudgetExhausted(VeilstatError):
     status, code, title = 403, "budget_exhausted", "The privacy budget does not cover this"
 
 
+class QuotaExceeded(VeilstatError):
+    status, code, title = 403, "quota_exceeded", "The quota of stored results does not cover this"
+
+
 class NotFound(VeilstatError):
     status, code, title = 404, "not_found", "Not found"
 
 
 class Conflict(VeilstatError):
     status, code, title = 409, "conflict", "The request conflicts with what is stored"
+
+
+class Gone(VeilstatError):
+    status, code, title = 410, "gone", "The result has been deleted"
 
 
 class TooLarge(VeilstatError):

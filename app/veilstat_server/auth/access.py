@@ -14,6 +14,7 @@ from veilstat.core.errors import (
     Forbidden,
     InvalidRequest,
     NotFound,
+    RateLimited,
     TooLarge,
     Unauthorized,
     Unavailable,
@@ -101,7 +102,7 @@ def closed_router(tag: str) -> APIRouter:
         route_class=ClosedRoute,
         dependencies=[Security(bearer)],
         responses=documented(
-            Unauthorized, Forbidden, NotFound, TooLarge, InvalidRequest, Unavailable
+            Unauthorized, Forbidden, NotFound, TooLarge, InvalidRequest, RateLimited, Unavailable
         ),
     )
 

@@ -26,6 +26,7 @@ from veilstat_server.db.pairing import check_pairing, mark_database, mark_direct
 from veilstat_server.db.schema import new_id, now
 from veilstat_server.jobs.db import jobs
 from veilstat_server.jobs.folders import JobFolders, remove
+from veilstat_server.releases.stored_answers import answer_files
 from veilstat_server.settings import Settings
 
 _ATTEMPTS = 5
@@ -100,6 +101,7 @@ def _snapshot(database: Database, settings: Settings, folder: Path) -> set[str]:
                 for parts in target.scalars(select(versions.c.parts))
                 for part in parts
             ]
+            paths += answer_files(target, there)
             results = JobFolders(there).results
             for job in target.execute(select(jobs.c.id, jobs.c.files)):
                 paths += [results / job.id / name for name in job.files]

@@ -70,5 +70,5 @@ def cancel(client: Client, job_id: JobId) -> Json:
 
 @commands.remote(confirm="Delete job {job_id} and its files?")
 def delete(client: Client, job_id: JobId) -> Json:
-    """Delete a job with its result and files, stopping it first if need be."""
+    """Delete a job with its result and files, stopping it first if need be. A charge stands."""
     return client.jobs.delete(job_id)

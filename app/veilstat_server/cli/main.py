@@ -34,6 +34,7 @@ MODULES = {
     "synthesis": ["synthesize", "audit-synthesis"],
     "utility": ["utility"],
     "jobs": ["jobs"],
+    "results": ["results", "quota"],
     "operations": ["backup", "restore", "export-ledger", "move-state", "hold"],
 }
 

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,9 +35,11 @@ def serve(
     """Migrate the database and run the service, with its job workers."""
     import uvicorn
 
+    from veilstat_server.shutdown import watching_supervisor_signals
     from veilstat_server.worker import job_workers
 
-    with _shared_counters(workers), job_workers(_prepared(data_dir)):
+    signals = watching_supervisor_signals() if workers > 1 else nullcontext()
+    with _shared_counters(workers), signals, job_workers(_prepared(data_dir)):
         typer.echo(f"Veilstat is starting at http://{host}:{port}, with its API at /docs.")
         uvicorn.run(
             "veilstat_server.main:create_app",

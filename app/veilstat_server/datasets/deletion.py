@@ -1,6 +1,7 @@
 """Deletes datasets and old versions, with the exact results made from them. The ledger stays."""
 
 from collections.abc import Container, Sequence
+from functools import partial
 
 from sqlalchemy import Connection, delete, select
 
@@ -13,8 +14,9 @@ from veilstat_server.datasets.db import datasets, versions
 from veilstat_server.datasets.parts import PartChanges, changing_parts
 from veilstat_server.datasets.receipts import forget_notes
 from veilstat_server.datasets.schemas import DeletedVersions
-from veilstat_server.db.database import Database
+from veilstat_server.db.database import Database, after_commit
 from veilstat_server.jobs.db import job_sources, jobs
+from veilstat_server.jobs.folders import remove
 from veilstat_server.jobs.queue import purge
 from veilstat_server.jobs.records import forget_values
 from veilstat_server.jobs.schemas import ACTIVE
@@ -37,6 +39,7 @@ def drop_dataset(
     parts.drop(_parts_of(all_versions(connection, dataset)))
     purge(connection, parts.settings, dataset_id=dataset.id)
     forget_values(connection, dataset.id)
+    after_commit(connection, partial(remove, parts.settings.answers_dir / dataset.id))
     withdraw(connection, dataset.actor(caller))
     connection.execute(delete(datasets).where(datasets.c.id == dataset.id))
     record(connection, actor=caller.name, action="delete_dataset", dataset=dataset.name)

@@ -17,13 +17,11 @@ from veilstat_server.auth.access_log import record
 from veilstat_server.datasets import catalog, deletion, erasure, undoing, uploads
 from veilstat_server.datasets.db import versions
 from veilstat_server.datasets.next_file import Mode
-from veilstat_server.datasets.parts import changing_parts
 from veilstat_server.datasets.policies import load_policy
 from veilstat_server.datasets.schemas import (
     DatasetDetail,
     DatasetList,
     DatasetSummary,
-    Deleted,
     DeletedVersions,
     Erasure,
     ErasureRequest,
@@ -176,17 +174,6 @@ def undo_append(
 ) -> UndoneAppend:
     """Make a new version without the rows that this version appended. Earlier versions stay."""
     return undoing.undo_append(database, settings, caller, name, version)
-
-
-@router.delete("/datasets/{name}")
-def delete_dataset(
-    name: Name, caller: CallerDep, database: DatabaseDep, settings: SettingsDep
-) -> Deleted:
-    """Delete the rows, the policy, the budgets and the stored answers. The ledger stays."""
-    with changing_parts(database, settings) as (connection, parts):
-        dataset = catalog.owned_dataset(connection, caller, name)
-        deletion.drop_dataset(connection, parts, caller, dataset)
-    return Deleted(name=name)
 
 
 @router.get("/datasets/{name}/profile")

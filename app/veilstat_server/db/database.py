@@ -102,8 +102,8 @@ class Database:
             except BaseException:
                 connection.rollback()
                 raise
-            for action in actions:
-                action()
+        for action in actions:  # removing large files must not hold up other writers
+            action()
 
     def scrub(self) -> bool:
         """Clears SQLite's log of deleted values. Call outside a transaction.
@@ -201,5 +201,7 @@ def _engine(url: URL) -> Engine:
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.execute("PRAGMA fullfsync=ON")  # on macOS, fsync stops at the drive's cache
+    if connection.execute("PRAGMA page_count").fetchone() == (0,):
+        connection.execute("PRAGMA auto_vacuum=FULL")  # so that deleting gives space back
     for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")

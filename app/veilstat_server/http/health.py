@@ -9,8 +9,10 @@ from fastapi import APIRouter
 from veilstat.core.errors import Unavailable
 from veilstat.core.models import ResponseBody
 from veilstat_server.db.database import Database
-from veilstat_server.http.dependencies import DatabaseDep
+from veilstat_server.db.disk_space import require_room
+from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
 from veilstat_server.http.problems import documented
+from veilstat_server.settings import Settings
 
 router = APIRouter(tags=["health"])
 
@@ -30,9 +32,9 @@ async def check_liveness() -> Health:
 
 
 @router.get("/readyz", responses=documented(Unavailable))
-async def check_readiness(database: DatabaseDep) -> Health:
-    """The process answers and reaches its database."""
-    probe = asyncio.get_running_loop().run_in_executor(_PROBES, _reach, database)
+async def check_readiness(database: DatabaseDep, settings: SettingsDep) -> Health:
+    """The process answers, reaches its database, and has room on its disk for paid results."""
+    probe = asyncio.get_running_loop().run_in_executor(_PROBES, _probe, database, settings)
     try:
         await asyncio.wait_for(probe, _PATIENCE_SECONDS)
     except TimeoutError:
@@ -40,6 +42,7 @@ async def check_readiness(database: DatabaseDep) -> Health:
     return Health()
 
 
-def _reach(database: Database) -> None:
+def _probe(database: Database, settings: Settings) -> None:
+    require_room(settings)
     with database.read() as connection:
         connection.exec_driver_sql("SELECT version_num FROM alembic_version").all()

@@ -11,7 +11,16 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from veilstat.core.disk import DiskFull, is_disk_full
-from veilstat.core.errors import InvalidRequest, RateLimited, Unauthorized, VeilstatError
+from veilstat.core.errors import (
+    BudgetExhausted,
+    Conflict,
+    Gone,
+    InvalidRequest,
+    QuotaExceeded,
+    RateLimited,
+    Unauthorized,
+    VeilstatError,
+)
 from veilstat.core.models import ResponseBody
 from veilstat.core.validation import invalid
 
@@ -19,6 +28,9 @@ log = structlog.get_logger()
 
 MEDIA_TYPE = "application/problem+json"
 _LONGEST_DETAIL = 2000
+
+PAYMENT_ERRORS = (BudgetExhausted, QuotaExceeded, Conflict, Gone)
+"""What a route that charges can raise."""
 
 
 class Problem(ResponseBody):

@@ -12,16 +12,17 @@ from fastapi import Depends, Header, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
-from veilstat.core.errors import RateLimited, VeilstatError
+from veilstat.core.errors import BudgetExhausted, VeilstatError
 from veilstat_server.auth.access import Caller, CallerDep, confirm_key
 from veilstat_server.db.database import Database
 from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
-from veilstat_server.http.problems import documented
+from veilstat_server.http.problems import PAYMENT_ERRORS, documented
 from veilstat_server.jobs.kinds import AnyKind, JobKind, JobSource, RequestT
 from veilstat_server.jobs.queue import enqueue
 from veilstat_server.jobs.reading import has_ended, read_job
 from veilstat_server.jobs.schemas import Job
 from veilstat_server.settings import Settings
+from veilstat_server.shutdown import stopping
 
 MAX_WAIT_SECONDS = 3600
 
@@ -31,12 +32,14 @@ _WAIT = re.compile(r'(?:^|[,;])\s*wait\s*=\s*"?(\d+(?:\.\d+)?)', re.IGNORECASE)
 def job_route(kind: AnyKind, *errors: type[VeilstatError]) -> dict[str, Any]:
     """Arguments for a route's decorator that document its job, typed result and extra errors."""
     model = Job.__class_getitem__(kind.result)
+    if BudgetExhausted in errors:
+        errors += PAYMENT_ERRORS
     return {
         "response_model": model,
         "response_description": "The job, which has ended",
         "responses": {
             202: {"model": model, "description": "The job, queued or running"},
-            **documented(RateLimited, *errors),
+            **documented(*dict.fromkeys(errors)),
         },
     }
 
@@ -98,7 +101,9 @@ class _JobResponse(Response):
     async def _wait(self, request: Request) -> None:
         start = monotonic()
         while (waited := monotonic() - start) < self._wait_seconds:
-            if await run_in_threadpool(has_ended, *self._job) or await request.is_disconnected():
+            if stopping.is_set() or await request.is_disconnected():
+                return
+            if await run_in_threadpool(has_ended, *self._job):
                 return
             # Short jobs are noticed at once, and long waits cost next to nothing.
             await asyncio.sleep(min(max(waited / 50, 0.01), 0.25))

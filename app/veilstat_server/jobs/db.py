@@ -1,7 +1,20 @@
 """The queue, which is also the record of ended jobs."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Float, Index, Integer, Table, Text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Float,
+    ForeignKey,
+    Index,
+    Integer,
+    String,
+    Table,
+    Text,
+)
 
+from veilstat_server.auth.db import clients
 from veilstat_server.db.schema import Instant, Serial, metadata, parent_id
 
 jobs = Table(
@@ -22,6 +35,8 @@ jobs = Table(
     Column("error", Text),
     Column("error_code", Text),
     Column("floor_seconds", Float),  # null unless the job's end is held to the schedule
+    Column("stored_bytes", BigInteger),  # of a paid job: expected until it ends, and then real
+    Column("has_drawn", Boolean),  # whether a paid job has used its charge
     Column("crashes", Integer, nullable=False),
     Column("lease", Text),
     Column("lease_ends_at", Instant),
@@ -29,6 +44,7 @@ jobs = Table(
     Column("started_at", Instant),
     Column("expires_at", Instant, index=True),
     Index(None, "client_id", "started_at"),
+    Index(None, "client_id", "stored_bytes"),
 )
 
 job_sources = Table(
@@ -53,4 +69,21 @@ file_records = Table(
     Column("summary", Text, nullable=False),
     Column("recipe", Text, nullable=False),
     Column("software", Text, nullable=False),
+)
+
+# The clients whose quota of stored results is not the default.
+result_quotas = Table(
+    "result_quotas",
+    metadata,
+    parent_id("client_id", clients, primary_key=True),
+    Column("bytes", BigInteger, nullable=False),
+)
+
+# Running totals of stored answers, so that a query need not add up its client's whole history.
+answer_totals = Table(
+    "answer_totals",
+    metadata,
+    Column("client_id", String, primary_key=True),
+    Column("dataset_id", String, ForeignKey("datasets.id", ondelete="CASCADE"), primary_key=True),
+    Column("bytes", BigInteger, nullable=False),
 )

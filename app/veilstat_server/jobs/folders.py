@@ -37,6 +37,10 @@ class JobFolders:
         sync(self.results / job_id)
         sync(self.results)
 
+    def size(self, job_id: str) -> int:
+        """Of its published files, in bytes."""
+        return sum(file.stat().st_size for file in (self.results / job_id).glob("*"))
+
 
 def seal(folder: Path) -> list[str]:
     """Put a folder's files safely on disk, and name them."""

@@ -25,8 +25,9 @@ class JobKind(Generic[RequestT, ResultT]):
     An exact job reveals the data. It starts again after a crash, and its result expires, goes
     with the data that it came from, and is entered in the access log whenever it is read.
 
-    A paid job spends a privacy budget. It never runs twice and its result lasts as long as the
-    dataset. Its caller is not trusted, so it shows no progress and every failure reads the same.
+    A paid job spends a privacy budget. Only a shutdown makes it start again, and its result lasts
+    until the owner deletes it. Its caller is not trusted, so it shows no progress and every failure
+    reads the same.
     """
 
     name: str

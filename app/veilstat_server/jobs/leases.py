@@ -1,21 +1,25 @@
 """A worker's hold on a job. Whoever has lost the lease can change nothing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, Connection, func, select, update
+from sqlalchemy import ColumnElement, Connection, func, or_, select, update
 
 from veilstat_server.db.database import Database
+from veilstat_server.db.disk_space import is_nearly_full
 from veilstat_server.db.schema import new_id, now
 from veilstat_server.jobs.db import jobs
 from veilstat_server.jobs.outcomes import INTERRUPTED, Outcome
 from veilstat_server.jobs.queue import end
+from veilstat_server.jobs.quotas import client_is_within_quota
 from veilstat_server.jobs.schemas import JobStatus
 from veilstat_server.settings import Settings
 
 # A job that kills its worker must not do so for ever.
 MAX_CRASHES = 3
+
+_REQUEUE = update(jobs).values(status=JobStatus.QUEUED, lease=None, progress=0, stage=None)
 
 
 @dataclass(frozen=True)
@@ -33,23 +37,38 @@ class Leases:
         self._database = database
         self._settings = settings
         # Clients take turns, so that one client's long queue does not hold up the others.
-        earlier = jobs.alias()
-        last_turn = select(func.max(earlier.c.started_at)).where(
-            earlier.c.client_id == jobs.c.client_id
-        )
+        own = jobs.alias()
+        of_client = own.c.client_id == jobs.c.client_id
+        last_turn = select(func.max(own.c.started_at)).where(of_client).scalar_subquery()
+        self._running = (
+            select(func.count()).where(of_client, own.c.status == JobStatus.RUNNING)
+        ).scalar_subquery()
         self._next_job = (
             select(jobs.c.id, jobs.c.kind, jobs.c.paid, jobs.c.request, jobs.c.floor_seconds)
             .where(jobs.c.status == JobStatus.QUEUED, jobs.c.kind.in_(list(kinds)))
-            .order_by(last_turn.scalar_subquery().nulls_first(), jobs.c.serial)
+            .where(~jobs.c.paid | client_is_within_quota(settings))
+            .order_by(self._running, last_turn.nulls_first(), jobs.c.serial)
             .limit(1)
         )
 
-    def claim(self) -> Lease | None:
+    def claim(self, *, patience: Sequence[float] | None = None) -> Lease | None:
+        """With `patience`, only a job that has waited that long, by its client's running jobs."""
+        next_job = self._next_job
+        if patience is not None:
+            overdue = (
+                (self._running == running) & (jobs.c.created_at <= now() - timedelta(seconds=wait))
+                for running, wait in enumerate(patience)
+            )
+            next_job = next_job.where(or_(*overdue))
         with self._database.read() as connection:  # an idle worker takes no write lock
-            if connection.execute(self._next_job).first() is None:
+            if connection.execute(next_job).first() is None:
                 return None
+            if is_nearly_full(self._settings):  # a paid job would spend its draw for nothing
+                next_job = next_job.where(~jobs.c.paid)
+                if connection.execute(next_job).first() is None:
+                    return None
         with self._database.write() as connection:
-            job = connection.execute(self._next_job).first()
+            job = connection.execute(next_job).first()
             if job is None:
                 return None
             lease = Lease(new_id(), job.id, job.kind, job.paid, job.request, job.floor_seconds)
@@ -86,6 +105,14 @@ class Leases:
         with self._database.write() as connection:
             self._interrupt(connection, _held(lease), crashed=crashed)
 
+    def hand_back(self, lease: Lease) -> None:
+        """At a shutdown, once the runner is dead and all that it made is discarded.
+
+        This alone lets a paid job draw again. The manual's page on jobs says why that is safe.
+        """
+        with self._database.write() as connection:
+            connection.execute(_REQUEUE.where(_held(lease)).values(has_drawn=None))
+
     def recover(self, *, alive: Collection[str]) -> None:
         """Take back the leases that have run out, except those known to be in good hands."""
         lapsed = (
@@ -108,13 +135,7 @@ class Leases:
             if job.paid or crashes >= MAX_CRASHES:  # a charge buys one draw
                 end(connection, self._settings, job.id, INTERRUPTED)
                 continue
-            connection.execute(
-                update(jobs)
-                .where(jobs.c.id == job.id)
-                .values(
-                    status=JobStatus.QUEUED, crashes=crashes, lease=None, progress=0, stage=None
-                )
-            )
+            connection.execute(_REQUEUE.where(jobs.c.id == job.id).values(crashes=crashes))
 
     def _new_end(self) -> datetime:
         return now() + timedelta(seconds=self._settings.job_lease_seconds)

@@ -4,12 +4,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import structlog
 from sqlalchemy import Connection, select
 
 from veilstat_server.db.database import Database
+from veilstat_server.db.disk_space import keep_reserve
 from veilstat_server.db.schema import now
 from veilstat_server.jobs.db import jobs
 from veilstat_server.jobs.folders import JobFolders, remove
@@ -23,29 +25,44 @@ from veilstat_server.settings import Settings
 log = structlog.get_logger()
 
 _RESULT_SWEEP_SECONDS = 60  # it lists every result, so it is not done each second
+# How long a job waits for a spare worker, if its client has no job running and if it has one.
+_SPARE_PATIENCE_SECONDS = (0.5, 5.0)
 
 
 @contextmanager
-def worker_pool(settings: Settings, handlers: Handlers) -> Iterator[None]:
-    """Run jobs in the background. On exit, exact jobs that are running go back in the queue."""
-    stopping = threading.Event()
+def worker_pool(
+    settings: Settings, handlers: Handlers, stopping: threading.Event
+) -> Iterator[None]:
+    """Run jobs in the background until `stopping` is set, as it is on exit.
+
+    The jobs that are running then go back in the queue.
+    """
     with closing(Database.open(settings)) as database:
         leases = Leases(database, settings, handlers.kinds)
-        workers = [
-            Worker(leases, settings, handlers, stopping) for _ in range(settings.job_workers)
-        ]
+        worker = partial(Worker, leases, settings, handlers, stopping)
+        workers = [worker() for _ in range(settings.job_workers)]
+        if workers and settings.spare_job_workers:
+            # One spare is kept for clients that have no job running.
+            workers.append(worker(_SPARE_PATIENCE_SECONDS[:1]))
+            workers += [
+                worker(_SPARE_PATIENCE_SECONDS) for _ in range(1, settings.spare_job_workers)
+            ]
 
         def keep_house() -> None:
-            results_due = time.monotonic()
+            results_due = recovery_due = time.monotonic()
             while not stopping.wait(min(1.0, settings.job_lease_seconds / 5)):
                 try:
-                    leases.recover(alive=[held.token for w in workers if (held := w.lease)])
+                    if time.monotonic() >= recovery_due:
+                        leases.recover(alive=[held.token for w in workers if (held := w.lease)])
+                    keep_reserve(settings)
                     sweep(database, settings)
                     if time.monotonic() >= results_due:
                         sweep_results(database, settings)
                         results_due = time.monotonic() + _RESULT_SWEEP_SECONDS
                 except Exception:
                     log.exception("job_housekeeping_error")
+                    # An outage keeps other processes from renewing their leases, too.
+                    recovery_due = time.monotonic() + settings.job_lease_seconds
 
         tasks = (keep_house, *(worker.run for worker in workers))
         threads = [threading.Thread(target=task, name="jobs") for task in tasks]

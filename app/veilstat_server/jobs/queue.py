@@ -35,10 +35,12 @@ def enqueue(
     sources: Sequence[JobSource] = (),
     input_file: Path | None = None,
     floor_seconds: float | None = None,
+    expected_bytes: int | None = None,
 ) -> str:
     """Queue a job and return its id. It takes `input_file` away, even if it is refused.
 
     With `floor_seconds`, 0 included, its end is held until a step of the schedule and that floor.
+    With `expected_bytes`, its result counts towards its client's quota.
     """
     for source in sources:
         source.engine.require(kind.needs, "Upload an extract of it.")
@@ -67,6 +69,7 @@ def enqueue(
             progress=0,
             files=[],
             floor_seconds=floor_seconds,
+            stored_bytes=expected_bytes,
             crashes=0,
             created_at=now(),
         )
@@ -81,6 +84,12 @@ def enqueue(
             )
         )
     return job_id
+
+
+def take_draw(connection: Connection, job_id: str) -> None:
+    """Raises unless the paid job is running, and has not drawn since it was last queued."""
+    unused = update(jobs).filter_by(id=job_id, status=JobStatus.RUNNING, has_drawn=None)
+    connection.execute(unused.values(has_drawn=True).returning(jobs.c.id)).one()
 
 
 def _next_serial(connection: Connection) -> int:
@@ -108,6 +117,8 @@ def end(connection: Connection, settings: Settings, job_id: str, outcome: Outcom
             files=outcome.files,
             column_types=outcome.column_types,
         )
+        if job.paid:
+            ending = ending.values(stored_bytes=len(outcome.result_json) + folders.size(job_id))
         if outcome.record:
             keep_record(connection, job_id, outcome.record)
     else:
@@ -116,6 +127,7 @@ def end(connection: Connection, settings: Settings, job_id: str, outcome: Outcom
         shown = RELEASE_FAILED if job.paid and not cancelled else outcome
         ending = ending.values(
             status=JobStatus.CANCELLED if cancelled else JobStatus.FAILED,
+            stored_bytes=None,
             error=shown.detail,
             error_code=shown.code,
         )

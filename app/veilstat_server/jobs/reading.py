@@ -30,6 +30,18 @@ def find_job(connection: Connection, caller: Caller, job_id: str) -> JobSummary:
     return _summaries(connection, rows)[0]
 
 
+def find_paid_job_as_owner(
+    connection: Connection, caller: Caller, job_id: str
+) -> JobSummary | None:
+    """Anybody's paid job, if the caller owns its data."""
+    query = _SUMMARY.where(_has_id(job_id), jobs.c.paid)
+    if caller.role is not Role.ADMIN:
+        owned = select(owners.c.dataset).where(owners.c.owner_id == caller.id)
+        readers = select(job_sources.c.job_id).where(job_sources.c.dataset_name.in_(owned))
+        query = query.where(jobs.c.id.in_(readers))
+    return next(iter(_summaries(connection, connection.execute(query).mappings().all())), None)
+
+
 def list_jobs(
     connection: Connection,
     caller: Caller,
@@ -134,5 +146,5 @@ def _no_such_job() -> NotFound:
     return NotFound(
         "You have no job with that id. Exact results are deleted when they expire and when "
         "their data is erased or deleted; if that happened, run the job again. A paid result "
-        "can be read while you hold a budget on its dataset."
+        "can be read while you hold a budget on its dataset, until the owner deletes it."
     )

@@ -6,6 +6,7 @@ from fastapi.responses import FileResponse
 from veilstat.core.errors import Conflict
 from veilstat.core.models import Name
 from veilstat_server.auth.access import CallerDep, closed_router
+from veilstat_server.auth.access_log import record
 from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
 from veilstat_server.http.paging import PageDep
 from veilstat_server.http.problems import documented
@@ -90,15 +91,29 @@ def cancel_job(
 def delete_job(
     id: str, database: DatabaseDep, settings: SettingsDep, caller: CallerDep
 ) -> JobSummary:
-    """Stop a job if it has not ended, and delete it with its result and files."""
+    """Stop a job if it has not ended, and delete it with its result and files.
+
+    Only the dataset's owner may delete a paid job, whoever made it. The charge stands.
+    """
     with database.write() as connection:
-        if reading.find_job(connection, caller, id).paid:
+        if paid := reading.find_paid_job_as_owner(connection, caller, id):
+            for dataset in paid.datasets:
+                record(
+                    connection,
+                    actor=caller.name,
+                    action="delete_results",
+                    dataset=dataset,
+                    detail=f"job {id}",
+                )
+        elif reading.find_job(connection, caller, id).paid:
             raise Conflict(
-                "A job that was paid for from a budget is kept for as long as its dataset. "
+                "A paid job is kept until the dataset's owner deletes it. "
                 f"To stop it while it runs, use POST /v1/jobs/{id}/cancel."
             )
         queue.end(connection, settings, id, CANCELLED)
-        job = reading.find_job(connection, caller, id)
+        job = reading.find_paid_job_as_owner(connection, caller, id) or reading.find_job(
+            connection, caller, id
+        )
         queue.delete_ended(connection, settings, jobs_table.c.id == id)
     database.scrub()
     return job

@@ -11,6 +11,7 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import psutil
@@ -41,20 +42,26 @@ class RunnerDied(Exception):
 
 
 class Runner:
-    """The worker's handle on that process."""
+    """The worker's handle on that process, which is started when it is needed."""
 
     def __init__(self, settings: Settings, handlers: Handlers) -> None:
+        self._arguments = (settings, handlers)
+        self._process: BaseProcess | None = None
+
+    def warm_up(self) -> None:
+        if self._process and self._process.is_alive():
+            return
+        self.kill()
         context = multiprocessing.get_context("spawn")  # a server's threads do not survive a fork
         self._pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(far_end, settings, handlers))
-        self._process.start()
+        process = context.Process(target=_serve, args=(far_end, *self._arguments))
+        process.start()
         far_end.close()
-
-    def is_alive(self) -> bool:
-        return self._process.is_alive()
+        self._process = process
 
     def start(self, lease: Lease) -> None:
         try:
+            self.warm_up()
             self._pipe.send(lease)
         except OSError as error:
             raise RunnerDied from error
@@ -67,14 +74,16 @@ class Runner:
 
     def memory_bytes(self) -> int:
         try:
-            return psutil.Process(self._process.pid).memory_info().rss
+            return psutil.Process(self._process.pid).memory_info().rss if self._process else 0
         except psutil.NoSuchProcess:
             return 0
 
     def kill(self) -> None:
-        self._process.kill()
-        self._process.join()
-        self._pipe.close()
+        if process := self._process:
+            self._process = None
+            process.kill()
+            process.join()
+            self._pipe.close()
 
 
 class _JobSettings(Settings):

@@ -33,7 +33,7 @@ class JobSummary(ResponseBody):
     kind: str
     """What the job does, such as `risk`."""
     paid: bool
-    """Whether it spends a privacy budget. Such a job never runs twice, and never expires."""
+    """Whether it spends a privacy budget. Such a job never expires."""
     status: JobStatus
     """A job that is `done`, `failed` or `cancelled` has ended and does not change again."""
     progress: float

@@ -2,11 +2,13 @@
 
 import math
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
-from time import monotonic
+from time import monotonic, sleep
 
 import structlog
 
+from veilstat.core.disk import is_disk_full
 from veilstat.core.errors import Unavailable
 from veilstat.privacy.timing import next_step, randomised_limit
 from veilstat_server.jobs import outcomes
@@ -20,15 +22,20 @@ from veilstat_server.settings import Settings
 log = structlog.get_logger()
 
 _IDLE_SECONDS = 0.02
+_SPARE_IDLE_SECONDS = 0.25
 _WATCH_SECONDS = 0.05
 _PROGRESS_SECONDS = 0.25
 _RETRY_SECONDS = 1.0
-# A paid job cannot start again, so it may hold up a shutdown for this long.
+# How long a paid job may hold up a shutdown, so that few of them have to draw again.
 _PAID_GRACE_SECONDS = 8.0
 
 
 class _Abandoned(Exception):
-    """The job was cancelled, passed on or lost its database, or the service is stopping."""
+    """The job was cancelled, passed on or lost its database."""
+
+
+class _Stopped(Exception):
+    """The service is stopping, and the job has met no limit and shown nothing."""
 
 
 class _OverLimit(Exception):
@@ -37,36 +44,41 @@ class _OverLimit(Exception):
 
 
 class Worker:
+    """With `patience` it is a spare: see `Leases.claim`. An idle spare has no runner."""
+
     def __init__(
         self,
         leases: Leases,
         settings: Settings,
         handlers: Handlers,
         stopping: threading.Event,
+        patience: Sequence[float] | None = None,
     ) -> None:
         self._leases = leases
         self._settings = settings
-        self._handlers = handlers
         self._stopping = stopping
+        self._patience = patience
+        self._grace_ends = math.inf
         self._runner = Runner(settings, handlers)
         self.lease: Lease | None = None
 
     def run(self) -> None:
-        pause = 0.0
+        pause, idle = 0.0, _IDLE_SECONDS if self._patience is None else _SPARE_IDLE_SECONDS
         while not self._stopping.wait(pause):
             try:
-                pause = 0 if self._take_one_job() else _IDLE_SECONDS
+                pause = 0 if self._take_one_job() else idle
             except Exception:  # a full disk or a lost database: the lease will lapse
                 log.exception("job_worker_error")
                 pause = _RETRY_SECONDS
         self._runner.kill()
 
     def _take_one_job(self) -> bool:
-        if not self._runner.is_alive():
-            self._runner.kill()
-            self._runner = Runner(self._settings, self._handlers)
-        self.lease = lease = self._leases.claim()
+        if self._patience is None:
+            self._runner.warm_up()
+        self.lease = lease = self._leases.claim(patience=self._patience)
         if lease is None:
+            if self._patience is not None:
+                self._runner.kill()
             return False
         try:
             self._finish(lease, self._supervise(lease))
@@ -75,6 +87,9 @@ class Worker:
             self._leases.give_up(lease, crashed=True)
         except _Abandoned:
             self._leases.give_up(lease, crashed=False)
+        except _Stopped:
+            self._leases.hand_back(lease)
+            log.info("job_handed_back", job=lease.job_id, kind=lease.kind)
         finally:
             self.lease = None
             remove(JobFolders(self._settings).work / lease.token)
@@ -85,30 +100,45 @@ class Worker:
 
     def _supervise(self, lease: Lease) -> Outcome:
         """Returns or raises with the runner either idle or dead, never still at work."""
+        if self._stopping.is_set():  # since the claim began
+            raise _Stopped
         started = monotonic()
         heartbeat = _Heartbeat(self._leases, lease, self._settings.job_lease_seconds)
         try:
             self._runner.start(lease)
-            return self._watch(lease, heartbeat)
+            outcome = self._watch(lease, heartbeat)
         except _OverLimit as over:
             self._runner.kill()
-            return over.failure
+            outcome = over.failure
         except BaseException:
             self._runner.kill()
+            self._hold(lease, heartbeat, started)
             raise
-        finally:
-            if lease.floor_seconds is not None:
-                wait = max(next_step(monotonic() - started), lease.floor_seconds)
-                self._hold(heartbeat, until=started + wait)
+        if not self._hold(lease, heartbeat, started) and not isinstance(outcome, Failure):
+            raise _Stopped  # published now, it would show that it had ended early
+        return outcome
 
-    def _hold(self, heartbeat: "_Heartbeat", *, until: float) -> None:
-        """The worker waits too: if it took another job, that job's start would show the end."""
+    def _hold(self, lease: Lease, heartbeat: "_Heartbeat", started: float) -> bool:
+        """Waits for the step and the floor. False if a shutdown comes first.
+
+        The worker waits too: if it took another job, that job's start would show the end.
+        """
+        if lease.floor_seconds is None:
+            return True
+        until = started + max(next_step(monotonic() - started), lease.floor_seconds)
         while (left := until - monotonic()) > 0:
-            if self._stopping.wait(min(left, _WATCH_SECONDS)):
-                return
+            if self._is_out_of_grace():
+                return False
+            sleep(min(left, _WATCH_SECONDS))
             if not heartbeat.beat():
                 self._runner.kill()  # as if it were still at work: a warm one would tell
-                return
+                break
+        return True
+
+    def _is_out_of_grace(self) -> bool:
+        if self._stopping.is_set():
+            self._grace_ends = min(self._grace_ends, monotonic() + _PAID_GRACE_SECONDS)
+        return monotonic() >= self._grace_ends
 
     def _limits(self, lease: Lease) -> tuple[float, float]:
         """Seconds and bytes. Memory stays within the operator's limit."""
@@ -119,10 +149,10 @@ class Worker:
 
     def _watch(self, lease: Lease, heartbeat: "_Heartbeat") -> Outcome:
         seconds, memory = self._limits(lease)
-        time_is_up = shutdown = math.inf
+        time_is_up = math.inf
         next_check = monotonic() + _WATCH_SECONDS
         while True:
-            message = self._runner.receive(_WATCH_SECONDS)
+            message = self._receive(has_begun=time_is_up < math.inf)
             if message == outcomes.DATABASE_LOST:
                 raise _Abandoned
             if isinstance(message, Outcome):
@@ -137,21 +167,33 @@ class Worker:
                 raise _OverLimit(outcomes.out_of_time(self._settings.job_seconds))
             if self._runner.memory_bytes() > memory:
                 raise _OverLimit(outcomes.out_of_memory(self._settings.job_memory.human_readable()))
-            if self._stopping.is_set():
-                shutdown = min(shutdown, monotonic() + lease.paid * _PAID_GRACE_SECONDS)
-            if monotonic() >= shutdown or not heartbeat.beat():
+            if self._is_out_of_grace() if lease.paid else self._stopping.is_set():
+                raise _Stopped
+            if not heartbeat.beat():
                 raise _Abandoned
 
+    def _receive(self, *, has_begun: bool) -> Progress | Outcome | None:
+        try:
+            return self._runner.receive(_WATCH_SECONDS)
+        except RunnerDied:
+            # While it starts, a runner cannot yet ignore a signal to the whole process group.
+            if not has_begun and self._stopping.wait(_WATCH_SECONDS):
+                raise _Stopped from None
+            raise
+
     def _finish(self, lease: Lease, outcome: Outcome) -> None:
-        """A paid result cannot be made again, so it waits for a database that is down."""
-        ending = outcome.code if isinstance(outcome, Failure) else "done"
-        log.info("job_ended", job=lease.job_id, kind=lease.kind, outcome=ending)
+        """A paid result cannot be made again, so it waits until it can be stored."""
         while True:
             try:
-                return self._leases.finish(lease, outcome)
-            except Unavailable:
-                if self._stopping.wait(_RETRY_SECONDS):
+                self._leases.finish(lease, outcome)
+                break
+            except (Unavailable, OSError) as error:
+                will_pass = isinstance(error, Unavailable) or is_disk_full(error)
+                if self._is_out_of_grace() or not will_pass:
                     raise
+                sleep(_RETRY_SECONDS)
+        ending = outcome.code if isinstance(outcome, Failure) else "done"
+        log.info("job_ended", job=lease.job_id, kind=lease.kind, outcome=ending)
 
 
 class _Heartbeat:

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from pydantic import JsonValue
 from sqlalchemy import Connection, Row, bindparam, insert, select
 
-from veilstat.core.errors import Conflict, InvalidRequest
+from veilstat.core.errors import Conflict, InvalidRequest, Unavailable
 from veilstat.dp.requests import ReleaseRequest
 from veilstat.engines.abilities import EngineKind
 from veilstat.engines.session import Session
@@ -21,13 +22,18 @@ from veilstat.privacy.plan.canonical import CANONICAL_VERSION
 from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access import Caller
 from veilstat_server.db.database import Database
+from veilstat_server.db.disk_space import require_room
 from veilstat_server.db.schema import new_id, now
+from veilstat_server.http.admission import drop_if_abandoned
 from veilstat_server.jobs.db import jobs
+from veilstat_server.jobs.quotas import check_quota
 from veilstat_server.jobs.schemas import JobStatus
 from veilstat_server.ledger.charges import charge
-from veilstat_server.releases.db import State, releases
+from veilstat_server.releases.db import IS_KEPT, WITH_JOBS, State, releases
 from veilstat_server.releases.source import ReleaseSource, find_source, open_before_charge
+from veilstat_server.releases.stored_answers import deleted_result
 from veilstat_server.settings import Settings
+from veilstat_server.shutdown import stopping
 
 LEASE = timedelta(seconds=10)
 _LONGEST_SUMMARY = 2_000
@@ -55,6 +61,8 @@ class ReleasePlan:
     selects_keys: bool = False
     check_engine: Callable[[EngineKind], None] = lambda _engine: None
     """Refuses what the table's engine cannot run."""
+    expected_bytes: int = 0
+    """About what the result will take to store, for its client's quota."""
 
 
 PlanT = TypeVar("PlanT", bound=ReleasePlan)
@@ -84,12 +92,14 @@ class StoredRelease:
 
 
 _RECORD = insert(releases)
-_BY_KEY = select(releases.c.id, releases.c.job_id, releases.c.request_hash).where(
-    releases.c.idempotency_key == bindparam("key")
+_BY_KEY = (
+    select(releases.c.id, releases.c.job_id, releases.c.request_hash, IS_KEPT.label("is_kept"))
+    .select_from(WITH_JOBS)
+    .where(releases.c.idempotency_key == bindparam("key"))
 )
 _BY_FINGERPRINT = (
     select(releases.c.id, releases.c.job_id)
-    .outerjoin(jobs, jobs.c.id == releases.c.job_id)
+    .select_from(WITH_JOBS)
     .where(
         releases.c.fingerprint == bindparam("fingerprint"),
         (releases.c.state == State.STORED)
@@ -107,29 +117,25 @@ def replay_or_charge(
     call: ReleaseCall,
     make_plan: Callable[[Policy], PlanT],
     opened: ExitStack,
-    queue_job: Callable[[Connection, ReleaseSource], str] | None = None,
+    queue_job: Callable[[Connection, ReleaseSource, PlanT], str] | None = None,
+    check_source: Callable[[ReleaseSource], None] = lambda _source: None,
 ) -> NewCharge[PlanT] | StoredRelease:
     """`make_plan` sees the policy and no rows, so whatever it refuses is free.
 
     A table on Spark is left open in `opened`, so that the release need not find it again.
+    `check_source` is called before any plan is made, and may raise.
     """
     caller, body = call.caller, call.body
     key = call.idempotency_key and _digest(caller.id, call.kind, call.idempotency_key)
     request_hash = _digest(call.dataset, body.model_dump(mode="json"))
 
-    def first_try(connection: Connection) -> StoredRelease | None:
-        row = connection.execute(_BY_KEY, {"key": key}).first() if key else None
-        if row is not None and row.request_hash != request_hash:
-            raise InvalidRequest(
-                "This Idempotency-Key was used with another body. Use a new key for a new request.",
-                field="Idempotency-Key",
-            )
-        return _stored(row, is_retry=True)
-
+    first_try = partial(_first_try, key, request_hash)
     with database.read() as connection:
         source = find_source(connection, caller, call.dataset, body.version)
         if found := first_try(connection):  # even if today's policy would refuse it
             return found
+    drop_if_abandoned()
+    check_source(source)
     plan, requested = make_plan(source.policy), body.requested_budget()
     cost = source.account.accountant.price(requested, selects_keys=plan.selects_keys)
     pinned = {
@@ -160,6 +166,8 @@ def replay_or_charge(
             return found
         if current.policy_id != source.policy_id:
             raise Conflict("The policy has just changed. Nothing was charged; ask again.")
+        _check_deliverable(settings, is_job=queue_job is not None)
+        check_quota(connection, settings, caller.id, plan.expected_bytes)
         release_id, summary = new_id(), _storable(plan.summary)
         charge(
             connection,
@@ -170,7 +178,7 @@ def replay_or_charge(
             summary=summary,
             release_id=release_id,
         )
-        job_id = queue_job(connection, source) if queue_job else None
+        job_id = queue_job(connection, source, plan) if queue_job else None
         release = {
             "id": release_id,
             "serial": time.time_ns() // 1000,
@@ -189,6 +197,25 @@ def replay_or_charge(
         }
         connection.execute(_RECORD, release | pinned | vars(cost))
     return NewCharge(release_id, job_id, source, plan, cost, session)
+
+
+def _first_try(key: str | None, request_hash: str, connection: Connection) -> StoredRelease | None:
+    row = connection.execute(_BY_KEY, {"key": key}).first() if key else None
+    if row is not None and row.request_hash != request_hash:
+        raise InvalidRequest(
+            "This Idempotency-Key was used with another body. Use a new key for a new request.",
+            field="Idempotency-Key",
+        )
+    if row is not None and not row.is_kept:
+        raise deleted_result()
+    return _stored(row, is_retry=True)
+
+
+def _check_deliverable(settings: Settings, *, is_job: bool) -> None:
+    drop_if_abandoned()
+    if stopping.is_set() and not is_job:  # a job can wait for the next start
+        raise Unavailable("The service is stopping. Nothing was charged; try again shortly.")
+    require_room(settings)
 
 
 def _stored(row: Row[*tuple[Any, ...]] | None, *, is_retry: bool) -> StoredRelease | None:

@@ -4,6 +4,7 @@ from sqlalchemy import BigInteger, Column, Index, String, Table
 
 from veilstat_server.datasets.db import datasets
 from veilstat_server.db.schema import Instant, metadata, parent_id
+from veilstat_server.jobs.db import jobs
 from veilstat_server.ledger.db import cost_columns
 
 
@@ -12,6 +13,7 @@ class State(StrEnum):
     MEASURING = auto()
     STORED = auto()
     FAILED = auto()
+    DELETED = auto()
 
 
 releases = Table(
@@ -34,10 +36,17 @@ releases = Table(
     *cost_columns(),
     Column("state", String, nullable=False),
     Column("job_id", String, index=True),
-    Column("answer", String),
+    Column("answer", String),  # unless it is long: see `veilstat_server.releases.stored_answers`
+    Column("stored_bytes", BigInteger),  # of the answer, as counted in its client's quota
     Column("created_at", Instant, nullable=False),
     Column("lease_ends_at", Instant),
     Index(None, "fingerprint", "serial"),
     Index(None, "dataset_id", "client_id", "serial"),
     Index(None, "idempotency_key", unique=True),
+)
+
+WITH_JOBS = releases.outerjoin(jobs, jobs.c.id == releases.c.job_id)
+# A paid job's result is deleted with the job.
+IS_KEPT = (releases.c.state != State.DELETED) & (
+    releases.c.job_id.is_(None) | jobs.c.id.is_not(None)
 )

@@ -6,21 +6,20 @@ no process knows of it, so a replay, a retry and the history show it no sooner t
 
 import asyncio
 import math
-import os
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
-from weakref import WeakValueDictionary
+from functools import cache, partial
+from typing import TypeVar
 
 import structlog
 from anyio import CapacityLimiter, to_thread
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import select, update
 
 from veilstat.core.errors import ReleaseFailed, Unavailable
 from veilstat.dp.release import Release
+from veilstat.engines.abilities import EngineKind
 from veilstat.privacy.budgets import Charged
 from veilstat.privacy.meter import Meter
 from veilstat.privacy.policy import Policy
@@ -28,8 +27,9 @@ from veilstat.privacy.timing import next_step
 from veilstat_server.datasets.storage import open_rows
 from veilstat_server.db.database import Database
 from veilstat_server.db.schema import now
+from veilstat_server.http.admission import Lane, current_turn, drop_if_abandoned
+from veilstat_server.http.slots import Slots
 from veilstat_server.releases.charging import (
-    LEASE,
     NewCharge,
     ReleaseCall,
     ReleasePlan,
@@ -37,18 +37,20 @@ from veilstat_server.releases.charging import (
     replay_or_charge,
 )
 from veilstat_server.releases.db import State, releases
+from veilstat_server.releases.keeping import KEEPER, RETRY_SECONDS
+from veilstat_server.releases.source import ReleaseSource
+from veilstat_server.releases.stored_answers import deleted_result, read_answer, store_answer
 from veilstat_server.settings import Settings
 
 log = structlog.get_logger()
 
-_AT_ONCE = max(4, os.cpu_count() or 1)
-# Further releases wait without a thread, so that other routes stay quick.
-_SLOTS = CapacityLimiter(_AT_ONCE)
-_THREADS = CapacityLimiter(math.inf)  # apart from the other routes', and bounded by the turns
-_turns_by_client: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+_T = TypeVar("_T")
 
-_END = update(releases).where(releases.c.id == bindparam("release_id"))
+_RESERVED_SLOTS = 8
+_THREADS = CapacityLimiter(math.inf)  # apart from the other routes', and bounded by the turns
 _POLL_SECONDS = 0.02
+# After an outage, the time that a process gets to store an answer before it is taken for dead.
+_LAST_CHANCE_SECONDS = 6 * RETRY_SECONDS
 # The same words for every failure, since the cause can depend on the data.
 _FAILED = (
     "The release failed after it was charged, and the charge stands. The operator's log says where."
@@ -74,8 +76,22 @@ class _Ending:
 
     release_id: str
     answer: str | None
+    store: Callable[[], None]
     step_at: float
     floor_at: float
+
+
+class _OnSpark(Exception):
+    """The release has a slot of the wrong engine. Nothing has been planned or charged."""
+
+
+_under_way: set[asyncio.Task[object] | None] = set()
+
+
+@cache
+def _slots(_engine: EngineKind, shared: int) -> Slots:
+    """Further releases wait without a thread, so that other routes stay quick."""
+    return Slots(shared=shared, reserved=_RESERVED_SLOTS)
 
 
 async def release_now(
@@ -84,19 +100,34 @@ async def release_now(
     call: ReleaseCall,
     make_plan: Callable[[Policy], ImmediatePlan],
 ) -> Answered:
-    """The answer is stored before it is returned, so nobody gets one that could be lost."""
-    # A client's turn lasts until the floor, so that its own queued requests see nothing earlier.
-    async with _turns_by_client.setdefault(call.caller.id, asyncio.Semaphore(_AT_ONCE)):
-        while isinstance(
-            outcome := await _on_schedule(database, settings, call, make_plan), StoredRelease
-        ):
-            if (answer := await _stored_answer(database, outcome.release_id)) is not None:
-                return Answered(answer, replayed=not outcome.is_retry)
-            if outcome.is_retry:
+    """The answer is stored before it is returned, so nobody gets one that could be lost.
+
+    The request's turn lasts until the floor, so that its client's next ones see nothing earlier.
+    """
+    engine = EngineKind.DUCKDB
+    while True:
+        try:
+            outcome = await _on_schedule(database, settings, call, make_plan, engine)
+        except _OnSpark:
+            engine = EngineKind.SPARK
+            if turn := current_turn.get():
+                await turn.move_to(Lane.SPARK_QUERIES)
+            continue
+        if isinstance(outcome, _Ending):
+            if outcome.answer is None:
                 raise ReleaseFailed(_FAILED)
-    if outcome.answer is None:
-        raise ReleaseFailed(_FAILED)
-    return Answered(outcome.answer, replayed=False)
+            return Answered(outcome.answer, replayed=False)
+        if (answer := await _stored_answer(database, settings, outcome.release_id)) is not None:
+            return Answered(answer, replayed=not outcome.is_retry)
+        if outcome.is_retry:
+            raise ReleaseFailed(_FAILED)
+
+
+async def finish_releases() -> None:
+    """At a shutdown, waits until all that this process has charged for is stored."""
+    while _under_way:
+        await asyncio.sleep(_POLL_SECONDS)
+    await KEEPER.drained()
 
 
 async def _on_schedule(
@@ -104,17 +135,19 @@ async def _on_schedule(
     settings: Settings,
     call: ReleaseCall,
     make_plan: Callable[[Policy], ImmediatePlan],
+    engine: EngineKind,
 ) -> _Ending | StoredRelease:
     """The thread and the engine's session are free at the real end, and the slot at the step.
 
     A slot that came free any sooner would show the real end to the request that takes it.
     """
-    with ExitStack() as leases:
-        work = partial(_charge_and_measure, database, settings, call, make_plan, leases)
-        ending = None
+    work = partial(_charge_and_measure, database, settings, call, make_plan, engine)
+    ending = None
+    _under_way.add(task := asyncio.current_task())
+    try:
         try:
-            async with _SLOTS:
-                outcome = await to_thread.run_sync(work, limiter=_THREADS)
+            async with _slots(engine, settings.max_running_requests).held_by(call.caller.id):
+                outcome = await _to_the_end(to_thread.run_sync(work, limiter=_THREADS))
                 if isinstance(outcome, StoredRelease):
                     return outcome
                 ending = outcome
@@ -122,10 +155,26 @@ async def _on_schedule(
             await asyncio.sleep(ending.floor_at - time.monotonic())
         except asyncio.CancelledError:  # by a shutdown, which must not lose a paid answer
             if ending is not None:
-                _store(database, ending)
+                with suppress(Unavailable):
+                    KEEPER.end(ending.release_id, ending.store)
             raise
-        await to_thread.run_sync(_store, database, ending, limiter=_THREADS)
+        store = partial(KEEPER.end, ending.release_id, ending.store)
+        await _to_the_end(to_thread.run_sync(store, limiter=_THREADS))
         return ending
+    finally:
+        _under_way.discard(task)
+
+
+async def _to_the_end(work: Awaitable[_T]) -> _T:
+    """A shutdown cancels the requests that outlast its drain, but this one may have paid."""
+    running = asyncio.ensure_future(work)
+    while not running.done():
+        try:
+            await asyncio.wait([running])
+        except asyncio.CancelledError:
+            if task := asyncio.current_task():
+                task.uncancel()
+    return running.result()
 
 
 def _charge_and_measure(
@@ -133,26 +182,26 @@ def _charge_and_measure(
     settings: Settings,
     call: ReleaseCall,
     make_plan: Callable[[Policy], ImmediatePlan],
-    leases: ExitStack,
+    engine: EngineKind,
 ) -> _Ending | StoredRelease:
+    def check_slot(source: ReleaseSource) -> None:
+        if source.version.engine is EngineKind.SPARK and engine is not EngineKind.SPARK:
+            raise _OnSpark
+
     with ExitStack() as opened:
-        charge = replay_or_charge(database, settings, call, make_plan, opened)
+        charge = replay_or_charge(
+            database, settings, call, make_plan, opened, check_source=check_slot
+        )
         if isinstance(charge, StoredRelease):
             return charge
-        leases.enter_context(_LEASES.held(charge.release_id, database))
-        started = time.monotonic()
+        release_id, started = charge.release_id, time.monotonic()
+        KEEPER.keep(release_id, database)
         answer = _measured(settings, call, charge, opened)
+    store = partial(store_answer, database, settings, charge.source.dataset.id, release_id, answer)
     if (floor := charge.source.floor_seconds) is None:
-        return _Ending(charge.release_id, answer, started, started)
+        return _Ending(release_id, answer, store, started, started)
     step = next_step(time.monotonic() - started)
-    return _Ending(charge.release_id, answer, started + step, started + floor)
-
-
-def _store(database: Database, ending: _Ending) -> None:
-    state = State.FAILED if ending.answer is None else State.STORED
-    values = {"state": state, "answer": ending.answer, "lease_ends_at": None}
-    with database.write() as connection:
-        connection.execute(_END, values | {"release_id": ending.release_id})
+    return _Ending(release_id, answer, store, started + step, started + floor)
 
 
 def _measured(
@@ -172,51 +221,37 @@ def _measured(
         return None
 
 
-async def _stored_answer(database: Database, release_id: str) -> str | None:
+async def _stored_answer(database: Database, settings: Settings, release_id: str) -> str | None:
     """Waits while any process measures or holds it. None if it failed, or if that process died."""
-    progress = select(releases.c.answer, releases.c.lease_ends_at).where(
-        releases.c.id == release_id
-    )
+    progress = select(*releases.c["state", "dataset_id", "answer", "lease_ends_at"])
+    lapsed_at = math.inf
 
     def look() -> tuple[str | None, bool]:
+        nonlocal lapsed_at
+        KEEPER.retry(release_id)
         with database.read() as connection:
-            answer, lease_ends_at = connection.execute(progress).first() or (None, None)
-        return answer, lease_ends_at is None or lease_ends_at <= now()
+            row = connection.execute(progress.filter_by(id=release_id)).first()
+        if row is None or row.state == State.FAILED:
+            return None, True
+        if row.state == State.DELETED:
+            raise deleted_result()
+        if row.state == State.STORED:
+            return read_answer(settings, row.dataset_id, release_id, row.answer), True
+        lapsed_at = min(lapsed_at, time.monotonic()) if row.lease_ends_at <= now() else math.inf
+        if time.monotonic() > lapsed_at + _LAST_CHANCE_SECONDS:
+            _give_up(database, release_id)
+        return None, False
 
     while True:
         answer, has_ended = await to_thread.run_sync(look, limiter=_THREADS)
         if has_ended:
             return answer
+        drop_if_abandoned()
         await asyncio.sleep(_POLL_SECONDS)
 
 
-class _Leases:
-    """Renews the leases of this process's long releases, so that others know to wait for them."""
-
-    def __init__(self) -> None:
-        self._held: dict[str, Database] = {}
-        self._renewer = threading.Thread(target=self._renew, name="release-leases", daemon=True)
-        self._starting = threading.Lock()
-
-    @contextmanager
-    def held(self, release_id: str, database: Database) -> Iterator[None]:
-        with self._starting:
-            if self._renewer.ident is None:
-                self._renewer.start()
-        self._held[release_id] = database
-        try:
-            yield
-        finally:
-            del self._held[release_id]
-
-    def _renew(self) -> None:
-        running = _END.where(releases.c.state == State.MEASURING)
-        while True:
-            time.sleep(LEASE.total_seconds() / 4)
-            for release_id, database in self._held.copy().items():
-                with suppress(Unavailable), database.write() as connection:
-                    renewal = {"release_id": release_id, "lease_ends_at": now() + LEASE}
-                    connection.execute(running, renewal)
-
-
-_LEASES = _Leases()
+def _give_up(database: Database, release_id: str) -> None:
+    """A write, so that it fails for as long as the answer's own process could not store it."""
+    lapsed = update(releases).filter_by(id=release_id).where(releases.c.lease_ends_at <= now())
+    with database.write() as connection:
+        connection.execute(lapsed.values(state=State.FAILED, lease_ends_at=None))

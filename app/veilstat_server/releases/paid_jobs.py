@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from fastapi import Response
-from sqlalchemy import Connection, update
+from sqlalchemy import Connection, select
 
 from veilstat.dp.release import Release
 from veilstat.dp.requests import ReleaseRequest
@@ -17,7 +17,7 @@ from veilstat.privacy.policy import Policy
 from veilstat_server.datasets.policies import load_policy
 from veilstat_server.jobs.answers import Jobs
 from veilstat_server.jobs.kinds import JobContext, JobKind
-from veilstat_server.jobs.queue import enqueue
+from veilstat_server.jobs.queue import enqueue, take_draw
 from veilstat_server.ledger.db import cost_in
 from veilstat_server.releases.charging import (
     ReleaseCall,
@@ -25,7 +25,7 @@ from veilstat_server.releases.charging import (
     StoredRelease,
     replay_or_charge,
 )
-from veilstat_server.releases.db import State, releases
+from veilstat_server.releases.db import releases
 from veilstat_server.releases.source import ReleaseSource
 
 BodyT = TypeVar("BodyT", bound=ReleaseRequest)
@@ -41,7 +41,7 @@ def submit_paid(
 ) -> Response:
     """Charges and queues in one transaction, or answers with the job that was already paid for."""
 
-    def queue_job(connection: Connection, source: ReleaseSource) -> str:
+    def queue_job(connection: Connection, source: ReleaseSource, plan: ReleasePlan) -> str:
         return enqueue(
             connection,
             jobs.settings,
@@ -50,6 +50,7 @@ def submit_paid(
             client_id=jobs.caller.id,
             sources=[source.dataset.source(source.version)],
             floor_seconds=source.floor_seconds,
+            expected_bytes=plan.expected_bytes,
         )
 
     call = ReleaseCall(jobs.caller, kind.name, dataset, body, idempotency_key)
@@ -63,12 +64,8 @@ def submit_paid(
 def paid_release(job: JobContext) -> Iterator[Release]:
     """For a paid job's handler. It opens once only, so that one charge cannot buy two draws."""
     with job.database.write() as connection:
-        row = connection.execute(
-            update(releases)
-            .where(releases.c.job_id == job.id, releases.c.state == State.CHARGED)
-            .values(state=State.MEASURING)
-            .returning(releases)
-        ).one()
+        take_draw(connection, job.id)
+        row = connection.execute(select(releases).filter_by(job_id=job.id)).one()
         policy = load_policy(connection, row.policy_id)
     cost = cost_in(row)
     charged = Charged.of(cost, Accounting(row.accounting))

@@ -13,6 +13,7 @@ from veilstat_client.ldp import Collections
 from veilstat_client.operations import Operations
 from veilstat_client.queries import Queries, Rehearsal
 from veilstat_client.records import Records
+from veilstat_client.results import Results
 from veilstat_client.risk import Risk
 from veilstat_client.synthesis import Synthesis
 from veilstat_client.tables import Tables
@@ -57,6 +58,7 @@ class Client:
         self.synthesis = Synthesis(transport)
         self.utility = Utility(transport)
         self.records = Records(transport)
+        self.results = Results(transport)
         self.jobs = Jobs(transport)
         self.operations = Operations(transport)
 

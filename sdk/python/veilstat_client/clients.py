@@ -23,5 +23,14 @@ class Clients(Resource):
     def revoke_key(self, name: str) -> Json:
         return self._transport.json("DELETE", path("clients", name, "key"))
 
+    def quota(self, name: str | None = None) -> Json:
+        """What a client's stored paid results take, and may take: by default, your own."""
+        return self._transport.json("GET", path("clients", name or self.me()["name"], "quota"))
+
+    def set_quota(self, name: str, limit_bytes: int | None) -> Json:
+        """None puts the client back on the service's default."""
+        body = {"limit_bytes": limit_bytes}
+        return self._transport.json("PUT", path("clients", name, "quota"), json=body)
+
     def delete(self, name: str) -> Json:
         return self._transport.json("DELETE", path("clients", name))

@@ -4,8 +4,8 @@ VeilstatError
     Unreachable           no reply, even after retries
     UnreadableSource      a database or folder gave no table, so nothing was sent
     Refusal               the service sent a problem document
-        Unauthorized  Forbidden  BudgetExhausted  NotFound  Conflict
-        TooLarge  InvalidRequest  RateLimited  ServerError
+        Unauthorized  Forbidden  BudgetExhausted  QuotaExceeded  NotFound  Conflict
+        Gone  TooLarge  InvalidRequest  RateLimited  ServerError
         PreconditionFailed, which is a Conflict
 """
 
@@ -45,6 +45,10 @@ class BudgetExhausted(Refusal):
     """Your budget, or the dataset's total, does not cover the request. Nothing was charged."""
 
 
+class QuotaExceeded(Refusal):
+    """Your quota of stored results does not cover the request. Nothing was charged."""
+
+
 class NotFound(Refusal):
     """It does not exist, or this key may not know of it."""
 
@@ -55,6 +59,10 @@ class Conflict(Refusal):
 
 class PreconditionFailed(Conflict):
     """Somebody else changed it after you read it. Nothing was saved."""
+
+
+class Gone(Refusal):
+    """The dataset's owner has deleted that result. Its charge stands."""
 
 
 class TooLarge(Refusal):
@@ -78,11 +86,13 @@ _BY_STATUS: dict[int, type[Refusal]] = {
     403: Forbidden,
     404: NotFound,
     409: Conflict,
+    410: Gone,
     412: PreconditionFailed,
     413: TooLarge,
     422: InvalidRequest,
     429: RateLimited,
 }
+_BY_CODE = {"budget_exhausted": BudgetExhausted, "quota_exceeded": QuotaExceeded}
 
 
 def refusal_from(response: httpx.Response) -> Refusal:
@@ -92,6 +102,5 @@ def refusal_from(response: httpx.Response) -> Refusal:
     else:  # from a proxy, or another service at that address
         problem = {"code": "unknown", "detail": f"{response.url} answered with status {status}."}
     kind = _BY_STATUS.get(status, ServerError if status >= 500 else Refusal)
-    if problem["code"] == "budget_exhausted":
-        kind = BudgetExhausted
+    kind = _BY_CODE.get(problem["code"], kind)
     return kind(problem["detail"], status=status, code=problem["code"], field=problem.get("field"))

@@ -204,5 +204,5 @@ class Jobs(Resource):
         return self._transport.json("POST", path("jobs", job_id, "cancel"))
 
     def delete(self, job_id: str) -> Json:
-        """Stop a job and delete its result and files. A paid job cannot be deleted."""
+        """Stop a job and delete its result and files. A paid job is for its data's owner."""
         return self._transport.json("DELETE", path("jobs", job_id))

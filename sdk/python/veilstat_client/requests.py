@@ -511,3 +511,7 @@ class PreviewFileForm(TypedDict, total=False):
 
 class PreviewVersionForm(AddVersionForm, total=False):
     rows: Annotated[int, About("How many of the first rows to show.", 10)]
+
+
+class QuotaChange(TypedDict, total=False):
+    limit_bytes: Required[Annotated[int | None, About("Null puts the client back on the service's default.")]]

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from veilstat.core.errors import InvalidRequest, Unavailable
 from veilstat_server.jobs.kinds import Handlers, JobKind
+from veilstat_server.jobs.queue import take_draw
 
 
 class Script(BaseModel):
@@ -17,6 +18,7 @@ class Script(BaseModel):
     """Each attempt adds its process id to this file."""
     gate: Path | None = None
     """The job waits until this file exists."""
+    draws: bool = False
     refuse: bool = False
     crash: bool = False
     lose_database_once: bool = False
@@ -28,6 +30,9 @@ class Echo(BaseModel):
 
 
 def run(script, job):
+    if script.draws:
+        with job.database.write() as connection:
+            take_draw(connection, job.id)
     text = job.input_file.read_text() if job.input_file else script.text
     job.file("first.txt").write_text(text)
     (job.settings.scratch_dir / "spill").write_text(text)

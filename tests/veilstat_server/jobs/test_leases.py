@@ -5,10 +5,12 @@ from datetime import timedelta
 
 import pytest
 from sqlalchemy import select, update
+from sqlalchemy.exc import NoResultFound
 
 from tests.veilstat_server.jobs.kinds import EXACT, PAID, Script
 from veilstat.core.errors import NotFound, RateLimited
 from veilstat_server.auth.access import Caller, Role
+from veilstat_server.auth.registry import create_client, find_client
 from veilstat_server.db.schema import now
 from veilstat_server.http.paging import Page
 from veilstat_server.jobs import reading
@@ -18,7 +20,8 @@ from veilstat_server.jobs.kinds import JobSource
 from veilstat_server.jobs.leases import MAX_CRASHES, Leases
 from veilstat_server.jobs.outcomes import Success
 from veilstat_server.jobs.pool import sweep
-from veilstat_server.jobs.queue import enqueue, purge
+from veilstat_server.jobs.queue import enqueue, purge, take_draw
+from veilstat_server.jobs.quotas import usage
 from veilstat_server.settings import Settings
 
 ADMIN = Caller("admin", "admin", Role.ADMIN)
@@ -28,6 +31,7 @@ class Queue:
     def __init__(self, database, folder):
         self.database = database
         self.settings = Settings(data_dir=folder / "data", max_waiting_jobs=8)
+        self.settings.data_dir.mkdir()
         self.folders = JobFolders(self.settings)
         self.leases = Leases(database, self.settings, [EXACT.name, PAID.name])
 
@@ -137,6 +141,63 @@ def test_a_paid_job_never_runs_twice(queue):
     queue.complete(lease)
     assert queue.leases.claim() is None
     assert (queue.job(job_id).error_code, queue.job(job_id).files) == ("release_failed", [])
+
+
+def test_a_paid_job_draws_once_unless_a_shutdown_hands_it_back(queue):
+    def draw():
+        with queue.database.write() as connection:
+            take_draw(connection, job_id)
+
+    job_id = queue.add(PAID)
+    stopped = queue.leases.claim()
+    draw()
+    queue.leases.hand_back(stopped)
+    with pytest.raises(NoResultFound):
+        draw()
+    assert queue.leases.claim().job_id == job_id
+    draw()
+    queue.leases.hand_back(stopped)  # a lease that is lost hands nothing back
+    with pytest.raises(NoResultFound):
+        draw()
+
+
+def test_a_spare_worker_takes_only_a_job_that_has_waited_for_its_clients_share(queue):
+    first, second, _third = (queue.add() for _ in range(3))
+    assert queue.leases.claim(patience=[600]) is None
+    assert queue.leases.claim(patience=[0]).job_id == first
+    assert queue.leases.claim(patience=[0, 600]) is None
+    assert queue.leases.claim(patience=[0, 0]).job_id == second
+    assert queue.leases.claim(patience=[0, 0]) is None
+    other = queue.add(client_id="other")
+    assert queue.leases.claim(patience=[0]).job_id == other
+
+
+def test_a_paid_job_waits_while_the_disk_is_nearly_full(queue):
+    paid, exact = queue.add(PAID), queue.add()
+    settings = Settings(data_dir=queue.settings.data_dir, min_free_disk="1EiB")
+    short_of_room = Leases(queue.database, settings, [EXACT.name, PAID.name])
+    assert (short_of_room.claim().job_id, short_of_room.claim()) == (exact, None)
+    assert queue.leases.claim().job_id == paid
+
+
+def test_a_quota_counts_a_jobs_expected_size_and_then_its_real_one(queue):
+    def used():
+        with queue.database.read() as connection:
+            return usage(connection, settings, ana)[0]
+
+    with queue.database.write() as connection:
+        create_client(connection, "ana", Role.ANALYST)
+        ana = find_client(connection, "ana").id
+    settings = Settings(data_dir=queue.settings.data_dir, result_quota=1000)
+    leases = Leases(queue.database, settings, [PAID.name])
+    *_, last = (queue.add(PAID, ana, expected_bytes=100) for _ in range(3))
+    assert used() == 300
+    leases.give_up(leases.claim(), crashed=True)
+    assert used() == 200
+    queue.complete(leases.claim(), "x" * 1500)
+    assert used() == 100 + 1500 + len("{}")
+    assert leases.claim() is None  # the noise has made a result larger than the whole quota
+    assert queue.leases.claim().job_id == last
 
 
 def test_a_job_that_keeps_killing_its_worker_fails_and_leaves_nothing(queue, upload):

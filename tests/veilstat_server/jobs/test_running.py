@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
@@ -18,6 +19,7 @@ from veilstat_client.jobs import JobFailed, JobTimeout
 from veilstat_server.auth.access import authenticate
 from veilstat_server.auth.access_log import access_events
 from veilstat_server.db.database import Database
+from veilstat_server.jobs import worker
 from veilstat_server.jobs.kinds import JobSource
 from veilstat_server.jobs.outcomes import RELEASE_FAILED
 from veilstat_server.jobs.pool import worker_pool
@@ -37,15 +39,15 @@ def state(service):
 def submit(service, state, curator):
     """The service does not know these kinds, so it leaves them to the test's own workers."""
     settings = Settings(data_dir=service.data_dir)
-    client_id = authenticate(state, curator.key).id
 
-    def submit(kind=EXACT, input_file=None, sources=(), floor_seconds=None, **script):
+    def submit(kind=EXACT, input_file=None, sources=(), floor_seconds=None, by=curator, **script):
+        client_id = authenticate(state, by.key).id
         with state.write() as connection:
             options = {"client_id": client_id, "input_file": input_file, "sources": sources}
             job_id = enqueue(
                 connection, settings, kind, Script(**script), floor_seconds=floor_seconds, **options
             )
-        return curator.jobs.get(job_id)
+        return by.jobs.get(job_id)
 
     return submit
 
@@ -57,7 +59,8 @@ def gated(tmp_path):
 
 
 def workers(service, **limits):
-    return worker_pool(Settings(data_dir=service.data_dir, **limits), HANDLERS)
+    settings = Settings(data_dir=service.data_dir, **{"spare_job_workers": 0} | limits)
+    return worker_pool(settings, HANDLERS, threading.Event())
 
 
 def attempts(gated):
@@ -191,13 +194,13 @@ class TestWithWarmWorkers:
     def test_a_job_over_the_memory_limit_is_stopped(self, submit, gated):
         assert failure(submit(megabytes=420, **gated)).code == "memory_limit"
 
-    def test_an_exact_job_can_be_deleted_and_a_paid_one_cannot(self, submit, curator, service):
+    def test_a_client_can_delete_its_exact_job_but_not_its_paid_one(self, submit, curator, service):
         exact, paid = submit(text="deleted person").wait(), submit(PAID).wait()
         curator.jobs.delete(exact.id)
         assert files_holding(service, "deleted person") == []
         with pytest.raises(NotFound):
             exact.refresh()
-        with pytest.raises(Conflict, match="kept for as long"):
+        with pytest.raises(Conflict, match="until the dataset's owner"):
             curator.jobs.delete(paid.id)
 
     def test_the_command_line_follows_a_job_and_saves_its_files(self, submit, curator, tmp_path):
@@ -262,3 +265,35 @@ def test_shutdown_puts_an_exact_job_back_and_lets_a_paid_one_finish(
         requeued.add_done_callback(lambda _: paid_gated["gate"].touch())
     assert (exact.refresh().status, paid.refresh().status) == ("queued", "done")
     exact.cancel()
+
+
+def test_a_shutdown_lets_a_paid_job_draw_again_unless_it_has_failed(
+    submit, gated, service, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(worker, "_PAID_GRACE_SECONDS", 0)
+    ends = {name: {"starts": tmp_path / name, "floor_seconds": 600} for name in ("done", "failed")}
+    work = service.data_dir / "jobs" / "work"
+    with workers(service, job_workers=3):
+        running = submit(PAID, draws=True, **gated)
+        held = submit(PAID, text="a first draw", **ends["done"])
+        failed = submit(PAID, crash=True, **ends["failed"])
+        until(lambda: attempts(gated) and attempts(ends["failed"]))
+        until(lambda: any(work.glob("*/output/report.html")))
+        failed.refresh(wait=1)
+    assert [job.refresh().status for job in (running, held, failed)] == ["queued"] * 2 + ["failed"]
+    assert files_holding(service, "a first draw") == []
+
+    held.cancel()
+    gated["gate"].touch()
+    with workers(service):
+        assert running.wait(timeout=60).read("first.txt") == b"hello"
+    assert len(attempts(gated)) == 2
+
+
+def test_a_long_job_holds_up_no_other_clients_short_one(submit, gated, service, analyst):
+    with workers(service, spare_job_workers=1):
+        long = submit(**gated)
+        until(lambda: attempts(gated))
+        assert submit(by=analyst).wait(timeout=60).status == "done"
+        assert long.refresh().status == "running"
+        long.cancel()

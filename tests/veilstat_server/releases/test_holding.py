@@ -3,8 +3,9 @@
 import asyncio
 import signal
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from time import monotonic
 
 import httpx
@@ -14,9 +15,12 @@ from tests.support.service import Service
 from tests.veilstat_server.jobs.waiting import until
 from veilstat.core.errors import ReleaseFailed
 from veilstat.dp.requests import ReleaseRequest
+from veilstat.engines.abilities import EngineKind
 from veilstat.privacy.timing import MAX_FLOOR_SECONDS
 from veilstat_server.auth.access import authenticate
+from veilstat_server.datasets.catalog import Version
 from veilstat_server.db.database import Database
+from veilstat_server.http.admission import Admission, Lane
 from veilstat_server.releases import immediate
 from veilstat_server.releases.charging import ReleaseCall
 from veilstat_server.settings import Settings
@@ -86,12 +90,13 @@ def test_an_ending_is_stored_after_the_step_and_the_floor(
 ):
     name, caller = shared_with(curator, analyst, floor), curator if is_owner else analyst
     settings, asked = Settings(data_dir=service.data_dir), []
+    engine_slots = immediate._slots(EngineKind.DUCKDB, settings.max_running_requests)
 
     async def sleep(seconds):
         if seconds == 0:  # the event loop's own checkpoints
             return
         [past] = history(caller, name)
-        asked.append((max(seconds, 0), past["has_answer"], immediate._SLOTS.borrowed_tokens))
+        asked.append((max(seconds, 0), past["has_answer"], engine_slots.in_use))
 
     def make_plan(_policy):
         return immediate.ImmediatePlan("plan", "summary", measure=lambda _: str(1 / (not fails)))
@@ -132,3 +137,53 @@ def test_a_bad_floor_is_refused(curator, floor):
     reply = curator.http.put(f"/v1/datasets/{curator.upload(TABLE)}/policy", json=policy)
     assert reply.is_client_error
     assert "min_response_seconds" in reply.text
+
+
+@pytest.fixture
+def release(service, curator):
+    """Starts a release in this process, which `measure` answers."""
+    name, settings = curator.upload(TABLE, policy={}), Settings(data_dir=service.data_dir)
+    with closing(Database.open(settings)) as database:
+        caller = authenticate(database, curator.key)
+        call = ReleaseCall(caller, "query", name, ReleaseRequest(epsilon=0.5), None)
+
+        def release(measure):
+            plan = immediate.ImmediatePlan("plan", "summary", measure=measure)
+            return immediate.release_now(database, settings, call, lambda _policy: plan)
+
+        yield release
+
+
+def test_a_shutdown_waits_for_an_answer_that_is_being_measured(release):
+    begun, may_end = threading.Event(), threading.Event()
+
+    def measure(_release):
+        begun.set()
+        may_end.wait(60)
+        return "the answer"
+
+    async def shut_down():
+        request = asyncio.create_task(release(measure))
+        await asyncio.to_thread(begun.wait, 60)
+        request.cancel()  # as uvicorn does at the end of its drain
+        asyncio.get_running_loop().call_later(0.1, may_end.set)
+        await immediate.finish_releases()
+        assert request.done()
+        return await release(lambda _: "a second draw")
+
+    assert asyncio.run(shut_down()) == immediate.Answered("the answer", replayed=True)
+
+
+def test_a_release_on_spark_holds_neither_a_slot_nor_a_turn_of_duckdbs(release, monkeypatch):
+    monkeypatch.setattr(Version, "engine", EngineKind.SPARK)
+    monkeypatch.setattr(immediate, "open_rows", lambda *_: nullcontext())
+    slots = [immediate._slots(engine, Settings().max_running_requests) for engine in EngineKind]
+    admission = Admission(Settings(max_running_requests=1))
+
+    async def ask():
+        async with admission.turn("client", Lane.QUERIES):
+            answered = await release(lambda _: str([engine.in_use for engine in slots]))
+            async with asyncio.timeout(10), admission.turn("client", Lane.QUERIES):
+                return answered.json
+
+    assert asyncio.run(ask()) == "[0, 1]"

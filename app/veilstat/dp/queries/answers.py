@@ -76,7 +76,7 @@ class PastQuery(ResponseBody):
     epsilon: float
     delta: float
     has_answer: bool
-    """False while it is running, and if it failed."""
+    """False while it is running, if it failed, and once the owner has deleted it."""
 
 
 class PastQueries(ResponseBody):

@@ -16,6 +16,8 @@ from veilstat_server.releases.paid_jobs import submit_paid
 
 router = closed_router("geo")
 
+_BYTES_IN_OUTLINE, _BYTES_IN_VALUE = 250, 30
+
 
 @router.post("/datasets/{name}/heatmaps", **job_route(HEATMAP, BudgetExhausted, Conflict))
 def release_heatmap(
@@ -32,6 +34,10 @@ def release_heatmap(
                 engine.require(Ability.FIND_H3_CELLS, "Use a grid.", field="h3")
             engine.check_nesting(policy, filter(None, [plan.binning.filter]), plan.binning.areas)
 
-        return ReleasePlan(body.canonical(), plan.summary, check_engine=check_engine)
+        cells, frames = int(plan.binning.tiling.present.sum()), len(plan.binning.frames)
+        size = cells * (_BYTES_IN_OUTLINE + frames * _BYTES_IN_VALUE)
+        return ReleasePlan(
+            body.canonical(), plan.summary, check_engine=check_engine, expected_bytes=size
+        )
 
     return submit_paid(jobs, HEATMAP, name, body, idempotency_key, make_plan)

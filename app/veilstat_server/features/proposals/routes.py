@@ -1,6 +1,6 @@
 from anyio import from_thread
 
-from veilstat.core.errors import BudgetExhausted, Conflict, ReleaseFailed
+from veilstat.core.errors import ReleaseFailed
 from veilstat.core.models import Name
 from veilstat.dp.proposals.measure import propose
 from veilstat.dp.proposals.merging import rules_with
@@ -13,7 +13,7 @@ from veilstat_server.datasets.catalog import known_dataset, owned_dataset
 from veilstat_server.datasets.policies import load_policy, policy_etag, required_policy_id
 from veilstat_server.datasets.policy_routes import PolicyView
 from veilstat_server.http.dependencies import DatabaseDep, IdempotencyKey, SettingsDep
-from veilstat_server.http.problems import documented
+from veilstat_server.http.problems import PAYMENT_ERRORS, documented
 from veilstat_server.releases.charging import ReleaseCall
 from veilstat_server.releases.immediate import ImmediatePlan, release_now
 
@@ -33,7 +33,7 @@ class Proposal(Findings):
 
 @router.post(
     "/datasets/{name}/policy/proposal",
-    responses=documented(BudgetExhausted, Conflict, ReleaseFailed),
+    responses=documented(*PAYMENT_ERRORS, ReleaseFailed),
 )
 def propose_policy(
     name: Name,

@@ -6,6 +6,7 @@ from fastapi import Depends, Header, Response
 from pydantic_core import from_json, to_json
 
 from veilstat.core.reports.safe_csv import csv_text
+from veilstat_server.http.long_json import load_json
 
 
 async def _wants_csv(accept: Annotated[str, Header(include_in_schema=False)] = "") -> bool:
@@ -16,15 +17,19 @@ WantsCsv = Annotated[bool, Depends(_wants_csv)]
 
 
 def answer_response(stored: str, *, replayed: bool, wants_csv: bool) -> Response:
-    if not (replayed or wants_csv):
-        return Response(stored, media_type="application/json")
-    answer = from_json(stored)
-    if replayed:
-        answer |= {"replayed": True, "charged": dict.fromkeys(answer["charged"], 0)}
     if not wants_csv:
-        return Response(to_json(answer), media_type="application/json")
+        return Response(_as_replay(stored) if replayed else stored, media_type="application/json")
+    answer = load_json(stored)
     headers = {"Content-Location": f"/v1/queries/{answer['id']}"}
     return Response(_as_csv(answer), headers=headers, media_type="text/csv")
+
+
+def _as_replay(stored: str) -> str:
+    """Parses only the fields after the rows. Inside a string, these quotes would be escaped."""
+    rows, _, rest = stored.rpartition(',"charged":{')
+    tail = from_json('{"charged":{' + rest)
+    tail |= {"replayed": True, "charged": dict.fromkeys(tail["charged"], 0)}
+    return f"{rows},{to_json(tail).decode().removeprefix('{')}"
 
 
 def _as_csv(answer: dict[str, Any]) -> str:

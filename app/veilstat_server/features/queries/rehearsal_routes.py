@@ -1,6 +1,5 @@
 from typing import Annotated
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import Query, Response
 
 from veilstat.core.errors import Conflict, InvalidRequest
@@ -18,6 +17,8 @@ from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access import CallerDep, closed_router
 from veilstat_server.db.schema import new_id
 from veilstat_server.features.queries.formats import WantsCsv
+from veilstat_server.features.queries.free_work import reply_in_turn
+from veilstat_server.http.admission import Lane, in_lane
 from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
 from veilstat_server.http.problems import documented
 from veilstat_server.releases.source import find_source
@@ -26,8 +27,6 @@ router = closed_router("rehearsal")
 
 _MOST_CELLS = 2_000_000
 _USUAL_ROWS = 10_000
-# Rehearsals are free, so they must not crowd out the queries that are paid for.
-_TURNS = CapacityLimiter(2)
 
 
 @router.get(
@@ -36,35 +35,41 @@ _TURNS = CapacityLimiter(2)
     responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
     | documented(Conflict),
 )
-def make_up_rows(
+@in_lane(Lane.PLANS)
+async def make_up_rows(
     name: Name,
     caller: CallerDep,
     database: DatabaseDep,
     wants_csv: WantsCsv,
     rows: Annotated[int, Query(ge=1, le=10_000)] = 100,
-) -> Response | MadeUpRows:
+) -> Response:
     """Rows in the dataset's public shape, drawn from its policy alone. Reads no data; free."""
-    with database.read() as connection:
-        policy = find_source(connection, caller, name, None).policy
-    _check_size(policy, rows, field="rows")
-    names = [column.name for column in policy.visible]
-    values = [plain_values(made_up_column(policy, column, rows)) for column in policy.visible]
-    records = zip(*values, strict=True)
-    if wants_csv:
-        return Response(csv_text(names, records), media_type="text/csv")
-    return MadeUpRows.model_construct(
-        columns=list(policy.visible), rows=[dict(zip(names, r, strict=True)) for r in records]
-    )
+
+    def make_up() -> Response | MadeUpRows:
+        with database.read() as connection:
+            policy = find_source(connection, caller, name, None).policy
+        _check_size(policy, rows, field="rows")
+        names = [column.name for column in policy.visible]
+        values = [plain_values(made_up_column(policy, column, rows)) for column in policy.visible]
+        records = zip(*values, strict=True)
+        if wants_csv:
+            return Response(csv_text(names, records), media_type="text/csv")
+        return MadeUpRows.model_construct(
+            columns=list(policy.visible), rows=[dict(zip(names, r, strict=True)) for r in records]
+        )
+
+    return await reply_in_turn(caller, make_up)
 
 
-@router.post("/queries/rehearsal", responses=documented(Conflict))
+@router.post("/queries/rehearsal", response_model=Rehearsal, responses=documented(Conflict))
+@in_lane(Lane.PLANS)
 async def rehearse_query(
     body: RehearsalRequest, caller: CallerDep, database: DatabaseDep, settings: SettingsDep
-) -> Rehearsal:
+) -> Response:
     """Run a query, noise and all, on made-up rows. Reads no data; free."""
 
     def rehearse() -> Rehearsal:
-        dataset, design_for = prepare(body)
+        dataset, design_for = prepare(body, settings.max_answer_cells)
         with database.read() as connection:
             target = find_source(connection, caller, dataset, body.version)
         policy, account = target.policy, target.account
@@ -86,7 +91,7 @@ async def rehearse_query(
             notes=answer.notes,
         )
 
-    return await to_thread.run_sync(rehearse, limiter=_TURNS)
+    return await reply_in_turn(caller, rehearse)
 
 
 def _most_rows(policy: Policy) -> int:

@@ -1,12 +1,13 @@
 from functools import partial
 from typing import Annotated, Any
 
-from anyio import CapacityLimiter, to_thread
+from anyio import to_thread
 from fastapi import Path, Response
 from sqlalchemy import select
 
-from veilstat.core.errors import BudgetExhausted, Conflict, NotFound, ReleaseFailed
+from veilstat.core.errors import Conflict, Gone, NotFound, ReleaseFailed
 from veilstat.core.models import Name
+from veilstat.dp.queries.answer_size import BYTES_IN_CELL
 from veilstat.dp.queries.answers import Answer, PastQueries, PastQuery, QueryPlan
 from veilstat.dp.queries.design import MeasurementPlan
 from veilstat.dp.queries.forecast import forecast
@@ -20,20 +21,21 @@ from veilstat_server.auth.access import CallerDep, closed_router
 from veilstat_server.datasets.catalog import known_dataset
 from veilstat_server.datasets.db import datasets
 from veilstat_server.features.queries.formats import WantsCsv, answer_response
+from veilstat_server.features.queries.free_work import reply_in_turn
+from veilstat_server.http.admission import Lane, in_lane
 from veilstat_server.http.dependencies import DatabaseDep, IdempotencyKey, SettingsDep
+from veilstat_server.http.long_json import dump_json
 from veilstat_server.http.paging import PageDep
-from veilstat_server.http.problems import documented
+from veilstat_server.http.problems import PAYMENT_ERRORS, documented
 from veilstat_server.releases.charging import ReleaseCall
 from veilstat_server.releases.db import State, releases
 from veilstat_server.releases.immediate import ImmediatePlan, release_now
 from veilstat_server.releases.source import find_source
+from veilstat_server.releases.stored_answers import deleted_result, read_answer
 
 router = closed_router("queries")
 
 KIND = "query"
-
-# Further queries wait their turn without a thread, so that other routes stay quick.
-_PARSERS = CapacityLimiter(4)
 
 _ALSO_AS_CSV: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/csv": {"schema": {"type": "string"}}}}
@@ -43,8 +45,9 @@ _ALSO_AS_CSV: dict[int | str, dict[str, Any]] = {
 @router.post(
     "/queries",
     response_model=Answer,
-    responses=_ALSO_AS_CSV | documented(BudgetExhausted, Conflict, ReleaseFailed),
+    responses=_ALSO_AS_CSV | documented(*PAYMENT_ERRORS, ReleaseFailed),
 )
+@in_lane(Lane.QUERIES)
 async def run_query(
     body: QueryRequest,
     caller: CallerDep,
@@ -54,7 +57,7 @@ async def run_query(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Pay for a noisy answer. The same question gets the stored answer again, free."""
-    dataset, design = await to_thread.run_sync(prepare, body, limiter=_PARSERS)
+    dataset, design = await to_thread.run_sync(prepare, body, settings.max_answer_cells)
 
     def make_plan(policy: Policy) -> ImmediatePlan:
         plan = design(policy)
@@ -64,6 +67,7 @@ async def run_query(
             summary,
             plan.selects_keys,
             lambda engine: engine.check_nesting(policy, plan.query.row_expressions()),
+            expected_bytes=plan.most_cells * BYTES_IN_CELL,
             measure=partial(_answer, plan),
         )
 
@@ -75,34 +79,45 @@ async def run_query(
     return respond(answered.json)
 
 
-@router.post("/queries/plan", responses=documented(Conflict))
-def plan_query(body: PlanRequest, caller: CallerDep, database: DatabaseDep) -> QueryPlan:
+@router.post("/queries/plan", response_model=QueryPlan, responses=documented(Conflict))
+@in_lane(Lane.PLANS)
+async def plan_query(
+    body: PlanRequest, caller: CallerDep, database: DatabaseDep, settings: SettingsDep
+) -> Response:
     """The cost and expected error of a query, or the epsilon for a width. Reads no data; free."""
-    dataset, design = prepare(body)
-    with database.read() as connection:
-        target = find_source(connection, caller, dataset, body.version)
-    return forecast(design(target.policy), body, target.policy, target.account)
+
+    def plan() -> QueryPlan:
+        dataset, design = prepare(body, settings.max_answer_cells)
+        with database.read() as connection:
+            target = find_source(connection, caller, dataset, body.version)
+        return forecast(design(target.policy), body, target.policy, target.account)
+
+    return await reply_in_turn(caller, plan)
 
 
-@router.get("/queries/{id}", response_model=Answer, responses=_ALSO_AS_CSV)
+@router.get("/queries/{id}", response_model=Answer, responses=_ALSO_AS_CSV | documented(Gone))
 def get_answer(
     answer_id: Annotated[str, Path(alias="id", pattern="^[0-9a-f]{32}$")],
     caller: CallerDep,
     database: DatabaseDep,
+    settings: SettingsDep,
     wants_csv: WantsCsv,
 ) -> Response:
     """An answer that you have paid for, while you hold a budget on its dataset."""
     with database.read() as connection:
         row = connection.execute(
-            select(releases.c.answer, datasets.c.name)
+            select(*releases.c["state", "dataset_id", "answer"], datasets.c.name)
             .join(datasets)
             .where(releases.c.id == answer_id, releases.c.client_id == caller.id)
             .where(releases.c.kind == KIND)
         ).first()
-        if row is None or row.answer is None:
+        if row is None or row.state not in (State.STORED, State.DELETED):
             raise NotFound("You have no answer with that id.")
         known_dataset(connection, caller, row.name)
-    return answer_response(row.answer, replayed=True, wants_csv=wants_csv)
+    if row.state == State.DELETED:
+        raise deleted_result()
+    stored = read_answer(settings, row.dataset_id, answer_id, row.answer)
+    return answer_response(stored, replayed=True, wants_csv=wants_csv)
 
 
 @router.get("/datasets/{name}/queries")
@@ -122,4 +137,4 @@ def list_queries(
 
 
 def _answer(design: MeasurementPlan, release: Release) -> str:
-    return answer_from(design, measure(design, release), release).model_dump_json()
+    return dump_json(answer_from(design, measure(design, release), release))

@@ -34,6 +34,8 @@ from veilstat_server.releases.paid_jobs import submit_paid
 
 router = closed_router("synthesis")
 
+_USUAL_ROWS, _BYTES_IN_VALUE = 100_000, 9
+
 _EITHER_KIND = replace(SYNTHESIS, result=cast(Any, SynthesisResult | PrivateSynthesisResult))
 
 
@@ -95,4 +97,5 @@ def _with_defaults(request: SynthesisRequest, policy: Policy) -> SynthesisReques
 def _release_plan(body: PrivateSynthesisRequest, policy: Policy) -> ReleasePlan:
     plan = plan_release(body, policy)
     summary = f"Synthetic rows of {', '.join(column.name for column in plan.columns)}"
-    return ReleasePlan(body.canonical(), summary, selects_keys=bool(plan.selected))
+    size = (body.rows or _USUAL_ROWS) * len(plan.columns) * _BYTES_IN_VALUE
+    return ReleasePlan(body.canonical(), summary, bool(plan.selected), expected_bytes=size)

@@ -18,6 +18,8 @@ from veilstat_server.releases.source import find_source
 
 router = closed_router("geo")
 
+_USUAL_TRACKS, _BYTES_IN_TRACK = 10_000, 2000
+
 
 @router.post("/datasets/{name}/tracks", **job_route(TRACKS, BudgetExhausted, Conflict))
 def release_tracks(
@@ -27,7 +29,8 @@ def release_tracks(
     from veilstat.dp.trajectories.plans import plan_tracks
 
     def make_plan(policy: Policy) -> ReleasePlan:
-        return ReleasePlan(body.canonical(), plan_tracks(body, policy).summary)
+        size = (body.tracks or _USUAL_TRACKS) * _BYTES_IN_TRACK
+        return ReleasePlan(body.canonical(), plan_tracks(body, policy).summary, expected_bytes=size)
 
     return submit_paid(jobs, TRACKS, name, body, idempotency_key, make_plan)
 
