@@ -19,7 +19,7 @@ audit: .venv/tools
 	VEILSTAT_AUDIT_EFFORT=20 $(BIN)/pytest --numprocesses auto $$(find tests -name 'test_*audit.py')
 	$(BIN)/pytest -s tests/timing/check_response_times.py
 
-BENCHMARKS := queries defaults tables spark files risk local geo tracks anonymize synthesis jobs shapes interfaces
+BENCHMARKS := queries defaults tables spark files risk local geo tracks anonymize synthesis jobs load shapes interfaces
 bench: .venv/tools
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 

@@ -23,11 +23,11 @@ REFERENCE = Path(os.environ.get("VEILSTAT_REFERENCE_DIR", ROOT.parent / "shared"
 @contextmanager
 def running_service(**settings):
     with tempfile.TemporaryDirectory() as folder, Service(folder, **settings) as service:
-        _wait_until_idle(service)
+        wait_until_idle(service)
         yield service
 
 
-def _wait_until_idle(service):
+def wait_until_idle(service):
     """Job workers go on importing their libraries for some seconds after the start."""
     before = -1
     while (used := sum(sum(p.cpu_times()[:2]) for p in service.processes())) > before + 0.05:
