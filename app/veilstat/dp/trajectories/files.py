@@ -1,5 +1,6 @@
 """CSV, GeoJSON and GPX. Arrow joins the text, and none of it is a user's."""
 
+import json
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 from veilstat.core.arrays import Floats, Integers
 from veilstat.core.reports.safe_csv import write_csv
+from veilstat.core.spatial.antimeridian import cut_line
 from veilstat.core.spatial.boxes import Box, turns
 from veilstat.dp.trajectories.counts import TripCounts
 from veilstat.dp.trajectories.measurement import Model
@@ -60,9 +62,27 @@ def write_geojson(points: pa.Table, trips: Trips, path: Path) -> None:
                 _gathered(time, bounds, '","'),
                 '"]}}',
             )
-            file.write(separator + ",\n".join(features.to_pylist()))
+            lines = features.to_pylist()
+            jumps = np.abs(np.diff(longitude.cast(pa.float64()).to_numpy())) > 180
+            jumps[bounds[1:-1] - 1] = False  # from one track to the next
+            for crossing in np.unique(np.searchsorted(bounds, np.flatnonzero(jumps), "right") - 1):
+                lines[crossing] = _cut_track(lines[crossing])
+            file.write(separator + ",\n".join(lines))
             separator = ",\n"
         file.write("\n]}\n")
+
+
+def _cut_track(text: str) -> str:
+    """Each part has its own list of times."""
+    feature = json.loads(text)
+    seconds = np.array([t.removesuffix("Z") for t in feature["properties"]["coordTimes"]], "M8[s]")
+    parts = cut_line(np.column_stack([feature["geometry"]["coordinates"], seconds.astype(int)]))
+    places = [part[:, :2].round(9).tolist() for part in parts]
+    feature["geometry"] = {"type": "MultiLineString", "coordinates": places}
+    feature["properties"]["coordTimes"] = [
+        [f"{time}Z" for time in part[:, 2].round().astype("M8[s]")] for part in parts
+    ]
+    return json.dumps(feature, separators=(",", ":"))
 
 
 def write_flows(model: Model, real: TripCounts, trips: Trips, sites: Integers, path: Path) -> None:

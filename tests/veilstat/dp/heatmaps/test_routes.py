@@ -93,9 +93,13 @@ def test_h3_cells_across_the_antimeridian(analyst, curator):
     assert "Distinct people" in job.result["legend"]
     assert "Distinct people" in job.read("report.html").decode()
     assert {h3.get_resolution(cell["cell"]) for cell in cells(job)} == {5}
-    for feature in json.loads(job.read("map.geojson"))["features"]:
-        centre = shapely.geometry.shape(feature["geometry"]).centroid
-        assert abs(centre.x) <= 180
+    features = json.loads(job.read("map.geojson"))["features"]
+    shapes = [shapely.geometry.shape(feature["geometry"]) for feature in features]
+    assert {shape.geom_type for shape in shapes} == {"Polygon", "MultiPolygon"}
+    assert abs(shapely.get_coordinates(shapes)[:, 0]).max() == 180
+    for feature, shape in zip(features, shapes, strict=True):
+        assert shape.area == pytest.approx(shapes[0].area, rel=0.05)
+        centre = max(shapely.get_parts(shape), key=shapely.area).centroid
         assert h3.latlng_to_cell(centre.y, centre.x, 5) == feature["properties"]["cell"]
 
 

@@ -100,6 +100,18 @@ def test_tracks_cross_the_antimeridian(curator):
     ends = table(job).groupby("track")["longitude"].agg(["first", "last"]).median()
     assert ends.tolist() == pytest.approx([179.9, -179.9], abs=0.1)
 
+    features = json.loads(job.read("tracks.geojson"))["features"]
+    cut = [feature for feature in features if feature["geometry"]["type"] == "MultiLineString"]
+    assert len(cut) > len(features) / 2
+    for feature in features:
+        lines = feature["geometry"]["coordinates"]
+        for line in lines if feature in cut else [lines]:
+            assert all(abs(start[0] - end[0]) < 1 for start, end in pairwise(line))
+    lines, times = cut[0]["geometry"]["coordinates"], cut[0]["properties"]["coordTimes"]
+    assert list(map(len, lines)) == list(map(len, times))
+    assert (abs(lines[0][-1][0]), lines[1][0]) == (180, [-lines[0][-1][0], lines[0][-1][1]])
+    assert times[0][-2] <= times[0][-1] == times[1][0] <= times[1][1]
+
 
 def test_the_command_line_keeps_to_roads_and_scores_the_tracks(curator, dataset, tmp_path):
     roads = [[[10.1, 50.5], [10.1, 50.1], [10.5, 50.2], [10.9, 50.1], [10.9, 50.5]]]

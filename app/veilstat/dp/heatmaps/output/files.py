@@ -13,6 +13,7 @@ from veilstat.core.arrays import Floats, Integers
 from veilstat.core.output import Output
 from veilstat.core.reports.report import Report
 from veilstat.core.reports.safe_csv import write_csv
+from veilstat.core.spatial.antimeridian import cut_polygon
 from veilstat.core.spatial.boxes import turns
 from veilstat.core.spatial.tilings import Tiling
 from veilstat.dp.heatmaps.output.canvas import Atlas, Canvas
@@ -110,6 +111,8 @@ def _geometries(tiling: Tiling, cells: Integers) -> pa.Array:
     corners, owners = shapely.get_coordinates(polygons, return_index=True)
     corners[:, 0] -= turns(tiling.centres(cells)[0])[owners]
     polygons = shapely.set_coordinates(polygons, corners.round(_DEGREE_DECIMALS))
+    for crossing in np.unique(owners[np.abs(corners[:, 0]).round(_DEGREE_DECIMALS) > 180]):
+        polygons[crossing] = cut_polygon(polygons[crossing])
     return pa.array(shapely.to_geojson(polygons), pa.string())
 
 
