@@ -21,6 +21,7 @@ MAX_CELLS = 4_000_000
 MAX_DIMENSIONS = 12
 
 _FEWEST_SELECTED = 5  # a set must leave room for this many values of each undeclared column
+_BYTES_IN_FIGURES = 30  # a cell's value and interval as CSV, and its value in the workbook
 _SELECTION_SHARE, _CAP_SHARE = Fraction(1, 4), Fraction(1, 8)
 
 
@@ -118,6 +119,16 @@ class SetDesign:
     def least_layout(self) -> SetLayout:
         """The layout itself if nothing is selected, and else one with a few stand-in values."""
         return self.layout(dict.fromkeys(self.unlisted_keys, tuple(range(_FEWEST_SELECTED))))
+
+    @property
+    def expected_bytes(self) -> int:
+        """About what the files take. Every row of a table repeats its labels."""
+        layout, size = self.least_layout, 0
+        for variables in self.wanted:
+            labels = (layout.categories(variable).labels for variable in variables)
+            keys = sum(1 + max(len(str(label).encode()) for label in own) for own in labels)
+            size += layout.cell_count(variables) * (keys + _BYTES_IN_FIGURES)
+        return size
 
     def layout(self, selected: Mapping[Expression, Values]) -> SetLayout:
         variables = dict.fromkeys(variable for table in self.wanted for variable in table)

@@ -27,6 +27,7 @@ from veilstat_server.auth.access import Caller, CallerDep, CuratorDep, closed_ro
 from veilstat_server.auth.access_log import AccessChange, record
 from veilstat_server.features.ldp import registry
 from veilstat_server.features.ldp.registry import Collection
+from veilstat_server.http.admission import Lane, in_lane
 from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
 from veilstat_server.http.problems import documented
 
@@ -61,6 +62,7 @@ def list_collections(caller: CallerDep, database: DatabaseDep) -> CollectionList
 
 
 @router.post("/collections/plan")
+@in_lane(Lane.PLANS)
 def plan_collection(body: CollectionPlanRequest) -> CollectionPlan:
     """How many reports a design needs for a wanted precision."""
     return design.plan(body)

@@ -8,7 +8,9 @@ from veilstat.core.reports.formats import count
 from veilstat.dp.tables.schemas import TablesPlan, TablesPlanRequest, TablesRequest
 from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access import CallerDep, closed_router
+from veilstat_server.features.queries.free_work import reply_in_turn
 from veilstat_server.features.tables.jobs import TABLES
+from veilstat_server.http.admission import Lane, in_lane
 from veilstat_server.http.dependencies import DatabaseDep, IdempotencyKey
 from veilstat_server.http.problems import documented
 from veilstat_server.jobs.answers import JobsDep, job_route
@@ -34,19 +36,27 @@ def release_tables(
             count(len(body.tables), "table") + f" of {', '.join(columns)}" * bool(columns),
             bool(design.unlisted_keys),
             lambda engine: engine.check_nesting(policy, design.row_expressions()),
+            expected_bytes=design.expected_bytes,
         )
 
     return submit_paid(jobs, TABLES, name, body, idempotency_key, make_plan)
 
 
-@router.post("/datasets/{name}/tables/plan", responses=documented(Conflict))
-def plan_tables(
+@router.post(
+    "/datasets/{name}/tables/plan", response_model=TablesPlan, responses=documented(Conflict)
+)
+@in_lane(Lane.PLANS)
+async def plan_tables(
     name: Name, body: TablesPlanRequest, caller: CallerDep, database: DatabaseDep
-) -> TablesPlan:
+) -> Response:
     """Each table's expected error, or the epsilon that buys one. Reads no data; free."""
-    from veilstat.dp.tables.forecast import forecast
-    from veilstat.dp.tables.requests import design_set
 
-    with database.read() as connection:
-        target = find_source(connection, caller, name, body.version)
-    return forecast(design_set(body, target.policy), body, target.account)
+    def plan() -> TablesPlan:
+        from veilstat.dp.tables.forecast import forecast
+        from veilstat.dp.tables.requests import design_set
+
+        with database.read() as connection:
+            target = find_source(connection, caller, name, body.version)
+        return forecast(design_set(body, target.policy), body, target.account)
+
+    return await reply_in_turn(caller, plan)

@@ -8,7 +8,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from veilstat_client import InvalidRequest
+from veilstat_client import InvalidRequest, QuotaExceeded
 
 FORMULA = "=1+1<b>"
 ROWS = {"sex": [FORMULA, "m"] * 3000, "age": list(range(100)) * 60}
@@ -70,6 +70,16 @@ def test_a_set_that_is_too_large_is_refused_free(analyst, name):
     with pytest.raises(InvalidRequest, match="would fit without sex by district"):
         analyst.tables.release(name, tables=[["sex"], [*fine]], variables=fine, epsilon=1)
     assert spent(analyst, name) == before
+
+
+def test_a_set_is_counted_against_the_quota_before_the_charge(service, curator, name):
+    payer = service.new_caller("analyst")
+    curator.budgets.grant(name, payer.name, epsilon=1)
+    service.admin.clients.set_quota(payer.name, 10_000)
+    bands = {"band": {"column": "age", "edges": list(range(200))}}
+    with pytest.raises(QuotaExceeded):
+        payer.tables.release(name, tables=[["sex", "band"]], variables=bands, epsilon=1)
+    assert spent(payer, name) == 0
 
 
 def test_the_command_releases_tables_of_bands_and_undeclared_values(analyst, name, tmp_path):
