@@ -1,6 +1,7 @@
 """What a feature declares in order to run as a job, and what its handler is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -8,6 +9,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 from sqlalchemy import Connection
 
+from veilstat.core.errors import Unavailable
 from veilstat.core.output import Output
 from veilstat.engines.abilities import Ability, EngineKind
 from veilstat.engines.tables import StoredTable
@@ -18,6 +20,10 @@ RequestT = TypeVar("RequestT", bound=BaseModel)
 ResultT = TypeVar("ResultT", bound=BaseModel)
 
 
+class NotDrawn(Unavailable):
+    """The database was lost before a paid job had read a row or drawn, so it may start again."""
+
+
 @dataclass(frozen=True)
 class JobKind(Generic[RequestT, ResultT]):
     """A job is exact unless it is paid.
@@ -25,9 +31,9 @@ class JobKind(Generic[RequestT, ResultT]):
     An exact job reveals the data. It starts again after a crash, and its result expires, goes
     with the data that it came from, and is entered in the access log whenever it is read.
 
-    A paid job spends a privacy budget. Only a shutdown makes it start again, and its result lasts
-    until the owner deletes it. Its caller is not trusted, so it shows no progress and every failure
-    reads the same.
+    A paid job spends a privacy budget. Once it has drawn, only a shutdown makes it start again, and
+    its result lasts until the owner deletes it. Its caller is not trusted, so it shows no progress
+    and every failure reads the same.
     """
 
     name: str
@@ -39,6 +45,14 @@ class JobKind(Generic[RequestT, ResultT]):
     needs: Ability = Ability.READ_ROWS
     recipe_field: str | None = None
     """If its files are to have a lasting record, the request's field that says how to make them."""
+
+
+@contextmanager
+def before_the_draw() -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as outage:
+        raise NotDrawn(outage.detail) from outage
 
 
 AnyKind = JobKind[Any, Any]

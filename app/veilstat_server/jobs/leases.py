@@ -106,7 +106,7 @@ class Leases:
             self._interrupt(connection, _held(lease), crashed=crashed)
 
     def hand_back(self, lease: Lease) -> None:
-        """At a shutdown, once the runner is dead and all that it made is discarded.
+        """At a shutdown or before the draw, once the runner is dead and its work is discarded.
 
         This alone lets a paid job draw again. The manual's page on jobs says why that is safe.
         """

@@ -21,7 +21,7 @@ from veilstat.core.errors import Unavailable, VeilstatError
 from veilstat.engines.duck import close_engine
 from veilstat_server.db.database import Database
 from veilstat_server.jobs.folders import JobFolders, seal
-from veilstat_server.jobs.kinds import Handlers, JobContext
+from veilstat_server.jobs.kinds import Handlers, JobContext, NotDrawn, before_the_draw
 from veilstat_server.jobs.leases import Lease
 from veilstat_server.jobs.outcomes import DATABASE_LOST, Failure, Outcome, Success, unexpected
 from veilstat_server.jobs.records import record_of
@@ -135,7 +135,7 @@ def _run(
     tempfile.tempdir = str(scratch_dir)
     own_settings = _JobSettings.model_construct(**dict(settings), job_scratch_dir=scratch_dir)
     try:
-        with database.read() as connection:
+        with before_the_draw(), database.read() as connection:
             tables = handlers.pinned_tables(connection, own_settings, lease.job_id)
         job = JobContext(
             id=lease.job_id,
@@ -157,7 +157,7 @@ def _run(
         result_json = result.model_dump_json(by_alias=True)
         return Success(result_json, seal(job.output_dir), job.column_types, record or None)
     except Exception as error:
-        if type(error) is Unavailable and not kind.paid:
+        if type(error) is NotDrawn or (type(error) is Unavailable and not kind.paid):
             return DATABASE_LOST
         if isinstance(error, VeilstatError) and not kind.paid:
             return Failure(error.code, error.detail)

@@ -2,8 +2,9 @@
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from time import monotonic, sleep
 
 import structlog
@@ -31,11 +32,11 @@ _PAID_GRACE_SECONDS = 8.0
 
 
 class _Abandoned(Exception):
-    """The job was cancelled, passed on or lost its database."""
+    """The job was cancelled or passed on."""
 
 
 class _Stopped(Exception):
-    """The service is stopping, and the job has met no limit and shown nothing."""
+    """By a shutdown or a lost database. The job has met no limit and shown nothing."""
 
 
 class _OverLimit(Exception):
@@ -88,7 +89,7 @@ class Worker:
         except _Abandoned:
             self._leases.give_up(lease, crashed=False)
         except _Stopped:
-            self._leases.hand_back(lease)
+            self._record(partial(self._leases.hand_back, lease))
             log.info("job_handed_back", job=lease.job_id, kind=lease.kind)
         finally:
             self.lease = None
@@ -154,7 +155,7 @@ class Worker:
         while True:
             message = self._receive(has_begun=time_is_up < math.inf)
             if message == outcomes.DATABASE_LOST:
-                raise _Abandoned
+                raise _Stopped
             if isinstance(message, Outcome):
                 return message
             if message is not None:
@@ -182,18 +183,20 @@ class Worker:
             raise
 
     def _finish(self, lease: Lease, outcome: Outcome) -> None:
-        """A paid result cannot be made again, so it waits until it can be stored."""
+        self._record(partial(self._leases.finish, lease, outcome))
+        ending = outcome.code if isinstance(outcome, Failure) else "done"
+        log.info("job_ended", job=lease.job_id, kind=lease.kind, outcome=ending)
+
+    def _record(self, write: Callable[[], None]) -> None:
+        """Waits out an outage or a full disk, since a paid job whose lease lapses is lost."""
         while True:
             try:
-                self._leases.finish(lease, outcome)
-                break
+                return write()
             except (Unavailable, OSError) as error:
                 will_pass = isinstance(error, Unavailable) or is_disk_full(error)
                 if self._is_out_of_grace() or not will_pass:
                     raise
                 sleep(_RETRY_SECONDS)
-        ending = outcome.code if isinstance(outcome, Failure) else "done"
-        log.info("job_ended", job=lease.job_id, kind=lease.kind, outcome=ending)
 
 
 class _Heartbeat:

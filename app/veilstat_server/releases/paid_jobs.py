@@ -16,7 +16,7 @@ from veilstat.privacy.noise import Mechanism
 from veilstat.privacy.policy import Policy
 from veilstat_server.datasets.policies import load_policy
 from veilstat_server.jobs.answers import Jobs
-from veilstat_server.jobs.kinds import JobContext, JobKind
+from veilstat_server.jobs.kinds import JobContext, JobKind, before_the_draw
 from veilstat_server.jobs.queue import enqueue, take_draw
 from veilstat_server.ledger.db import cost_in
 from veilstat_server.releases.charging import (
@@ -63,7 +63,7 @@ def submit_paid(
 @contextmanager
 def paid_release(job: JobContext) -> Iterator[Release]:
     """For a paid job's handler. It opens once only, so that one charge cannot buy two draws."""
-    with job.database.write() as connection:
+    with before_the_draw(), job.database.write() as connection:
         take_draw(connection, job.id)
         row = connection.execute(select(releases).filter_by(job_id=job.id)).one()
         policy = load_policy(connection, row.policy_id)

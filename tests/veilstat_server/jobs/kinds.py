@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from veilstat.core.errors import InvalidRequest, Unavailable
-from veilstat_server.jobs.kinds import Handlers, JobKind
+from veilstat_server.jobs.kinds import Handlers, JobKind, NotDrawn
 from veilstat_server.jobs.queue import take_draw
 
 
@@ -22,6 +22,7 @@ class Script(BaseModel):
     refuse: bool = False
     crash: bool = False
     lose_database_once: bool = False
+    before_the_draw: bool = False
     megabytes: int = 0
 
 
@@ -42,7 +43,7 @@ def run(script, job):
         with script.starts.open("a") as starts:
             print(os.getpid(), file=starts)
         if script.lose_database_once and len(script.starts.read_text().split()) == 1:
-            raise Unavailable("The database is not available.")
+            raise (NotDrawn if script.before_the_draw else Unavailable)("The database is down.")
     ballast = b"x" * (script.megabytes * 2**20)
     while script.gate and not script.gate.exists():
         time.sleep(0.01)

@@ -233,7 +233,10 @@ def test_an_exact_job_that_loses_the_database_runs_again_and_a_paid_one_does_not
     with workers(service):
         exact = submit(starts=tmp_path / "exact", lose_database_once=True)
         paid = submit(PAID, starts=tmp_path / "paid", lose_database_once=True)
-        assert exact.wait(timeout=60).result == {"text": "hello"}
+        unspent = submit(
+            PAID, starts=tmp_path / "unspent", lose_database_once=True, before_the_draw=True
+        )
+        assert exact.wait(timeout=60).result == unspent.wait(timeout=60).result == {"text": "hello"}
         assert failure(paid).code == "release_failed"
 
 
