@@ -9,12 +9,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
 import numpy as np
 
-from benchmarks.harness import main, peak_memory, report, running_service, wait_until_idle
+from benchmarks.harness import main, peak_memory, report, running_service, seconds, wait_until_idle
 from tests.support.service import free_port, unique_name
 
 ROUNDS, ROUND_SECONDS, CONNECTIONS = 3, 3, 64
@@ -153,8 +154,8 @@ def fair_shares():
         report("A count's 99th percentile alone", f"{alone:.3f} s")
         for name, worst in worst_requests(tiny, large).items():
             with peak_memory(service) as peak, flooding(greedy, *worst):
-                seconds = waits(ask, lambda elapsed: elapsed > SECONDS)
-            median, slow = np.quantile(seconds, [0.5, 0.99])
+                waited = waits(ask, lambda elapsed: elapsed > SECONDS)
+            median, slow = np.quantile(waited, [0.5, 0.99])
             measured = f"{slow:.3f} s (median {median:.3f} s, {peak['gigabytes']:.1f} GB)"
             report(f"A count's 99th percentile beside {name}", measured, "0.5 s", slow <= 0.5)
             wait_until_idle(service)
@@ -193,5 +194,18 @@ def deletion():
         report(f"A report's longest wait while deleting {freed / 1e6:.0f} MB", f"{longest:.3f} s")
 
 
+def first_query():
+    """As soon as `/readyz` answers, while the job worker is still importing its libraries."""
+    with running_service() as service:
+        name = service.admin.upload({"k": [1, 2] * 500, "x": [0.5] * 1000}, policy={})
+        for sql in (f"SELECT COUNT(*) FROM {name}", f"SELECT k, AVG(x) FROM {name} GROUP BY k"):
+            service.kill()
+            service.start()
+            ask = partial(service.admin.query, sql, epsilon=1)
+            taken = seconds(ask, repeats=1, warm_up=False)
+            what = sql.replace(name, "t")
+            report(f"First after a start: {what}", f"{taken:.3f} s", "0.2 s", taken <= 0.2)
+
+
 if __name__ == "__main__":
-    main(fair_shares, job_shares, deletion)
+    main(fair_shares, job_shares, deletion, first_query)

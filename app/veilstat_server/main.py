@@ -54,6 +54,7 @@ from veilstat_server.releases.immediate import finish_releases
 from veilstat_server.settings import Settings
 from veilstat_server.shutdown import watch_server_signals
 from veilstat_server.startup import keep_files_private
+from veilstat_server.warm_up import warm_up
 from veilstat_server.worker import KINDS
 
 # Routes are tried in order, so the busiest come first.
@@ -105,6 +106,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     app.state.admission = Admission(settings)
     to_thread.current_default_thread_limiter().total_tokens = _THREADS
     sys.setswitchinterval(_SWITCH_SECONDS)
+    warm_up(settings)
     gc.freeze()  # a collection stops every thread, so spare it the libraries' objects
     yield
     await finish_releases()
