@@ -1,6 +1,7 @@
 """The operator's settings, read from `VEILSTAT_*` environment variables."""
 
 import os
+import re
 from pathlib import Path
 
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
@@ -18,6 +19,7 @@ class Settings(BaseSettings, EngineSettings):
 
     database_url: SecretStr | None = None
     admin_key: SecretStr | None = None
+    root_path: str = ""
 
     max_body_size: ByteSize = ByteSize(16 * 2**20)
     max_upload_size: ByteSize = ByteSize(32 * 2**30)
@@ -45,6 +47,14 @@ class Settings(BaseSettings, EngineSettings):
                 {"length": _SHORTEST_ADMIN_KEY},
             )
         return key
+
+    @field_validator("root_path")
+    @classmethod
+    def _is_plain_path(cls, path: str) -> str:
+        """It goes into headers and pages as it is."""
+        if not re.fullmatch(r"(/[\w~-][\w.~-]*)*/?", path, re.ASCII):
+            raise PydanticCustomError("bad_path", "Give a path alone, such as /veilstat")
+        return path.removesuffix("/")
 
     @property
     def moved_state_file(self) -> Path:

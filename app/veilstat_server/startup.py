@@ -39,6 +39,7 @@ def prepare(settings: Settings) -> str | None:
     keep_files_private(settings)
     with _turn_to_start(settings), closing(Database.open(settings)) as database:
         require_durability(database)
+        require_unicode(database)
         migrate(database)
         with database.write() as connection:
             pair(connection, settings)
@@ -57,6 +58,19 @@ def require_durability(database: Database) -> None:
     with database.read() as connection:
         if not database.is_sqlite and connection.exec_driver_sql("SHOW fsync").scalar() != "on":
             raise Conflict("PostgreSQL has fsync off, so a crash could lose charges. Turn it on.")
+
+
+def require_unicode(database: Database) -> None:
+    """An answer that was paid for must be stored, whatever its text."""
+    if database.is_sqlite:
+        return
+    with database.read() as connection:
+        encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+    if encoding not in ("UTF8", "SQL_ASCII"):  # which keeps any bytes
+        raise Conflict(
+            f"The database's encoding is {encoding}, which cannot hold all text. Use one made "
+            "with `createdb --encoding UTF8 --template template0`."
+        )
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from veilstat_server.auth.db import clients
 from veilstat_server.datasets.catalog import all_datasets
 from veilstat_server.datasets.db import datasets
 from veilstat_server.datasets.numbering import clock_number
-from veilstat_server.db.database import Database, embedded_file
+from veilstat_server.db.database import Database, embedded_file, is_pooled
 from veilstat_server.db.migrate import require_current_schema
 from veilstat_server.db.schema import now
 from veilstat_server.features.ldp.db import collections
@@ -63,10 +63,13 @@ def alone(settings: Settings) -> Iterator[None]:
 
 
 def is_in_use(database: Database, settings: Settings) -> bool:
-    """Whether a server or worker is running. PostgreSQL can tell without the data directory."""
+    """Whether a server or worker may be running. PostgreSQL tells without the data directory.
+
+    Through a pooler it cannot: the service's last session may be the very one that asks.
+    """
     if not database.is_sqlite:
         with database.read() as connection:
-            return bool(connection.scalar(_OTHER_SESSIONS))
+            return is_pooled(connection) or bool(connection.scalar(_OTHER_SESSIONS))
     try:
         with alone(settings):
             return False

@@ -70,7 +70,10 @@ def export_ledger(
             header = write_ledger(snapshot, target, in_use=in_use)
     typer.echo(f"Wrote the ledger to {file}. Charges: {header.charges:,}.")
     if in_use:
-        typer.echo("The service is running and can charge more, so this file cannot end a hold.")
+        typer.echo(
+            "The service is running and can charge more, or a connection pooler hides whether it "
+            "is, so this file cannot end a hold."
+        )
 
 
 @commands.command()

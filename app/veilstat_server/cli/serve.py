@@ -39,7 +39,7 @@ def serve(
     from veilstat_server.worker import job_workers
 
     signals = watching_supervisor_signals() if workers > 1 else nullcontext()
-    with _shared_counters(workers), signals, job_workers(_prepared(data_dir)):
+    with _shared_counters(workers), signals, job_workers(settings := _prepared(data_dir)):
         typer.echo(f"Veilstat is starting at http://{host}:{port}, with its API at /docs.")
         uvicorn.run(
             "veilstat_server.main:create_app",
@@ -47,6 +47,7 @@ def serve(
             host=host,
             port=port,
             workers=workers,
+            root_path=settings.root_path,
             log_config=None,
             access_log=False,  # it would hold devices' addresses
             proxy_headers=False,

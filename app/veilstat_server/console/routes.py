@@ -10,6 +10,7 @@ from veilstat.core.errors import NotFound
 router = APIRouter(include_in_schema=False)
 
 _ROOT = Path(__file__).with_name("static")
+_PAGE = "index.html"
 _MEDIA_TYPES = {
     ".css": "text/css",
     ".html": "text/html",
@@ -38,13 +39,18 @@ _REPORT_POLICY = (
 
 @router.get("/")
 async def show_console() -> FileResponse:
-    return await get_console_file("index.html")
+    return _file_response(_PAGE)
 
 
 @router.get("/console/{name:path}")
 async def get_console_file(name: str) -> FileResponse:
-    if (file := _FILES.get(name)) is None:
+    if name not in _FILES or name == _PAGE:  # whose links are relative to the root
         raise NotFound("The console has no such file.")
+    return _file_response(name)
+
+
+def _file_response(name: str) -> FileResponse:
+    file = _FILES[name]
     headers = {
         "Content-Security-Policy": _REPORT_POLICY if name == _REPORT_FRAME else _CONSOLE_POLICY,
         "X-Content-Type-Options": "nosniff",

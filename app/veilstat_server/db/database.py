@@ -12,6 +12,7 @@ from typing import Any
 
 import structlog
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from veilstat.core.errors import InvalidRequest, Unavailable
 from veilstat_server.settings import Settings
@@ -23,12 +24,14 @@ _LOCK_WAIT_SECONDS = 120
 _QUIET_SECONDS = 5
 _SCRUB_WAIT_SECONDS = 10
 _AFTER_COMMIT = "after_commit"
+_IS_POOLED = "is_pooled"
 _READ_ONLY = "25006"
 _DISK_FULL = ("SQLITE_FULL", "53100")
 
 # Defaults, which the URL may override.
 _POSTGRES_OPTIONS = {
     "application_name": "veilstat",
+    "client_encoding": "UTF8",  # or an SQL_ASCII database would give bytes for text
     "target_session_attrs": "read-write",  # a standby could still know a revoked key
     "connect_timeout": "5",
     "keepalives_idle": "5",
@@ -170,6 +173,11 @@ def after_commit(connection: Connection, action: Callable[[], object]) -> None:
     connection.info[_AFTER_COMMIT].append(action)
 
 
+def is_pooled(connection: Connection) -> bool:
+    """Whether a pooler, such as PgBouncer, stands before PostgreSQL."""
+    return bool(connection.info.get(_IS_POOLED))
+
+
 def embedded_file(settings: Settings) -> Path:
     return settings.data_dir / "state.sqlite"
 
@@ -196,7 +204,19 @@ def _engine(url: URL) -> Engine:
         return engine
     url = url.set(drivername="postgresql+psycopg", query={**_POSTGRES_OPTIONS, **url.query})
     # Few connections: none is held while data is read, and a server allows 100 by default.
-    return create_engine(url, pool_size=8, max_overflow=0, pool_pre_ping=True, **common)
+    engine = create_engine(url, pool_size=8, max_overflow=0, pool_pre_ping=True, **common)
+    event.listen(engine, "connect", _configure_postgres, insert=True)
+    return engine
+
+
+def _configure_postgres(connection: Any, record: ConnectionPoolEntry) -> None:
+    """A pooler may give each transaction another session, which has no prepared statements."""
+    [server_pid] = connection.execute("SELECT pg_backend_pid()").fetchone()
+    connection.rollback()
+    # A pooler greets its clients with ids of its own.
+    record.info[_IS_POOLED] = server_pid != connection.info.backend_pid
+    if record.info[_IS_POOLED]:
+        connection.prepare_threshold = None
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:

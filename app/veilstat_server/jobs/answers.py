@@ -88,6 +88,7 @@ class _JobResponse(Response):
     def __init__(self, jobs: Jobs, job_id: str, replayed: bool, unfinished_status: int) -> None:
         super().__init__()
         self._job = (jobs.database, jobs.caller, job_id)
+        self._location = f"{jobs.settings.root_path}/v1/jobs/{job_id}"
         self._wait_seconds = jobs.wait_seconds
         self._replayed = replayed
         self._unfinished_status = unfinished_status
@@ -119,15 +120,16 @@ class _JobResponse(Response):
             job.model_dump_json(),
             status_code=200 if job.status.has_ended else self._unfinished_status,
             media_type="application/json",
-            headers={"Location": f"/v1/jobs/{job.id}", "Cache-Control": "no-store"},
+            headers={"Location": self._location, "Cache-Control": "no-store"},
         )
 
 
 async def _jobs(
+    request: Request,
     database: DatabaseDep,
     settings: SettingsDep,
     caller: CallerDep,
-    prefer: Annotated[
+    _prefer: Annotated[
         str,
         Header(
             alias="Prefer",
@@ -135,7 +137,8 @@ async def _jobs(
         ),
     ] = "",
 ) -> Jobs:
-    wait = _WAIT.search(prefer)  # RFC 7240: a preference that is not understood is ignored
+    # RFC 7240: several headers are one list, and a preference that is not understood is ignored.
+    wait = _WAIT.search(",".join(request.headers.getlist("prefer")))
     return Jobs(database, settings, caller, min(float(wait[1]), MAX_WAIT_SECONDS) if wait else 0)
 
 

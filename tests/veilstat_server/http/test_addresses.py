@@ -11,6 +11,13 @@ def test_a_trailing_slash_is_not_redirected(curator, path):
     assert (reply.status_code, reply.headers.get("location")) == (404, None)
 
 
+def test_a_wait_in_a_second_prefer_header_is_heeded(curator):
+    route = f"/v1/datasets/{curator.upload({'x': [1, 2]})}/risk"
+    headers = [("Prefer", "respond-async"), ("Prefer", "wait=200")]
+    reply = curator.http.post(route, json={"quasi_identifiers": ["x"]}, headers=headers)
+    assert reply.json()["status"] == "done"
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def admin(request, tmp_path):
     if request.param == "sqlite":

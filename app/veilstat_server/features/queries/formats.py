@@ -16,11 +16,11 @@ async def _wants_csv(accept: Annotated[str, Header(include_in_schema=False)] = "
 WantsCsv = Annotated[bool, Depends(_wants_csv)]
 
 
-def answer_response(stored: str, *, replayed: bool, wants_csv: bool) -> Response:
+def answer_response(root_path: str, stored: str, *, replayed: bool, wants_csv: bool) -> Response:
     if not wants_csv:
         return Response(_as_replay(stored) if replayed else stored, media_type="application/json")
     answer = load_json(stored)
-    headers = {"Content-Location": f"/v1/queries/{answer['id']}"}
+    headers = {"Content-Location": f"{root_path}/v1/queries/{answer['id']}"}
     return Response(_as_csv(answer), headers=headers, media_type="text/csv")
 
 

@@ -73,7 +73,9 @@ async def run_query(
 
     call = ReleaseCall(caller, KIND, dataset, body, idempotency_key)
     answered = await release_now(database, settings, call, make_plan)
-    respond = partial(answer_response, replayed=answered.replayed, wants_csv=wants_csv)
+    respond = partial(
+        answer_response, settings.root_path, replayed=answered.replayed, wants_csv=wants_csv
+    )
     if answered.replayed or wants_csv:  # then a long answer takes time to rewrite
         return await to_thread.run_sync(respond, answered.json)
     return respond(answered.json)
@@ -117,7 +119,7 @@ def get_answer(
     if row.state == State.DELETED:
         raise deleted_result()
     stored = read_answer(settings, row.dataset_id, answer_id, row.answer)
-    return answer_response(stored, replayed=True, wants_csv=wants_csv)
+    return answer_response(settings.root_path, stored, replayed=True, wants_csv=wants_csv)
 
 
 @router.get("/datasets/{name}/queries")

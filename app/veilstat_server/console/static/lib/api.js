@@ -1,4 +1,4 @@
-// The public API. Paths are written without /v1.
+// The public API. Paths are written without /v1, and sent relative to the page, which may be on a sub-path.
 
 /** The key lasts as long as the browser's tab. */
 export const session = {
@@ -37,7 +37,7 @@ function refusal(status, text) {
 }
 
 async function request(method, path, { body, headers, signal } = {}) {
-  const response = await fetch(`/v1${path}`, {
+  const response = await fetch(`v1${path}`, {
     method,
     signal,
     cache: "no-store",
@@ -87,7 +87,7 @@ async function edit(path, absentStatus) {
 function upload(path, form, onProgress) {
   return new Promise((resolve, reject) => {
     const call = new XMLHttpRequest();
-    call.open("POST", `/v1${path}`);
+    call.open("POST", `v1${path}`);
     call.setRequestHeader("Authorization", authorization());
     call.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
     call.onerror = () => reject(new Problem({ detail: UNREACHABLE }));

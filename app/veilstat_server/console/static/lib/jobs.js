@@ -14,7 +14,7 @@ const showAsJson = ({ result }) =>
 async function openReport(job) {
   const report = await (await jobFile(job, "report.html")).text();
   const frame = h("iframe", {
-    src: "/console/report-frame.html",
+    src: "console/report-frame.html",
     sandbox: "allow-scripts",
     title: "Report",
   });
