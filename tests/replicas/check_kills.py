@@ -1,40 +1,21 @@
 """Too slow for `make test`: `.ci/replicas` runs it."""
 
 import random
-import secrets
-import subprocess
-import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 
 import httpx
 import pytest
 
-from tests.support.service import Service, free_port, kill_with_children
+from tests.replicas.cluster import Postgres, post_anywhere
+from tests.support.service import Service
 from veilstat_client import JobFailed
 
 QUERIES, EPSILON = 2000, 0.01
 COUNT = {"epsilon": EPSILON, "fresh": True}
-
-
-class Postgres:
-    def __init__(self):
-        self.folder, self.port = Path(tempfile.mkdtemp(prefix="veilstat-kills.")), free_port()
-        self.url = self.run("start")
-
-    def run(self, action):
-        script = Path(__file__).parents[2] / ".ci/postgres"
-        command = [script, action, self.folder, str(self.port)]
-        return subprocess.check_output(command, text=True).strip()
-
-    def kill(self):
-        pid_file = self.folder / "data/postmaster.pid"
-        kill_with_children(int(pid_file.read_text().split()[0]))
-        pid_file.unlink()  # in a container, nothing may reap the dead server
 
 
 @pytest.fixture
@@ -49,19 +30,6 @@ def cluster(tmp_path):
         with ThreadPoolExecutor() as together:
             list(together.map(stack.enter_context, replicas))
         yield postgres, replicas, stack.enter_context(httpx.Client(timeout=60))
-
-
-def post_anywhere(http, replicas, deadline, faults, route, key, body):
-    """Tries any replica, with one Idempotency-Key, until one gives a verdict."""
-    headers = {"Authorization": f"Bearer {key}", "Idempotency-Key": secrets.token_hex(16)}
-    while time.monotonic() < deadline:
-        with suppress(httpx.TransportError):
-            reply = http.post(random.choice(replicas).url + route, json=body, headers=headers)
-            if reply.status_code != 503:
-                return reply
-        faults.append(route)
-        time.sleep(0.2)
-    raise TimeoutError(route)
 
 
 def kill_at_random(postgres, replicas, query, outcomes, deadline):
