@@ -6,18 +6,23 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import structlog
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from veilstat.core.errors import InvalidRequest, Unavailable
+from veilstat_server.db.group_commit import GroupCommit
 from veilstat_server.settings import Settings
 
 log = structlog.get_logger()
+
+_T = TypeVar("_T")
 
 _WRITER_LOCK_ID = 0x5645494C
 _LOCK_WAIT_SECONDS = 120
@@ -51,6 +56,10 @@ _POSTGRES_BEGIN = f"""
 """
 
 
+class CommitInDoubt(Unavailable):
+    """The database was lost during a commit, which may or may not have taken effect."""
+
+
 class Database:
     """Writers take turns on both databases, so a check and its write cannot be interleaved."""
 
@@ -60,6 +69,7 @@ class Database:
         # SQLite makes a blocked writer sleep and poll; threads queue here without that delay.
         self._writer = threading.Lock()
         self._complained_at = -math.inf
+        self._together = GroupCommit(self._write_group)
 
     @classmethod
     def open(cls, settings: Settings) -> "Database":
@@ -93,7 +103,7 @@ class Database:
     def write(self) -> Iterator[Connection]:
         """The only open write transaction: durable on exit, undone on an exception. Do not nest.
 
-        After `Unavailable` it may have committed or not, so the caller must release nothing.
+        After `CommitInDoubt` it may have committed or not, so the caller must release nothing.
         """
         with self._writer, self.read() as connection:
             actions: list[Callable[[], object]] = []
@@ -107,6 +117,19 @@ class Database:
                 raise
         for action in actions:  # removing large files must not hold up other writers
             action()
+
+    def write_together(self, work: Callable[[Connection], _T]) -> _T:
+        """As `write`, but it shares a commit with the work of other threads that are waiting.
+
+        `work` may run in one of those threads. If it raises, its own writes alone are undone.
+        """
+        return cast(_T, self._together.commit(partial(copy_context().run, work)))
+
+    def _write_group(self, group: list[Callable[[Connection], object]]) -> list[object]:
+        with self.write() as connection:
+            if len(group) == 1:
+                return [group[0](connection)]
+            return [_result_or_error(connection, work) for work in group]
 
     def scrub(self) -> bool:
         """Clears SQLite's log of deleted values. Call outside a transaction.
@@ -147,25 +170,46 @@ class Database:
                 error,
                 "The database was lost during a commit, so the request may have had its effect. "
                 "Try again shortly, with the same Idempotency-Key if it had one.",
+                CommitInDoubt,
             )
             raise
 
-    def _raise_outage(self, error: exc.SQLAlchemyError, detail: str) -> None:
+    def _raise_outage(
+        self, error: exc.SQLAlchemyError, detail: str, kind: type[Unavailable] = Unavailable
+    ) -> None:
         """Returns for a fault in a statement. An outage is logged, but not for every request."""
         cause = error.orig if isinstance(error, exc.DBAPIError) else error
         code = getattr(cause, "sqlstate", None) or getattr(cause, "sqlite_errorname", None)
-        is_outage = (
-            isinstance(error, exc.OperationalError | exc.TimeoutError)
-            or getattr(error, "connection_invalidated", False)
-            or code == _READ_ONLY
-        )
+        is_outage = _is_outage(error)
         if is_outage and time.monotonic() > self._complained_at + _QUIET_SECONDS:
             self._complained_at = time.monotonic()
             log.error("database_unavailable", error=type(cause).__name__, code=code)
         if code in _DISK_FULL:
             detail = "The database's disk is full. Try again once the operator has made room."
         if is_outage:
-            raise Unavailable(detail) from error
+            raise kind(detail) from error
+
+
+def _is_outage(error: Exception) -> bool:
+    return (
+        isinstance(error, exc.OperationalError | exc.TimeoutError)
+        or getattr(error, "connection_invalidated", False)
+        or getattr(getattr(error, "orig", None), "sqlstate", None) == _READ_ONLY
+    )
+
+
+def _result_or_error(connection: Connection, work: Callable[[Connection], object]) -> object:
+    actions = connection.info[_AFTER_COMMIT]
+    earlier_actions = len(actions)
+    connection.exec_driver_sql("SAVEPOINT work")  # the commit releases them all
+    try:
+        return work(connection)
+    except Exception as error:
+        if _is_outage(error):
+            raise
+        connection.exec_driver_sql("ROLLBACK TO SAVEPOINT work")
+        del actions[earlier_actions:]
+        return error
 
 
 def after_commit(connection: Connection, action: Callable[[], object]) -> None:

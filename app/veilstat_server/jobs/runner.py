@@ -19,7 +19,7 @@ import structlog
 
 from veilstat.core.errors import Unavailable, VeilstatError
 from veilstat.engines.duck import close_engine
-from veilstat_server.db.database import Database
+from veilstat_server.db.database import CommitInDoubt, Database
 from veilstat_server.jobs.folders import JobFolders, seal
 from veilstat_server.jobs.kinds import Handlers, JobContext, NotDrawn, before_the_draw
 from veilstat_server.jobs.leases import Lease
@@ -157,7 +157,9 @@ def _run(
         result_json = result.model_dump_json(by_alias=True)
         return Success(result_json, seal(job.output_dir), job.column_types, record or None)
     except Exception as error:
-        if type(error) is NotDrawn or (type(error) is Unavailable and not kind.paid):
+        if type(error) is NotDrawn or (
+            type(error) in (Unavailable, CommitInDoubt) and not kind.paid
+        ):
             return DATABASE_LOST
         if isinstance(error, VeilstatError) and not kind.paid:
             return Failure(error.code, error.detail)

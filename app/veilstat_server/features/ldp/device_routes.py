@@ -5,7 +5,7 @@ import gc
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from fastapi import APIRouter, FastAPI, Request, Security
 from fastapi.concurrency import run_in_threadpool
@@ -26,9 +26,10 @@ from veilstat.dp.ldp.schemas import Accepted, CollectionConfig, ReportBatch
 from veilstat_server.auth.access import authenticate, bearer
 from veilstat_server.auth.keys import hash_key
 from veilstat_server.db.database import Database
+from veilstat_server.db.group_commit import GroupCommit
 from veilstat_server.features.ldp import receipts, registry
 from veilstat_server.features.ldp.fast_path import KnownSenders
-from veilstat_server.features.ldp.ingestion import Delivery, GroupCommit, Sender
+from veilstat_server.features.ldp.ingestion import Delivery, Sender, ingest
 from veilstat_server.http.dependencies import IdempotencyKey
 from veilstat_server.http.problems import documented
 from veilstat_server.http.routing import LimitedRoute
@@ -80,7 +81,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
                 await asyncio.to_thread(receipts.forget_expired, app.state.database, time.time())
             await asyncio.sleep(_SWEEP_SECONDS)
 
-    app.state.group_commit = GroupCommit(app.state.database)
+    app.state.group_commit = GroupCommit(partial(ingest, app.state.database))
     app.state.known_senders = KnownSenders(app.state.settings.max_body_size)
     # Requests that wait for a commit set off full collections; those need not walk every module.
     gc.freeze()

@@ -13,7 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from veilstat.core.errors import RateLimited, Unavailable, VeilstatError
 from veilstat.dp.ldp.schemas import ReportBatch
 from veilstat.dp.ldp.tally import shape
-from veilstat_server.features.ldp.ingestion import Delivery, GroupCommit, Sender
+from veilstat_server.db.group_commit import GroupCommit
+from veilstat_server.features.ldp.ingestion import Delivery, Sender
 from veilstat_server.http.problems import problem_response
 
 _REMEMBERED_SENDERS = 1000
@@ -91,7 +92,10 @@ def _unrepeated_headers(scope: Scope) -> dict[bytes, bytes] | None:
 
 
 def _deliver(
-    group_commit: GroupCommit, sender: Sender, headers: dict[bytes, bytes], messages: list[Message]
+    group_commit: GroupCommit[Delivery, int],
+    sender: Sender,
+    headers: dict[bytes, bytes],
+    messages: list[Message],
 ) -> Awaitable[int]:
     body = ReportBatch.model_validate_json(b"".join([part.get("body", b"") for part in messages]))
     key = headers.get(b"idempotency-key")

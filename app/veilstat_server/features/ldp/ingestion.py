@@ -4,7 +4,6 @@ Keys, closing, the rate limit and retries are all checked against the database, 
 lock, so they hold across server processes whatever any one of them remembers.
 """
 
-import asyncio
 import hashlib
 import math
 import time
@@ -35,7 +34,6 @@ _COLLECTIONS = select(
 _REPORT_KEYS = select(report_keys).where(report_keys.c.key_hash.in_(_SOME))
 _CLIENT_KEYS = select(clients.c.key_hash).where(clients.c.key_hash.in_(_SOME))
 _USE_ALLOWANCE = update(report_keys).where(report_keys.c.key_hash == bindparam("key"))
-_LARGEST_GROUP = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,37 +177,3 @@ class _Intake:
             if delivery.receipt
         }
         receipts.keep(self._connection, kept)
-
-
-class GroupCommit:
-    """Requests that arrive during one write to the disk share the next."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._waiting: list[tuple[Delivery, asyncio.Future[int]]] = []
-        self._writer: asyncio.Task[None] | None = None
-
-    def deliver(self, delivery: Delivery) -> asyncio.Future[int]:
-        """Resolves to the number of reports once they are durable, or to the refusal."""
-        acknowledgement: asyncio.Future[int] = asyncio.get_running_loop().create_future()
-        self._waiting.append((delivery, acknowledgement))
-        if self._writer is None or self._writer.done():
-            self._writer = asyncio.create_task(self._write())
-        return acknowledgement
-
-    async def _write(self) -> None:
-        while self._waiting:
-            group, self._waiting = self._waiting[:_LARGEST_GROUP], self._waiting[_LARGEST_GROUP:]
-            outcomes: list[int | Exception]
-            try:
-                deliveries = [delivery for delivery, _ in group]
-                outcomes = [*await asyncio.to_thread(ingest, self._database, deliveries)]
-            except Exception as failure:
-                outcomes = [failure] * len(group)
-            for (_, acknowledgement), outcome in zip(group, outcomes, strict=True):
-                if acknowledgement.cancelled():
-                    continue
-                if isinstance(outcome, Exception):
-                    acknowledgement.set_exception(outcome)
-                else:
-                    acknowledgement.set_result(outcome)
