@@ -134,13 +134,19 @@ def accuracy():
 
 
 def numbers():
-    """Real columns, with 30,000 devices. The two known mechanisms' errors come from formulas."""
+    """Real and made-up columns, with 30,000 devices. The peers' errors come from formulas."""
     people = pd.read_csv(REFERENCE / "data" / "acs_national2019.csv", na_values="N")
     columns = {
         "Age": (people["AGEP"].to_numpy(), (0, 100)),
         "Income": (people["PINCP"].dropna().clip(0, 300_000).to_numpy(), (0, 300_000)),
     }
     random, devices = np.random.default_rng(0), 30_000
+    made_up = {
+        "All on a bound": np.zeros(1),
+        "99% on a bound": np.append(np.zeros(9900), np.linspace(0, 100, 100)),
+        "A bell in the middle": np.random.default_rng(1).normal(50, 12, 10_000).clip(0, 100),
+    }
+    columns |= {label: (column, (0, 100)) for label, column in made_up.items()}
     for label, (column, bounds) in columns.items():
         for epsilon in (0.5, 1, 2, 4):
             wave, what = (
@@ -154,6 +160,8 @@ def numbers():
             best = np.sqrt((best_known_variance(epsilon, bounds, column) + column.var()) / devices)
             measured = f"RMSE {error:.3g}: {error / best:.2f}x; coverage {covered:.1%}"
             report(f"{what}: mean", measured, "at most 1.1x", error <= 1.1 * best)
+            if label in made_up:
+                continue
             medians = [decode_numbers(wave, one, [0.5])[1][0] for one in tallies[:40]]
             error, covered, width = _scores(medians, np.median(column))
             report(

@@ -30,6 +30,8 @@ class Settings(BaseSettings, EngineSettings):
     result_quota: ByteSize = ByteSize(2**30)
     min_free_disk: ByteSize | None = None
 
+    proxy_hops: int | None = Field(default=None, ge=0)
+
     job_workers: int = Field(default=1, ge=0)
     spare_job_workers: int = Field(default=2, ge=0)
     job_lease_seconds: PositiveFloat = 15

@@ -137,6 +137,8 @@ ACCESS = {
     "export_map": Rule(OWNER, {"candidates": ["a"]}),
     "change_collection": Rule(OWNER, {}),
     "rotate_report_key": Rule(OWNER, {}),
+    "rotate_ticket_key": Rule(OWNER),
+    "drop_window": Rule(OWNER, path={"at": "{reported}"}),
     "delete_collection": Rule(OWNER),
     "delete_job": Rule(OWNER),
     "delete_result": Rule(OWNER),
@@ -192,6 +194,8 @@ def world(tmp_path_factory):
             "wrong_key": "vs_wrong",
             "no_key": None,
         }
+        owner.collections.add_reports("people", {"cohorts": [0], "bits": ["0f"]})
+        ids["reported"] = owner.collections.estimates("people", candidates=["a"])["start"]
         with httpx.Client(base_url=service.url, timeout=120) as http:
             yield http, keys, ids
 

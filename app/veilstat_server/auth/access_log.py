@@ -31,6 +31,7 @@ class AccessChange(StrEnum):
     HAND_ON_NAME = auto()
     CHANGE_COLLECTION = auto()
     ROTATE_REPORT_KEY = auto()
+    ROTATE_TICKET_KEY = auto()
 
 
 def record(

@@ -14,6 +14,7 @@ from veilstat.privacy.policy import Rules
 from veilstat_server.auth.access import Caller
 from veilstat_server.auth.access_log import AccessChange, access_events
 from veilstat_server.auth.db import clients
+from veilstat_server.auth.keys import hash_key
 from veilstat_server.backup.access_snapshot import AccessSnapshot
 from veilstat_server.backup.ledger_file import LedgerHeader, SavedAccount, doubtful
 from veilstat_server.backup.recovery import PLACE_HOLD
@@ -24,7 +25,7 @@ from veilstat_server.datasets.deletion import drop_dataset, drop_versions
 from veilstat_server.datasets.parts import PartChanges
 from veilstat_server.datasets.policies import set_policy_and_total
 from veilstat_server.features.anonymize.db import masking_keys
-from veilstat_server.features.ldp import registry
+from veilstat_server.features.ldp import registry, windows
 from veilstat_server.features.ldp.db import collections, report_keys
 from veilstat_server.ledger import budgets
 from veilstat_server.ledger.db import TOTAL
@@ -106,8 +107,17 @@ def _adopt_collections(
         if saved is None:
             registry.remove(connection, settings, collection_id)
             continue
+        for window, drop_id in saved.drop_ids.items():
+            windows.drop(connection, collection_id, window, drop_id)
         if not restore.has_seen(AccessChange.CHANGE_COLLECTION, of=name):
-            connection.execute(update(collections).where(this).values(closed=saved.closed))
+            connection.execute(
+                update(collections).where(this).values(closed=saved.closed, tickets=saved.tickets)
+            )
+        if not restore.has_seen(AccessChange.ROTATE_TICKET_KEY, of=name):
+            # The file holds no secrets, so a key that was replaced can only be ended.
+            key = connection.scalar(select(collections.c.ticket_key).where(this))
+            if key and hash_key(key) != saved.ticket_key_hash:
+                connection.execute(update(collections).where(this).values(ticket_key=None))
         if not restore.has_seen(AccessChange.ROTATE_REPORT_KEY, of=name):
             own = report_keys.c.collection_id == collection_id
             connection.execute(delete(report_keys).where(own))

@@ -10,11 +10,12 @@ from sqlalchemy import Connection, func, select
 from veilstat.privacy.policy import Rules
 from veilstat_server.auth.access_log import access_events
 from veilstat_server.auth.db import clients
+from veilstat_server.auth.keys import hash_key
 from veilstat_server.backup.recovery import PLACE_HOLD
 from veilstat_server.datasets.catalog import all_datasets, all_versions
 from veilstat_server.datasets.policies import present_policy
 from veilstat_server.features.anonymize.db import masking_keys
-from veilstat_server.features.ldp.db import collections, report_keys
+from veilstat_server.features.ldp.db import collections, dropped_windows, report_keys
 from veilstat_server.ledger.owners import name_owners
 
 
@@ -28,6 +29,10 @@ class SavedCollection(BaseModel):
     closed: bool
     key_expiries: dict[str, AwareDatetime | None]
     """By the report key's hash."""
+    tickets: bool = False
+    ticket_key_hash: str | None = None
+    drop_ids: dict[int, str] = {}
+    """By the start of the window that was dropped."""
 
 
 class AccessSnapshot(BaseModel):
@@ -47,6 +52,9 @@ class AccessSnapshot(BaseModel):
         expiries: dict[str, dict[str, datetime | None]] = defaultdict(dict)
         for key in connection.execute(select(report_keys)):
             expiries[key.collection_id][key.key_hash] = key.expires_at
+        drop_ids: dict[str, dict[int, str]] = defaultdict(dict)
+        for drop in connection.execute(select(dropped_windows)):
+            drop_ids[drop.collection_id][drop.window_start] = drop.drop_id
         return cls(
             last_act_at=connection.scalar(last),
             last_hold_at=connection.scalar(last.where(access_events.c.action == PLACE_HOLD)),
@@ -59,7 +67,13 @@ class AccessSnapshot(BaseModel):
                 for dataset in all_datasets(connection)
             },
             collections={
-                row.id: SavedCollection(closed=row.closed, key_expiries=expiries[row.id])
+                row.id: SavedCollection(
+                    closed=row.closed,
+                    key_expiries=expiries[row.id],
+                    tickets=row.tickets,
+                    ticket_key_hash=row.ticket_key and hash_key(row.ticket_key),
+                    drop_ids=drop_ids[row.id],
+                )
                 for row in connection.execute(select(collections))
             },
             masking_keys=[

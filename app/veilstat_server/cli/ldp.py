@@ -37,6 +37,7 @@ from veilstat_server.cli.remote import AsJson, Commands, Yes, ask
 commands = Commands("collections", "Local DP: reports from devices.")
 
 CollectionName = Annotated[str, typer.Argument(help="The collection's name.")]
+_ENDS = ("low", "high", "robust_low", "robust_high")
 _VALUES = "A UTF-8 file, a value a line."
 ValuesFile = Annotated[Path | None, typer.Option(help=_VALUES, **FILE)]
 Time = Annotated[str | None, typer.Option(help="As in 2027-01-31 or 2027-01-31T12:00Z.")]
@@ -159,9 +160,44 @@ def reopen(client: Client, name: CollectionName) -> Json:
 
 
 @commands.remote(prints=_print_collection)
-def limit(client: Client, name: CollectionName, reports_per_minute: int) -> Json:
+def limit(
+    client: Client,
+    name: CollectionName,
+    reports_per_minute: int,
+    per_address: Annotated[
+        bool, typer.Option("--per-address", help="Set each address's limit instead.")
+    ] = False,
+) -> Json:
     """Set how many reports each report key may add in a minute."""
+    if per_address:
+        return client.collections.update(name, address_reports_per_minute=reports_per_minute)
     return client.collections.update(name, reports_per_minute=reports_per_minute)
+
+
+@commands.remote(prints=_print_collection)
+def tickets(client: Client, name: CollectionName, state: Literal["on", "off"]) -> Json:
+    """Demand a ticket with each device's report, or stop demanding one."""
+    return client.collections.update(name, tickets=state == "on")
+
+
+@commands.remote("ticket-key", prints=print_fields)
+def ticket_key(client: Client, name: CollectionName) -> Json:
+    """Issue a key for the app's back end to sign tickets with. An earlier one ends at once."""
+    return {"ticket_key": client.collections.rotate_ticket_key(name)}
+
+
+@commands.remote(
+    "drop-window",
+    prints=print_fields,
+    confirm="Delete the reports of {name} in the window of {at}?",
+)
+def drop_window(
+    client: Client,
+    name: CollectionName,
+    at: Annotated[str, typer.Argument(help="A time in it: 2027-01-31 or 2027-01-31T12:00Z.")],
+) -> Json:
+    """Delete the reports of one window."""
+    return client.collections.drop_window(name, at)
 
 
 @commands.remote(prints=_print_collection)
@@ -329,7 +365,11 @@ def simulate(
 def _largest(result: Json, top: int) -> list[Json]:
     ranked = sorted(result["estimates"], key=lambda row: -row["share"])
     return [
-        row | {end: round(row[end], 5) for end in ("share", "low", "high")} for row in ranked[:top]
+        {
+            name: round(part, 5) if isinstance(part, float) else part
+            for name, part in given(**row).items()
+        }
+        for row in ranked[:top]
     ]
 
 
@@ -337,7 +377,7 @@ def _statistics(result: Json) -> list[Json]:
     named = [("mean", result["mean"])]
     named += [(f"quantile {one['quantile']:g}", one) for one in result["quantiles"]]
     return [
-        {"statistic": name} | {end: one[end] for end in ("value", "low", "high")}
+        {"statistic": name, "value": one["value"]} | given(**{end: one[end] for end in _ENDS})
         for name, one in named
     ]
 
@@ -348,6 +388,8 @@ def _print_estimates(result: Json, top: int) -> None:
         console.print(f"\n{result['reports']:,} reports.")
     else:
         _print_shares(result, top)
+    if result["false_reports"] is not None:
+        console.print(f"The robust intervals allow for {result['false_reports']:,} false reports.")
     if result["values_since"] != result["start"]:
         console.print(f"Devices took these values from {result['values_since']} on.")
 

@@ -24,6 +24,7 @@ from veilstat_client.errors import (
 from veilstat_client.jobs import Job, JobFailed, JobTimeout
 from veilstat_client.progress import progress_bar
 from veilstat_client.queries import Answer
+from veilstat_client.tickets import TicketIssuer
 
 __all__ = [
     "DEFAULT_URL",
@@ -46,6 +47,7 @@ __all__ = [
     "RateLimited",
     "Refusal",
     "ServerError",
+    "TicketIssuer",
     "TooLarge",
     "Unauthorized",
     "Unreachable",

@@ -46,6 +46,14 @@ class Collections(Resource):
     def rotate_key(self, name: str, **fields: Unpack[Rotation]) -> Json:
         return self._transport.json("POST", _route(name, "key"), json=given(**fields))
 
+    def rotate_ticket_key(self, name: str) -> str:
+        """A key for a `TicketIssuer`, shown this once. An earlier one ends at once."""
+        return str(self._transport.json("POST", _route(name, "ticket-key"))["ticket_key"])
+
+    def drop_window(self, name: str, at: date | str) -> Json:
+        """Deletes the reports of the window that holds a time."""
+        return self._transport.json("DELETE", _route(name, "windows", str(at)))
+
     def delete(self, name: str) -> Json:
         return self._transport.json("DELETE", _route(name))
 

@@ -36,6 +36,7 @@ class ReportBatch(TypedDict, total=False):
     bits: Annotated[Sequence[str] | None, About("Each report's bits in hexadecimal, the most significant (bit k - 1) first.")]
     window: Annotated[int | None, About("A Unix time in the window that the reports are for. By default, that of their arrival.")]
     windows_late: Annotated[int | None, About("How many windows ago that was by the sender's clock. It is used if that clock is far off.")]
+    ticket: Annotated[str | None, About("From the app's back end, for one report. It is ignored unless the collection has tickets.")]
 
 
 class RapporOptions(TypedDict, total=False):
@@ -71,6 +72,8 @@ class NewCollection(TypedDict, total=False):
     epoch_seconds: Annotated[int | None, About("A device keeps its first value for this long, and pays once. By default, one window.")]
     max_delay_seconds: Annotated[int, About("How long after its window has ended a report is still taken.", 604800)]
     reports_per_minute: Annotated[int, About("How many reports each report key may add in a minute.", 6000000)]
+    address_reports_per_minute: Annotated[int, About("The same for each address, where the service can tell them apart and there are no tickets.", 100)]
+    tickets: Annotated[bool, About("Take a device's report only with a ticket from the app's back end.", False)]
 
 
 class CollectionPlanRequest(TypedDict, total=False):
@@ -88,6 +91,8 @@ class CollectionPlanRequest(TypedDict, total=False):
 class CollectionChange(TypedDict, total=False):
     closed: Annotated[bool | None, About("A closed collection takes no more reports, and can still be decoded.")]
     reports_per_minute: Annotated[int | None, About("How many reports each report key may add in a minute.")]
+    address_reports_per_minute: Annotated[int | None, About("The same for each address, where the service can tell them apart and there are no tickets.")]
+    tickets: Annotated[bool | None, About("Take a device's report only with a ticket. Issue a ticket key first.")]
 
 
 class Rotation(TypedDict, total=False):
@@ -98,6 +103,7 @@ class EstimateRequest(TypedDict, total=False):
     start: Annotated[str | date | None, About("Start with the window that holds this time. A time with no zone is in UTC.")]
     end: Annotated[str | date | None, About("Leave out the windows that start at or after this time.")]
     reports_per_device: Annotated[int | None, About("The most reports that a device sent in the range; by default, one in every window.")]
+    false_reports: Annotated[int | None, About("Also give intervals that hold if up to so many of the reports are false.")]
     candidates: Annotated[Sequence[str] | None, About("The values to look for. RAPPOR only.")]
     quantiles: Annotated[Sequence[float] | None, About("For numbers: the quantiles to estimate. By default 0.1, 0.25, 0.5, 0.75 and 0.9.")]
 
@@ -119,7 +125,7 @@ class ImportReportsForm(TypedDict, total=False):
 
 
 class EstimateFromMapForm(TypedDict, total=False):
-    spec: Annotated[str, About("JSON: `start`, `end`, `reports_per_device`.", '{}')]
+    spec: Annotated[str, About("JSON: `start`, `end`, `reports_per_device`, `false_reports`.", '{}')]
 
 
 class MapRequest(TypedDict, total=False):

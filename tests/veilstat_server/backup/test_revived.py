@@ -4,26 +4,30 @@ import re
 import shutil
 import subprocess
 import sys
+import time
+from datetime import datetime
 from types import SimpleNamespace
 
 import pytest
 
 from tests.support.service import Service
 from tests.veilstat_server.backup.test_recovery import count, operate
-from veilstat_client import Conflict, InvalidRequest, NotFound
+from veilstat_client import Conflict, InvalidRequest, NotFound, TicketIssuer
 
 PEOPLE = {"id": ["erased-person", "b", "c"], "x": [1, 2, 3]}
 POLICY = {"privacy_unit": "id", "max_rows_per_unit": 1, "budget": {"epsilon": 9}}
 RR = {"mechanism": "rr", "epsilon": 1, "values": ["a", "b"]}
+DAY = 86_400
+WINDOW = int(time.time()) // DAY * DAY
 
 
 def status(service, key):
     return service.caller("", key).http.get("/v1/me").status_code
 
 
-def report(service, name, key):
+def report(service, name, key, **more):
     http = service.caller("", key).http
-    return http.post(f"/v1/collections/{name}/reports", json={"values": [0]}).status_code
+    return http.post(f"/v1/collections/{name}/reports", json={"values": [0]} | more).status_code
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +40,20 @@ def past(tmp_path_factory):
         keys = {name: admin.clients.create(name, role="analyst")["key"] for name in clients}
         for name in ("open", "closed", "dropped"):
             keys[name] = admin.collections.create(name, **RR)["report_key"]
+        tickets = {}
+        for name in ("ticketed", "rekeyed"):
+            created = admin.collections.create(name, **RR, tickets=True)
+            issuer = TicketIssuer(name, ticket_key=created["ticket_key"], secret="s" * 32)
+            keys[name] = created["report_key"]
+            tickets[name] = [
+                {"window": WINDOW, "ticket": issuer.ticket(user, at=WINDOW)} for user in "ab"
+            ]
+            assert report(old, name, keys[name], **tickets[name][0]) == 200
+        admin.collections.update("rekeyed", tickets=False)
+        for window in (WINDOW - DAY, WINDOW):
+            assert report(old, "open", keys["open"], window=window) == 200
+        admin.collections.drop_window("open", str(WINDOW))
+        assert report(old, "open", keys["open"], window=WINDOW) == 200
         people = admin.upload(PEOPLE, policy=POLICY)
         gone = admin.upload({"x": ["deleted-dataset"]}, policy={})
         trimmed = admin.upload({"x": ["deleted-version"]})
@@ -56,13 +74,18 @@ def past(tmp_path_factory):
         keys["fresh"] = admin.collections.rotate_key("open", overlap_days=0)["report_key"]
         admin.collections.update("closed", closed=True)
         admin.collections.delete("dropped")
+        admin.collections.rotate_ticket_key("rekeyed")
+        admin.collections.update("rekeyed", tickets=True)
+        admin.collections.drop_window("open", str(WINDOW - DAY))
         admin.datasets.erase(people, "erased-person")
         admin.datasets.delete(gone)
         admin.datasets.delete_version(trimmed, 1)
         admin.anonymization.delete_key("shredded")
     assert operate("export-ledger", folder / "ledger", data_dir=old.data_dir).startswith("ok")
     assert operate("restore", folder / "backup", data_dir=folder / "restored").startswith("ok")
-    return SimpleNamespace(folder=folder, keys=keys, people=people, trimmed=trimmed)
+    return SimpleNamespace(
+        folder=folder, keys=keys, tickets=tickets, people=people, trimmed=trimmed
+    )
 
 
 @pytest.fixture
@@ -117,6 +140,10 @@ def test_the_later_state_brings_back_only_what_still_stood(past, data_dir):
             kept.query(f"SELECT COUNT(*) FROM {past.people} WHERE x = 1", epsilon=0.1)
         with pytest.raises(NotFound):
             count(new.caller("withdrawn", keys["withdrawn"]), past.people, 0.1)
+        [point] = admin.collections.series("open")["points"]
+        assert datetime.fromisoformat(point["start"]).timestamp() == WINDOW
+        for name, statuses in (("ticketed", [403, 200]), ("rekeyed", [403, 403])):
+            assert [report(new, name, keys[name], **one) for one in past.tickets[name]] == statuses
         assert report(new, "open", keys["fresh"]) == 200
         refusals = [report(new, name, keys[name]) for name in ("open", "closed", "dropped")]
         assert refusals == [401, 409, 401]

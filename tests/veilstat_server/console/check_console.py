@@ -192,6 +192,36 @@ def test_a_curator_watches_a_collection(visit, curator):
     assert name not in [collection["name"] for collection in curator.collections.list()]
 
 
+def test_a_curator_asks_for_numbers_sets_and_pairs(visit, curator):
+    questions = {"First question": "os", "First question's answers": "a\nb"}
+    questions |= {"Second question": "plan", "Second question's answers": "x\ny"}
+    forms = {
+        "Several of a known list": {"Values": "a\nb\nc", "Most items": "2"},
+        "Two questions": questions,
+        "A number": {"Lowest": "0", "Highest": "600"},
+    }
+    person, names = visit(curator), [unique_name("poll") for _ in forms]
+    person.follow("Collections")
+    for name, (kind, fields) in zip(names, forms.items(), strict=True):
+        person.choose("Answers", kind)
+        person.fill({"Name": name} | fields)
+        person.press("Create")
+        person.sees(f"report key of {name}")
+    items, pairs, numbers = map(curator.collections.get, names)
+    assert (items["most_items"], numbers["bounds"]) == (2, [0, 600])
+    assert [(q["name"], *q["values"]) for q in pairs["questions"]] == [
+        ("os", "a", "b"),
+        ("plan", "x", "y"),
+    ]
+
+    curator.collections.add_reports(numbers["name"], {"values": list(range(500))})
+    person.follow(numbers["name"])
+    person.fill({"False reports to allow for": "500"})
+    person.press("Estimate")
+    person.sees("With 500 false reports")
+    expect(person.page.get_by_role("row").filter(has_text="Mean")).to_contain_text("0 to 600")
+
+
 def test_an_analyst_prices_rehearses_and_pays_by_keyboard(visit, analyst, census):
     person = visit(analyst)
     keyboard = person.page.keyboard

@@ -36,7 +36,7 @@ def test_a_name_with_nul_is_not_found(admin):
     failures = []
     for path, methods in admin.http.get("/openapi.json").json()["paths"].items():
         for method in methods if "{" in path else ():
-            address = path.format(name="a%00b", client="a%00b", id="a%00b", version=1)
+            address = path.format(name="a%00b", client="a%00b", id="a%00b", version=1, at=0)
             for body in ({}, {"job": "a"}, {"method": "dp", "epsilon": 1}):
                 if admin.http.request(method, address, json=body).status_code not in (404, 422):
                     failures.append((method, path))

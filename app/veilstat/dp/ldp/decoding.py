@@ -12,6 +12,7 @@ from scipy.special import ndtr, ndtri
 
 from veilstat.core.arrays import Floats, on_one_thread
 from veilstat.dp.ldp import regression
+from veilstat.dp.ldp.robustness import without_false_reports
 from veilstat.dp.ldp.schemas import ValueShare
 from veilstat.dp.ldp.tally import Counts, Tally
 from veilstat_client.randomizers import Dictionary, ItemSet, Pair, Rappor
@@ -24,6 +25,7 @@ _SMOOTHING = (0.03, 0.94, 0.03)
 _POSTERIOR_CELLS = 64
 _POSTERIOR_HALF_WIDTH = 6  # standard errors
 _TINY = 1e-300
+_SUMS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Decoded:
     detected: NDArray[np.bool_]
     unexplained: ValueShare | None = None
     indistinguishable: list[list[int]] = field(default_factory=list)
+    robust: tuple[Floats, Floats] | None = None
+    """The intervals that allow for false reports, if a number of those was given."""
 
 
 def most_repeats(window_sizes: Sequence[int]) -> float:
@@ -46,25 +50,32 @@ def most_repeats(window_sizes: Sequence[int]) -> float:
 
 
 def decode_dictionary(
-    dictionary: Dictionary | ItemSet, tally: Tally, repeats: float = 1
+    dictionary: Dictionary | ItemSet,
+    tally: Tally,
+    repeats: float = 1,
+    false_reports: int | None = None,
 ) -> Decoded:
     """A device may repeat its report exactly, so only reports / repeats of them are independent."""
     size = len(dictionary.values)
     least, most = (0, dictionary.most_items) if isinstance(dictionary, ItemSet) else (1, 1)
     if not tally.reports:
-        return _unknown(size, share=least / size)
+        return _unknown(size, share=least / size, false_reports=false_reports)
     absent, present = dictionary.rates
     devices, rates = max(tally.reports / repeats, 1), tally.ones[0, :size] / tally.reports
     estimates = (rates - absent) / (present - absent)
     errors = np.sqrt(_rate_variance(rates, devices)) / (present - absent)
-    return _summarize(estimates, errors, shrink(estimates, errors, least=least, most=most))
+    decoded = _summarize(estimates, errors, shrink(estimates, errors, least=least, most=most))
+    scores = -absent / (present - absent), (1 - absent) / (present - absent)
+    return _allow_for(decoded, false_reports, tally.reports, scores)
 
 
-def decode_question(pair: Pair, question: int, tally: Tally, repeats: float = 1) -> Decoded:
+def decode_question(
+    pair: Pair, question: int, tally: Tally, repeats: float = 1, false_reports: int | None = None
+) -> Decoded:
     """The shares of one question's answers, from the sums of their pairs' unshrunk estimates."""
     sizes = [len(one.values) for one in pair.questions]
     if not tally.reports:
-        return _unknown(sizes[question], share=1 / sizes[question])
+        return _unknown(sizes[question], share=1 / sizes[question], false_reports=false_reports)
     absent, present = pair.dictionary.rates
     devices, others = max(tally.reports / repeats, 1), 1 - question
     rates = tally.ones[0].reshape(sizes) / tally.reports
@@ -77,7 +88,22 @@ def decode_question(pair: Pair, question: int, tally: Tally, repeats: float = 1)
         sampling = (present - absent) ** 2 * _bernoulli_variance(held)
         variance = np.maximum(noise + sampling, 1 / (devices + 4)) / devices
     errors = np.sqrt(variance) / (present - absent)
-    return _summarize(estimates, errors, shrink(estimates, errors, least=1, most=1))
+    decoded = _summarize(estimates, errors, shrink(estimates, errors, least=1, most=1))
+    least = -sizes[others] * absent / (present - absent)
+    most_ones = 1 if pair.mechanism == "rr" else sizes[others]
+    scores = least, least + most_ones / (present - absent)
+    return _allow_for(decoded, false_reports, tally.reports, scores)
+
+
+def _allow_for(
+    decoded: Decoded, false_reports: int | None, reports: int, scores: tuple[float, float]
+) -> Decoded:
+    if false_reports is None:
+        return decoded
+    if false_reports >= reports:
+        return replace(decoded, robust=_unknown(len(decoded.low), 0, false_reports).robust)
+    low, high = without_false_reports(decoded.low, decoded.high, scores, false_reports / reports)
+    return replace(decoded, robust=(low.clip(0, decoded.low), high.clip(decoded.high, 1)))
 
 
 class RapporDecoder:
@@ -87,12 +113,14 @@ class RapporDecoder:
         self._rappor = rappor
         self._filters = bloom_matrix(rappor, candidate_map)
 
-    def decode(self, tally: Tally, repeats: float = 1) -> Decoded:
+    def decode(self, tally: Tally, repeats: float = 1, false_reports: int | None = None) -> Decoded:
         if not tally.reports:
-            return replace(
-                _unknown(self._filters.shape[1], 0), unexplained=ValueShare(share=0, low=0, high=1)
-            )
-        solution = self._solve(tally, repeats)
+            unexplained = ValueShare(share=0, low=0, high=1)
+            if false_reports is not None:
+                unexplained.robust_low, unexplained.robust_high = 0, 1
+            unknown = _unknown(self._filters.shape[1], 0, false_reports)
+            return replace(unknown, unexplained=unexplained)
+        solution, cohorts = self._solve(tally, repeats)
         # Sampling error does not average out over a value's h bits, or over repeats.
         shared = (repeats - 1 / self._rappor.h) / tally.reports
         estimates, total = solution.estimates, solution.estimates.sum(keepdims=True)
@@ -101,9 +129,40 @@ class RapporDecoder:
         unexplained = _remainder(1 - total, total_error)
         if not solution.notices_others:
             unexplained.high = 1
-        return _apportion(replace(solution, errors=errors), unexplained)
+        decoded = _apportion(replace(solution, errors=errors), unexplained)
+        if false_reports is None:
+            return decoded
+        shifts = false_reports * self._influence(tally, solution, cohorts)
+        if false_reports >= tally.reports:
+            shifts[:] = 1
+        unexplained.robust_low = max(unexplained.low - float(shifts[-1]), 0)
+        unexplained.robust_high = min(unexplained.high + float(shifts[-1]), 1)
+        own = shifts[solution.groups]
+        return replace(
+            decoded, robust=((decoded.low - own).clip(0), (decoded.high + own).clip(0, 1))
+        )
 
-    def _solve(self, tally: Tally, repeats: float) -> regression.Solution:
+    @on_one_thread
+    def _influence(self, tally: Tally, solution: regression.Solution, cohorts: Counts) -> Floats:
+        """The most that one report moves each group's estimate, and last their sum, in this fit.
+
+        It picks the cohort where it weighs most, and sets each bit in the way that pushes furthest.
+        """
+        absent, present = tally.as_sent(self._rappor).rates
+        reach = max(absent, 1 - absent, present, 1 - present) / abs(present - absent)
+        rows, groups = np.arange(len(cohorts)), solution.groups[:, None]
+        by_cohort = sparse.csr_array((reach / tally.cohort_sizes[cohorts], (cohorts, rows)))
+
+        def influence(sums: Floats) -> Floats:
+            return np.asarray((by_cohort @ np.abs(solution.row_weights(sums))).max(axis=0))
+
+        numbers = np.arange(groups.max() + 1)
+        parts = np.split(numbers, numbers[_SUMS_AT_ONCE::_SUMS_AT_ONCE])
+        each = [influence((groups == part).astype(float)) for part in parts]
+        return np.concatenate([*each, influence(np.ones(groups.shape))])
+
+    def _solve(self, tally: Tally, repeats: float) -> tuple[regression.Solution, Counts]:
+        """With the cohort of each row that was fitted."""
         rappor = tally.as_sent(self._rappor)
         absent, present = rappor.rates
         sizes = np.repeat(tally.cohort_sizes, rappor.k)
@@ -122,7 +181,7 @@ class RapporDecoder:
             )
 
         # Weights taken from the observations themselves would bias the fit; a first fit's do not.
-        return solve(solve(background).fitted)
+        return solve(solve(background).fitted), rows // rappor.k
 
 
 def bloom_matrix(rappor: Rappor, candidate_map: Counts) -> sparse.csr_array:
@@ -184,8 +243,10 @@ def _summarize(estimates: Floats, errors: Floats, shares: Floats, skewness: floa
     return Decoded(shares, np.minimum(low, shares), np.maximum(high, shares), detected)
 
 
-def _unknown(size: int, share: float) -> Decoded:
-    return Decoded(np.full(size, share), np.zeros(size), np.ones(size), np.zeros(size, bool))
+def _unknown(size: int, share: float, false_reports: int | None) -> Decoded:
+    anything = np.zeros(size), np.ones(size)
+    robust = None if false_reports is None else anything
+    return Decoded(np.full(size, share), *anything, np.zeros(size, bool), robust=robust)
 
 
 def _rate_variance(rates: Floats, trials: float) -> Floats:

@@ -115,10 +115,14 @@ def _square_wave(request: NewCollection, bounds: tuple[float, ...]) -> SquareWav
 def usual_width(epsilon: float) -> int:
     """The full width is Duchi's mechanism, which gives the best mean up to an epsilon near 1.4.
 
-    Beyond it, this follows the width whose mean is never far behind the better of that mechanism
-    and the piecewise one, whether the numbers lie in the middle of the bounds or near an end.
+    Beyond it, narrower waves suit numbers in the middle of the bounds, and wider ones numbers on a
+    bound. This follows the width that is least behind the better of that mechanism and the
+    piecewise one in either case. From 2 to 4 that is just half: an unbiased score rises by a step
+    in each width, and does best where the steps fit the bounds.
     """
-    return math.ceil(LEVELS * math.exp(-0.42 * max(epsilon - 1.4, 0)))
+    if epsilon < 2:
+        return math.ceil(LEVELS * math.exp(-0.3 * max(epsilon - 1.4, 0)))
+    return math.ceil(LEVELS / 2 * math.exp(-0.42 * max(epsilon - 4, 0)))
 
 
 def _pair(request: NewCollection, questions: list[QuestionOptions]) -> Pair:

@@ -15,6 +15,7 @@ from scipy.special import ndtri
 
 from veilstat.core.arrays import Floats, on_one_thread
 from veilstat.dp.ldp.decoding import CONFIDENCE
+from veilstat.dp.ldp.robustness import without_false_reports
 from veilstat.dp.ldp.schemas import NumberEstimate, QuantileEstimate
 from veilstat.dp.ldp.tally import Tally
 from veilstat_client.randomizers import LEVELS, SquareWave
@@ -29,25 +30,42 @@ _SPANS = (1, 2, 4, 8)
 
 @on_one_thread
 def decode_numbers(
-    wave: SquareWave, tally: Tally, quantiles: Sequence[float], repeats: float = 1
+    wave: SquareWave,
+    tally: Tally,
+    quantiles: Sequence[float],
+    repeats: float = 1,
+    false_reports: int | None = None,
 ) -> tuple[NumberEstimate, list[QuantileEstimate]]:
-    low, high = wave.bounds
-    if not tally.reports:
-        unknown = NumberEstimate(value=None, low=low, high=high)
-        return unknown, [QuantileEstimate(**dict(unknown), quantile=q) for q in quantiles]
+    # A row for the mean and then for each quantile, with an estimate and an interval, in levels.
+    found = robust = np.tile([np.nan, 0, LEVELS], (1 + len(quantiles), 1))
+    if tally.reports:
+        averages = _Averages(wave, tally.ones[0] / tally.reports, max(tally.reports / repeats, 1))
+        found = _statistics(averages, quantiles, 0)
+        if false_reports is not None and false_reports < tally.reports:
+            robust = _statistics(averages, quantiles, false_reports / tally.reports)
 
-    def in_units(*levels: float) -> NumberEstimate:
-        value, least, most = np.interp(levels, (0, LEVELS), (low, high)).tolist()
-        return NumberEstimate(value=value, low=least, high=most)
+    def in_units(row: int) -> NumberEstimate:
+        levels = [*found[row], *robust[row, 1:]]
+        value, low, high, least, most = np.interp(levels, (0, LEVELS), wave.bounds).tolist()
+        estimate = NumberEstimate(value=value if tally.reports else None, low=low, high=high)
+        if false_reports is not None:
+            estimate.robust_low, estimate.robust_high = min(least, low), max(most, high)
+        return estimate
 
-    averages = _Averages(wave, tally.ones[0] / tally.reports, max(tally.reports / repeats, 1))
-    (mean,), (error,) = averages.of(_LEVELS[:, None].astype(float))
-    # An estimate beyond a bound keeps an interval's width, which cutting off would take to nothing.
-    mean = min(max(mean, 0), LEVELS)
-    found = zip(quantiles, _quantiles(averages, quantiles) if quantiles else (), strict=True)
-    return in_units(mean, mean - _Z * error, mean + _Z * error), [
-        QuantileEstimate(**dict(in_units(*levels)), quantile=quantile) for quantile, levels in found
+    return in_units(0), [
+        QuantileEstimate(**dict(in_units(row)), quantile=quantile)
+        for row, quantile in enumerate(quantiles, 1)
     ]
+
+
+def _statistics(averages: "_Averages", quantiles: Sequence[float], false_share: float) -> Floats:
+    levels = _LEVELS[:, None].astype(float)
+    mean, error = averages.of(levels)
+    # An estimate beyond a bound keeps an interval's width, which cutting off would take to nothing.
+    mean = mean.clip(0, LEVELS)
+    interval = averages.widen(levels, mean - _Z * error, mean + _Z * error, false_share)
+    others = _quantiles(averages, quantiles, false_share) if quantiles else np.empty((0, 3))
+    return np.vstack([np.column_stack([mean, *interval]), others])
 
 
 class _Averages:
@@ -70,13 +88,25 @@ class _Averages:
         variances = self._expected @ (scores - self._expected @ scores) ** 2
         return self._observed @ scores, np.sqrt(variances / self._devices)
 
+    def widen(
+        self, functions: Floats, low: Floats, high: Floats, false_share: float
+    ) -> tuple[Floats, Floats]:
+        """The functions' intervals, if that share of the reports is false."""
+        if not false_share:
+            return low, high
+        scores = self._scores @ functions
+        return without_false_reports(
+            low, high, (scores.min(axis=0), scores.max(axis=0)), false_share
+        )
+
 
 def _fit(table: Floats, observed: Floats) -> Floats:
     """The levels' shares, by expectation-maximisation with smoothing (Li and others 2020)."""
     shares = np.full(len(table), 1 / len(table))
     for _ in range(_EM_ROUNDS):
         shares = shares * (table @ (observed / (shares @ table)))
-        shares = np.convolve(np.pad(shares, 1, "edge"), (0.25, 0.5, 0.25), "valid")
+        # Clamping piles numbers up on the bounds, so those two levels are not smoothed.
+        shares[1:-1] = np.convolve(np.pad(shares[1:-1], 1, "edge"), (0.25, 0.5, 0.25), "valid")
     return shares
 
 
@@ -90,7 +120,7 @@ def _ramps(span: int) -> Floats:
     return np.asarray(((starts + span - _LEVELS[:, None]) / span).clip(0, 1))
 
 
-def _quantiles(averages: _Averages, quantiles: Sequence[float]) -> Floats:
+def _quantiles(averages: _Averages, quantiles: Sequence[float], false_share: float) -> Floats:
     """A row for each, with its estimate and its interval, in levels.
 
     A sharp step in the distribution function would drown in noise, so ramps stand in for it. An
@@ -104,9 +134,10 @@ def _quantiles(averages: _Averages, quantiles: Sequence[float]) -> Floats:
     z, wanted = ndtri(1 - (1 - CONFIDENCE) / 2 / len(_SPANS)), np.array(quantiles)[:, None]
     low, high = np.zeros(len(wanted)), np.full(len(wanted), float(LEVELS))
     for span in (shortest * times for times in _SPANS):
-        shares, errors = averages.of(_ramps(span))
-        first = np.argmax(shares + z * errors >= wanted, axis=1) - span
-        last = LEVELS - np.argmax((shares - z * errors <= wanted)[:, ::-1], axis=1)
+        shares, errors = averages.of(ramps := _ramps(span))
+        least, most = averages.widen(ramps, shares - z * errors, shares + z * errors, false_share)
+        first = np.argmax(most >= wanted, axis=1) - span
+        last = LEVELS - np.argmax((least <= wanted)[:, ::-1], axis=1)
         low, high = np.maximum(low, first - 1), np.minimum(high, last + 1 + span)
 
     shares, errors = averages.of(_ramps(shortest))

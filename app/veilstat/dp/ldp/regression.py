@@ -6,6 +6,7 @@ too many candidates to fit together, the clear ones are fitted and each of the o
 what they leave. Either way the errors are widened by the scatter that is seen.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -51,6 +52,8 @@ class Solution:
     skewness: float
     """Of an estimate's error. Values that were not fitted can only push a candidate up."""
     notices_others: bool
+    row_weights: Callable[[Floats], Floats]
+    """For each column of multipliers of the estimates, what that sum multiplies each row by."""
 
 
 @on_one_thread
@@ -159,7 +162,17 @@ class _Fit:
         return bool((np.abs(gap[self._is_hidden]) > 1e-6 * self._overlap.max()).any())
 
     def _predict(self, shares: Floats) -> Floats:
-        return np.asarray(self._filters @ shares - self._background * (self._overlap @ shares))
+        background = np.multiply.outer(self._background, self._overlap @ shares)
+        return np.asarray(self._filters @ shares - background)
+
+    def _coefficients(self, sums: Floats) -> Floats:
+        """A sum of estimates is linear in the weighted observations. `sums` has one a column."""
+        shares = np.zeros(sums.shape)
+        shares[self._others] = self._leverage[:, None] * sums[self._others]
+        shares[self.terms] = (
+            self._inverse @ sums[self.terms] - self._imitation @ shares[self._others]
+        )
+        return self._predict(shares)
 
     def solution(self) -> Solution:
         size = len(self.estimates)
@@ -167,11 +180,7 @@ class _Fit:
         links = (self.terms[term], self._others[self._is_hidden][hidden])
         graph = sparse.coo_array((np.ones(len(term)), links), shape=(size, size))
 
-        # The sum of the estimates is linear in the observations; these are its coefficients.
-        coefficients = np.zeros(size)
-        coefficients[self._others] = self._leverage
-        coefficients[self.terms] = self._inverse.sum(axis=1) - self._imitation @ self._leverage
-        noise = np.sqrt(self.scatter) * np.linalg.norm(self._predict(coefficients))
+        noise = np.sqrt(self.scatter) * np.linalg.norm(self._coefficients(np.ones((size, 1))))
         # Terms that were picked for standing out took some of the others' weight. This allowance
         # is empirical: the loss grows with the terms' errors and with the number of candidates.
         crowding = len(self._others) / len(self.residuals)
@@ -184,6 +193,7 @@ class _Fit:
             total_error=float(np.hypot(noise, selection)),
             skewness=float(max(third_moment, 0) / np.sqrt(filters.nnz / size)),
             notices_others=bool(background.any()),
+            row_weights=lambda sums: self._weights[:, None] * self._coefficients(sums),
             groups=connected_components(graph, directed=False)[1],
             fitted=filters @ self._shares + background * (1 - self._shares.sum()),
         )

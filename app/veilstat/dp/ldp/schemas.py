@@ -116,6 +116,10 @@ class NewCollection(CollectionDesign):
     """How long after its window has ended a report is still taken."""
     reports_per_minute: RateLimit = 6_000_000
     """How many reports each report key may add in a minute."""
+    address_reports_per_minute: RateLimit = 100
+    """The same for each address, where the service can tell them apart and there are no tickets."""
+    tickets: bool = False
+    """Take a device's report only with a ticket from the app's back end."""
 
 
 class CollectionChange(RequestBody):
@@ -125,6 +129,10 @@ class CollectionChange(RequestBody):
     """A closed collection takes no more reports, and can still be decoded."""
     reports_per_minute: RateLimit | None = None
     """How many reports each report key may add in a minute."""
+    address_reports_per_minute: RateLimit | None = None
+    """The same for each address, where the service can tell them apart and there are no tickets."""
+    tickets: bool | None = None
+    """Take a device's report only with a ticket. Issue a ticket key first."""
 
 
 class Rotation(RequestBody):
@@ -191,6 +199,10 @@ class CollectionSummary(CollectionConfig):
     """Reports counted so far."""
     reports_per_minute: int
     """How many reports each report key may add in a minute."""
+    address_reports_per_minute: int
+    """The same for each address, where the service can tell them apart and there are no tickets."""
+    tickets: bool
+    """Whether a device's report needs a ticket."""
     old_keys_expire_at: datetime | None
     """When the last of the rotated report keys stops working."""
     created_at: datetime
@@ -200,6 +212,22 @@ class CollectionSummary(CollectionConfig):
 class CollectionWithKey(CollectionSummary):
     report_key: str
     """To ship inside the app. It is shown only now."""
+    ticket_key: str | None = None
+    """For the app's back end, if the collection was just created with `tickets`. Shown only now."""
+
+
+class TicketKey(ResponseBody):
+    ticket_key: str
+    """For the app's back end, and never for the app. It is shown only now."""
+
+
+class DroppedWindow(ResponseBody):
+    start: datetime
+    """The window's start."""
+    end: datetime
+    """The window's end."""
+    reports: int
+    """The reports that were dropped with it."""
 
 
 class CollectionList(ResponseBody):
@@ -220,6 +248,8 @@ class ReportBatch(RequestBody):
     """A Unix time in the window that the reports are for. By default, that of their arrival."""
     windows_late: StrictInt | None = Field(default=None, ge=0, le=10**9)
     """How many windows ago that was by the sender's clock. It is used if that clock is far off."""
+    ticket: str | None = Field(default=None, max_length=256)
+    """From the app's back end, for one report. It is ignored unless the collection has tickets."""
 
 
 class Accepted(ResponseBody):
@@ -239,7 +269,12 @@ class EstimateOptions(TimeRange):
     """The most reports that a device sent in the range; by default, one in every window."""
 
 
-class EstimateRequest(EstimateOptions):
+class IntervalOptions(EstimateOptions):
+    false_reports: int | None = Field(default=None, ge=0, le=10**12)
+    """Also give intervals that hold if up to so many of the reports are false."""
+
+
+class EstimateRequest(IntervalOptions):
     candidates: Candidates | None = None
     """The values to look for. RAPPOR only."""
     quantiles: list[Annotated[float, Field(gt=0, lt=1)]] | None = Field(default=None, max_length=99)
@@ -263,6 +298,10 @@ class ValueShare(ResponseBody):
     """The low end of the 95% interval."""
     high: float
     """The high end of the 95% interval."""
+    robust_low: float | None = None
+    """What `low` falls to if `false_reports` of the reports are false."""
+    robust_high: float | None = None
+    """What `high` rises to if `false_reports` of the reports are false."""
 
 
 class ShareEstimate(ResponseBody):
@@ -276,6 +315,10 @@ class ShareEstimate(ResponseBody):
     """The high end of the 95% interval."""
     detected: bool
     """Whether anybody has the value. On average at most 5% of detections are false."""
+    robust_low: float | None = None
+    """What `low` falls to if `false_reports` of the reports are false."""
+    robust_high: float | None = None
+    """What `high` rises to if `false_reports` of the reports are false."""
 
 
 class QuestionEstimates(ResponseBody):
@@ -292,6 +335,10 @@ class NumberEstimate(ResponseBody):
     """The low end of the 95% interval."""
     high: float
     """The high end of the 95% interval."""
+    robust_low: float | None = None
+    """What `low` falls to if `false_reports` of the reports are false."""
+    robust_high: float | None = None
+    """What `high` rises to if `false_reports` of the reports are false."""
 
 
 class QuantileEstimate(NumberEstimate):
@@ -302,6 +349,8 @@ class QuantileEstimate(NumberEstimate):
 class Estimates(ResponseBody):
     reports: int
     """Reports in the range."""
+    false_reports: int | None = None
+    """How many false ones `robust_low` and `robust_high` allow for."""
     start: datetime | None
     """The start of the first window with reports."""
     end: datetime | None

@@ -14,6 +14,7 @@ from veilstat.dp.ldp.schemas import ReportBatch
 from veilstat_client.randomizers import ItemSet, Pair, Randomizer, Rappor, SquareWave
 
 Counts = NDArray[np.int64]
+_FEW_BYTES = 2048
 _FIELDS = {"oue": ["bits"], "set_oue": ["bits"], "rappor": ["cohorts", "bits"]}
 
 
@@ -55,8 +56,12 @@ class Tally:
         sizes = np.bincount(cohorts, minlength=len(tally.counts))
         ordered = packed[np.argsort(cohorts.astype(np.uint16), kind="stable")]
         ends = np.cumsum(sizes)
-        tally.counts[:, 0] = sizes
-        for cohort in np.flatnonzero(sizes):
+        tally.counts[:, 0], present = sizes, np.flatnonzero(sizes)
+        if 0 < packed.size <= _FEW_BYTES:  # a call for each cohort would cost more than the sums
+            bits = np.unpackbits(ordered, axis=1)[:, ::-1][:, : tally.ones.shape[1]]
+            tally.ones[present] = np.add.reduceat(bits, (ends - sizes)[present], dtype=np.uint16)
+            return tally
+        for cohort in present:
             bits = np.unpackbits(ordered[ends[cohort] - sizes[cohort] : ends[cohort]], axis=1)
             tally.counts[cohort, 1:] = bits.sum(0, np.uint32)[::-1][: tally.ones.shape[1]]
         return tally
@@ -81,7 +86,7 @@ class Tally:
         return Tally(self.counts + other.counts, self.excess_f + other.excess_f)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which would triple the cost of making one
 class CheckedBatch:
     """Valid reports. Most batches hold one, so they stay out of NumPy until many are summed."""
 

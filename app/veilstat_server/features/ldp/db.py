@@ -8,6 +8,7 @@ from sqlalchemy import (
     LargeBinary,
     String,
     Table,
+    false,
 )
 
 from veilstat_server.db.schema import Instant, metadata, parent_id
@@ -24,6 +25,9 @@ collections = Table(
     Column("closed", Boolean, nullable=False),
     Column("created_at", Instant, nullable=False),
     Column("parameters", JSON, nullable=False),
+    Column("tickets", Boolean, nullable=False, server_default=false()),
+    Column("ticket_key", String),
+    Column("address_reports_per_minute", Integer, nullable=False, server_default="100"),
 )
 
 report_keys = Table(
@@ -46,6 +50,15 @@ tallies = Table(
     Column("counts", LargeBinary, nullable=False),  # little-endian 64-bit integers
 )
 
+# Each window's latest drop, so that a restore can repeat those that its backup has not seen.
+dropped_windows = Table(
+    "dropped_windows",
+    metadata,
+    parent_id("collection_id", collections, primary_key=True),
+    Column("window_start", BigInteger, primary_key=True),  # Unix time
+    Column("drop_id", String, nullable=False),
+)
+
 # The jobs that made maps of a collection, which are deleted with it.
 collection_jobs = Table(
     "collection_jobs",
@@ -61,4 +74,13 @@ report_receipts = Table(
     Column("digest", LargeBinary, primary_key=True),  # of collection, sender and idempotency key
     Column("accepted", BigInteger, nullable=False),
     Column("expires", BigInteger, nullable=False, index=True),  # Unix time, in whole minutes
+)
+
+# Neither a report nor its time of arrival: a window's tickets expire together, and have no row ids.
+spent_tickets = Table(
+    "spent_tickets",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    Column("expires", BigInteger, nullable=False, index=True),  # Unix time
+    sqlite_with_rowid=False,
 )

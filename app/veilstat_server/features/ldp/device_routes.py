@@ -14,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 
 from veilstat.core.errors import (
     Conflict,
+    Forbidden,
     InvalidRequest,
     NotFound,
     RateLimited,
@@ -27,14 +28,16 @@ from veilstat_server.auth.access import authenticate, bearer
 from veilstat_server.auth.keys import hash_key
 from veilstat_server.db.database import Database
 from veilstat_server.db.group_commit import GroupCommit
-from veilstat_server.features.ldp import receipts, registry
+from veilstat_server.features.ldp import receipts, registry, tickets
 from veilstat_server.features.ldp.fast_path import KnownSenders
 from veilstat_server.features.ldp.ingestion import Delivery, Sender, ingest
+from veilstat_server.features.ldp.rate_limits import AddressLimiter
 from veilstat_server.http.dependencies import IdempotencyKey
 from veilstat_server.http.problems import documented
 from veilstat_server.http.routing import LimitedRoute
 
 _SWEEP_SECONDS = 60
+_PAUSE_SECONDS = 0.005  # lets waiting writers in
 
 
 class DeviceRoute(LimitedRoute):
@@ -75,13 +78,19 @@ def _identify(database: Database, key: str, name: str) -> Sender:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    database, addresses = app.state.database, AddressLimiter(app.state.settings.proxy_hops)
+
     async def sweep() -> None:
         while True:
+            addresses.forget_idle(now := time.time())
             with suppress(Unavailable):
-                await asyncio.to_thread(receipts.forget_expired, app.state.database, time.time())
+                await asyncio.to_thread(receipts.forget_expired, database, now)
+                while await asyncio.to_thread(tickets.forget_some_expired, database, now):
+                    await asyncio.sleep(_PAUSE_SECONDS)
             await asyncio.sleep(_SWEEP_SECONDS)
 
-    app.state.group_commit = GroupCommit(partial(ingest, app.state.database))
+    app.state.addresses = addresses
+    app.state.group_commit = GroupCommit(partial(ingest, database, addresses=addresses))
     app.state.known_senders = KnownSenders(app.state.settings.max_body_size)
     # Requests that wait for a commit set off full collections; those need not walk every module.
     gc.freeze()
@@ -100,7 +109,9 @@ router = APIRouter(
 )
 
 
-@router.post("/collections/{name}/reports", responses=documented(Conflict, TooLarge, RateLimited))
+@router.post(
+    "/collections/{name}/reports", responses=documented(Forbidden, Conflict, TooLarge, RateLimited)
+)
 async def add_reports(
     name: Name, body: ReportBatch, request: Request, idempotency_key: IdempotencyKey = None
 ) -> Accepted:
@@ -108,10 +119,14 @@ async def add_reports(
 
     With the report key, `Idempotency-Key` must be 128 random bits. It expires after 24 hours or,
     if the reports name their `window`, not before that window has stopped taking them.
+
+    A ticket that is missing, forged, used or for another window gets 403. With the report key,
+    bits that no honest device would send get 422.
     """
     state, sender = request.app.state, request.state.sender
     state.known_senders.remember(request.scope, sender)
-    delivery = Delivery.of_reports(sender, body, idempotency_key)
+    address = state.addresses.pseudonym(request.scope)
+    delivery = Delivery.of_reports(sender, body, idempotency_key, address)
     return Accepted(accepted=await state.group_commit.deliver(delivery))
 
 

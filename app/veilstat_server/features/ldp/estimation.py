@@ -17,9 +17,9 @@ from veilstat.dp.ldp.decoding import (
 )
 from veilstat.dp.ldp.numbers import USUAL_QUANTILES, decode_numbers
 from veilstat.dp.ldp.schemas import (
-    EstimateOptions,
     Estimates,
     EstimateSeries,
+    IntervalOptions,
     QuestionEstimates,
     SeriesRequest,
     ShareEstimate,
@@ -34,6 +34,8 @@ _MAX_POINTS = 2000
 _MAX_NUMBER_POINTS = 400
 _MAX_ESTIMATES = 200_000
 _MAX_COUNTERS = 2**23
+_MAX_ROBUST_CANDIDATES = 2000
+_MAX_ROBUST_PRODUCTS = 2**25  # candidates times k times m
 
 
 class Estimator:
@@ -47,7 +49,7 @@ class Estimator:
         self._collection = collection
         self._quantiles = USUAL_QUANTILES if quantiles is None else quantiles
         self._values: Sequence[str] = ()
-        self._decode: Callable[[Tally, float], Decoded] | None = None
+        self._decode: Callable[[Tally, float, int | None], Decoded] | None = None
         randomizer = collection.randomizer
         if isinstance(randomizer, Staircase):
             raise InvalidRequest(
@@ -77,7 +79,7 @@ class Estimator:
         elif not isinstance(randomizer, SquareWave):
             self._values, self._decode = randomizer.values, partial(decode_dictionary, randomizer)
 
-    def estimate(self, database: Database, options: EstimateOptions) -> Estimates:
+    def estimate(self, database: Database, options: IntervalOptions) -> Estimates:
         starts = windows.starts(database, self._collection, options)
         return self._pool(windows.read(database, self._collection, starts), options)
 
@@ -103,7 +105,10 @@ class Estimator:
         steps = groupby(windows.read(database, collection, starts), lambda w: step_of(w[0]))
         return EstimateSeries(points=[self._pool(step, request) for _, step in steps])
 
-    def _pool(self, tallies: Iterable[tuple[int, Tally]], options: EstimateOptions) -> Estimates:
+    def _pool(self, tallies: Iterable[tuple[int, Tally]], options: IntervalOptions) -> Estimates:
+        false_reports = options.false_reports
+        if false_reports is not None:
+            self._check_robust_size()
         total, sizes = Tally.empty(self._collection.randomizer), {}
         for start, tally in tallies:
             total, sizes[start] = total + tally, tally.reports
@@ -111,6 +116,7 @@ class Estimator:
         collection, randomizer = self._collection, self._collection.randomizer
         result = Estimates(
             reports=total.reports,
+            false_reports=false_reports,
             start=_time(min(sizes)) if sizes else None,
             end=_time(max(sizes) + collection.window_seconds) if sizes else None,
             values_since=_time(min(sizes) - min(sizes) % collection.epoch_seconds)
@@ -121,35 +127,50 @@ class Estimator:
             indistinguishable=[],
         )
         if self._decode:
-            decoded = self._decode(total, repeats)
+            decoded = self._decode(total, repeats, false_reports)
             result.estimates, result.unexplained = _rows(self._values, decoded), decoded.unexplained
             result.indistinguishable = [
                 [self._values[index] for index in group] for group in decoded.indistinguishable
             ]
         if isinstance(randomizer, SquareWave):
             result.mean, result.quantiles = decode_numbers(
-                randomizer, total, self._quantiles, repeats
+                randomizer, total, self._quantiles, repeats, false_reports
             )
         if isinstance(randomizer, Pair):
             result.questions = [
                 QuestionEstimates(
                     name=question.name,
                     estimates=_rows(
-                        question.values, decode_question(randomizer, index, total, repeats)
+                        question.values,
+                        decode_question(randomizer, index, total, repeats, false_reports),
                     ),
                 )
                 for index, question in enumerate(collection.questions or ())
             ]
         return result
 
+    def _check_robust_size(self) -> None:
+        if isinstance(rappor := self._collection.randomizer, Rappor):
+            most = min(_MAX_ROBUST_CANDIDATES, _MAX_ROBUST_PRODUCTS // (rappor.k * rappor.m))
+            if len(self._values) > most:
+                raise TooLarge(
+                    f"With false_reports, this collection decodes up to {most:,} candidates. "
+                    "Keep those that were detected.",
+                    field="false_reports",
+                )
+
 
 def _rows(values: Sequence[str], decoded: Decoded) -> list[ShareEstimate]:
     columns = (decoded.shares, decoded.low, decoded.high, decoded.detected)
     rows = zip(values, *(column.tolist() for column in columns), strict=True)
-    return [
+    estimates = [
         ShareEstimate(value=value, share=share, low=low, high=high, detected=detected)
         for value, share, low, high, detected in rows
     ]
+    if decoded.robust:
+        for estimate, low, high in zip(estimates, *decoded.robust, strict=True):
+            estimate.robust_low, estimate.robust_high = float(low), float(high)
+    return estimates
 
 
 def _time(unix_time: int) -> datetime:

@@ -10,7 +10,7 @@ from collections.abc import Awaitable
 from pydantic import ValidationError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from veilstat.core.errors import RateLimited, Unavailable, VeilstatError
+from veilstat.core.errors import Forbidden, RateLimited, Unavailable, VeilstatError
 from veilstat.dp.ldp.schemas import ReportBatch
 from veilstat.dp.ldp.tally import shape
 from veilstat_server.db.group_commit import GroupCommit
@@ -67,8 +67,9 @@ class ReportFastPath:
         while messages[-1].get("more_body"):
             messages.append(await receive())
         try:
-            accepted = await _deliver(state.group_commit, sender, headers, messages)
-        except (RateLimited, Unavailable) as refusal:  # a second try would only add to the load
+            address = state.addresses.pseudonym(scope)
+            accepted = await _deliver(state.group_commit, sender, address, headers, messages)
+        except (Forbidden, RateLimited, Unavailable) as refusal:  # a second try only adds load
             response = problem_response(refusal)
             response.raw_headers += _CROSS_ORIGIN
             return await response(scope, receive, send)
@@ -94,10 +95,11 @@ def _unrepeated_headers(scope: Scope) -> dict[bytes, bytes] | None:
 def _deliver(
     group_commit: GroupCommit[Delivery, int],
     sender: Sender,
+    address: bytes | None,
     headers: dict[bytes, bytes],
     messages: list[Message],
 ) -> Awaitable[int]:
     body = ReportBatch.model_validate_json(b"".join([part.get("body", b"") for part in messages]))
     key = headers.get(b"idempotency-key")
-    delivery = Delivery.of_reports(sender, body, None if key is None else key.decode("latin-1"))
-    return group_commit.deliver(delivery)
+    retry_key = None if key is None else key.decode("latin-1")
+    return group_commit.deliver(Delivery.of_reports(sender, body, retry_key, address))

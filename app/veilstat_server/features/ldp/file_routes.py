@@ -17,8 +17,8 @@ from veilstat.dp.ldp.design import f_as_used, probability_as_used
 from veilstat.dp.ldp.schemas import (
     Accepted,
     CollectionWithKey,
-    EstimateOptions,
     Estimates,
+    IntervalOptions,
     MapRequest,
     NewCollection,
     RapporClient,
@@ -115,13 +115,15 @@ def estimate_from_map(
     collection: CollectionDep,
     database: DatabaseDep,
     settings: SettingsDep,
-    spec: Annotated[str, Form(description="JSON: `start`, `end`, `reports_per_device`.")] = "{}",
+    spec: Annotated[
+        str, Form(description="JSON: `start`, `end`, `reports_per_device`, `false_reports`.")
+    ] = "{}",
 ) -> Estimates:
     """Estimates for the candidates of a map file."""
     from veilstat.dp.ldp.google_files import GoogleFile
     from veilstat_server.features.ldp.estimation import Estimator
 
-    options = json_part(EstimateOptions, spec)
+    options = json_part(IntervalOptions, spec)
     with saved(file, settings) as path:
         candidates, positions = GoogleFile(path, settings).candidate_map(collection.rappor())
     return Estimator(collection, candidates, positions).estimate(database, options)

@@ -1,36 +1,49 @@
 """Counts many requests' reports in one transaction, which also decides whether each may count.
 
-Keys, closing, the rate limit and retries are all checked against the database, under the writer's
-lock, so they hold across server processes whatever any one of them remembers.
+Keys, closing, tickets, the key's rate limit and retries are all checked against the database, under
+the writer's lock, so they hold across server processes whatever any one of them remembers. Only the
+limit on each address is a process's own.
 """
 
 import hashlib
-import math
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from sqlalchemy import BindParameter, Connection, Select, bindparam, select, update
 
-from veilstat.core.errors import Conflict, InvalidRequest, RateLimited, Unauthorized, VeilstatError
+from veilstat.core.errors import Conflict, InvalidRequest, Unauthorized, VeilstatError
+from veilstat.dp.ldp.plausibility import check_plausible
 from veilstat.dp.ldp.schemas import ReportBatch
-from veilstat.dp.ldp.tally import CheckedBatch, Tally, check_batch, sum_batches, too_many_reports
+from veilstat.dp.ldp.tally import CheckedBatch, Tally, check_batch, sum_batches
 from veilstat_server.auth.db import clients
 from veilstat_server.db.database import Database
 from veilstat_server.features.ldp import receipts, windows
 from veilstat_server.features.ldp.db import collections, report_keys
+from veilstat_server.features.ldp.rate_limits import AddressLimiter, use_allowance
 from veilstat_server.features.ldp.registry import Collection, not_found
+from veilstat_server.features.ldp.tickets import TicketGate, digest_of
 
 _SHORTEST_SHARED_KEY = 22  # 128 bits in Base64
 _LONGEST_KEY = 255
 _DAY = 24 * 3600
 
+
+class _Rules(NamedTuple):
+    """What a collection's owner can change, and so each transaction reads afresh."""
+
+    id: str
+    closed: bool
+    reports_per_minute: int
+    address_reports_per_minute: int
+    tickets: bool
+    ticket_key: str | None
+
+
 _SOME: BindParameter[Any] = bindparam("some", expanding=True)
-_COLLECTIONS = select(
-    collections.c.id, collections.c.closed, collections.c.reports_per_minute
-).where(collections.c.id.in_(_SOME))
+_COLLECTIONS = select(*collections.c[_Rules._fields]).where(collections.c.id.in_(_SOME))
 _REPORT_KEYS = select(report_keys).where(report_keys.c.key_hash.in_(_SOME))
 _CLIENT_KEYS = select(clients.c.key_hash).where(clients.c.key_hash.in_(_SOME))
 _USE_ALLOWANCE = update(report_keys).where(report_keys.c.key_hash == bindparam("key"))
@@ -62,7 +75,7 @@ class Sender:
         return hashlib.sha256(scoped.encode()).digest()[:16]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which would triple the cost of making one
 class Delivery:
     sender: Sender
     content: CheckedBatch | Tally
@@ -71,13 +84,26 @@ class Delivery:
     """The Unix time at which an import counts."""
     window: int | None = None
     windows_late: int | None = None
-    """These two are as in `ReportBatch`."""
+    ticket: str | None = None
+    """These three are as in `ReportBatch`."""
+    address: bytes | None = None
+    """The `AddressLimiter`'s pseudonym for where it came from."""
 
     @classmethod
-    def of_reports(cls, sender: Sender, body: ReportBatch, idempotency_key: str | None) -> Self:
+    def of_reports(
+        cls,
+        sender: Sender,
+        body: ReportBatch,
+        idempotency_key: str | None,
+        address: bytes | None = None,
+    ) -> Self:
         batch = check_batch(sender.collection.randomizer, body, sender.largest_batch)
+        if not sender.client_id:
+            check_plausible(batch, sender.collection.plausible_ones)
         receipt = sender.receipt("reports", idempotency_key)
-        return cls(sender, batch, receipt, None, body.window, body.windows_late)
+        return cls(
+            sender, batch, receipt, None, body.window, body.windows_late, body.ticket, address
+        )
 
     @property
     def retry_seconds(self) -> int:
@@ -88,10 +114,12 @@ class Delivery:
         return max(_DAY, collection.window_seconds + collection.max_delay_seconds)
 
 
-def ingest(database: Database, deliveries: Sequence[Delivery]) -> list[int | VeilstatError]:
+def ingest(
+    database: Database, deliveries: Sequence[Delivery], addresses: AddressLimiter | None = None
+) -> list[int | VeilstatError]:
     """For each delivery, how many reports are now durable or why none is."""
     with database.write() as connection:
-        intake = _Intake(connection, deliveries)
+        intake = _Intake(connection, deliveries, addresses)
         outcomes: list[int | VeilstatError] = []
         for delivery in deliveries:
             try:
@@ -103,14 +131,20 @@ def ingest(database: Database, deliveries: Sequence[Delivery]) -> list[int | Vei
 
 
 class _Intake:
-    def __init__(self, connection: Connection, deliveries: Sequence[Delivery]) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        deliveries: Sequence[Delivery],
+        addresses: AddressLimiter | None,
+    ) -> None:
         def fetch(statement: Select[*tuple[Any, ...]], keys: set[Any]) -> dict[Any, Any]:
             rows = connection.execute(statement, {"some": list(keys)}) if keys else ()
             return {row[0]: row for row in rows}
 
         senders = [delivery.sender for delivery in deliveries]
-        self._connection, self._now = connection, time.time()
-        self._collections = fetch(_COLLECTIONS, {sender.collection.id for sender in senders})
+        self._connection, self._addresses, self._now = connection, addresses, time.time()
+        found = fetch(_COLLECTIONS, {sender.collection.id for sender in senders})
+        self._collections = {row.id: _Rules(*row) for row in found.values()}
         self._client_keys = fetch(_CLIENT_KEYS, {s.key_hash for s in senders if s.client_id})
         keys = fetch(_REPORT_KEYS, {s.key_hash for s in senders if not s.client_id})
         self._busy_until: dict[str, float] = {
@@ -119,6 +153,9 @@ class _Intake:
             if key.expires_at is None or key.expires_at.timestamp() > self._now
         }
         self._accepted = receipts.find(connection, [d.receipt for d in deliveries], self._now)
+        self._tickets = TicketGate(
+            connection, (digest_of(d.sender.collection, d.ticket) for d in deliveries if d.ticket)
+        )
         self._admitted: dict[tuple[str, int], list[Delivery]] = defaultdict(list)
 
     def admit(self, delivery: Delivery) -> int:
@@ -130,31 +167,40 @@ class _Intake:
             raise not_found(collection.name)
         if delivery.receipt in self._accepted:
             return self._accepted[delivery.receipt]
-        _, closed, reports_per_minute = self._collections[collection.id]
-        if closed:
+        rules = self._collections[collection.id]
+        if rules.closed:
             raise Conflict(f"The collection {collection.name!r} is closed and takes no reports.")
         if delivery.at is None:
             window = collection.window_for(delivery.window, delivery.windows_late, self._now)
         else:
             window = collection.window_of(delivery.at)
         if not sender.client_id:
-            self._use_allowance(sender.key_hash, reports, reports_per_minute)
+            self._guard(delivery, rules, window)
         if delivery.receipt:
             self._accepted[delivery.receipt] = reports
         self._admitted[collection.id, window].append(delivery)
         return reports
 
-    def _use_allowance(self, key_hash: str, reports: int, per_minute: int) -> None:
-        """Each report takes its share of a minute, and a key may be up to a minute ahead."""
-        if reports > per_minute:
-            raise too_many_reports(per_minute)
-        ahead = max(self._busy_until[key_hash] - self._now, 0) + 60 * reports / per_minute
-        if ahead > 60.001:
-            raise RateLimited(
-                f"The report key is over its limit of {per_minute:,} reports a minute. Try again.",
-                retry_after_seconds=math.ceil(ahead - 60),
+    def _guard(self, delivery: Delivery, rules: _Rules, window: int) -> None:
+        """The ticket or the address comes first, so what they refuse takes nothing from others."""
+        sender, reports, now = delivery.sender, delivery.content.reports, self._now
+        ticket = None
+        if rules.tickets:
+            ticket = self._tickets.check(
+                sender.collection, rules.ticket_key, delivery.ticket, window, reports
             )
-        self._busy_until[key_hash] = self._now + ahead
+        elif self._addresses and delivery.address:
+            limit = rules.address_reports_per_minute
+            self._addresses.use(rules.id, delivery.address, now, reports, limit)
+        self._busy_until[sender.key_hash] = use_allowance(
+            "The report key",
+            self._busy_until[sender.key_hash],
+            now,
+            reports,
+            rules.reports_per_minute,
+        )
+        if ticket:
+            self._tickets.spend(ticket)
 
     def store(self) -> None:
         if not self._admitted:
@@ -177,3 +223,4 @@ class _Intake:
             if delivery.receipt
         }
         receipts.keep(self._connection, kept)
+        self._tickets.store()

@@ -1,12 +1,12 @@
 """Managing and decoding collections."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from fastapi import Depends
 from sqlalchemy import Connection
 
-from veilstat.core.errors import Conflict
+from veilstat.core.errors import Conflict, NotFound
 from veilstat.core.models import Name
 from veilstat.dp.ldp import design
 from veilstat.dp.ldp.schemas import (
@@ -16,16 +16,20 @@ from veilstat.dp.ldp.schemas import (
     CollectionPlanRequest,
     CollectionSummary,
     CollectionWithKey,
+    DroppedWindow,
     EstimateRequest,
     Estimates,
     EstimateSeries,
     NewCollection,
     Rotation,
     SeriesRequest,
+    TicketKey,
+    Time,
 )
 from veilstat_server.auth.access import Caller, CallerDep, CuratorDep, closed_router, confirm_key
 from veilstat_server.auth.access_log import AccessChange, record
-from veilstat_server.features.ldp import registry
+from veilstat_server.db.schema import new_id
+from veilstat_server.features.ldp import registry, windows
 from veilstat_server.features.ldp.registry import Collection
 from veilstat_server.http.admission import Lane, in_lane
 from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
@@ -46,11 +50,14 @@ CollectionDep = Annotated[Collection, Depends(_owned)]
 def create_collection(
     body: NewCollection, owner: CuratorDep, database: DatabaseDep
 ) -> CollectionWithKey:
-    """Create a collection and its report key."""
+    """Create a collection and its report key, and its ticket key if it takes tickets."""
     with database.write() as connection:
         collection = registry.create(connection, owner, body)
         record(connection, actor=owner.name, action="create_collection", detail=body.name)
-        return _with_new_key(connection, collection, overlap=timedelta())
+        created = _with_new_key(connection, collection, overlap=timedelta())
+        if body.tickets:
+            created.ticket_key = registry.issue_ticket_key(connection, collection)
+        return created
 
 
 @router.get("/collections")
@@ -79,7 +86,7 @@ def get_collection(collection: CollectionDep, database: DatabaseDep) -> Collecti
 def change_collection(
     name: Name, body: CollectionChange, caller: CallerDep, database: DatabaseDep
 ) -> CollectionSummary:
-    """Close or reopen a collection, or change its rate limit."""
+    """Close or reopen a collection, change its rate limits, or turn tickets on or off."""
     with database.write() as connection:
         change = body.model_dump_json(exclude_none=True)
         collection = _find_for(connection, caller, name, AccessChange.CHANGE_COLLECTION, change)
@@ -109,6 +116,29 @@ def rotate_report_key(
     with database.write() as connection:
         collection = _find_for(connection, caller, name, AccessChange.ROTATE_REPORT_KEY)
         return _with_new_key(connection, collection, overlap)
+
+
+@router.post("/collections/{name}/ticket-key")
+def rotate_ticket_key(name: Name, caller: CallerDep, database: DatabaseDep) -> TicketKey:
+    """Issue a key for the app's back end to sign tickets with. An earlier one ends at once."""
+    with database.write() as connection:
+        collection = _find_for(connection, caller, name, AccessChange.ROTATE_TICKET_KEY)
+        return TicketKey(ticket_key=registry.issue_ticket_key(connection, collection))
+
+
+@router.delete("/collections/{name}/windows/{at}")
+def drop_window(name: Name, at: Time, caller: CallerDep, database: DatabaseDep) -> DroppedWindow:
+    """Delete the reports of the window that holds the time `at`, which is UTC if it has no zone."""
+    with database.write() as connection:
+        collection = _find_for(connection, caller, name, "drop_window", at.isoformat())
+        start = collection.window_of(at.timestamp())
+        if not (reports := windows.drop(connection, collection.id, start, new_id())):
+            raise NotFound(f"{name!r} has no reports in the window of that time.")
+    return DroppedWindow(
+        start=datetime.fromtimestamp(start, UTC),
+        end=datetime.fromtimestamp(start + collection.window_seconds, UTC),
+        reports=reports,
+    )
 
 
 @router.post("/collections/{name}/estimates")

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, or_, select, update
@@ -9,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, or_
 from veilstat.core.errors import Conflict, InvalidRequest, NotFound, Unauthorized
 from veilstat.core.models import is_name
 from veilstat.dp.ldp.design import design_collection, guarantee
+from veilstat.dp.ldp.plausibility import plausible_ones
 from veilstat.dp.ldp.schemas import (
     DEFAULT_DELAY_SECONDS,
     CollectionChange,
@@ -37,6 +39,7 @@ from veilstat_server.jobs.queue import discard
 from veilstat_server.settings import Settings
 
 REPORT_KEY_PREFIX = "vsr"
+_TICKET_KEY_PREFIX = "vst"
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,16 @@ class Collection:
     epoch_seconds: int
     max_delay_seconds: int
     reports_per_minute: int
+    address_reports_per_minute: int
+    tickets: bool
     closed: bool
     created_at: datetime
     grid: CellGrid | None = None
     questions: list[QuestionParameters] | None = None
+
+    @cached_property
+    def plausible_ones(self) -> range:
+        return plausible_ones(self.randomizer)
 
     def window_of(self, unix_time: float) -> int:
         return int(unix_time // self.window_seconds) * self.window_seconds
@@ -112,9 +121,10 @@ def create(connection: Connection, owner: Caller, request: NewCollection) -> Col
     stated = {"grid", "questions", "epoch_seconds", "max_delay_seconds"}
     parameters |= request.model_dump(include=stated, exclude_none=True)
     parameters["mechanism"] = randomizer.mechanism
+    limits = {"reports_per_minute", "address_reports_per_minute", "tickets"}
     connection.execute(
         insert(collections).values(
-            **request.model_dump(include={"name", "window_seconds", "reports_per_minute"}),
+            **request.model_dump(include={"name", "window_seconds", *limits}),
             id=new_id(),
             owner_id=owner.id,
             closed=False,
@@ -170,8 +180,21 @@ def issue_report_key(connection: Connection, collection: Collection, overlap: ti
     return key
 
 
+def issue_ticket_key(connection: Connection, collection: Collection) -> str:
+    """A new key, which ends the earlier one. It is stored as it is, to check signatures with."""
+    key = new_key(_TICKET_KEY_PREFIX)
+    connection.execute(update(collections).filter_by(id=collection.id).values(ticket_key=key))
+    return key
+
+
 def change(connection: Connection, collection: Collection, wanted: CollectionChange) -> None:
     """A new rate limit takes effect at once: what was used of the old allowance is forgotten."""
+    ticket_key = select(collections.c.ticket_key).filter_by(id=collection.id)
+    if wanted.tickets and connection.scalar(ticket_key) is None:
+        raise InvalidRequest(
+            "The collection has no ticket key, so it would refuse every report. Issue one first.",
+            field="tickets",
+        )
     if changes := wanted.model_dump(exclude_none=True):
         connection.execute(update(collections).filter_by(id=collection.id).values(changes))
     if wanted.reports_per_minute is not None:
@@ -199,6 +222,8 @@ def summarize(connection: Connection, collection: Collection) -> CollectionSumma
         **dict(collection.config()),
         reports=int(connection.scalar(reports) or 0),
         reports_per_minute=collection.reports_per_minute,
+        address_reports_per_minute=collection.address_reports_per_minute,
+        tickets=collection.tickets,
         old_keys_expire_at=connection.scalar(old_keys),
         created_at=collection.created_at,
     )
@@ -219,6 +244,8 @@ def _collection(row: Row[*tuple[Any, ...]]) -> Collection:
         epoch_seconds=row.parameters.get("epoch_seconds", row.window_seconds),
         max_delay_seconds=row.parameters.get("max_delay_seconds", DEFAULT_DELAY_SECONDS),
         reports_per_minute=row.reports_per_minute,
+        address_reports_per_minute=row.address_reports_per_minute,
+        tickets=row.tickets,
         closed=row.closed,
         created_at=row.created_at,
         grid=CellGrid.from_config(row.parameters),

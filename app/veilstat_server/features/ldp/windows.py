@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, insert, select, update
 
 from veilstat.core.errors import InvalidRequest
 from veilstat.dp.ldp.schemas import TimeRange
 from veilstat.dp.ldp.tally import Tally, shape
 from veilstat_server.db.database import Database
-from veilstat_server.features.ldp.db import tallies
+from veilstat_server.features.ldp.db import dropped_windows, tallies
 from veilstat_server.features.ldp.registry import Collection
 
 _READ_TOGETHER = 32
@@ -36,6 +36,16 @@ def add(connection: Connection, collection: Collection, window: int, tally: Tall
         connection.execute(
             insert(tallies).values(collection_id=collection.id, window_start=window, **sums)
         )
+
+
+def drop(connection: Connection, collection_id: str, window: int, drop_id: str) -> int:
+    """Deletes a window's tally, unless that drop was its last. Says how many reports it held."""
+    place = {"collection_id": collection_id, "window_start": window}
+    if connection.scalar(select(dropped_windows.c.drop_id).filter_by(**place)) == drop_id:
+        return 0
+    connection.execute(delete(dropped_windows).filter_by(**place))
+    connection.execute(insert(dropped_windows).values(**place, drop_id=drop_id))
+    return connection.scalar(delete(tallies).filter_by(**place).returning(tallies.c.reports)) or 0
 
 
 def starts(database: Database, collection: Collection, span: TimeRange) -> list[int]:

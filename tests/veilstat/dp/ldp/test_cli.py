@@ -62,6 +62,26 @@ def test_a_dictionary_from_creation_to_deletion(run, tmp_path):
     assert name not in run("list")
 
 
+def test_the_manuals_defences_against_false_reports(run, tmp_path):
+    page = QUESTIONS_PAGE.with_name("false-reports.md").read_text()
+    script, shown = re.search(r"```sh\n([^`]*)```\s+```text\n(.*?)```", page, re.DOTALL).groups()
+    name, plot, words = unique_name("poll"), tmp_path / "plot.html", re.compile(r"[a-z_]+")
+    for line in script.replace(" os ", f" {name} ").splitlines():
+        printed = run(*line.split()[2:])
+    assert words.findall(printed) == words.findall(shown)
+    for command in ("estimate", "series"):
+        assert "robust_high" in run(command, name, "--false-reports", 7, "--plot", plot)
+        assert "7 false reports" in plot.read_text()
+
+    assert "vst_" in run("ticket-key", name)
+    assert json.loads(run("tickets", name, "on", "--json"))["tickets"]
+    limited = json.loads(run("limit", name, 5, "--per-address", "--json"))
+    assert (limited["address_reports_per_minute"], limited["reports_per_minute"]) == (5, 6_000_000)
+    day = json.loads(run("estimate", name, "--json"))["start"][:10]
+    assert json.loads(run("drop-window", name, day, "--yes", "--json"))["reports"] == 20_000
+    assert "vst_" in run("create", unique_name("poll"), "--epsilon=1", "--bounds=0,1", "--tickets")
+
+
 EXAMPLES = re.findall(r"```sh\n(.*?)```\s+```text\n(.*?)```", QUESTIONS_PAGE.read_text(), re.DOTALL)
 
 

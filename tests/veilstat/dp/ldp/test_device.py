@@ -16,7 +16,7 @@ import pytest
 
 from tests.veilstat.dp.ldp.first_apps import OS, SDK, first_app, run_app
 from tests.veilstat.dp.ldp.populations import PAPER, names
-from veilstat_client import Refusal
+from veilstat_client import Refusal, TicketIssuer
 from veilstat_client.device import Device
 from veilstat_client.randomizers import Rappor, from_config, instantaneous_response, uniform_draws
 
@@ -560,6 +560,16 @@ class TestDevice:
         assert "ticket" not in link.posts[0][1]
         assert link.sent("ticket")[1:] == ["spoilt", "second", "spoilt", "third"]
         assert (poll.reports, phone.spent) == (3, 4)
+
+    def test_the_service_takes_each_ticket_once(self, phone, make, service, tmp_path):
+        poll, phone.url, phone.start = make(tickets=True), service.url, int(time.time())
+        issuer = TicketIssuer(poll.name, ticket_key=poll.config["ticket_key"], secret="s" * 32)
+        first, second = (issuer.ticket(user, at=phone.start) for user in ("ana", "ben"))
+        assert phone.report(poll, "a", ticket=first) == "sent"
+        phone.state = tmp_path / "another"
+        outcomes = [phone.report(poll, "a", ticket=one) for one in (None, first, second)]
+        assert outcomes == ["refused 403", "refused 403", "sent"]
+        assert (poll.reports, phone.spent) == (2, 1)
 
     @pytest.mark.parametrize("method", ["GET", "POST"])
     def test_a_maintenance_page_or_a_redirect_means_retry_later(self, phone, link, make, method):

@@ -14,14 +14,15 @@ from sqlalchemy import func, select
 
 from tests.support.service import Service
 from tests.veilstat.dp.ldp.populations import PAPER
-from veilstat.core.errors import RateLimited, Unauthorized
-from veilstat.dp.ldp.schemas import NewCollection, ReportBatch, TimeRange
+from veilstat.core.errors import Forbidden, InvalidRequest, RateLimited, Unauthorized
+from veilstat.dp.ldp.schemas import CollectionChange, NewCollection, ReportBatch, TimeRange
 from veilstat.dp.ldp.tally import CheckedBatch, check_batch, sum_batches
-from veilstat_client.randomizers import Rappor
+from veilstat_client import TicketIssuer
+from veilstat_client.randomizers import Rappor, instantaneous_response, uniform_draws
 from veilstat_server.auth.access import Caller, Role
 from veilstat_server.auth.keys import hash_key
-from veilstat_server.features.ldp import receipts, registry, windows
-from veilstat_server.features.ldp.db import report_receipts, tallies
+from veilstat_server.features.ldp import receipts, registry, tickets, windows
+from veilstat_server.features.ldp.db import report_receipts, spent_tickets, tallies
 from veilstat_server.features.ldp.ingestion import Delivery, Sender, ingest
 from veilstat_server.settings import Settings
 
@@ -40,12 +41,14 @@ def test_bits_are_summed_with_the_most_significant_first(k, whole_bytes, data):
     body = ReportBatch(
         cohorts=[c for c, _ in reports], bits=[f"{n:0{digits}X}" for _, n in reports]
     )
-    assert (sum_batches(rappor, [check_batch(rappor, body, 10**5)]).counts == expected).all()
+    for copies in (1, 2100):  # many are summed in another way than few
+        tally = sum_batches(rappor, [check_batch(rappor, body, 10**5)] * copies)
+        assert (tally.counts == copies * expected).all()
 
 
 @pytest.mark.parametrize("k", [128, 256])
 def test_wide_filters_keep_their_first_and_last_bit(make, k):
-    poll = make(rappor=asdict(PAPER) | {"k": k, "m": 1})
+    poll = make(rappor={"k": k, "m": 1, "f": 0.01})
     assert poll.post({"cohorts": [0], "bits": [f"{2 ** (k - 1) + 2:x}"]}).json() == {"accepted": 1}
     assert poll.counts() == [[1, 0, 1, *[0] * (k - 3), 1]]
 
@@ -163,7 +166,8 @@ def test_a_second_authorization_header_never_becomes_a_key(curator, make):
 
 
 def test_nothing_of_a_single_report_is_stored_or_logged(service, make):
-    poll, retry_key, bits = make(rappor=asdict(PAPER)), secrets.token_hex(16), secrets.token_hex(16)
+    poll, retry_key = make(rappor=asdict(PAPER)), secrets.token_hex(16)
+    [bits] = instantaneous_response(PAPER, {"bits": ["00"]}, uniform_draws(b"seed"))["bits"]
     logged_before = len(service.log)
     assert poll.post({"cohorts": [3], "bits": [bits]}, retry_key=retry_key).status_code == 200
     kept = b"".join(file.read_bytes() for file in service.data_dir.glob("state.sqlite*"))
@@ -222,6 +226,42 @@ def test_receipts_expire_after_a_day_and_tallies_do_not_grow(database, device, c
     with database.write() as connection:
         registry.remove(connection, Settings(), device.collection.id)
     assert rows(database, tallies) == 0
+
+
+def test_a_spent_ticket_is_kept_while_its_window_takes_reports(
+    database, device, clock, monkeypatch
+):
+    collection, window = device.collection, device.collection.window_of(clock[0])
+    with database.write() as connection:
+        key = registry.issue_ticket_key(connection, collection)
+        registry.change(connection, collection, CollectionChange(tickets=True))
+    issuer = TicketIssuer("poll", ticket_key=key, secret="s" * 32)
+
+    def send(*users):
+        bodies = [
+            ReportBatch(values=[1], window=window, ticket=issuer.ticket(user, at=window))
+            for user in users
+        ]
+        outcomes = ingest(database, [Delivery.of_reports(device, one, None) for one in bodies])
+        return [outcome if isinstance(outcome, int) else type(outcome) for outcome in outcomes]
+
+    assert send("a", "a", "b") == [1, Forbidden, 1]
+    clock[0] = window + 8 * 86_400 - 1
+    assert not tickets.forget_some_expired(database, clock[0])
+    assert send("a", "c") == [Forbidden, 1]
+    clock[0] += 3601
+    monkeypatch.setattr(tickets, "_FORGOTTEN_AT_ONCE", 2)
+    assert [tickets.forget_some_expired(database, clock[0]) for _ in range(2)] == [True, False]
+    assert (rows(database, spent_tickets), send("a")) == (0, [InvalidRequest])
+
+
+def test_a_drop_is_not_repeated(database, device, clock):
+    window, dropped = device.collection.window_of(clock[0]), []
+    for drop_id in ("first", "first", "second"):
+        ingest(database, [Delivery(device, CheckedBatch([0]), None)])
+        with database.write() as connection:
+            dropped.append(windows.drop(connection, device.collection.id, window, drop_id))
+    assert dropped == [1, 0, 2]
 
 
 def test_the_allowance_refills_and_an_old_key_expires(database, device, clock):

@@ -33,6 +33,7 @@ POPULATIONS = {
     "central": _random.normal(300, 40, 5000),
     "even": _random.uniform(0, 600, 5000),
     "piled": _random.choice([0, 240, 600], 5000, p=[0.3, 0.5, 0.2]),
+    "on both bounds": np.array([0, 600]),
 }
 
 
@@ -46,6 +47,14 @@ def test_the_mean_is_about_as_good_as_the_better_of_duchis_and_the_piecewise_mec
         best = best_known_variance(epsilon, wave.bounds, numbers) + numbers.var()
         assert error <= 1.1 * math.sqrt(best / devices)
         assert mean.value == pytest.approx(numbers.mean(), abs=4 * error)
+
+
+@pytest.mark.parametrize("epsilon", [1.5, 2, 3, 4])
+def test_numbers_on_one_bound_cost_the_mean_little_more(epsilon):
+    wave, numbers = SquareWave(epsilon, (0, 600), usual_width(epsilon)), np.array([0] * 999 + [600])
+    mean, _ = decode_numbers(wave, wave_tally(wave, numbers, 10**6, np.random.default_rng(1)), [])
+    best = best_known_variance(epsilon, wave.bounds, numbers) + numbers.var()
+    assert (mean.high - mean.value) / 1.96 <= 1.14 * math.sqrt(best / 10**6)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +118,8 @@ def test_auto_picks_the_mechanism_for_sets_with_less_error(make, size, mechanism
 def test_the_service_estimates_numbers(make):
     poll, draws = make(epsilon=8, bounds=[0, 600]), uniform_draws(b"seed")
     collections, wave = poll.owner.collections, from_config(poll.config)
-    assert collections.estimates(poll.name)["mean"] == {"value": None, "low": 0, "high": 600}
+    unknown = collections.estimates(poll.name)["mean"]
+    assert (unknown["value"], unknown["low"], unknown["high"]) == (None, 0, 600)
     values = [wave.respond(number, draws)["values"][0] for number in [42.5, 42.5, 42.5, 9999] * 500]
     collections.add_reports(poll.name, {"values": values})
     result = collections.estimates(poll.name, quantiles=[0.5])

@@ -48,16 +48,25 @@ const STATISTICS = [
   ["95% interval", ({ low, high }) => `${number(low)} to ${number(high)}`, "number"],
 ];
 
+function robustColumns({ false_reports }, format) {
+  if (false_reports === null) return [];
+  const interval = ({ robust_low, robust_high }) =>
+    `${format(robust_low)} to ${format(robust_high)}`;
+  return [[`With ${count(false_reports, "false report")}`, interval, "number"]];
+}
+
 function estimatesCard(result) {
   const { reports, mean, quantiles, start, values_since } = result;
+  const statistics = [...STATISTICS, ...robustColumns(result, number)];
   return card(
     `Estimates from ${count(reports, "report")}`,
-    ...(mean ? [table(STATISTICS, [mean, ...quantiles])] : shares(result)),
+    ...(mean ? [table(statistics, [mean, ...quantiles])] : shares(result)),
     values_since !== start && hint(`Devices took these values from ${time(values_since)} on.`),
   );
 }
 
-function shares({ estimates, unexplained }) {
+function shares(result) {
+  const { estimates, unexplained } = result;
   const ranked = estimates.toSorted((a, b) => b.share - a.share);
   const bars = ranked
     .slice(0, MOST_BARS)
@@ -69,7 +78,7 @@ function shares({ estimates, unexplained }) {
         `About ${percent(unexplained.share)} have a value that is not among the candidates.`,
         "caution",
       ),
-    table(ESTIMATES, ranked.slice(0, MOST_ROWS)),
+    table([...ESTIMATES, ...robustColumns(result, percent)], ranked.slice(0, MOST_ROWS)),
     ranked.length > MOST_ROWS &&
       hint(`These are the ${MOST_ROWS} commonest of ${count(ranked.length, "value")}.`),
   ];
@@ -146,6 +155,7 @@ export async function collectionPage({ name, signal, reload }) {
     needsCandidates &&
       lines("candidates", "Candidates", { required: true, rows: 6, hint: "One a line." }),
     row(text("start", "From", { type: "date" }), text("end", "Until before", { type: "date" })),
+    !grid && numeric("false_reports", "False reports to allow for", { min: 0, step: 1 }),
   ];
   const toggle = button(closed ? "Reopen" : "Close to new reports", () =>
     api.patch(path, { closed: !closed }).then(reload),
@@ -159,6 +169,7 @@ export async function collectionPage({ name, signal, reload }) {
     MECHANISMS[mechanism],
     grid && `${grid.columns} by ${grid.rows} cells`,
     `ε ${number(collection.epsilon)} a report`,
+    collection.tickets && "tickets required",
     `since ${time(collection.created_at)}`,
   ];
   return [

@@ -39,7 +39,7 @@ function locationFields() {
   const [columns, rows] = [side("grid", "Cells across"), side("grid.rows", "Cells up")];
   const mechanism = select("mechanism", "Mechanism", [
     ["auto", "Whichever suits the grid"],
-    ...Object.entries(MECHANISMS),
+    ...["rr", "oue", "rappor", "staircase"].map((name) => [name, MECHANISMS[name]]),
   ]);
   return {
     fields: [
@@ -55,16 +55,33 @@ function locationFields() {
   };
 }
 
+function questionFields(ordinal) {
+  const name = text("questions", `${ordinal} question`, { required: true });
+  const values = lines("questions", `${ordinal} question's answers`, {
+    required: true,
+    hint: "One a line.",
+  });
+  return { fields: [name, values], read: () => ({ name: name.read(), values: values.read() }) };
+}
+
 function creationForm(onCreated) {
   const answers = select("answers", "Answers", [
     ["listed", "One of a known list"],
     ["text", "Any text (RAPPOR)"],
+    ["set", "Several of a known list"],
+    ["number", "A number"],
+    ["pair", "Two questions"],
     ["location", "A location"],
   ]);
   const location = locationFields();
+  const questions = ["First", "Second"].map(questionFields);
+  const bounds = ["Lowest", "Highest"].map((end) => numeric("bounds", end, { required: true }));
   const designs = {
     listed: ({ values, other }) => ({ values, other }),
     text: () => ({ mechanism: "rappor" }),
+    set: ({ values, other, most_items }) => ({ values, other, most_items }),
+    number: () => ({ bounds: bounds.map((end) => end.read()) }),
+    pair: () => ({ questions: questions.map((question) => question.read()) }),
     location: location.read,
   };
   const fields = [
@@ -72,7 +89,7 @@ function creationForm(onCreated) {
     answers,
     when(
       answers,
-      (chosen) => chosen === "listed",
+      (chosen) => chosen === "listed" || chosen === "set",
       lines("values", "Values", {
         required: true,
         rows: 4,
@@ -81,6 +98,27 @@ function creationForm(onCreated) {
       text("other", "Catch-all value", {
         hint: "The one that devices report for anything unlisted.",
       }),
+    ),
+    when(
+      answers,
+      (chosen) => chosen === "set",
+      numeric("most_items", "Most items", {
+        min: 1,
+        step: 1,
+        required: true,
+        hint: "A larger set is cut at random. More items add noise.",
+      }),
+    ),
+    when(
+      answers,
+      (chosen) => chosen === "number",
+      row(bounds),
+      hint("Devices clamp their numbers to these bounds. Tighter ones give less error."),
+    ),
+    when(
+      answers,
+      (chosen) => chosen === "pair",
+      questions.map((question) => question.fields),
     ),
     when(answers, (chosen) => chosen === "location", location.fields),
     numeric("epsilon", "Epsilon (ε) of a report", { value: 1, required: true }),
