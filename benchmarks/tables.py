@@ -1,6 +1,7 @@
 """Sets of tables: their error on the American Community Survey, and their time."""
 
 import io
+import tempfile
 import time
 from itertools import product
 
@@ -8,6 +9,12 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import REFERENCE, main, peak_memory, report, running_service, seconds
+from tests.support.local_release import local_release, policy_for, quick_meters, store
+from veilstat.dp.tables.measure import measure_set
+from veilstat.dp.tables.publication import Publication
+from veilstat.dp.tables.requests import design_set
+from veilstat.dp.tables.schemas import TablesRequest
+from veilstat_server.settings import Settings
 
 # The Census regions, by the states' FIPS codes.
 REGIONS = {
@@ -24,7 +31,7 @@ CASES = {
     "Laplace": (LAPLACE, 14.5, 15),
     "Gaussian, cells weighted equally": (GAUSSIAN | {"weights": "cells"}, 7.5, 12.5),
 }
-DRAWS = 20
+DRAWS, BIAS_DRAWS = 20, 100
 
 
 def survey():
@@ -109,11 +116,35 @@ def _score(title, fields, draws, truths, goal):
     covered = [[(c.low <= truth) & (truth <= c.high) for c in own] for own, truth in pairs]
     coverage = np.mean([np.mean(own) for own in covered])
     report("  coverage, mean over tables", f"{coverage:.1%}", "95%", coverage >= 0.95)
-    main_margins = [e for e, names in zip(errors, fields["tables"], strict=True) if len(names) < 2]
-    # What the mean of few draws shows, less what their noise accounts for.
-    squares = (np.mean(e.mean(axis=0) ** 2 - e.var(axis=0, ddof=1) / len(e)) for e in main_margins)
-    bias = max(*squares, 0) ** 0.5
-    report("  bias, worst one-way margin or total", f"{bias:.1f}", "at most 6", bias <= 6)
+
+
+def bias():
+    """Against the unbiased estimate of the same draw, which takes most of the chance out of it."""
+    rows, declared = survey()
+    with tempfile.TemporaryDirectory() as folder:
+        settings = Settings(data_dir=folder)
+        settings.scratch_dir.mkdir()
+        settings.rows_dir.mkdir()
+        version = store(settings, rows)
+        policy = policy_for(version, columns=declared)
+        for (title, fields), (case, (options, *_)) in product(
+            workloads(rows).items(), CASES.items()
+        ):
+            design = design_set(TablesRequest(epsilon=1, **fields, **options), policy)
+            margins = [own for own in design.wanted if len(own) < 2]
+            sizes = [
+                len(true_table(rows, [v.name for v in own], fields["variables"])) for own in margins
+            ]
+            gaps = []
+            for meter in quick_meters(BIAS_DRAWS, options["mechanism"]):
+                with local_release(settings, version, policy, meter) as release:
+                    draw = Publication(design, measure_set(design, release))
+                gaps.append([np.ravel(draw.values(own) - draw.unbiased(own)) for own in margins])
+            means = [np.mean([own[i][:n] for own in gaps], axis=0) for i, n in enumerate(sizes)]
+            total, worst = means[0][0], max(np.mean(own**2) ** 0.5 for own in means[1:])
+            measured = f"total {total:.1f}; worst one-way table {worst:.1f}"
+            report(f"{title}, {case}", measured, "at most 6", max(abs(total), worst) <= 6)
+            report("  worst one-way cell", f"{np.abs(np.concatenate(means)).max():.1f}")
 
 
 def speed():
@@ -157,4 +188,4 @@ def geography():
 
 
 if __name__ == "__main__":
-    main(accuracy, speed, geography)
+    main(accuracy, bias, speed, geography)

@@ -24,6 +24,7 @@ from veilstat_server.cli.remote import Commands, DatasetName, Spec
 commands = Commands("tables", "Release a set of tables that add up, for one charge.")
 
 _BANDS = "NAME=COLUMN:EDGE,EDGE"
+_WEIGHTS = "tables|cells|WEIGHT,WEIGHT"
 
 
 def _tables(options: list[str]) -> list[list[str]]:
@@ -41,6 +42,13 @@ def _bands(options: list[str]) -> Json:
     return variables
 
 
+def _weights(text: str) -> str | list[float]:
+    try:
+        return text if text in ("tables", "cells") else list(map(float, text.split(",")))
+    except ValueError:
+        raise typer.BadParameter(f"Write {_WEIGHTS}, not {text!r}.") from None
+
+
 _FORMS: Json = {
     "tables": Form(
         list[str],
@@ -53,6 +61,7 @@ _FORMS: Json = {
     "variables": Form(
         list[str], "--bands", parse=_bands, metavar=_BANDS, help="Bands of numbers, as a variable."
     ),
+    "weights": Form(str, parse=_weights, metavar=_WEIGHTS),
     "where": Form(list[str], metavar="CONDITION", help="Such as 'age >= 18'. May be repeated."),
     "bounds": Form(str, parse=parse_bounds, metavar="LOW,HIGH"),
     "weighted": Form(bool, "--weighted/--unweighted"),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
@@ -23,6 +23,9 @@ MAX_DIMENSIONS = 12
 _FEWEST_SELECTED = 5  # a set must leave room for this many values of each undeclared column
 _BYTES_IN_FIGURES = 30  # a cell's value and interval as CSV, and its value in the workbook
 _SELECTION_SHARE, _CAP_SHARE = Fraction(1, 4), Fraction(1, 8)
+# Where cells weigh equally, this much more weight is spread evenly over the tables. Without it the
+# total and the one-way margins are hardly measured, and so cannot keep empty cells' bias out.
+_EVEN_WEIGHT = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -50,12 +53,11 @@ class SetLayout:
     @cached_property
     def tables(self) -> list[WantedTable]:
         """As they are expected to be published."""
-        tables = []
-        for index, variables in enumerate(self.wanted):
-            rows = [self.categories(variable).expected for variable in variables]
-            weight = self.weights[index] if self.weights else math.prod(map(len, rows))
-            tables.append(self.table(variables, rows, weight))
-        return tables
+        rows = [[self.categories(item).expected for item in own] for own in self.wanted]
+        cells = [math.prod(map(len, own)) for own in rows]
+        floor = _EVEN_WEIGHT * sum(cells) / len(cells)
+        weights = self.weights or [count + floor for count in cells]
+        return list(map(self.table, self.wanted, rows, weights))
 
     def table(
         self, variables: Sequence[TableVariable], rows: Sequence[Integers], weight: float = 1
@@ -98,6 +100,7 @@ class SetDesign:
     is_user_level: bool
     cap: int | None
     survey_weight: OnGrid | None
+    ruled_out_bands: Mapping[Expression, Sequence[int]] = field(default_factory=dict, kw_only=True)
 
     @property
     def unlisted_keys(self) -> list[Expression]:
@@ -133,7 +136,11 @@ class SetDesign:
     def layout(self, selected: Mapping[Expression, Values]) -> SetLayout:
         variables = dict.fromkeys(variable for table in self.wanted for variable in table)
         dimensions = [
-            Dimension([item for item in variables if item.key == key], selected.get(key, own or ()))
+            Dimension(
+                [item for item in variables if item.key == key],
+                selected.get(key, own or ()),
+                self.ruled_out_bands.get(key, ()),
+            )
             for key, own in self.values.items()
         ]
         return SetLayout(dimensions, self.wanted, self.weights)
@@ -160,7 +167,7 @@ class SetDesign:
             key
             for dimension in self.least_layout.dimensions
             for key in (
-                [dimension.key] * 3
+                [*[dimension.key] * 3, dimension.band_key()]
                 if dimension.key in self.unlisted_keys
                 else dimension.scanned_keys()
             )
@@ -187,8 +194,9 @@ class SetDesign:
         if too_large:
             raise InvalidRequest(
                 f"Together the tables need {layout.size(self.wanted):,} cells, and a set may have "
-                f"{MAX_CELLS:,}. It would fit without {'; '.join(map(title, too_large))}. Merge "
-                "categories, or give a geography's levels as groups of its finest column."
+                f"{MAX_CELLS:,}. It would fit without {'; '.join(map(title, too_large))}. All of "
+                "a set's columns are crossed, so split it, merge categories, or give a geography's "
+                "levels as groups of its finest column."
             )
         check_work(self.row_expressions(), MAX_QUERY_STEPS)
 

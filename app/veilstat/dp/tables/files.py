@@ -49,16 +49,16 @@ class TableFile:
         """A header and rows. The last of several variables runs across, and the others down."""
         cells, labels = self.publication.values(self.variables), []
         for axis, variable in enumerate(self.variables):
-            texts = to_text(pa.chunked_array([self._labels(variable)])).fill_null(MISSING)
-            labels.append(texts.to_pylist())
+            texts = to_text(pa.chunked_array([self._labels(variable)])).to_pylist()
+            labels.append([_unlike(texts, MISSING) if text is None else text for text in texts])
             if not variable.ranges:  # which may overlap, and so have no total
                 cells = np.concatenate([cells, cells.sum(axis, keepdims=True)], axis)
-                labels[-1].append(TOTAL)
+                labels[-1].append(_unlike(texts, TOTAL))
         across = labels.pop() if len(labels) > 1 else [figure_name]
         yield [*(variable.name for variable in self.variables[: len(labels)]), *across]
-        rows = cells.round(self.publication.decimal_places()).reshape(-1, len(across))
-        for stub, row in zip(product(*labels), rows, strict=True):
-            yield [*stub, *self._numbers(row).to_pylist()]
+        numbers = self._numbers(cells.round(self.publication.decimal_places()).ravel())
+        for row, stub in enumerate(product(*labels)):
+            yield [*stub, *numbers.slice(row * len(across), len(across)).to_pylist()]
 
     def sheet(self, figure_name: str) -> Iterator[Sequence[object]]:
         yield [title(self.variables)]
@@ -81,12 +81,21 @@ class TableFile:
         if not self.publication.shows_remainder(variable):
             return pa.array(labels, ARROW_TYPES[variable.key.type])
         listed = pa.chunked_array([labels[:-1]], ARROW_TYPES[variable.key.type])
-        return pa.array([*to_text(listed).to_pylist(), OTHER], pa.string())
+        texts = to_text(listed).to_pylist()
+        return pa.array([*texts, _unlike(texts, OTHER)], pa.string())
 
     def _numbers(self, values: Floats) -> pa.Array:
         numbers = pa.array(values + 0.0, from_pandas=True)
         is_whole = self.publication.decimal_places() <= 0 and not (np.abs(values) > 2**53).any()
         return numbers.cast(pa.int64(), safe=False) if is_whole else numbers
+
+
+def _unlike(labels: Sequence[str | None], label: str) -> str:
+    """In more brackets, if a category already has that name."""
+    taken = set(labels)
+    while label in taken:
+        label = f"({label})"
+    return label
 
 
 def workbook(files: Sequence[TableFile], figure_name: str, notes: Sequence[str]) -> bytes:

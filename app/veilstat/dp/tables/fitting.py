@@ -8,7 +8,7 @@ from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.dp.tables.margins import Levels, Margins
 
 # Empty cells can only err upwards. This keeps that bias out of the total and one-way margins.
-_MAIN_WEIGHT = 30
+_MAIN_WEIGHT, _TOTAL_WEIGHT = 30, 300
 _STAGES, _ROUNDS = 12, 20
 _RELAXATION = 1.7
 _MAIN_ROUNDING_WEIGHT = 3
@@ -22,8 +22,12 @@ def fit(margins: Margins, joint: Floats, precisions: Floats, low: Floats, high: 
     the precisions span too many orders of magnitude for a gradient method. Its penalty rises, to
     settle first the least precise residuals and last the most precise.
     """
+    if not margins.axes:
+        return np.asarray(joint.clip(low, high))
     weights = precisions * np.where(_is_main(precisions.shape), _MAIN_WEIGHT, 1)
-    penalties = np.geomspace(precisions[precisions > 0].min(), precisions.max(), _STAGES)
+    weights.flat[0] = precisions.flat[0] * _TOTAL_WEIGHT
+    highest = max(precisions.max(), weights.max() / _MAIN_WEIGHT)
+    penalties = np.geomspace(precisions[precisions > 0].min(), highest, _STAGES)
     fitted, multipliers = joint.clip(low, high), np.zeros_like(joint)
     for penalty in penalties:
         kernel, excess = margins.kernel(weights / (weights + penalty)), multipliers / penalty
@@ -38,6 +42,8 @@ def fit(margins: Margins, joint: Floats, precisions: Floats, low: Floats, high: 
 
 def rounded(margins: Margins, joint: Floats, published: Sequence[Levels]) -> Integers:
     """Rounds each cell up or down, whichever leaves the published margins' errors smaller."""
+    if not margins.axes:
+        return np.asarray(joint.round(), dtype=np.int64)
     whole = np.floor(joint).astype(np.int64).ravel()
     fractions = joint.ravel() - whole
     is_main = _is_main(margins.level_counts)

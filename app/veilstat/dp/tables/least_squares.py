@@ -1,5 +1,6 @@
 """Combines noisy margins into unbiased tables that agree, and gives each cell's variance."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -64,22 +65,28 @@ class LeastSquares:
     def _variances(self, table: WantedTable, *, pooled: bool) -> Floats:
         """A cell's estimate is a weighted sum of draws. This adds up the squares of the weights."""
 
+        axes = self.margins.axes
+        used = [i for i, axis in enumerate(axes) if table.members[i] is not axis.sums[0]]
+        unused = [i for i in range(len(axes)) if i not in used]
+
         @cache
         def products(position: int, measured: int) -> Floats:
-            axis, members = self.margins.axes[position], table.members[position]
+            axis, members = axes[position], table.members[position]
             found = _inner_products(axis, members, measured, table.levels[position])
             return found.mean(axis=-1, keepdims=True) if pooled else found
 
         total = np.zeros(())
         for measured, standard_deviation in self.noise.items():
-            shared = np.minimum(measured, table.levels) + 1
-            weights = margin_weights(self._inverse[tuple(map(slice, shared))])
+            shared = [min(pair) + 1 for pair in zip(measured, table.levels, strict=True)]
+            inverse = self._inverse[tuple(map(slice, shared))].reshape([shared[i] for i in used])
+            weights = margin_weights(inverse) * (standard_deviation * self._weights[measured])
             squares = np.multiply.outer(weights, weights)
-            for position, level in enumerate(measured):
-                pair = 0, len(measured) - position
-                squares = np.tensordot(squares, products(position, level), (pair, (0, 1)))
-            total = total + squares * (standard_deviation * self._weights[measured]) ** 2
-        return np.maximum(total, 0)
+            for done, position in enumerate(used):
+                pair, own = (0, len(used) - done), products(position, measured[position])
+                squares = np.tensordot(squares, own, (pair, (0, 1)))
+            # An axis that the table sums over only repeats the weights, once for each block.
+            total = total + squares * math.prod(axes[i].block_counts[measured[i]] for i in unused)
+        return np.expand_dims(np.maximum(total, 0), unused)
 
 
 def _inner_products(axis: JointAxis, members: csr_array, measured: int, wanted: int) -> Floats:

@@ -21,6 +21,7 @@ from veilstat.engines.scan import Scan
 from veilstat.privacy.contributions import RowWeight
 from veilstat.privacy.meter import Meter
 from veilstat.privacy.noise import Mechanism, Noise
+from veilstat.privacy.plan.expressions import Expression
 from veilstat.privacy.plan.operations import MAX_LIST_LENGTH
 from veilstat.privacy.plan.terms import Rows
 from veilstat.privacy.policy import MAX_CAP
@@ -48,6 +49,8 @@ class MeasuredSet:
     cap: int
     lost_rows: float
     """The most that a chosen cap may have cut off. NaN if the units were too few to tell."""
+    cut_keys: Sequence[Expression] = ()
+    """Those with more selected values than the set has room for."""
 
 
 def measure_set(design: SetDesign, release: Release) -> MeasuredSet:
@@ -100,7 +103,13 @@ def measure_set(design: SetDesign, release: Release) -> MeasuredSet:
             )
         )
     threshold = max((selected.threshold for selected in selections), default=None)
-    return MeasuredSet(layout, measured, threshold, cap, lost_rows)
+    kept = {dimension.key: len(dimension.values) for dimension in layout.dimensions}
+    cut_keys = [
+        key
+        for key, selected in zip(design.unlisted_keys, selections, strict=True)
+        if selected.was_cut or kept[key] < selected.keys.num_rows
+    ]
+    return MeasuredSet(layout, measured, threshold, cap, lost_rows, cut_keys)
 
 
 def planned_shares(

@@ -1,12 +1,15 @@
 """What a reader should know about a set. It rests on the policy and on noisy values."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from veilstat.dp.queries.answers import BudgetShare
 from veilstat.dp.tables.design import SetDesign
 from veilstat.dp.tables.measure import MeasuredSet
 from veilstat.privacy.plan.expressions import describe
+from veilstat.privacy.plan.json_filters import Condition
+
+_MOST_VALUES_NAMED = 20
 
 
 def cost_split(design: SetDesign) -> list[BudgetShare]:
@@ -16,6 +19,26 @@ def cost_split(design: SetDesign) -> list[BudgetShare]:
         "the tables": design.quantity_share * len(design.quantities),
     }
     return [BudgetShare(purpose=name, share=float(own)) for name, own in shares.items() if own]
+
+
+def filter_notes(where: Sequence[Condition]) -> Iterator[str]:
+    """Published tables must say whom they count."""
+    if where:
+        yield f"The tables cover only the rows where {' and '.join(map(_in_words, where))}."
+
+
+def _in_words(test: Condition) -> str:
+    if test.negated:
+        return f"not ({_in_words(test.negated)})"
+    if parts := test.any or test.all:
+        return f"({(' or ' if test.any else ' and ').join(map(_in_words, parts))})"
+    values = [f"{value!r:.100}" for value in test.values[:_MOST_VALUES_NAMED]]
+    if more := len(test.values) - len(values):
+        values.append(f"{more:,} more")
+    listed = (" and " if test.op == "between" else ", ").join(values)
+    if test.op in ("in", "not in"):
+        listed = f"({listed})"
+    return f"{test.column} {test.op} {listed}".rstrip()
 
 
 def design_notes(design: SetDesign) -> Iterator[str]:
@@ -28,7 +51,8 @@ def design_notes(design: SetDesign) -> Iterator[str]:
     for quantity in design.quantities:
         if quantity.amount is not None:
             low, high = quantity.bounds
-            yield f"Values of {describe(quantity.amount)} are clamped to [{low:g}, {high:g}]."
+            ends = f"[{low:.15g}, {high:.15g}]"
+            yield f"Values of {describe(quantity.amount)} are clamped to {ends}."
 
 
 def measured_notes(design: SetDesign, measured: MeasuredSet) -> Iterator[str]:
@@ -38,6 +62,12 @@ def measured_notes(design: SetDesign, measured: MeasuredSet) -> Iterator[str]:
             f"The values of {names} were selected privately. A value needed a noisy count of "
             f"{measured.threshold:,} privacy units, and rarer ones are counted together."
         )
+    for dimension in measured.layout.dimensions:
+        if dimension.key in measured.cut_keys:
+            yield (
+                f"A set of this size has room for only the {len(dimension.values):,} commonest "
+                f"values of {describe(dimension.key)}. The others are counted with the rare ones."
+            )
     if math.isnan(measured.lost_rows):
         yield (
             "The noise hides how many rows the privacy units have, so there are no figures. Spend "

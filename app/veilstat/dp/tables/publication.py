@@ -38,22 +38,26 @@ class Publication:
     def values(self, variables: Sequence[TableVariable], quantity: int = 0) -> Floats:
         """With an axis for each variable."""
         whole = self._table(variables).of(self._whole[quantity])
-        cells = self._ordered(whole, variables) / 10.0 ** self.decimal_places(quantity)
+        cells = _shifted(self._ordered(whole, variables), -self.decimal_places(quantity))
         return np.asarray(cells * np.nan if math.isnan(self.measured.lost_rows) else cells)
+
+    def unbiased(self, variables: Sequence[TableVariable], quantity: int = 0) -> Floats:
+        """The same before the fit. The intervals are centred on these."""
+        return self._ordered(self._table(variables).of(self._unbiased[quantity]), variables)
 
     def estimate(self, variables: Sequence[TableVariable], quantity: int = 0) -> Estimate:
         """Flat, with the last variable changing fastest."""
         table, noisy = self._table(variables), self.measured.quantities[quantity]
         values = self.values(variables, quantity).ravel()
-        centres = self._ordered(table.of(self._unbiased[quantity]), variables).ravel()
+        centres = self.unbiased(variables, quantity).ravel()
         errors = np.sqrt(self._ordered(noisy.least_squares.variances(table), variables)).ravel()
-        own, scale = self.design.quantities[quantity], 10.0 ** self.decimal_places(quantity)
+        own, places = self.design.quantities[quantity], self.decimal_places(quantity)
         (least, most), (lost_below, lost_above) = _limits(own), self._lost(own)
 
         def interval(alpha: float) -> Interval:
             half_width = noisy.noise.sum_margin(alpha) * errors
-            low = np.floor((centres - half_width + lost_below) * scale) / scale
-            high = np.ceil((centres + half_width + lost_above) * scale) / scale
+            low = _shifted(np.floor(_shifted(centres - half_width + lost_below, places)), -places)
+            high = _shifted(np.ceil(_shifted(centres + half_width + lost_above, places)), -places)
             return np.fmin(low, values).clip(least, most), np.fmax(high, values).clip(least, most)
 
         return Estimate(values, interval)
@@ -111,7 +115,7 @@ class Publication:
             low, high = (np.where(is_shown, limit, 0) for limit in _limits(quantity))
             precisions = self.measured.quantities[index].least_squares.precisions
             joint = fit(layout.margins, self._unbiased[index], precisions, low, high)
-            joint *= 10.0 ** self.decimal_places(index)
+            joint = _shifted(joint, self.decimal_places(index))
             joints.append(rounded(layout.margins, joint, [table.levels for table in layout.tables]))
         return joints
 
@@ -128,6 +132,11 @@ class Publication:
         positions = list(map(self.measured.layout.position, variables))
         cells = np.moveaxis(cells, positions, range(len(positions)))
         return cells.reshape(cells.shape[: len(positions)])
+
+
+def _shifted(values: Floats, places: int) -> Floats:
+    """Times 10 to that power. No negative power is exact in binary, so none is used."""
+    return np.asarray(values * 10.0**places if places >= 0 else values / 10.0**-places)
 
 
 def _limits(quantity: Quantity) -> tuple[float, float]:

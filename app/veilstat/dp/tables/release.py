@@ -4,16 +4,17 @@ from veilstat.core.output import REPORT_FILE, Destination
 from veilstat.dp.release import Release
 from veilstat.dp.tables.files import TableFile, workbook
 from veilstat.dp.tables.measure import measure_set
-from veilstat.dp.tables.notes import cost_split, measured_notes
+from veilstat.dp.tables.notes import cost_split, filter_notes, measured_notes
 from veilstat.dp.tables.publication import Publication
 from veilstat.dp.tables.report import set_report
 from veilstat.dp.tables.requests import design_set, figures
+from veilstat.dp.tables.ruled_out import without_ruled_out
 from veilstat.dp.tables.schemas import PublishedTable, TablesRequest, TablesResult
 
 
 def release_tables(release: Release, request: TablesRequest, output: Destination) -> TablesResult:
-    design, names = design_set(request, release.policy), figures(request)
-    measured = measure_set(design, release)
+    design = without_ruled_out(design_set(request, release.policy), release.session)
+    measured, names = measure_set(design, release), figures(request)
     publication = Publication(design, measured)
     files = [TableFile(f"table-{i}.csv", publication, own) for i, own in enumerate(design.wanted)]
     [total] = TableFile("", publication, []).tidy(["value", "low", "high"]).to_pylist()
@@ -34,7 +35,7 @@ def release_tables(release: Release, request: TablesRequest, output: Destination
         version=release.version,
         mechanism=release.meter.mechanism,
         split=cost_split(design),
-        notes=list(measured_notes(design, measured)),
+        notes=[*filter_notes(request.where), *measured_notes(design, measured)],
     )
     for file in files:
         output.write(file.name, file.tidy(names))

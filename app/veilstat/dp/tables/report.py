@@ -60,5 +60,12 @@ def _small_tables(files: Sequence[TableFile], figure_name: str) -> list[Block]:
         if file.variables and len(file.figures[0]) <= _MOST_CELLS_SHOWN:
             header, *rows = file.cross_table(figure_name)
             if len(header) <= _MOST_COLUMNS_SHOWN:
-                blocks.append(Table(list(map(str, header)), rows, title(file.variables)))
+                places = max(file.publication.decimal_places(), 0)
+                shown = [[_in_full(cell, places) for cell in row] for row in rows]
+                blocks.append(Table(list(map(str, header)), shown, title(file.variables)))
     return blocks
+
+
+def _in_full(cell: object, places: int) -> object:
+    """A report rounds numbers for reading, and these would then not add up."""
+    return f"{cell:,.{places}f}" if isinstance(cell, float) else cell

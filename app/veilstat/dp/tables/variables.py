@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from veilstat.core.arrays import Flags, Integers
+from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.core.values import Value
 from veilstat.dp.tables.margins import JointAxis, indicator
 from veilstat.engines.groups import ARROW_TYPES, one_spelling
@@ -57,6 +57,8 @@ class Dimension:
 
     variables: Sequence[TableVariable]
     values: Values
+    ruled_out_bands: Sequence[int] = ()
+    """Those that no row can be in, by their numbers in `band_key`. They count as missing."""
 
     @property
     def key(self) -> Expression:
@@ -69,7 +71,7 @@ class Dimension:
     @cached_property
     def is_remainder(self) -> Flags:
         """By cell, whether it has only what nobody listed, so that it may well be empty."""
-        bands = np.full(len(self._edges) + 1, not self.values)
+        bands = ~np.isnan(self._band_starts) & (not self.values)
         is_expected = np.r_[np.ones(len(self.values)), bands, False]
         is_remainder = np.bincount(self._cell_of_class, is_expected) == 0
         return np.asarray(is_remainder & ~is_remainder.all())
@@ -79,23 +81,31 @@ class Dimension:
         found = {}
         for variable, (labels, of_classes) in self._memberships.items():
             members = of_classes[:, self._a_class_of_cell]
-            expected = np.flatnonzero(members @ ~self.is_remainder + bool(variable.ranges))
+            is_expected = members @ ~self.is_remainder > 0
+            if variable.edges or variable.ranges:  # even those that have no listed value
+                is_expected |= of_classes @ ~np.isnan(self._class_starts) > 0
+            expected = np.flatnonzero(is_expected | ~is_expected.any())
             found[variable] = CategoryList(labels, members, self._levels[1][variable], expected)
         return found
 
     def scanned_keys(self) -> list[Expression]:
         """The listed value or null, and the band. Neither has more values than the axis."""
-        key, constant = self.key, operations.constant
+        key = self.key
         listed: Expression = operations.NULL
         if self.values:
             listed = operations.case([operations.is_among(key, self.values)], [key, listed])
-        below = [operations.compare(Operation.LESS, key, constant(edge)) for edge in self._edges]
+        return [listed, self.band_key()]
+
+    def band_key(self) -> Expression:
+        """How many edges lie at or below the value. One more than all of them if it is missing."""
+        key, constant = self.key, operations.constant
+        below = [operations.compare(Operation.LESS, key, constant(edge)) for edge in self.edges]
         tests = [*below, operations.is_not_null(key)]
-        return [listed, operations.case(tests, [*map(constant, range(len(tests) + 1))])]
+        return operations.case(tests, [*map(constant, range(len(tests) + 1))])
 
     def cells(self, listed: pa.Array, bands: pa.Array) -> Integers:
         """From what `scanned_keys` gave."""
-        unlisted = len(self.values) + np.arange(len(self._edges) + 2)
+        unlisted = len(self.values) + np.arange(len(self.edges) + 2)
         if None in self.values:
             unlisted[-1] = self.values.index(None)
         classes = unlisted[bands.to_numpy()]
@@ -106,10 +116,21 @@ class Dimension:
         return np.asarray(self._cell_of_class[classes])
 
     @cached_property
-    def _edges(self) -> list[float]:
+    def edges(self) -> list[float]:
         ends = (end for item in self.variables for pair in item.ranges.values() for end in pair)
         edges = (edge for item in self.variables for edge in item.edges)
         return sorted({*edges, *ends} - {-np.inf, np.inf})
+
+    @cached_property
+    def _band_starts(self) -> Floats:
+        starts = np.array([-np.inf, *self.edges])
+        starts[list(self.ruled_out_bands)] = np.nan
+        return starts
+
+    @cached_property
+    def _class_starts(self) -> Floats:
+        """For a key of numbers: each class's lowest, or NaN."""
+        return np.array([*self.values, *self._band_starts, None], dtype=float)
 
     @cached_property
     def _memberships(self) -> dict[TableVariable, tuple[Sequence[Value | None], csr_array]]:
@@ -118,8 +139,7 @@ class Dimension:
     def _membership(self, variable: TableVariable) -> tuple[Sequence[Value | None], csr_array]:
         """The labels, and which classes each has."""
         if variable.edges or variable.ranges:
-            lowest = [*self.values, -np.inf, *self._edges, None]  # of each class
-            numbers = np.array(lowest, dtype=float)
+            numbers = self._class_starts
             if variable.ranges:
                 inside = [(numbers >= low) & (numbers < up) for low, up in variable.ranges.values()]
                 return list(variable.ranges), csr_array(np.array(inside, dtype=np.int64))
@@ -129,7 +149,7 @@ class Dimension:
         groups = variable.groups.values() or [(value,) for value in self.values]
         place = {value: index for index, group in enumerate(groups) for value in group}
         listed = [place.get(value, len(labels)) for value in self.values]
-        unlisted = [len(labels)] * (len(self._edges) + 2)
+        unlisted = [len(labels)] * (len(self.edges) + 2)
         return [*labels, OTHER], indicator(np.array(listed + unlisted))
 
     @cached_property
@@ -138,7 +158,7 @@ class Dimension:
         partitions = {
             variable: _partition(members) for variable, (_, members) in self._memberships.items()
         }
-        chain, levels = [np.zeros(len(self.values) + len(self._edges) + 2, dtype=np.int64)], {}
+        chain, levels = [np.zeros(len(self.values) + len(self.edges) + 2, dtype=np.int64)], {}
         for variable, own in sorted(partitions.items(), key=lambda item: item[1].max()):
             refined = np.unique(chain[-1] * len(own) + own, return_inverse=True)[1]
             if refined.max() > chain[-1].max():

@@ -6,12 +6,13 @@ from veilstat.core.errors import BudgetExhausted, Conflict
 from veilstat.core.models import Name
 from veilstat.core.reports.formats import count
 from veilstat.dp.tables.schemas import TablesPlan, TablesPlanRequest, TablesRequest
+from veilstat.engines.duck import engine_for
 from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access import CallerDep, closed_router
 from veilstat_server.features.queries.free_work import reply_in_turn
 from veilstat_server.features.tables.jobs import TABLES
 from veilstat_server.http.admission import Lane, in_lane
-from veilstat_server.http.dependencies import DatabaseDep, IdempotencyKey
+from veilstat_server.http.dependencies import DatabaseDep, IdempotencyKey, SettingsDep
 from veilstat_server.http.problems import documented
 from veilstat_server.jobs.answers import JobsDep, job_route
 from veilstat_server.releases.charging import ReleasePlan
@@ -47,16 +48,23 @@ def release_tables(
 )
 @in_lane(Lane.PLANS)
 async def plan_tables(
-    name: Name, body: TablesPlanRequest, caller: CallerDep, database: DatabaseDep
+    name: Name,
+    body: TablesPlanRequest,
+    caller: CallerDep,
+    database: DatabaseDep,
+    settings: SettingsDep,
 ) -> Response:
     """Each table's expected error, or the epsilon that buys one. Reads no data; free."""
 
     def plan() -> TablesPlan:
         from veilstat.dp.tables.forecast import forecast
         from veilstat.dp.tables.requests import design_set
+        from veilstat.dp.tables.ruled_out import without_ruled_out
 
         with database.read() as connection:
             target = find_source(connection, caller, name, body.version)
-        return forecast(design_set(body, target.policy), body, target.account)
+        with engine_for(settings).session() as session:
+            design = without_ruled_out(design_set(body, target.policy), session)
+        return forecast(design, body, target.account)
 
     return await reply_in_turn(caller, plan)

@@ -81,6 +81,7 @@ def test_shares_add_up_show_every_table_and_follow_the_weights(mechanism):
 
 def test_the_fit_is_the_nearest_table_with_no_negative_cell(monkeypatch):
     monkeypatch.setattr(fitting, "_MAIN_WEIGHT", 1)
+    monkeypatch.setattr(fitting, "_TOTAL_WEIGHT", 1)
     random, margins = np.random.default_rng(0), Margins([axis(range(6)), axis(range(5))])
     noise = {(1, 1): 4.0, (1, 0): 2.0, (0, 0): 1.0}
     truth = random.poisson(10, margins.shape) * (random.random(margins.shape) < 0.3)

@@ -7,6 +7,7 @@ import pytest
 from benchmarks.tables import true_table
 from tests.support.local_release import (
     QuickMeter,
+    RecordingMeter,
     local_release,
     meter_for,
     policy_for,
@@ -16,8 +17,10 @@ from tests.support.local_release import (
 from veilstat.core.errors import InvalidRequest
 from veilstat.dp.tables import design, measure
 from veilstat.dp.tables.files import TableFile
+from veilstat.dp.tables.notes import measured_notes
 from veilstat.dp.tables.publication import Publication
 from veilstat.dp.tables.requests import design_set
+from veilstat.dp.tables.ruled_out import without_ruled_out
 from veilstat.dp.tables.schemas import TablesRequest
 
 
@@ -61,19 +64,30 @@ TABLES = [[], ["region"], ["race"], ["sex", "coast"], ["range", "area"], ["band"
 
 
 @pytest.fixture(scope="module")
-def publish(local_settings):
-    version = store(local_settings, ROWS)
+def measured(local_settings):
+    stored = store(local_settings, ROWS)
 
-    def run(tables, meter=None, rules=None, variables=VARIABLES, epsilon=100, **fields):
+    def run(tables, meter=None, rules=None, variables=VARIABLES, epsilon=100, rows=None, **fields):
+        version = stored if rows is None else store(local_settings, rows)
         policy = policy_for(version, **{"columns": COLUMNS} | (rules or {}))
         request = TablesRequest(epsilon=1, tables=tables, variables=variables, **fields)
         planned = design_set(request, policy)
         selects = bool(planned.unlisted_keys)
         meter = meter or meter_for("laplace", epsilon, selects_keys=selects, kind=QuickMeter)
         with local_release(local_settings, version, policy, meter) as release:
+            planned = without_ruled_out(planned, release.session)
             publication = Publication(planned, measure.measure_set(planned, release))
         assert meter.remaining == 0
-        files = [TableFile("", publication, own) for own in planned.wanted]
+        return publication
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def publish(measured):
+    def run(*arguments, **fields):
+        publication = measured(*arguments, **fields)
+        files = [TableFile("", publication, own) for own in publication.design.wanted]
         return [file.tidy(["n", "low", "high"]).to_pandas() for file in files]
 
     return run
@@ -133,10 +147,96 @@ def test_undeclared_values_are_selected_and_the_rare_ones_counted_together(publi
     assert areas.n.sum() == total.n[0] == pytest.approx(len(ROWS), abs=30)
 
 
-def test_selected_values_are_cut_to_the_limit_by_their_noisy_counts(publish, monkeypatch):
+def test_selected_values_are_cut_to_the_limit_by_their_noisy_counts(measured, monkeypatch):
     monkeypatch.setattr(measure, "MAX_CELLS", 8)
-    [areas] = publish([["area"]], rules={"columns": {}})
-    assert areas.area.tolist() == [*"012345", "(other)"]
+    cut = measured([["area"]], rules={"columns": {}})
+    assert cut.labels(cut.design.wanted[0][0]) == [*range(6), "(other)"]
+    notes = " ".join(measured_notes(cut.design, cut.measured))
+    assert "room for only the 6 commonest values of 'area'" in notes
+
+
+def test_a_total_alone_is_a_set(publish):
+    [total] = publish([[]])
+    assert total.n.tolist() == [len(ROWS)]
+
+
+def test_categories_that_the_filter_rules_out_are_absent_and_take_nobody(publish):
+    where = [
+        {"column": "age", "op": ">=", "value": 30},
+        {"column": "area", "op": "in", "value": [1, 2]},
+    ]
+    truth = ROWS[(ROWS.age >= 30) & ROWS.area.isin([1, 2])]
+    tables = [["area"], ["region"], ["band"], ["range"], ["sex"]]
+    area, region, band, ranges, sex = publish(tables, where=where)
+    found = dict(zip(area.area, area.n, strict=True))
+    assert found == pytest.approx(truth.area.value_counts().to_dict(), abs=2)
+    assert (region.region.tolist(), ranges.range.tolist()) == (["rest"], ["15+"])
+    assert band.band.tolist() == ["[18, 65)", ">=65"]
+    assert band.n.tolist() == pytest.approx(np.bincount(truth.age >= 65), abs=2)
+    assert sex.sex.tolist() == ["f", "m"]
+
+
+def test_a_filter_that_rules_out_every_category_gives_tables_of_nobody(publish):
+    where = [
+        {"column": "age", "op": "between", "value": [50, 40]},
+        {"column": "area", "op": "=", "value": 99},
+    ]
+    tables = publish([["area"], ["region", "band"], ["range"]], where=where)
+    assert [set(cells.n) for cells in tables] == [{0}] * 3
+
+
+def test_an_empty_band_appears_though_its_column_has_listed_values(publish):
+    variables = {"band": {"column": "age", "edges": [18, 200]}}
+    rules = {"columns": {"age": {"values": [1]}}}
+    band, _ = publish([["band"], ["age"]], rules=rules, variables=variables)
+    assert band.band.tolist() == ["<18", "[18, 200)", ">=200"]
+
+
+def test_a_value_that_is_spelt_like_a_line_of_the_table_is_told_from_it(measured):
+    rows = {"job": ["(other)", "Total", "(missing)", None, "unlisted"] * 50}
+    rules = {"columns": {"job": {"values": rows["job"][:4]}}}
+    publication = measured([["job"]], rules=rules, variables={}, rows=rows)
+    file = TableFile("", publication, publication.design.wanted[0])
+    assert file.tidy("abc")["job"].to_pylist() == [*rows["job"][:4], "((other))"]
+    stubs = [row[0] for row in file.cross_table("count")]
+    assert stubs[1:] == [*rows["job"][:3], "((missing))", "((other))", "(Total)"]
+
+
+def test_sums_that_are_rounded_to_many_zeros_still_add_up_exactly(publish):
+    total, area = publish([[], ["area"]], sum="age", bounds=[-1e9, 1e9], epsilon=0.5)
+    assert area.n.sum() == total.n[0]
+    assert not (area[["n", "low", "high"]] % 100_000).any(axis=None)
+
+
+@pytest.mark.parametrize("bound", [1e-90, 1e90])
+def test_errors_follow_the_bounds_however_far_those_lie_from_1(measured, bound):
+    usual, far = (measured([["sex"]], sum="age", bounds=[0, own]) for own in (1, bound))
+    assert far.standard_error([]) / bound == pytest.approx(usual.standard_error([]))
+
+
+def test_with_cells_weighted_equally_the_total_is_still_sharp_and_unbiased(measured):
+    tables = [[], ["race"], ["age", "race", "area"]]
+    rules = {"columns": COLUMNS | {"age": {"values": list(range(90))}}}
+    meters = quick_meters(4, "gaussian")
+    draws = [measured(tables, meter, rules, weights="cells") for meter in meters]
+    assert draws[0].standard_error([]) < 5 * draws[0].standard_error(draws[0].design.wanted[2])
+    assert abs(np.mean([own.values([]) - own.unbiased([]) for own in draws])) < 2
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"max_rows_per_unit": 3}, {"count": "units"}, {"sum": "gain", "bounds": [-2, 1]}],
+    ids=["rows", "units", "amounts"],
+)
+def test_a_household_of_extreme_rows_moves_each_margin_by_its_bound_and_no_more(measured, fields):
+    large = ROWS[:200].assign(home=-1, gain=-1e300, weight=1e9, age=ROWS.hours[:200] / 2)
+    large["area"] += 6  # some of them outside the list
+    rules = {"privacy_unit": "home", "max_rows_per_unit": 5, "weight": "weight"}
+    meters = [meter_for(kind=RecordingMeter) for _ in range(2)]
+    for meter, rows in zip(meters, (ROWS[:200], pd.concat([ROWS[:200], large])), strict=True):
+        measured(TABLES[:5], meter, rules, rows=rows.reset_index(drop=True), **fields)
+    for (before, bound, _), (after, _, _) in zip(*(own.records for own in meters), strict=True):
+        assert 0.999 * bound < np.abs(after - before).sum() <= bound
 
 
 def test_with_no_cap_the_intervals_cover_the_count_of_all_rows(publish):

@@ -82,8 +82,51 @@ def test_a_set_is_counted_against_the_quota_before_the_charge(service, curator, 
     assert spent(payer, name) == 0
 
 
+def test_too_many_edges_are_refused_free_where_the_column_is_selected_too(analyst, name):
+    before = spent(analyst, name)
+    bands = {
+        f"band{i}": {"column": "age", "edges": [edge + i / 4 for edge in range(200)]}
+        for i in range(4)
+    }
+    with pytest.raises(InvalidRequest, match="steps a row"):
+        analyst.tables.release(name, tables=[["age"], *zip(bands)], variables=bands, epsilon=1)
+    assert spent(analyst, name) == before
+
+
+def test_a_plan_warns_if_selected_values_may_not_fit(analyst, name):
+    variables = {"fine": {"column": "sex", "groups": {str(i): [str(i)] for i in range(3000)}}}
+    small, large = (
+        " ".join(analyst.tables.plan(name, tables=own, variables=variables, epsilon=1)["notes"])
+        for own in ([["age", "district"]], [["age", "district"], ["fine"]])
+    )
+    assert "A value of 'age', 'district' will need a noisy count of" in small
+    assert "no room" not in small
+    assert "no room for 50 values" in large
+
+
+def test_filtered_tables_say_whom_they_count_and_have_the_planned_cells(analyst, name):
+    either = [{"column": "sex", "op": "in", "value": ["m"]}, {"column": "sex", "op": "is null"}]
+    where = [{"column": "age", "op": "between", "value": [18, 70]}, {"any": either}]
+    fields = SET | {"where": where, "epsilon": 20, "sum": "age", "bounds": [0, 100]}
+    assert analyst.tables.plan(name, **fields)["tables"][2]["cells"] == 2
+    job = analyst.tables.release(name, **fields)
+    note = "only the rows where age between 18 and 70 and (sex in ('m') or sex is null)."
+    assert note in job.result["notes"][0]
+    assert "age between 18 and 70" in job.read("report.html").decode()
+    assert not {FORMULA, "<18"} & {*job.to_frame("table-2.csv").to_numpy().ravel().astype(str)}
+
+
+def test_a_report_gives_sums_to_their_last_decimal(curator):
+    name = curator.upload(
+        {"paid": [0.123, 0.456] * 2000, "is_new": [True, False] * 2000}, policy={}
+    )
+    job = curator.tables.release(name, tables=[["is_new"]], sum="paid", bounds=[0, 1], epsilon=5)
+    assert f">{job.to_frame('table-0.csv')['sum'][0]:.2f}<" in job.read("report.html").decode()
+
+
 def test_the_command_releases_tables_of_bands_and_undeclared_values(analyst, name, tmp_path):
     options = "-t", "", "-t", "district,band", "--bands", "band=age:18,65", "--where", "age < 50"
+    options += "--weights", "1,5"
     assert "district by band" in analyst.cli("tables", "plan", name, *options, "-e", 5).stdout
     shown = analyst.cli("tables", "release", name, *options, "-e", 5, "--out", tmp_path).stdout
     assert "Charged epsilon 5" in shown
