@@ -8,8 +8,11 @@ from veilstat.core.arrays import Flags, Floats, Integers
 from veilstat.dp.tables.margins import Levels, Margins
 
 # Empty cells can only err upwards. This keeps that bias out of the total and one-way margins.
-_MAIN_WEIGHT, _TOTAL_WEIGHT = 30, 300
-_STAGES, _ROUNDS = 12, 20
+_MAIN_WEIGHT, _TOTAL_WEIGHT = 30, 100
+# Where most of a sparse table is unmeasured, a penalty near the precisions leaves it almost still.
+_FIRST_PENALTY = 1e-3
+_STAGES, _MOST_PASSES, _ROUNDS = 14, 6, 10
+_LEAST_GAIN = 0.1  # the share of the distance that a pass must remove for its stage to go on
 _RELAXATION = 1.7
 _MAIN_ROUNDING_WEIGHT = 3
 _CELLS_AT_ONCE = 2**16
@@ -27,15 +30,20 @@ def fit(margins: Margins, joint: Floats, precisions: Floats, low: Floats, high: 
     weights = precisions * np.where(_is_main(precisions.shape), _MAIN_WEIGHT, 1)
     weights.flat[0] = precisions.flat[0] * _TOTAL_WEIGHT
     highest = max(precisions.max(), weights.max() / _MAIN_WEIGHT)
-    penalties = np.geomspace(precisions[precisions > 0].min(), highest, _STAGES)
+    penalties = np.geomspace(precisions[precisions > 0].min() * _FIRST_PENALTY, highest, _STAGES)
+    metric, distance = margins.kernel(weights), np.inf
     fitted, multipliers = joint.clip(low, high), np.zeros_like(joint)
     for penalty in penalties:
         kernel, excess = margins.kernel(weights / (weights + penalty)), multipliers / penalty
-        for _ in range(_ROUNDS):
-            gap = margins.spread(kernel * margins.of(joint - fitted + excess)) - excess
-            excess += fitted + _RELAXATION * gap
-            fitted = excess.clip(low, high)
-            excess -= fitted
+        for _ in range(_MOST_PASSES):
+            for _ in range(_ROUNDS):
+                gap = margins.spread(kernel * margins.of(joint - fitted + excess)) - excess
+                excess += fitted + _RELAXATION * gap
+                fitted = excess.clip(low, high)
+                excess -= fitted
+            before, distance = distance, np.sum(metric * margins.of(joint - fitted) ** 2)
+            if distance >= (1 - _LEAST_GAIN) * before:
+                break
         multipliers = excess * penalty
     return fitted
 

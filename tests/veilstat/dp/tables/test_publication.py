@@ -214,6 +214,20 @@ def test_errors_follow_the_bounds_however_far_those_lie_from_1(measured, bound):
     assert far.standard_error([]) / bound == pytest.approx(usual.standard_error([]))
 
 
+@pytest.mark.parametrize("epsilon", [1, 10])
+def test_small_tables_on_many_skewed_columns_have_the_errors_that_are_stated(measured, epsilon):
+    """Their joint table is nearly empty and mostly unmeasured, which makes the fit slow."""
+    random = np.random.default_rng(0)
+    codes = random.geometric(0.6, (5, 50_000)).cumsum(axis=0) % 8
+    rows = pd.DataFrame(dict(zip("abcde", codes, strict=True)))
+    rules = {"columns": {name: {"values": list(range(8))} for name in rows}}
+    tables = [["a", "b"], ["b", "c"], ["c", "d"], ["e"]]
+    publication = measured(tables, rules=rules, variables={}, epsilon=epsilon, rows=rows)
+    for table in publication.design.wanted:
+        moved = publication.values(table) - publication.unbiased(table)
+        assert np.sqrt(np.mean(moved**2)) < publication.standard_error(table) + 1
+
+
 def test_with_cells_weighted_equally_the_total_is_still_sharp_and_unbiased(measured):
     tables = [[], ["race"], ["age", "race", "area"]]
     rules = {"columns": COLUMNS | {"age": {"values": list(range(90))}}}
