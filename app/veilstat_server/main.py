@@ -18,6 +18,7 @@ from veilstat_server.datasets import (
     budget_routes,
     name_routes,
     policy_routes,
+    public_routes,
     reading_routes,
     registration,
 )
@@ -62,8 +63,8 @@ _FEATURES = (
     device_routes, owner_routes, file_routes, queries, jobs, clients, datasets, registration,
     policy_routes, budget_routes, ledger, heatmaps, check_routes, tracks, location_routes,
     upload_routes, risk, anonymize, synthesis, utility, rehearsal, name_routes, metrics, backup,
-    tables, records, proposals, description, reading_routes, results, dataset_routes, health,
-    console,
+    tables, records, proposals, description, reading_routes, public_routes, results,
+    dataset_routes, health, console,
 )  # fmt: skip
 
 _THREADS = 256  # far more than a few clients can fill, since each is held to its turns

@@ -65,6 +65,7 @@ ACCESS = {
     "list_datasets": Rule(CLIENTS),
     "get_dataset": Rule(INSIDERS),
     "list_versions": Rule(INSIDERS),
+    "get_public_rows": Rule(INSIDERS),
     "get_profile": Rule(OWNER),
     "get_description": Rule(OWNER),
     "correct_description": Rule(OWNER, {"columns": {"age": {"scale": "quantity"}}}),

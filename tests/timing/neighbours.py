@@ -82,6 +82,15 @@ PROBES = {
     "selected_keys": Probe(f"SELECT name, COUNT(DISTINCT uid) FROM t WHERE {IS_TARGET} GROUP BY 1"),
     "one_value": Probe(f"SELECT SUM(CASE WHEN {IS_TARGET} THEN salary * 2 + n END) FROM t"),
     "clamped": Probe("SELECT SUM(salary) FROM t", _BOUNDED, unit=None),
+    "joined": Probe(
+        "SELECT SUM(a.n) FROM t AS a LEFT JOIN (SELECT uid, SUM(x) AS paid FROM t "
+        f"WHERE {IS_TARGET} GROUP BY uid) AS b ON b.uid = a.uid WHERE b.paid > 0",
+        _STATED,
+    ),
+    "exists": Probe(
+        "SELECT COUNT(*) FROM t AS a WHERE EXISTS "
+        f"(SELECT * FROM t AS b WHERE b.uid = a.uid AND b.salary <> a.bonus AND b.{IS_TARGET})"
+    ),
     **{f"generated_{seed}": generated(seed) for seed in range(3)},
 }
 

@@ -16,6 +16,7 @@ from veilstat_server.datasets.storage import open_version
 
 ROWS = 5000
 PROBED = ["one_person", "capped", "zone_maps", "outlier_key", "ruled_out_groups", "selected_keys"]
+PROBED += ["joined", "exists"]
 
 
 @pytest.fixture(scope="module")

@@ -16,6 +16,7 @@ class Ability(Enum):
     CHANGE_ROWS = "add or erase rows"
     READ_OLD_VERSIONS = "read earlier versions"
     FIND_H3_CELLS = "find H3 cells"
+    JOIN = "join tables or run subqueries"
     NEST_DEEPLY = "run deeply nested expressions"
 
 

@@ -10,6 +10,8 @@ from veilstat.core.columns import WIDER_TYPES, Column, ColumnType
 
 ROWS_TABLE = "rows"
 
+DuckConnection = duckdb.DuckDBPyConnection
+
 
 # Numbers hold neither NaN nor -0.0, timestamps are in UTC, and years run from 1 to 9999. Text is
 # not empty, and has no padding and no no-break space.

@@ -14,13 +14,19 @@ _CELLS_A_BATCH, _COLUMNS_A_BATCH = 2**21, 50
 
 
 def read_columns(
-    session: Session, stored: Sequence[Column], wanted: Sequence[Column], limit: int | None = None
+    session: Session,
+    stored: Sequence[Column],
+    wanted: Sequence[Column],
+    limit: int | None = None,
+    offset: int = 0,
 ) -> pa.Table:
     """The wanted columns under their own names, in the table's order."""
     compiler = ExpressionCompiler(stored)
     select = exp.select(*map(compiler.compile, wanted)).from_(session.rows())
     if limit is not None:
         select = select.limit(limit)
+    if offset:
+        select = select.offset(offset)
     return session.run(Statement(select)).rename_columns([column.name for column in wanted])
 
 

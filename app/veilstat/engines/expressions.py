@@ -56,6 +56,7 @@ _UNARY: dict[Operation, type[exp.Expression]] = {
     Operation.ROUND: exp.Round,
     Operation.ABS: exp.Abs,
 }
+_CALLED = {Operation.MATCHES: "REGEXP_FULL_MATCH", Operation.SUBSTRING: "SUBSTRING"}
 
 
 def cast(sql: Sql, kind: ColumnType) -> Sql:
@@ -120,7 +121,7 @@ def _small_integer(value: Sql) -> Sql:
     return exp.Cast(this=value, to=exp.DataType.build("INT"))
 
 
-def _rounded(number: Sql, size: Sql) -> Sql:
+def to_decimal_digits(number: Sql, size: Sql) -> Sql:
     """To the digits that a result of this size keeps: see `decimals`.
 
     A size of NaN counts as large and a null one as small, so the logarithm cannot fail.
@@ -155,6 +156,9 @@ class ExpressionCompiler:
         self.parameters[name] = value
         return cast(exp.Placeholder(this=name), kind)
 
+    def column(self, column: Column) -> Sql:
+        return exp.column(storage_name(self._positions[column.name]))
+
     def compile(self, expression: Expression) -> Sql:
         """The result is never NaN unless a stored value is."""
         sql = self._compile(expression)
@@ -182,11 +186,11 @@ class ExpressionCompiler:
     def _compile(self, expression: Expression) -> Sql:
         match expression:
             case Column():
-                return exp.column(storage_name(self._positions[expression.name]))
+                return self.column(expression)
             case Constant():
                 return self.bind(expression.value, expression.type)
             case Call() if decimals.needs_rounding(expression):
-                return _rounded(self._unrounded(expression), self._size(expression))
+                return to_decimal_digits(self._unrounded(expression), self._size(expression))
             case Call():
                 return exp.Paren(this=self._call(expression))
             case InList(operand, values):
@@ -214,6 +218,8 @@ class ExpressionCompiler:
         first, *others = operands
         if operation in _BINARY:
             return _BINARY[operation](this=first, expression=others[0])
+        if operation in _CALLED:
+            return call(_CALLED[operation], *operands)
         if operation in _UNARY:
             return _UNARY[operation](this=first)
         if operation in (Operation.AND, Operation.OR):
@@ -237,7 +243,7 @@ class ExpressionCompiler:
         if decimals.rounds_both_sides(applied):
             size = self._size(*applied.operands)
             sides = map(self._unrounded, applied.operands)
-            return [_without_nan(_rounded(side, size.copy())) for side in sides]
+            return [_without_nan(to_decimal_digits(side, size.copy())) for side in sides]
         return list(map(self.compile, applied.operands))
 
     def _as_double(self, number: Expression) -> Sql:
@@ -275,6 +281,6 @@ class ExpressionCompiler:
         position = in_buckets(binary(exp.Sub, value.copy(), self.bind(bucket.low)))
         if not (decimals.is_whole(bucket.operand) and bucket.low % 1 == bucket.high % 1 == 0):
             size = in_buckets(binary(exp.Add, exp.Abs(this=value), self.bind(abs(bucket.low))))
-            position = _rounded(position, size)
+            position = to_decimal_digits(position, size)
         clamped = self.clamp(exp.Floor(this=position), -1.0, float(bucket.count))
         return binary(exp.Add, cast(clamped, ColumnType.INTEGER), integer(1))

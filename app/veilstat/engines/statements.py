@@ -30,6 +30,8 @@ class StatementBuilder:
     """
 
     def __init__(self, session: Session, policy: Policy, rows: Rows) -> None:
+        if policy.rules.public or (policy.rules.link and policy.unit is None):
+            raise ValueError("These rows have not been stamped with their privacy unit.")
         self.expressions = ExpressionCompiler(policy.columns)
         self._session = session
         self._policy = policy

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from veilstat.core.columns import Column
 from veilstat.core.disk import is_disk_full
@@ -157,6 +158,42 @@ def _in_turn(tables: Sequence[str]) -> str:
     if half := len(tables) // 2:
         return f"({_in_turn(tables[:half])}) UNION ALL ({_in_turn(tables[half:])})"
     return f"FROM {tables[0]}"
+
+
+def keys_of_rows(
+    source: Path,
+    positions: Sequence[int],
+    keys: pa.Table,
+    wanted: Sequence[int],
+    settings: EngineSettings,
+) -> pa.Table:
+    """What the rows with any of `keys` have in the `wanted` columns, named `k0`, `k1` and so on."""
+    cells = ", ".join(f"{storage_name(position)} AS k{n}" for n, position in enumerate(wanted))
+    with engine_for(settings).session([source]) as session:
+        session.connection.register("sought", keys)
+        rows = f"{session.rows().sql('duckdb')} SEMI JOIN sought ON {_is_sought(positions)}"
+        return session.connection.sql(f"SELECT DISTINCT {cells} FROM {rows}").to_arrow_table()  # noqa: S608
+
+
+def copy_without_keys(
+    source: Path, target: Path, positions: Sequence[int], keys: pa.Table, settings: EngineSettings
+) -> list[int]:
+    """The numbers of the rows with any of `keys`. If there are any, the others are copied."""
+    with engine_for(settings).session([source]) as session:
+        session.connection.register("sought", keys)
+        rows = f"{session.rows().sql('duckdb')} AS own SEMI JOIN sought ON {_is_sought(positions)}"
+        found = session.connection.sql(f"SELECT own.rowid AS place FROM {rows} ORDER BY 1")  # noqa: S608
+        numbers = [number for (number,) in found.fetchall()]
+    if numbers:
+        with _rewriting([source], target, settings) as (connection, [rows]):
+            connection.register("erased", pa.table({"place": numbers}))
+            kept = f"FROM {rows} WHERE rowid NOT IN (FROM erased) ORDER BY rowid"
+            connection.execute(f"CREATE TABLE {TABLE} AS {kept}")
+    return numbers
+
+
+def _is_sought(positions: Sequence[int]) -> str:
+    return " AND ".join(f"{storage_name(position)} = k{n}" for n, position in enumerate(positions))
 
 
 def _is_among(position: int, values: Sequence[object]) -> str:

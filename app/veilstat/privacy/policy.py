@@ -1,5 +1,6 @@
 """What a curator declares about a table: all that a release may know for free."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -8,7 +9,7 @@ from pydantic import AfterValidator, Field
 
 from veilstat.core.columns import Column, find_column
 from veilstat.core.errors import InvalidRequest
-from veilstat.core.models import RequestBody
+from veilstat.core.models import Name, RequestBody
 from veilstat.core.spatial.areas import Area
 from veilstat.core.values import JsonValue, Value, typed_value
 from veilstat.privacy.timing import MAX_FLOOR_SECONDS
@@ -65,6 +66,16 @@ class Censoring(RequestBody):
     area: Area
 
 
+class Link(RequestBody):
+    """Each row belongs to the unit of the row of `to` whose `keys` equal its `columns`."""
+
+    columns: list[str] = Field(min_length=1, max_length=8)
+    to: Name
+    """A dataset of the same owner, which names a privacy unit or is linked itself."""
+    keys: list[str] = Field(min_length=1, max_length=8)
+    """Columns of `to` that tell its rows apart, in the order of `columns`."""
+
+
 class Rules(RequestBody):
     privacy_unit: str | None
     """The column that says whose row it is. Null says that each row is a different person."""
@@ -79,6 +90,10 @@ class Rules(RequestBody):
     censor: Censoring | None = None
     min_response_seconds: float | None = Field(None, ge=0, le=MAX_FLOOR_SECONDS, strict=True)
     """The least time that a new noisy release takes for anybody but the owner."""
+    link: Link | None = Field(None, exclude_if=is_absent)
+    """In place of a privacy unit and a budget: those of the table at the end of the links."""
+    public: bool = Field(False, strict=True, exclude_if=operator.not_)
+    """Whether the table is about nobody. Analysts may then read it exactly, and join it."""
 
 
 @dataclass(frozen=True)
@@ -111,10 +126,11 @@ def bind_policy(rules: Rules, columns: tuple[Column, ...]) -> Policy:
     proposed = _bounds(by_column, "proposed_bounds"), _values(by_column, "proposed_values")
     hidden = {column for column, declared in by_column.items() if declared.hidden}
 
+    _check_kind(rules, columns)
     unit = weight = None
     if rules.privacy_unit is not None:
         unit = find_column(columns, rules.privacy_unit, field="privacy_unit")
-    elif rules.max_rows_per_unit not in (None, 1):
+    elif rules.max_rows_per_unit not in (None, 1) and rules.link is None:
         raise InvalidRequest(
             "With no privacy unit each row is one person. Name the column that says whose row "
             "it is, or leave out max_rows_per_unit.",
@@ -133,6 +149,24 @@ def bind_policy(rules: Rules, columns: tuple[Column, ...]) -> Policy:
 
     visible = tuple(column for column in columns if column not in hidden)
     return Policy(rules, columns, visible, unit, weight, bounds, values, *proposed)
+
+
+def _check_kind(rules: Rules, columns: tuple[Column, ...]) -> None:
+    """A table has a privacy unit of its own, or a link, or is public."""
+    if rules.public:
+        for name in ("privacy_unit", "link", "weight", "censor", "max_rows_per_unit"):
+            if getattr(rules, name) is not None:
+                raise InvalidRequest(
+                    f"A public table is about nobody, and has no {name}.", field=name
+                )
+    if link := rules.link:
+        for name in ("privacy_unit", "weight"):
+            if getattr(rules, name) is not None:
+                raise InvalidRequest(f"A linked table has no {name} of its own.", field=name)
+        if not len(set(link.columns)) == len(link.columns) == len(set(link.keys)) == len(link.keys):
+            raise InvalidRequest("Give as many columns as keys, and each once.", field="link")
+        for name in link.columns:
+            find_column(columns, name, field="link.columns")
 
 
 def _bounds(

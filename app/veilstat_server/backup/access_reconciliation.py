@@ -22,8 +22,9 @@ from veilstat_server.datasets import db as tables
 from veilstat_server.datasets.catalog import Dataset, all_datasets, all_versions
 from veilstat_server.datasets.column_changes import restored_policy
 from veilstat_server.datasets.deletion import drop_dataset, drop_versions
+from veilstat_server.datasets.linking import check_policy_change
 from veilstat_server.datasets.parts import PartChanges
-from veilstat_server.datasets.policies import set_policy_and_total
+from veilstat_server.datasets.policies import keep_policy, present_policy, set_policy_and_total
 from veilstat_server.features.anonymize.db import masking_keys
 from veilstat_server.features.ldp import registry, windows
 from veilstat_server.features.ldp.db import collections, report_keys
@@ -182,10 +183,22 @@ def _adopt_policy(
     rules: Rules,
     accounts: dict[str, SavedAccount],
 ) -> None:
-    actor, total = dataset.actor(admin), accounts[TOTAL]
+    actor, present = dataset.actor(admin), present_policy(connection, dataset)
     if not restore.has_seen(AccessChange.SET_POLICY, dataset=dataset.name):
         policy = restored_policy(rules, dataset)
-        set_policy_and_total(connection, admin, dataset, policy, total.budget, total.accounting)
+        if rules.link != present.rules.link or rules.public > present.rules.public:
+            raise Conflict(
+                f"The link of {dataset.name!r} changed after the backup. Set its policy to match, "
+                "then send the ledger again."
+            )
+        check_policy_change(connection, dataset, policy)
+        if not (rules.link or rules.public):
+            total = accounts[TOTAL]
+            set_policy_and_total(connection, admin, dataset, policy, total.budget, total.accounting)
+        elif policy != present:
+            keep_policy(connection, dataset, present, policy)
+    if dataset.root:
+        return
     for name, account in accounts.items():
         holder_id = connection.scalar(select(clients.c.id).where(clients.c.id == account.holder_id))
         is_decided = restore.has_seen(

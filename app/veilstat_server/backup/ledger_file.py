@@ -51,6 +51,7 @@ class _Spending(BaseModel):
 class SavedAccount(_Spending):
     accounting: Accounting
     privacy_unit: str | None
+    link: str | None = None
     holder_id: str | None
     budget_epsilon: _Amount
     budget_delta: _Amount

@@ -18,7 +18,7 @@ from veilstat_server.backup.ledger_file import (
 )
 from veilstat_server.datasets.catalog import find_dataset
 from veilstat_server.db.pairing import lineage
-from veilstat_server.ledger.accounts import all_accounts
+from veilstat_server.ledger.accounts import all_accounts, fixed_terms
 from veilstat_server.ledger.budgets import raise_spending
 from veilstat_server.ledger.db import TOTAL, accounts, entries, terms
 
@@ -39,6 +39,7 @@ def merge_ledger(
     for saved in header.accounts:
         if saved.client == TOTAL:
             _adopt_terms(connection, saved)
+            _adopt_link(connection, saved)
     added, unlisted = _merge_history(connection, charges)
     if must_be_last and (doubt := _why_not_last(header, unlisted, held_since)):
         raise doubtful(doubt)
@@ -99,6 +100,19 @@ def _adopt_terms(connection: Connection, saved: SavedAccount) -> None:
             )
         connection.execute(delete(terms).where(these))
     connection.execute(insert(terms).values(dataset=saved.dataset, **wanted))
+
+
+def _adopt_link(connection: Connection, saved: SavedAccount) -> None:
+    """A link says under which name a table's spending is kept."""
+    own = fixed_terms(connection, saved.dataset)
+    if own is None or own.link == saved.link or (saved.link is None and saved.cost == Cost()):
+        return
+    if (dataset := find_dataset(connection, saved.dataset)) and dataset.policy_id:
+        raise Conflict(
+            f"After the backup, the link of {saved.dataset!r} was {saved.link or 'null'}. Set its "
+            "policy to match, or delete the dataset, then send the ledger again."
+        )
+    connection.execute(update(terms).filter_by(dataset=saved.dataset).values(link=saved.link))
 
 
 def _adopt_zcdp_delta(connection: Connection, saved: SavedAccount) -> None:

@@ -11,7 +11,7 @@ from veilstat_server.auth.access import Caller
 from veilstat_server.backup.schemas import Spending, StatedSpending
 from veilstat_server.datasets.catalog import find_dataset
 from veilstat_server.db.schema import new_id
-from veilstat_server.ledger.accounts import all_accounts
+from veilstat_server.ledger.accounts import all_accounts, fixed_terms
 from veilstat_server.ledger.budgets import raise_spending
 from veilstat_server.ledger.db import TOTAL
 from veilstat_server.ledger.entries import Actor, append
@@ -26,6 +26,13 @@ def state_spending(
             raise Conflict(
                 f"{name!r} has no ledger here. Upload it and set its policy, with the privacy unit "
                 "and accounting that it had, then state its spending. It stays on hold meanwhile."
+            )
+        return
+    if (terms := fixed_terms(connection, name)) and terms.link:
+        if not _is_zero(spending):
+            raise Conflict(
+                f"{name!r} is linked. Count its spending in that of the table at the end of its "
+                "links, and state zero here."
             )
         return
     total = known.pop(TOTAL)

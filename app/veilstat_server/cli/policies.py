@@ -27,9 +27,13 @@ _UNIT = Form(str, "--unit", help="The column that says whose row it is.")
 
 
 def _print_policy(policy: Json) -> None:
+    unit = policy["privacy_unit"] or ("none: public" if policy.get("public") else "each row")
+    if link := policy.get("link"):
+        equal = zip(link["columns"], link["keys"], strict=True)
+        unit = f"that of {link['to']}, by {', '.join(map(' = '.join, equal))}"
     print_fields(
         given(
-            privacy_unit=policy["privacy_unit"] or "each row",
+            privacy_unit=unit,
             max_rows_per_unit=policy["max_rows_per_unit"],
             proposed_max_rows_per_unit=policy.get("proposed_max_rows_per_unit"),
             weight=policy["weight"],
@@ -70,6 +74,13 @@ def set_policy(
     row_level: Annotated[
         bool, typer.Option("--row-level", help="Each row is a different person.")
     ] = False,
+    link: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN=DATASET.KEY",
+            help="Share that dataset's unit and budget. Repeat it for a key of several columns.",
+        ),
+    ] = None,
     bounds: Annotated[list[str] | None, typer.Option(metavar="COLUMN=LOW:HIGH")] = None,
     values: Annotated[
         list[str] | None,
@@ -97,12 +108,7 @@ def set_policy(
 
     def changed(present: Json) -> Json:
         policy = present if whole is None else whole
-        if row_level:
-            policy |= {"privacy_unit": None, "max_rows_per_unit": None}
-        policy |= rules
-        if "privacy_unit" not in policy or (row_level and "privacy_unit" in rules):
-            raise typer.BadParameter("Give either --unit COLUMN or --row-level.")
-        policy["budget"] = (policy.get("budget") or {}) | budget
+        _say_whose_rows(policy, rules, budget, link, row_level=row_level)
         columns = policy.setdefault("columns", {})
         for name, limit in named_bounds(bounds).items():
             columns.setdefault(name, {})["bounds"] = limit
@@ -161,6 +167,32 @@ def propose(
         option = "--apply in place of --fresh" if request.get("fresh") else "--apply"
         errors.print(f"The policy is unchanged. Repeating this with {option} changes it, free.")
     return proposal
+
+
+def _say_whose_rows(
+    policy: Json, rules: Json, budget: Json, link: list[str] | None, *, row_level: bool
+) -> None:
+    """Changes `policy`. A unit, a link and being public each take the place of the others."""
+    if row_level or rules.get("privacy_unit"):
+        policy |= {"link": None, "public": False}
+    if link or rules.get("public"):
+        policy |= {"privacy_unit": None, "budget": None, "link": link and _link(link)}
+    if row_level:
+        policy |= {"privacy_unit": None, "max_rows_per_unit": None}
+    policy |= rules
+    has_no_unit = policy.get("link") or policy.get("public")
+    if not ("privacy_unit" in policy or has_no_unit) or (row_level and "privacy_unit" in rules):
+        raise typer.BadParameter("Give either --unit COLUMN or --row-level, or --link or --public.")
+    if budget or not has_no_unit:
+        policy["budget"] = (policy.get("budget") or {}) | budget
+
+
+def _link(options: list[str]) -> Json:
+    columns, targets = zip(*pairs(options, "COLUMN=DATASET.KEY"), strict=True)
+    tables, _, keys = zip(*(target.partition(".") for target in targets), strict=True)
+    if len(set(tables)) > 1 or not all(keys):
+        raise typer.BadParameter("Write --link COLUMN=DATASET.KEY, with one dataset in all.")
+    return {"columns": list(columns), "to": tables[0], "keys": list(keys)}
 
 
 def _groups(options: list[str] | None, types: dict[str, str]) -> dict[str, list[object]]:

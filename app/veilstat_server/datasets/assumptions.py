@@ -4,25 +4,27 @@ Uploads go through, since exact results are the owner's alone and nobody has nam
 The check comes with the policy, and with each upload from then on.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from sqlalchemy import Connection, select, update
 
-from veilstat.core.columns import ColumnType
+from veilstat.core.columns import Column, ColumnType
 from veilstat.core.errors import Conflict
-from veilstat.engines.connection import ROWS_TABLE, connect
+from veilstat.engines.connection import ROWS_TABLE, DuckConnection, connect
+from veilstat.engines.link_checks import beside_units
 from veilstat.ingest.assumptions import FEW_UNITS, SMALL_TABLE_UNITS, Assumption
 from veilstat.ingest.cells import literal
 from veilstat.ingest.doubts import Witnesses, refusal
 from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.reader import LoadedTable
-from veilstat.privacy.policy import Policy
+from veilstat.privacy.policy import Link, Policy
 from veilstat_server.datasets.catalog import Dataset, Version
 from veilstat_server.datasets.db import datasets
 from veilstat_server.datasets.frozen_options import DETECTABLE, MEANINGS, under_names
+from veilstat_server.datasets.links import PinnedTable, parent_units, warehouse_of
 from veilstat_server.datasets.policies import load_policy, used_columns
 from veilstat_server.datasets.storage import open_version
 from veilstat_server.settings import Settings
@@ -124,25 +126,37 @@ def taking_effect(connection: Connection, dataset: Dataset, policy: Policy) -> l
     """What `policy` relies on, less what has passed for the present policy with the same unit."""
     kept = kept_reading(connection, dataset)
     present = load_policy(connection, dataset.policy_id) if dataset.policy_id else None
-    checked = {*_relied_on(kept, present)} if present and present.unit == policy.unit else set()
+    checked = set()
+    if present and not present.rules.public and _whose(present) == _whose(policy):
+        checked = {*_relied_on(kept, present)}
     return [one for one in _relied_on(kept, policy) if one not in checked]
 
 
+def _whose(policy: Policy) -> tuple[Column | None, Link | None]:
+    return policy.unit, policy.rules.link
+
+
 def _relied_on(kept: KeptReading, policy: Policy) -> list[Assumption]:
+    if policy.rules.public:
+        return []
     used = {None, *(column.name for column in used_columns(policy))}
     return [one for one in kept.assumptions if one.column in used or one.could_prove]
 
 
 def check_version(
-    settings: Settings, version: Version, policy: Policy, assumptions: Sequence[Assumption]
+    settings: Settings,
+    version: Version,
+    policy: Policy,
+    assumptions: Sequence[Assumption],
+    above: Mapping[str, PinnedTable],
 ) -> None:
     if not assumptions:
         return
     with open_version(settings, version) as session:
         table = session.rows().sql("duckdb")
-        doubts = Witnesses(session.connection, table, version.columns, policy.unit).doubts(
-            assumptions
-        )
+        doubts = _witnesses(
+            settings, session.connection, table, version.columns, policy, above
+        ).doubts(assumptions)
     if doubts:
         can_hide = all(one.column and not one.could_prove for one in (d.assumption for d in doubts))
         raise refusal(
@@ -153,17 +167,24 @@ def check_version(
 
 
 def check_file(
-    settings: Settings, stored: Path, loaded: LoadedTable, policy: Policy, latest: Version
+    settings: Settings,
+    stored: Path,
+    loaded: LoadedTable,
+    policy: Policy,
+    latest: Version,
+    above: Mapping[str, PinnedTable],
 ) -> LoadedTable:
     """For a file that is to join a dataset with a policy. Returns what may be learnt from it."""
-    if not loaded.assumptions:
+    if not loaded.assumptions or policy.rules.public:
         return loaded
     folder = stored.parent
     with connect(
         directories=[folder], spill_dir=folder, memory_bytes=settings.upload_memory
     ) as connection:
         connection.execute(f"ATTACH {literal(str(stored.resolve()))} AS new (READ_ONLY)")
-        witnesses = Witnesses(connection, f"new.{ROWS_TABLE}", loaded.columns, policy.unit)
+        witnesses = _witnesses(
+            settings, connection, f"new.{ROWS_TABLE}", loaded.columns, policy, above
+        )
         if doubts := witnesses.doubts(loaded.assumptions):
             raise refusal(doubts, "Then send the file again.")
         lasting = [one for one in loaded.assumptions if one.subject in ("decimal", "date_order")]
@@ -179,6 +200,22 @@ def check_file(
     new = {column.name for column in loaded.columns[len(latest.columns) :]}
     kept += tuple(one for one in loaded.assumptions if one.column in new)
     return replace(loaded, options=loaded.options.model_copy(update=slight), assumptions=kept)
+
+
+def _witnesses(
+    settings: Settings,
+    connection: DuckConnection,
+    table: str,
+    columns: tuple[Column, ...],
+    policy: Policy,
+    above: Mapping[str, PinnedTable],
+) -> Witnesses:
+    """Many rows of a linked table, with many keys, may all be one unit's."""
+    if not above:
+        return Witnesses(connection, table, columns, policy.unit)
+    units, unit = parent_units(settings, policy, above), warehouse_of(above.values()).unit
+    table = beside_units(connection, table, replace(policy, columns=columns), units)
+    return Witnesses(connection, table, (*columns, *filter(None, [unit])), unit)
 
 
 def require_checked(connection: Connection, dataset: Dataset, version: Version) -> None:

@@ -11,7 +11,7 @@ from veilstat.privacy.budgets import Balance, Balances, BudgetBody
 from veilstat_server.auth.access import Caller, CallerDep, Role, closed_router
 from veilstat_server.auth.access_log import AccessChange, access_events, record
 from veilstat_server.auth.registry import find_client
-from veilstat_server.datasets.catalog import known_dataset, owned_dataset
+from veilstat_server.datasets.catalog import Dataset, find_dataset, known_dataset, owned_dataset
 from veilstat_server.datasets.db import datasets
 from veilstat_server.datasets.policies import required_policy_id
 from veilstat_server.http.dependencies import DatabaseDep
@@ -32,7 +32,8 @@ class Entry(ResponseBody):
     """Who was charged, or who changed a budget."""
     kind: str
     """`budget` for a change of budget, which costs nothing. Otherwise the kind of release, or
-    `correction` for spending that the admin stated after a restore."""
+    `correction` for spending that the admin stated after a restore, or `link` for what a table
+    had spent when it was linked."""
     summary: str
     """What was asked or changed."""
     release_id: str | None
@@ -78,6 +79,7 @@ def set_budget(
     with database.write() as connection:
         dataset = owned_dataset(connection, caller, name)
         required_policy_id(dataset)
+        _require_own_budget(dataset)
         holder = find_client(connection, client)
         if holder.role is Role.AUDITOR:
             raise InvalidRequest("An auditor cannot hold a budget. Create an analyst for that.")
@@ -102,14 +104,16 @@ def get_budget(
 ) -> Balance:
     """A client's budget and spending, with an `ETag`. An analyst may read only its own."""
     with database.snapshot() as connection:
-        known_dataset(connection, caller, name)
+        name = known_dataset(connection, caller, name)[0].ledger_name
         if client != caller.name and caller.role is not Role.AUDITOR:
             owned_dataset(connection, caller, name)
         send_etag(response, budget_etag(connection, name, client))
         return _balance(connection, name, client)
 
 
-@router.delete("/datasets/{name}/budgets/{client}", responses=documented(PreconditionFailed))
+@router.delete(
+    "/datasets/{name}/budgets/{client}", responses=documented(Conflict, PreconditionFailed)
+)
 def withdraw_budget(
     name: Name,
     client: Name,
@@ -120,6 +124,7 @@ def withdraw_budget(
     """Take a client's access to the dataset away. What it has spent stays spent."""
     with database.write() as connection:
         dataset = owned_dataset(connection, caller, name)
+        _require_own_budget(dataset)
         balance = _balance(connection, name, client)
         preconditions.check(budget_etag(connection, name, client), f"The budget of {client!r}")
         budgets.withdraw(connection, dataset.actor(caller), client)
@@ -140,7 +145,7 @@ def list_budgets(name: Name, caller: CallerDep, database: DatabaseDep) -> Balanc
     with database.read() as connection:
         if not _oversees(caller):
             owned_dataset(connection, caller, name)
-        accounts = all_accounts(connection, name)
+        accounts = all_accounts(connection, _ledger_name(connection, name))
     if not accounts:
         raise _no_ledger(name)
     return Balances(
@@ -154,15 +159,16 @@ def get_ledger(
     name: Name, caller: CallerDep, database: DatabaseDep, page: PageDep, client: Name | None = None
 ) -> Ledger:
     """Every charge and change of budget. The admin and auditors can read it after deletion too."""
-    history = select(entries).where(entries.c.dataset == name)
-    if client is not None:
-        history = history.where(entries.c.client == client)
     with database.read() as connection:
         own_id = None
         if not _oversees(caller):
+            name = owned_dataset(connection, caller, name).ledger_name
             own_id = owned_dataset(connection, caller, name).id
-        elif not all_accounts(connection, name):
+        elif not all_accounts(connection, name := _ledger_name(connection, name)):
             raise _no_ledger(name)
+        history = select(entries).where(entries.c.dataset == name)
+        if client is not None:
+            history = history.where(entries.c.client == client)
         rows, following = page.fetch(connection, history, entries.c.id)
     shown = [Entry(**row) for row in rows]
     for entry, row in zip(shown, rows, strict=True):
@@ -187,6 +193,21 @@ def get_access_log(
     with database.read() as connection:
         rows, following = page.fetch(connection, events, access_events.c.id)
     return AccessLog(events=[AccessEvent(**row) for row in rows], next=following)
+
+
+def _require_own_budget(dataset: Dataset) -> None:
+    if dataset.is_public:
+        raise Conflict(f"{dataset.name!r} is public: a budget on any of your datasets opens it.")
+    if dataset.root:
+        raise Conflict(
+            f"{dataset.name!r} shares the budgets of {dataset.root!r}. Change them there, for all "
+            "the tables that are linked to it."
+        )
+
+
+def _ledger_name(connection: Connection, name: str) -> str:
+    dataset = find_dataset(connection, name)
+    return dataset.ledger_name if dataset else name
 
 
 def _oversees(caller: Caller) -> bool:

@@ -16,7 +16,7 @@ from veilstat.engines.spark.locations import Location
 from veilstat_server.auth.access import Caller, Role, confirm_key
 from veilstat_server.datasets.db import datasets, versions
 from veilstat_server.jobs.kinds import JobSource
-from veilstat_server.ledger.accounts import ClientAccounts, client_accounts
+from veilstat_server.ledger.accounts import ClientAccounts, client_accounts, datasets_open_to
 from veilstat_server.ledger.entries import Actor
 
 
@@ -57,6 +57,14 @@ class Dataset:
     """How often the policy has changed, and how often the part that analysts see has."""
     withheld: tuple[str, ...]
     """The columns that were added under a policy, and that none has opened to analysts yet."""
+    parent: str | None
+    root: str | None
+    """If it is linked: the table that it links to, and the one whose unit and budget it shares."""
+    is_public: bool
+
+    @property
+    def ledger_name(self) -> str:
+        return self.root or self.name
 
     def source(self, version: Version | None = None) -> JobSource:
         """What a job that reads this version, or the latest, must name."""
@@ -70,7 +78,7 @@ class Dataset:
 _COLUMNS = TypeAdapter(tuple[Column, ...])
 _WITH_LATEST = select(
     versions,
-    *datasets.c["name", "owner_id", "policy_id", "withheld"],
+    *datasets.c["name", "owner_id", "policy_id", "withheld", "parent", "root", "is_public"],
     *datasets.c["reserved_version", "policy_revision", "public_revision"],
 ).join_from(
     datasets,
@@ -99,14 +107,22 @@ def known_dataset(
     """
     confirm_key(connection, caller)
     if is_name(name) and (dataset := find_dataset(connection, name)):
-        held = client_accounts(connection, name, caller.name)
+        held = client_accounts(connection, dataset.ledger_name, caller.name)
         holds_budget = held.own is not None and held.own.holder_id == caller.id
         if holds_budget or caller.owns(dataset.owner_id) or caller.role is Role.AUDITOR:
+            return dataset, held
+        if dataset.is_public and dataset.owner_id in granting_owners(connection, caller):
             return dataset, held
     raise NotFound(
         f"There is no dataset {name!r} that you own or hold a budget on. "
         "GET /v1/datasets lists those."
     )
+
+
+def granting_owners(connection: Connection, caller: Caller) -> set[str]:
+    """The ids of those on whose datasets it holds a budget. Their public tables are open to it."""
+    held = datasets.c.name.in_(datasets_open_to(connection, caller.id))
+    return set(connection.scalars(select(datasets.c.owner_id).where(held)))
 
 
 def owned_dataset(connection: Connection, caller: Caller, name: str) -> Dataset:
@@ -187,4 +203,7 @@ def _dataset(row: Row[*tuple[Any, ...]]) -> Dataset:
         policy_revision=row.policy_revision,
         public_revision=row.public_revision,
         withheld=tuple(row.withheld),
+        parent=row.parent,
+        root=row.root,
+        is_public=row.is_public,
     )

@@ -4,7 +4,7 @@ Columns keep their positions, and all files of a version have that version's col
 earlier rows are copied once, and the versions before the change keep their own files.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -54,8 +54,9 @@ def check_widening(
     policy: Policy | None,
     kept: ReadOptions,
     description: StatedDescription,
+    linked: Container[str],
 ) -> None:
-    """Refuses new types that the policy or the description cannot follow. Reads no rows."""
+    """Refuses new types that the policy, the description or a link cannot follow. Reads no rows."""
     if wanted == columns:
         return
     stated = dict(under_names(kept.types, [column.name for column in columns]))
@@ -63,6 +64,8 @@ def check_widening(
     for old, new in _widened(columns, wanted):
         if policy and old.name == policy.rules.privacy_unit:
             raise _frozen(old, "It is the privacy unit. Upload the table as a new dataset.")
+        if old.name in linked:
+            raise _frozen(old, "A link uses it. Upload the table as a new dataset.")
         if new.type is not ColumnType.TEXT:
             continue
         # Otherwise one unit could decide how the others' cells are spelt in earlier versions.

@@ -1,4 +1,14 @@
-from sqlalchemy import JSON, BigInteger, Column, Integer, String, Table, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Integer,
+    String,
+    Table,
+    UniqueConstraint,
+    false,
+)
 
 from veilstat_server.db.schema import Instant, counter, metadata, parent_id
 
@@ -13,6 +23,10 @@ datasets = Table(
     Column("policy_id", String),
     Column("description", String),
     Column("withheld", JSON, nullable=False, server_default="[]"),
+    # As the policy has them: the table that it links to, and the last in that chain.
+    Column("parent", String),
+    Column("root", String),
+    Column("is_public", Boolean, nullable=False, server_default=false()),
     counter("policy_revision"),
     counter("public_revision"),
     counter("reserved_version"),  # numbers up to this one may have been used before a restore

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import pyarrow as pa
 from sqlalchemy import Connection
 
 from veilstat.core.columns import Column, ColumnType, find_column
@@ -18,6 +19,7 @@ from veilstat.core.disk import sync
 from veilstat.core.errors import Conflict, InvalidRequest, Unavailable
 from veilstat.core.values import JsonValue, Value, typed_value
 from veilstat.engines.abilities import Ability
+from veilstat.engines.groups import ARROW_TYPES
 from veilstat.ingest.cells import tidy
 from veilstat.ingest.lookalikes import has_lookalike, misreadings
 from veilstat.ingest.stored import (
@@ -31,7 +33,14 @@ from veilstat_server.auth.access import Caller
 from veilstat_server.auth.access_log import record
 from veilstat_server.datasets.catalog import Dataset, Version, all_versions, owned_dataset
 from veilstat_server.datasets.descriptions import forget_personal_labels
-from veilstat_server.datasets.parts import changing_parts, relist, stray_files, sweep_parts
+from veilstat_server.datasets.linked_erasure import LinkedCopies, copies_below
+from veilstat_server.datasets.parts import (
+    PartChanges,
+    changing_parts,
+    relist,
+    stray_files,
+    sweep_parts,
+)
 from veilstat_server.datasets.policies import load_policy
 from veilstat_server.datasets.receipts import forget_notes
 from veilstat_server.datasets.schemas import Erasure, ErasureRequest
@@ -75,14 +84,8 @@ class _Copies:
     def file(self, part: str) -> Path:
         return self.folder / f"{part}.duckdb"
 
-    def without_units(self, version: Version, new: Mapping[str, str]) -> Version:
-        """`new` gives the ids of the copies."""
-        lost = [self.erased.get(part, 0) for part in version.parts]
-        if (last := version.last_part_rows) is not None:
-            lost[-1] = bisect_left(self.numbers[version.parts[-1]], last)
-            last -= lost[-1]
-        parts = tuple(new.get(part, part) for part in version.parts)
-        return replace(version, parts=parts, rows=version.rows - sum(lost), last_part_rows=last)
+    def keys(self, column: Column) -> pa.Table:
+        return pa.table({"k0": pa.array(self._sought(column).values(), ARROW_TYPES[column.type])})
 
     def unmatched(self) -> list[JsonValue]:
         return [unit for index, unit in enumerate(self.units) if index not in self.matched]
@@ -199,19 +202,24 @@ def erase(
                 _as_stored(unit, column)  # an id of the wrong type suggests the wrong column
             _require_column(found, column.name)
 
-            old = {part for version in found for part in version.parts} & copies.erased.keys()
-            new = {part: parts.add(copies.file(part)) for part in old}
-            parts.drop(old)
-            rows = {}
-            for version in found:
-                if (left := copies.without_units(version, new)) != version:
-                    relist(connection, left)
-                if left.rows < version.rows:
-                    rows[version.id] = version.rows - left.rows
-                    forget_personal_labels(connection, version, column.name)
-            jobs_deleted = purge(connection, settings, dataset_id=dataset.id, version_ids=rows)
-            forget_notes(connection, dataset.id)
-            forget_values(connection, dataset.id)
+            erased = LinkedCopies(dataset, found, [column], copies.keys(column))
+            below = list(copies_below(connection, settings, folder, erased))
+            rows, jobs_deleted = _put_in_place(
+                connection, parts, folder, erased, copies.erased, copies.numbers
+            )
+            linked = {}
+            for table in below:
+                counts = {part: len(numbers) for part, numbers in table.numbers.items()}
+                lost, jobs = _put_in_place(connection, parts, folder, table, counts, table.numbers)
+                linked[table.dataset.name] = lost.get(table.dataset.latest.id, 0)
+                jobs_deleted += jobs
+                record(
+                    connection,
+                    actor=caller.name,
+                    action="erase",
+                    dataset=table.dataset.name,
+                    detail=f"with {name}",
+                )
             detail = f"ids: {len(copies.matched)} matched, {len(unmatched)} unmatched"
             record(connection, actor=caller.name, action="erase", dataset=name, detail=detail)
     if not database.scrub():
@@ -227,7 +235,41 @@ def erase(
         versions=[version.number for version in found if version.id in rows],
         jobs_deleted=jobs_deleted,
         unmatched=unmatched,
+        linked_rows_erased=linked,
     )
+
+
+def _put_in_place(
+    connection: Connection,
+    parts: PartChanges,
+    folder: Path,
+    table: LinkedCopies,
+    erased: Mapping[str, int],
+    numbers: Mapping[str, Sequence[int]],
+) -> tuple[dict[str, int], int]:
+    """Swaps a table's parts for copies. Gives the rows lost by version, and the jobs deleted."""
+    old = {part for version in table.versions for part in version.parts} & erased.keys()
+    new = {part: parts.add(folder / f"{part}.duckdb") for part in old}
+    parts.drop(old)
+    rows = {}
+    for version in table.versions:
+        lost = [erased.get(part, 0) for part in version.parts]
+        if (last := version.last_part_rows) is not None:
+            lost[-1] = bisect_left(numbers.get(version.parts[-1], ()), last)
+            last -= lost[-1]
+        files = tuple(new.get(part, part) for part in version.parts)
+        left = replace(version, parts=files, rows=version.rows - sum(lost), last_part_rows=last)
+        if left != version:
+            relist(connection, left)
+        if sum(lost):
+            rows[version.id] = sum(lost)
+            for column in table.columns:
+                forget_personal_labels(connection, version, column.name)
+    dataset_id = table.dataset.id
+    jobs_deleted = purge(connection, parts.settings, dataset_id=dataset_id, version_ids=rows)
+    forget_notes(connection, dataset_id)
+    forget_values(connection, dataset_id)
+    return rows, jobs_deleted
 
 
 def _require_no_strays(connection: Connection, settings: Settings) -> None:
@@ -257,6 +299,12 @@ def _require_column(found: Sequence[Version], name: str) -> None:
 def _unit_column(connection: Connection, dataset: Dataset, name: str | None) -> Column:
     if name is not None:
         return find_column(dataset.latest.columns, name, field="column")
+    if dataset.root:
+        raise InvalidRequest(
+            f"Erase people from {dataset.root!r}, which reaches every table linked to it. To erase "
+            "rows of this table by their own key, name it in `column`.",
+            field="column",
+        )
     unit = load_policy(connection, dataset.policy_id).unit if dataset.policy_id else None
     if unit is None:
         raise InvalidRequest(

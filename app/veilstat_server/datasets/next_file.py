@@ -1,7 +1,7 @@
 """Reads a file as a dataset's next version would have it, for an upload and for a preview."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -22,6 +22,7 @@ from veilstat_server.datasets.frozen_options import (
     for_next_file,
     with_what_was_learnt,
 )
+from veilstat_server.datasets.links import PinnedTable, linked_columns, tables_above
 from veilstat_server.datasets.policies import load_policy
 from veilstat_server.settings import Settings
 
@@ -42,6 +43,8 @@ class NextFile:
     expected: tuple[Column, ...] | None
     """The columns that it must have, with any wider types. None if it may have any."""
     widened_versions: Sequence[Version] = ()
+    above: Mapping[str, PinnedTable] = field(default_factory=dict)
+    """The tables that its links lead to."""
 
     @classmethod
     def plan(
@@ -66,11 +69,15 @@ class NextFile:
         expected, widened = column_changes.with_stated_types(latest.columns, stated), []
         if expected != latest.columns:
             description = known_columns(connection, latest.id).stated
-            column_changes.check_widening(latest.columns, expected, policy, kept, description)
+            linked = linked_columns(connection, dataset.name, policy) if policy else ()
+            column_changes.check_widening(
+                latest.columns, expected, policy, kept, description, linked
+            )
             found = all_versions(connection, dataset)
             widened = [one for one in found if one.number >= kept.first_checked_version]
         earlier = (kept.with_meanings_alone() if reset_options else kept).options()
-        return cls(dataset, mode, stated, reset_options, policy, earlier, expected, widened)
+        above = tables_above(connection, policy) if policy else {}
+        return cls(dataset, mode, stated, reset_options, policy, earlier, expected, widened, above)
 
     def read(self, settings: Settings, file: Path, target: Path, filename: str) -> LoadedTable:
         """Refuses all that the upload would."""
@@ -97,7 +104,7 @@ class NextFile:
         except FileNotFoundError:
             raise Conflict(CHANGED) from None
         if self.policy:
-            loaded = check_file(settings, target, loaded, self.policy, latest)
+            loaded = check_file(settings, target, loaded, self.policy, latest, self.above)
         has_policy = self.policy is not None
         notes = column_changes.notes_on_changes(
             latest.columns, loaded.columns, has_policy=has_policy

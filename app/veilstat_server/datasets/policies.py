@@ -113,7 +113,10 @@ def used_columns(policy: Policy) -> list[Column]:
 
 def _needed_names(rules: Rules) -> set[str]:
     place = (rules.censor.latitude, rules.censor.longitude) if rules.censor else ()
-    return {name for name in (rules.privacy_unit, rules.weight, *place) if name is not None}
+    linked = rules.link.columns if rules.link else ()
+    return {
+        name for name in (rules.privacy_unit, rules.weight, *place, *linked) if name is not None
+    }
 
 
 def public_rules(rules: Rules) -> Rules:
@@ -154,6 +157,9 @@ def keep_policy(
     changes: dict[str, object] = {
         "policy_revision": dataset.policy_revision + 1,
         "withheld": [name for name in dataset.withheld if name not in visible],
+        "parent": policy.rules.link and policy.rules.link.to,
+        "root": policy.rules.link and dataset.root,
+        "is_public": policy.rules.public,
     }
     if old != policy:
         changes["policy_id"] = _insert_policy(connection, dataset, policy)

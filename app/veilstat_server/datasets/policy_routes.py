@@ -1,16 +1,18 @@
 """Setting and reading a dataset's policy."""
 
+import operator
 from typing import Any
 
 from fastapi import Response
 from pydantic import ConfigDict, Field
 
-from veilstat.core.errors import Conflict
+from veilstat.core.errors import Conflict, InvalidRequest
 from veilstat.core.models import Name, ResponseBody
 from veilstat.privacy.budgets import TotalBudget
-from veilstat.privacy.policy import Censoring, ColumnRules, Rules, is_absent
+from veilstat.privacy.policy import Censoring, ColumnRules, Link, Rules, is_absent
 from veilstat_server.auth.access import CallerDep, Role, closed_router
 from veilstat_server.auth.access_log import AccessChange, record
+from veilstat_server.datasets import linking
 from veilstat_server.datasets.assumptions import check_version, taking_effect
 from veilstat_server.datasets.catalog import known_dataset, owned_dataset
 from veilstat_server.datasets.policies import (
@@ -37,8 +39,26 @@ _EXAMPLE: dict[str, Any] = {
 class PolicyBody(Rules):
     model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
 
-    budget: TotalBudget
-    """The total over all clients."""
+    privacy_unit: str | None = None
+    """The column that says whose row it is. Null says that each row is a different person. It must
+    be given, unless the table is linked or public."""
+    budget: TotalBudget | None = None
+    """The total over all clients. It must be given, unless the table is linked or public."""
+
+    def check_complete(self) -> None:
+        if self.link or self.public:
+            if self.budget:
+                raise InvalidRequest(
+                    "A linked or public table has no budget of its own.", field="budget"
+                )
+        elif "privacy_unit" not in self.model_fields_set:
+            raise InvalidRequest(
+                "privacy_unit is required: the column that says whose row it is, or null if each "
+                "row is a different person. Or give a link.",
+                field="privacy_unit",
+            )
+        elif self.budget is None:
+            raise InvalidRequest("budget is required: the total over all clients.", field="budget")
 
 
 class PolicyView(ResponseBody):
@@ -52,8 +72,10 @@ class PolicyView(ResponseBody):
     """Analysts do not see hidden columns."""
     censor: Censoring | None
     min_response_seconds: float | None
+    link: Link | None = Field(None, exclude_if=is_absent)
+    public: bool = Field(False, exclude_if=operator.not_)
     budget: TotalBudget | None
-    """Null for analysts."""
+    """Null for analysts, and for a linked or public table."""
 
 
 class PolicySet(PolicyView, PolicyFit):
@@ -74,13 +96,17 @@ def set_policy(
 
     A column that a later version adds is hidden until a policy lists it in `columns`.
     """
+    body.check_complete()
     rules = Rules.model_construct(**{field: getattr(body, field) for field in Rules.model_fields})
     with database.read() as connection:
         checked = owned_dataset(connection, caller, name)
         policy = bind_to_columns(rules, checked.latest.columns, checked.withheld)
         assumed = taking_effect(connection, checked, policy)
-    check_version(settings, checked.latest, policy, assumed)
-    fit = policy_fit(settings, checked.latest, policy)
+        above = (
+            linking.check_link(connection, caller, checked, policy, body.link) if body.link else {}
+        )
+    check_version(settings, checked.latest, policy, assumed, above)
+    fit = policy_fit(settings, checked.latest, policy, above)
     with database.write() as connection:
         dataset = owned_dataset(connection, caller, name)
         preconditions.check(policy_etag(dataset), "The policy")
@@ -88,8 +114,14 @@ def set_policy(
         has_other_columns = (dataset.id, dataset.latest.columns) != (checked.id, policy.columns)
         if has_other_columns or dataset.withheld != checked.withheld or is_unchecked:
             raise Conflict("The dataset changed in the meantime. Send the policy again.")
-        budget, accounting = body.budget.exact(), body.budget.accounting
-        set_policy_and_total(connection, caller, dataset, policy, budget, accounting)
+        linking.check_policy_change(connection, dataset, policy)
+        if body.budget:
+            budget, accounting = body.budget.exact(), body.budget.accounting
+            set_policy_and_total(connection, caller, dataset, policy, budget, accounting)
+        elif body.link:
+            linking.set_linked_policy(connection, settings, caller, dataset, policy)
+        else:
+            linking.set_public_policy(connection, caller, dataset, policy)
         record(connection, actor=caller.name, action=AccessChange.SET_POLICY, dataset=name)
         send_etag(response, policy_etag(owned_dataset(connection, caller, name)))
     return PolicySet(**dict(policy.rules), budget=body.budget, **dict(fit))
@@ -103,8 +135,9 @@ def get_policy(
     with database.read() as connection:
         dataset, held = known_dataset(connection, caller, name)
         rules = present_policy(connection, dataset).rules
-    if held.total and (caller.owns(dataset.owner_id) or caller.role is Role.AUDITOR):
+    if caller.owns(dataset.owner_id) or caller.role is Role.AUDITOR:
         send_etag(response, policy_etag(dataset))
-        return PolicyView(**dict(rules), budget=TotalBudget.of(held.total))
+        total = None if rules.link else held.total
+        return PolicyView(**dict(rules), budget=total and TotalBudget.of(total))
     send_etag(response, policy_etag(dataset, is_public=True))
     return PolicyView(**dict(public_rules(rules)), budget=None)

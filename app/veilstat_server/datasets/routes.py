@@ -111,6 +111,7 @@ def list_datasets(caller: CallerDep, database: DatabaseDep) -> DatasetList:
     """The datasets that you own or hold a budget on. An auditor sees all."""
     with database.read() as connection:
         with_budget = set(datasets_open_to(connection, caller.id))
+        granting = catalog.granting_owners(connection, caller)
         everything = catalog.all_datasets(connection)
     return DatasetList(
         datasets=[
@@ -118,7 +119,8 @@ def list_datasets(caller: CallerDep, database: DatabaseDep) -> DatasetList:
             for dataset in everything
             if caller.owns(dataset.owner_id)
             or caller.role is Role.AUDITOR
-            or dataset.name in with_budget
+            or dataset.ledger_name in with_budget
+            or (dataset.is_public and dataset.owner_id in granting)
         ]
     )
 

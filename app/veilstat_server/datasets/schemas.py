@@ -1,3 +1,4 @@
+import operator
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -151,3 +152,5 @@ class Erasure(ResponseBody):
     """Jobs with exact results from them, which were stopped or deleted with their files."""
     unmatched: list[JsonValue]
     """The ids, as they were given, that no row of any version had. Check their spelling."""
+    linked_rows_erased: dict[str, int] = Field(default_factory=dict, exclude_if=operator.not_)
+    """By each table that is linked to this one, directly or not: from its latest version."""

@@ -15,6 +15,7 @@ from veilstat_server.datasets.column_changes import copy_with_columns, follow_wi
 from veilstat_server.datasets.compaction import join_latest
 from veilstat_server.datasets.creation import check_name_is_free, insert_dataset, insert_version
 from veilstat_server.datasets.descriptions import keep_labels
+from veilstat_server.datasets.linking import check_new_version
 from veilstat_server.datasets.next_file import CHANGED, Mode, NextFile
 from veilstat_server.datasets.parts import changing_parts
 from veilstat_server.datasets.receipts import Receipt
@@ -123,6 +124,7 @@ def add_version(
             detail += ", with new columns or types"
             if plan.policy:
                 follow_with_policy(connection, dataset, plan.policy, loaded.columns)
+        check_new_version(connection, settings, name)
         record(connection, actor=caller.name, action="upload", dataset=name, detail=detail)
         return receipt.keep(
             connection, dataset.id, Upload.of(name, version, reading=loaded.reading)

@@ -9,6 +9,7 @@ from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access_log import record
 from veilstat_server.datasets.catalog import Dataset, Version, find_version, owned_dataset
 from veilstat_server.datasets.descriptions import known_columns
+from veilstat_server.datasets.links import unit_column
 from veilstat_server.datasets.policies import can_govern, load_policy, with_columns_of
 from veilstat_server.datasets.storage import stored_table
 from veilstat_server.jobs.answers import Jobs
@@ -31,9 +32,9 @@ def pin_owned(jobs: Jobs, name: str, number: int | None) -> PinnedVersion:
         version = find_version(connection, dataset, number)
         policy = load_policy(connection, dataset.policy_id) if dataset.policy_id else None
         known = known_columns(connection, version.id)
+        unit = unit_column(connection, name, policy) if policy else None
     if policy and can_govern(policy, version):
         policy = with_columns_of(version, policy)
-    unit = policy.unit.name if policy and policy.unit else None
     return PinnedVersion(dataset, version, dataset.source(version), policy, unit, known)
 
 

@@ -17,7 +17,7 @@ class ClientAccounts:
     own: Account | None
 
 
-WITH_TERMS = select(accounts, terms.c.accounting, terms.c.privacy_unit).join(
+WITH_TERMS = select(accounts, terms.c.accounting, terms.c.privacy_unit, terms.c.link).join(
     terms, terms.c.dataset == accounts.c.dataset
 )
 _ACCOUNTS = WITH_TERMS.where(accounts.c.dataset == bindparam("dataset"))
@@ -31,6 +31,11 @@ def client_accounts(connection: Connection, dataset: str, client: str) -> Client
     rows = connection.execute(_TOTAL_AND_ONE, {"dataset": dataset, "client": client}).all()
     total = next((_account(row) for row in rows if row.client == TOTAL), None)
     return ClientAccounts(total, next((_account(row) for row in rows if row.holder_id), None))
+
+
+def fixed_terms(connection: Connection, dataset: str) -> Row[*tuple[Any, ...]] | None:
+    """None unless the name has ever had a private policy."""
+    return connection.execute(select(terms).filter_by(dataset=dataset)).first()
 
 
 def budget_etag(connection: Connection, dataset: str, client: str) -> str | None:

@@ -1,12 +1,14 @@
 """Sets budgets, and puts back spending that a restore has lost. Nothing here lowers spending."""
 
+import json
 from dataclasses import astuple
+from fractions import Fraction
 
 from sqlalchemy import Connection, insert, select, update
 
 from veilstat.core.errors import Conflict, InvalidRequest
 from veilstat.privacy.accounting import Account, Accounting, Budget, Cost
-from veilstat_server.ledger.accounts import all_accounts
+from veilstat_server.ledger.accounts import all_accounts, fixed_terms
 from veilstat_server.ledger.db import TOTAL, accounts, terms
 from veilstat_server.ledger.entries import Actor, append
 
@@ -22,6 +24,7 @@ def set_total(
     privacy_unit: str | None,
 ) -> None:
     """The first charge fixes the privacy unit and the accounting: they give amounts a meaning."""
+    _change_link(connection, actor.dataset, None)
     existing = all_accounts(connection, actor.dataset)
     total = existing.get(TOTAL)
     these_terms = terms.c.dataset == actor.dataset
@@ -43,6 +46,41 @@ def set_total(
     without_delta = [a.client for a in existing.values() if a.holder_id and not a.budget.delta]
     if accounting is Accounting.ZCDP and without_delta:
         raise Conflict(f"Under zcdp every budget needs a delta. Give {without_delta[0]} one first.")
+
+
+def set_link(connection: Connection, actor: Actor, link: str, accounting: Accounting) -> None:
+    """The name keeps an account with no budget, which says for good that it was private."""
+    nothing = Budget(Fraction(0), Fraction(0))
+    if fixed_terms(connection, actor.dataset) is None:
+        connection.execute(insert(terms).values(dataset=actor.dataset, accounting=accounting))
+        _open_account(connection, actor.dataset, TOTAL, nothing)
+    _change_link(connection, actor.dataset, link)
+    withdraw(connection, actor)
+
+
+def carry_over(connection: Connection, actor: Actor, root: Actor) -> None:
+    """Adds what was spent under a name to the accounts of the root that it is linked to."""
+    before = all_accounts(connection, root.dataset)
+    spending = all_accounts(connection, actor.dataset)
+    for client, account in spending.items():
+        spent = account.spent + (before[client].spent if client in before else Cost())
+        raise_spending(connection, root.dataset, client, spent, account.budget)
+    summary = f"spent on {actor.dataset} before it was linked"
+    append(connection, root, "link", summary, spending[TOTAL].spent)
+
+
+def _change_link(connection: Connection, dataset: str, link: str | None) -> None:
+    fixed = fixed_terms(connection, dataset)
+    if fixed is None or fixed.link == link:
+        return
+    if fixed.link is not None:
+        root = json.loads(fixed.link)["root"]
+        if all_accounts(connection, root)[TOTAL].spent != Cost():
+            raise Conflict(
+                f"Charges to {root!r} have fixed the link of {dataset!r} as {fixed.link}.",
+                field="link",
+            )
+    connection.execute(update(terms).filter_by(dataset=dataset).values(link=link))
 
 
 def grant(

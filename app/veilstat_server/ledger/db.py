@@ -40,6 +40,7 @@ terms = Table(
     Column("dataset", String, primary_key=True),
     Column("accounting", String, nullable=False),
     Column("privacy_unit", String),
+    Column("link", String),  # JSON. The name then spends from the accounts of its "root"
 )
 
 owners = Table(

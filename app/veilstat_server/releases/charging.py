@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import JsonValue
 from sqlalchemy import Connection, Row, bindparam, insert, select
 
-from veilstat.core.errors import Conflict, InvalidRequest, Unavailable
+from veilstat.core.errors import InvalidRequest, Unavailable
 from veilstat.dp.requests import ReleaseRequest
 from veilstat.engines.abilities import EngineKind
 from veilstat.engines.session import Session
@@ -30,7 +30,7 @@ from veilstat_server.jobs.quotas import check_quota
 from veilstat_server.jobs.schemas import JobStatus
 from veilstat_server.ledger.charges import charge
 from veilstat_server.releases.db import IS_KEPT, WITH_JOBS, State, releases
-from veilstat_server.releases.source import ReleaseSource, find_source, open_before_charge
+from veilstat_server.releases.source import ReleaseSource, find_joined_source, open_before_charge
 from veilstat_server.releases.stored_answers import deleted_result
 from veilstat_server.settings import Settings
 from veilstat_server.shutdown import stopping
@@ -48,6 +48,8 @@ class ReleaseCall:
     dataset: str
     body: ReleaseRequest
     idempotency_key: str | None
+    joined: tuple[str, ...] = ()
+    """The further datasets that it names."""
 
 
 @dataclass(frozen=True)
@@ -129,20 +131,22 @@ def replay_or_charge(
     key = call.idempotency_key and _digest(caller.id, call.kind, call.idempotency_key)
     request_hash = _digest(call.dataset, body.model_dump(mode="json"))
 
-    first_try = partial(_first_try, key, request_hash)
+    first_try, names = partial(_first_try, key, request_hash), (call.dataset, *call.joined)
     with database.read() as connection:
-        source = find_source(connection, caller, call.dataset, body.version)
+        source = find_joined_source(connection, settings, caller, names, body.version)
         if found := first_try(connection):  # even if today's policy would refuse it
             return found
     drop_if_abandoned()
     check_source(source)
     plan, requested = make_plan(source.policy), body.requested_budget()
     cost = source.account.accountant.price(requested, selects_keys=plan.selects_keys)
-    pinned = {
+    pinned: dict[str, object] = {
         "client_id": caller.id,
         "version_id": source.version.id,
         "policy_id": source.policy_id,
     }
+    if source.others:
+        pinned["linked"] = source.pins
     budget = [requested.mechanism, *map(str, (requested.epsilon, requested.delta, requested.rho))]
     fingerprint = _digest(CANONICAL_VERSION, call.kind, plan.canonical, budget, pinned)
 
@@ -161,17 +165,17 @@ def replay_or_charge(
 
     with database.write() as connection:
         # The key may have been revoked, the budget withdrawn or the version deleted by now.
-        current = find_source(connection, caller, call.dataset, source.version.number)
+        number = None if call.joined else source.version.number
+        current = find_joined_source(connection, settings, caller, names, number)
         if found := first_try(connection) or same_plan(connection):
             return found
-        if current.policy_id != source.policy_id:
-            raise Conflict("The policy has just changed. Nothing was charged; ask again.")
+        source.confirm(connection, current)
         _check_deliverable(settings, is_job=queue_job is not None)
         check_quota(connection, settings, caller.id, plan.expected_bytes)
         release_id, summary = new_id(), _storable(plan.summary)
         charge(
             connection,
-            source.dataset.actor(caller),
+            source.root.actor(caller),
             cost,
             is_owner=caller.owns(source.dataset.owner_id),
             kind=call.kind,

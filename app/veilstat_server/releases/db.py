@@ -1,6 +1,6 @@
 from enum import StrEnum, auto
 
-from sqlalchemy import BigInteger, Column, Index, String, Table
+from sqlalchemy import JSON, BigInteger, Column, Index, String, Table
 
 from veilstat_server.datasets.db import datasets
 from veilstat_server.db.schema import Instant, metadata, parent_id
@@ -31,6 +31,7 @@ releases = Table(
     Column("idempotency_key", String),  # hashed with the client and the kind
     Column("version_id", String, nullable=False),
     Column("policy_id", String, nullable=False),
+    Column("linked", JSON(none_as_null=True)),  # by name, the same two ids of each other table
     Column("mechanism", String, nullable=False),
     Column("accounting", String, nullable=False),
     *cost_columns(),

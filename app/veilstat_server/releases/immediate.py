@@ -24,7 +24,6 @@ from veilstat.privacy.budgets import Charged
 from veilstat.privacy.meter import Meter
 from veilstat.privacy.policy import Policy
 from veilstat.privacy.timing import next_step
-from veilstat_server.datasets.storage import open_rows
 from veilstat_server.db.database import Database
 from veilstat_server.db.schema import now
 from veilstat_server.http.admission import Lane, current_turn, drop_if_abandoned
@@ -38,7 +37,7 @@ from veilstat_server.releases.charging import (
 )
 from veilstat_server.releases.db import State, releases
 from veilstat_server.releases.keeping import KEEPER, RETRY_SECONDS
-from veilstat_server.releases.source import ReleaseSource
+from veilstat_server.releases.source import ReleaseSource, open_source
 from veilstat_server.releases.stored_answers import deleted_result, read_answer, store_answer
 from veilstat_server.settings import Settings
 
@@ -211,7 +210,7 @@ def _measured(
     charged = Charged.of(charge.cost, source.account.accounting)
     try:
         with opened:  # so that the engine learns of a failure
-            session = charge.session or opened.enter_context(open_rows(settings, source.version))
+            session = charge.session or opened.enter_context(open_source(settings, source))
             session.widen(source.version.columns, source.policy.columns)
             number = source.version.number
             release = Release(charge.release_id, number, source.policy, meter, charged, session)

@@ -1,7 +1,7 @@
 """Releases that run as jobs."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from fastapi import Response
@@ -9,11 +9,15 @@ from sqlalchemy import Connection, select
 
 from veilstat.dp.release import Release
 from veilstat.dp.requests import ReleaseRequest
+from veilstat.engines.session import Session
 from veilstat.privacy.accounting import Accounting
 from veilstat.privacy.budgets import Charged
+from veilstat.privacy.links import Warehouse
 from veilstat.privacy.meter import Meter
 from veilstat.privacy.noise import Mechanism
 from veilstat.privacy.policy import Policy
+from veilstat_server.datasets.catalog import version_by_id
+from veilstat_server.datasets.links import open_warehouse
 from veilstat_server.datasets.policies import load_policy
 from veilstat_server.jobs.answers import Jobs
 from veilstat_server.jobs.kinds import JobContext, JobKind, before_the_draw
@@ -48,7 +52,7 @@ def submit_paid(
             kind,
             body,
             client_id=jobs.caller.id,
-            sources=[source.dataset.source(source.version)],
+            sources=source.job_sources(),
             floor_seconds=source.floor_seconds,
             expected_bytes=plan.expected_bytes,
         )
@@ -67,9 +71,19 @@ def paid_release(job: JobContext) -> Iterator[Release]:
         take_draw(connection, job.id)
         row = connection.execute(select(releases).filter_by(job_id=job.id)).one()
         policy = load_policy(connection, row.policy_id)
+        table = job.tables[row.version_id]
+        opening: AbstractContextManager[Session] = table.open()
+        if row.linked:
+            pins = {table.name: (row.version_id, row.policy_id), **row.linked}
+            versions = {name: version_by_id(connection, pin[0]) for name, pin in pins.items()}
+            linked = Warehouse(
+                {name: load_policy(connection, pin[1]) for name, pin in pins.items()}
+            )
+            policy = linked.policy_of(table.name)
+            opening = open_warehouse(job.settings, linked, table.name, versions)
     cost = cost_in(row)
     charged = Charged.of(cost, Accounting(row.accounting))
-    with job.table.open() as session:
-        session.widen(job.table.columns, policy.columns)
+    with opening as session:
+        session.widen(table.columns, policy.columns)
         meter = Meter(Mechanism(row.mechanism), cost)
-        yield Release(row.id, job.table.version, policy, meter, charged, session)
+        yield Release(row.id, table.version, policy, meter, charged, session)

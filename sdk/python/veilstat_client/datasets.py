@@ -1,6 +1,6 @@
 """Datasets, their versions and their privacy policies."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Unpack
 
 from veilstat_client import editing
@@ -103,6 +103,16 @@ class Datasets(Resource):
         if columns is None:
             return self._transport.json("GET", route, timeout=PATIENT)
         return self._transport.json("PATCH", route, json={"columns": columns}, timeout=PATIENT)
+
+    def public_rows(self, name: str) -> Iterator[Json]:
+        """The exact rows of a public table."""
+        route, offset, version = path("datasets", name, "public-rows"), 0, None
+        while offset is not None:
+            page = self._transport.json("GET", route, params={"offset": offset})
+            if version not in (None, page["version"]):
+                raise RuntimeError(f"{name!r} got a new version while it was being read.")
+            yield from page["rows"]
+            offset, version = page["next"], page["version"]
 
     def erase(self, name: str, *units: Unit, column: str | None = None) -> Json:
         """Erase people from every version. `column` is the privacy unit unless it is given.

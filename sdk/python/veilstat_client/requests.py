@@ -192,6 +192,12 @@ class Censoring(TypedDict, total=False):
     area: Required[Annotated[Mapping[str, Any], About("")]]
 
 
+class Link(TypedDict, total=False):
+    columns: Required[Annotated[Sequence[str], About("")]]
+    to: Required[Annotated[str, About("A dataset of the same owner, which names a privacy unit or is linked itself.")]]
+    keys: Required[Annotated[Sequence[str], About("Columns of `to` that tell its rows apart, in the order of `columns`.")]]
+
+
 class TotalBudget(TypedDict, total=False):
     epsilon: Required[Annotated[float, About("The limit on all spending, past spending included.")]]
     delta: Annotated[float, About("Needed for Gaussian noise, and for groups that the policy does not declare.", 0)]
@@ -199,14 +205,16 @@ class TotalBudget(TypedDict, total=False):
 
 
 class PolicyBody(TypedDict, total=False):
-    privacy_unit: Required[Annotated[str | None, About("The column that says whose row it is. Null says that each row is a different person.")]]
+    privacy_unit: Annotated[str | None, About("The column that says whose row it is. Null says that each row is a different person. It must be given, unless the table is linked or public.")]
     max_rows_per_unit: Annotated[int | None, About("A unit with more rows counts as this many. By default all of its rows count.")]
     proposed_max_rows_per_unit: Annotated[int | None, About("About how many rows the larger units have. Queries look there first, and cap nobody.")]
     weight: Annotated[str | None, About("A column of survey weights, with declared bounds. Queries are then weighted.")]
     columns: Annotated[Mapping[str, Mapping[str, Any]], About("By column name. Columns that are not listed can be queried too.")]
     censor: Annotated[Censoring | None, About("")]
     min_response_seconds: Annotated[float | None, About("The least time that a new noisy release takes for anybody but the owner.")]
-    budget: Required[Annotated[TotalBudget, About("The total over all clients.")]]
+    link: Annotated[Link | None, About("In place of a privacy unit and a budget: those of the table at the end of the links.")]
+    public: Annotated[bool, About("Whether the table is about nobody. Analysts may then read it exactly, and join it.", False)]
+    budget: Annotated[TotalBudget | None, About("The total over all clients. It must be given, unless the table is linked or public.")]
 
 
 class BudgetBody(TypedDict, total=False):

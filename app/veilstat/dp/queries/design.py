@@ -11,6 +11,7 @@ from veilstat.core.errors import InvalidRequest
 from veilstat.dp.queries.answer_size import MAX_CELLS, cells_in_row
 from veilstat.dp.queries.answers import BudgetShare
 from veilstat.dp.queries.moments import Moments
+from veilstat.dp.queries.parsing.joined_builder import JoinedRows
 from veilstat.dp.queries.requests import QueryRequest
 from veilstat.dp.queries.statistics import Kind, Statistic, gather
 from veilstat.privacy.contributions import ONE_ROW_A_UNIT, RowWeight
@@ -48,6 +49,15 @@ class MeasurementPlan:
     """Those of the query's keys whose values were only proposed, and may be incomplete."""
     groups_that_fit: int = MAX_GROUPS
     """Within the limit on an answer's cells."""
+    joined: JoinedRows | None = None
+    """The rows that it reads, unless they are simply one table's."""
+    constants: tuple[tuple[Column, "MeasurementPlan"], ...] = ()
+    """Aggregates over all units that its rows use. They are released first, in this order."""
+    whole_share: Fraction = ALL
+    """Of the cost: what is left after the constants, or a constant's own part."""
+
+    def policy_of_rows(self, of_table: Policy) -> Policy:
+        return self.joined.policy if self.joined else of_table
 
     @property
     def selects_keys(self) -> bool:
@@ -81,22 +91,26 @@ class MeasurementPlan:
 
     @property
     def selection_share(self) -> Fraction:
-        return ALL if self.selection_is_answer else _SELECTION_SHARE
+        return self.whole_share * (ALL if self.selection_is_answer else _SELECTION_SHARE)
 
     @property
     def unlisted_share(self) -> Fraction:
         """For counting the units that proposed values leave out."""
-        return _UNLISTED_SHARE * bool(self.proposed_keys)
+        return self.whole_share * _UNLISTED_SHARE * bool(self.proposed_keys)
 
     def canonical(self) -> JsonValue:
         """The query and the request's options. All else follows from these and the policy."""
         bounds = [self.bounds.get(a.value) if a.value else None for a in self.query.aggregates]
-        return {
+        form: dict[str, JsonValue] = {
             "query": canonical_query(self.query),
             "bounds": [None if ends is None else list(ends) for ends in bounds],
             "caps": [self.rows_cap, self.groups_cap],
             "weighted": self.survey_weight is not None,
         }
+        if self.joined:
+            form["from"] = self.joined.canonical()
+            form["constants"] = [[c.name, design.canonical()] for c, design in self.constants]
+        return form
 
     def cap(self, statistic: Statistic) -> int | None:
         return self.groups_cap if statistic.kind is Kind.UNITS else self.rows_cap
@@ -130,11 +144,14 @@ class MeasurementPlan:
         def claim(item: Statistic) -> int:
             return 2 if item.value and not self.is_stated(item) else 1
 
-        measuring = ALL - self.selection_share * self.selects_keys - self.unlisted_share
+        measuring = (
+            self.whole_share - self.selection_share * self.selects_keys - self.unlisted_share
+        )
         return measuring * claim(statistic) / sum(map(claim, self.statistics))
 
     def split(self, *, has_groups: bool = True) -> list[BudgetShare]:
         shares = [
+            *((f"the subquery {c.name}", design.whole_share) for c, design in self.constants),
             ("selecting groups", self.selection_share * self.selects_keys),
             ("counting what the proposed groups miss", self.unlisted_share),
         ]

@@ -18,13 +18,15 @@ from veilstat.dp.release import Release
 from veilstat.engines.allowed_groups import allowed_groups
 from veilstat.engines.groups import all_combinations
 from veilstat.engines.ladders import LadderScan
+from veilstat.engines.presentation import present
+from veilstat.engines.relations import joined_session
 from veilstat.engines.scan import Scan
 from veilstat.privacy.contributions import RowWeight
 from veilstat.privacy.estimate import ALPHA, Estimate, selected_counts
 from veilstat.privacy.ladder import INTEGER_RUNGS, NUMBER_RUNGS, Rungs
 from veilstat.privacy.plan.expressions import Expression
 from veilstat.privacy.plan.operations import MAX_LIST_LENGTH, all_of, is_among, is_not_null
-from veilstat.privacy.plan.query import Aggregate
+from veilstat.privacy.plan.query import Aggregate, aggregate_column
 from veilstat.privacy.plan.terms import Clamped, Rows
 
 _ROWS_OF_A_UNIT = 32  # as a power of two: no table has more
@@ -41,6 +43,7 @@ class Measured:
     """Where groups were proposed: the 95% interval of the units with a row outside them."""
     estimates: dict[Aggregate, Estimate] = field(default_factory=dict)
     split: list[BudgetShare] = field(default_factory=list)
+    constants: dict[Column, float | None] = field(default_factory=dict)
 
     @property
     def group_count(self) -> int:
@@ -48,7 +51,32 @@ class Measured:
 
 
 def measure(design: MeasurementPlan, release: Release) -> Measured:
-    return _Measurement(design, release).run()
+    constants: dict[Column, float | None] = {}
+    for column, part in design.constants:
+        estimates = _Measurement(part, _on_its_rows(part, release, constants)).run().estimates
+        results = {
+            aggregate_column(index): pa.array(estimates[aggregate].values)
+            for index, aggregate in enumerate(part.query.aggregates)
+        }
+        _, [values] = present(release.session, results, part.query.presentation)
+        constants[column] = values[0].as_py()
+    measured = _Measurement(design, _on_its_rows(design, release, constants)).run()
+    measured.constants = constants
+    if None in constants.values():
+        hidden = np.full(measured.group_count, np.nan)
+        unknown = Estimate(hidden, lambda _alpha: (hidden, hidden))
+        measured.estimates = dict.fromkeys(measured.estimates, unknown)
+    return measured
+
+
+def _on_its_rows(
+    design: MeasurementPlan, release: Release, constants: dict[Column, float | None]
+) -> Release:
+    if (rows := design.joined) is None:
+        return release
+    columns = rows.policy.columns
+    session = joined_session(release.session, rows.warehouse, rows.node, columns, constants)
+    return replace(release, policy=rows.policy, session=session)
 
 
 class _Measurement:

@@ -14,6 +14,13 @@ def answer_notes(
     design: MeasurementPlan, measured: Measured, policy: Policy, intervals: Intervals
 ) -> list[str]:
     notes = [*_on_open_ends(intervals), *design_notes(design, policy)]
+    for column, value in measured.constants.items():
+        notes.append(
+            f"The noise hides the subquery {column.name}, so every result is null. Spend more."
+            if value is None
+            else f"The subquery {column.name} was released first, as {value:.15g}. Results and "
+            "intervals are for that value."
+        )
     if selected := measured.selected:
         notes.insert(0, threshold_note(design, selected.threshold))
         if selected.was_cut:
@@ -44,6 +51,7 @@ def threshold_note(design: MeasurementPlan, threshold: int) -> str:
 
 
 def design_notes(design: MeasurementPlan, policy: Policy) -> Iterator[str]:
+    policy = design.policy_of_rows(policy)
     for key in design.query.keys:
         if isinstance(key.expression, Column) and key.expression in policy.values:
             name = key.expression.name

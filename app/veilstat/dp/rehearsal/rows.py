@@ -7,6 +7,7 @@ import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from uuid import uuid4
 
 import numpy as np
@@ -14,11 +15,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from veilstat.core.columns import Column, ColumnType
+from veilstat.core.errors import InvalidRequest
+from veilstat.dp.queries.design import MeasurementPlan
 from veilstat.engines.connection import storage_name
 from veilstat.engines.duck import DuckSession, engine_for
 from veilstat.engines.groups import ARROW_TYPES
 from veilstat.engines.settings import EngineSettings
 from veilstat.ingest.stored import TABLE, building, workspace
+from veilstat.privacy.plan.joins.steps import Stored
 from veilstat.privacy.policy import Policy
 
 _ROWS_PER_UNIT = 3
@@ -32,6 +36,17 @@ _VARIETY = {
     ColumnType.DATE: 3 * 365,
     ColumnType.TIMESTAMP: 3 * 365 * 24,
 }
+
+
+def on_one_table(design: MeasurementPlan, policy: Policy) -> tuple[MeasurementPlan, Policy]:
+    """The plan as it runs on one made-up table, and the policy from which to make that up."""
+    if design.joined and (design.constants or not isinstance(design.joined.node, Stored)):
+        raise InvalidRequest(
+            "A rehearsal makes up one table, so it cannot run joins or subqueries. "
+            "POST /v1/queries/plan checks such a query, free.",
+            field="sql",
+        )
+    return replace(design, joined=None), design.policy_of_rows(policy)
 
 
 @contextmanager

@@ -25,6 +25,7 @@ def plan_release(body: PrivateSynthesisRequest, policy: Policy) -> PrivatePlan:
     request = body.as_request()
     check_names(request, policy.visible)
     never = {column.name for column in (policy.unit, policy.weight) if column}
+    never.update(policy.rules.link.columns if policy.rules.link else ())
     if named := sorted(never.intersection(request.columns or [])):
         raise InvalidRequest(
             f"{named[0]!r} is the privacy unit or the weight, and is never output. Leave it out.",

@@ -25,6 +25,12 @@ def check_effort(
     if censor := policy.rules.censor:
         areas = [*areas, censor.area]
     parts = [*map(compiler.compile, expressions), outside(exp.column("y"), exp.column("x"), areas)]
+    # Spark's regular expressions backtrack, and its SUBSTRING has not been held equal to DuckDB's.
+    for function in (found for part in parts for found in part.find_all(exp.Anonymous)):
+        if function.name in ("REGEXP_FULL_MATCH", "SUBSTRING"):
+            raise InvalidRequest(
+                "On Spark there is no SUBSTRING, and LIKE takes only 'start%', '%end' and '%part%'."
+            )
     sql, _ = for_spark(Statement(exp.select(*parts, copy=False)))
     depth = effort = 0
     for bracket in re.findall("[()]", sql):

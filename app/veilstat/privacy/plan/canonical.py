@@ -48,6 +48,10 @@ def canonical_query(query: Query) -> JsonValue:
     }
 
 
+def canonical_expression(expression: Expression) -> JsonValue:
+    return _form(expression)
+
+
 def _form(expression: Expression | None) -> JsonValue:
     match expression:
         case None:

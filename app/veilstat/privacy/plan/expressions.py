@@ -24,6 +24,8 @@ class Operation(StrEnum):
     STARTS_WITH = auto()
     ENDS_WITH = auto()
     CONTAINS = auto()
+    MATCHES = auto()  # a whole text against a regular expression that `like` wrote
+    SUBSTRING = auto()
     LOWER = auto()
     UPPER = auto()
     COALESCE = auto()
@@ -150,6 +152,12 @@ def constants_in(expression: Expression) -> Iterator[Constant]:
         yield expression
     for child in children(expression):
         yield from constants_in(child)
+
+
+def conjuncts(condition: Expression | None) -> list[Expression]:
+    if isinstance(condition, Call) and condition.operation is Operation.AND:
+        return [test for operand in condition.operands for test in conjuncts(operand)]
+    return [] if condition is None else [condition]
 
 
 def is_arithmetic(expression: Expression) -> bool:

@@ -40,13 +40,14 @@ _OPERATIONS: dict[Operation, Callable[..., Any]] = {
     Operation.STARTS_WITH: str.startswith,
     Operation.ENDS_WITH: str.endswith,
     Operation.CONTAINS: operator.contains,
+    Operation.SUBSTRING: lambda text, start, length: text[start - 1 : start - 1 + length],
 }
 
 
 def folded(call: Call) -> Expression:
     """For arithmetic and for functions of text."""
     values = [operand.value for operand in call.operands if isinstance(operand, Constant)]
-    if len(values) < len(call.operands):
+    if len(values) < len(call.operands) or call.operation not in _OPERATIONS:
         return call
     if None in values:
         return Constant(None, call.type)

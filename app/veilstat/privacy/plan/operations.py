@@ -1,8 +1,9 @@
 """Builds expressions, checking their types. SQL and JSON both come through here."""
 
 import re
+from calendar import monthrange
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from itertools import pairwise
 
 from veilstat.core.columns import ColumnType
@@ -32,6 +33,10 @@ MAX_LABEL_BYTES = 200
 
 NULL = Constant(None, ColumnType.TEXT)  # takes its type from what it meets
 
+_LONGEST_TEXT = 2**30
+_WILDCARDS = {"%": ".*", "_": "."}
+_MONTHS_IN = {"year": 12, "quarter": 3, "month": 1}
+_SECONDS_IN = {"week": 7 * 86_400, "day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 _TIMES = (ColumnType.DATE, ColumnType.TIMESTAMP)
 _NUMBERS = (ColumnType.INTEGER, ColumnType.NUMBER)
 # Python reads more than SQL does, and takes the zone of '2021-01-01+02:00' for a time of day.
@@ -96,7 +101,7 @@ def is_not_null(operand: Expression) -> Expression:
 def compare(operation: Operation, left: Expression, right: Expression) -> Expression:
     if NULL in (left, right):
         raise InvalidRequest("Nothing equals or exceeds NULL. Use IS NULL or IS NOT NULL.")
-    return Call(operation, _alike((left, right))[0], ColumnType.BOOLEAN)
+    return Call(operation, alike((left, right))[0], ColumnType.BOOLEAN)
 
 
 def between(operand: Expression, low: Expression, high: Expression) -> Expression:
@@ -125,18 +130,55 @@ def is_among(operand: Expression, values: Sequence[Value | None]) -> Expression:
 
 
 def like(operand: Expression, pattern: str) -> Expression:
-    """Only patterns that take linear time. A general one could be made slow on one chosen row."""
+    """In linear time. An engine's own LIKE backtracks, and could be made slow on one chosen row."""
     text = pattern.strip("%")
+    searched = _of_type(operand, (ColumnType.TEXT,), "LIKE")
     if "%" in text or "_" in text:
-        raise InvalidRequest("LIKE takes only 'start%', '%end' and '%part%', without _.")
+        if len(pattern.encode()) > MAX_LABEL_BYTES:
+            raise InvalidRequest(f"With _ or an inner %, LIKE takes {MAX_LABEL_BYTES} bytes.")
+        regex = constant("(?s)" + "".join(_WILDCARDS.get(c, f"\\x{{{ord(c):x}}}") for c in pattern))
+        return within_limit(on_text(Operation.MATCHES, searched, regex, kind=ColumnType.BOOLEAN))
     operation = {
         (False, False): Operation.EQUAL,
         (False, True): Operation.STARTS_WITH,
         (True, False): Operation.ENDS_WITH,
         (True, True): Operation.CONTAINS,
     }[pattern.startswith("%"), pattern.endswith("%")]
-    searched = _of_type(operand, (ColumnType.TEXT,), "LIKE")
     return within_limit(on_text(operation, searched, constant(text), kind=ColumnType.BOOLEAN))
+
+
+def substring(operand: Expression, start: float, length: float | None) -> Expression:
+    """Counted in characters, from 1."""
+    length = _LONGEST_TEXT if length is None else length
+    if not (isinstance(start, int) and isinstance(length, int)) or not (
+        1 <= start <= _LONGEST_TEXT and 0 <= length <= _LONGEST_TEXT
+    ):
+        raise InvalidRequest("SUBSTRING takes a whole start from 1, and a whole length from 0.")
+    text, ends = _of_type(operand, (ColumnType.TEXT,), "SUBSTRING"), map(constant, (start, length))
+    return within_limit(on_text(Operation.SUBSTRING, text, *ends, kind=ColumnType.TEXT))
+
+
+def shifted(time: Expression, amount: int, unit: str) -> Expression:
+    """A constant date or time, plus an interval. A month's end stays within the month."""
+    if not (isinstance(time, Constant) and isinstance(value := time.value, date)):
+        raise InvalidRequest(
+            "An INTERVAL can be added to a constant, as in DATE '2024-01-31' + INTERVAL 3 MONTH. "
+            "Move it to that side of the comparison."
+        )
+    unit = unit.lower().removesuffix("s")
+    if unit not in (*_MONTHS_IN, *_SECONDS_IN):
+        raise InvalidRequest(f"An INTERVAL is in one of {', '.join([*_MONTHS_IN, *_SECONDS_IN])}.")
+    try:
+        if unit in _MONTHS_IN:
+            year, month = divmod(value.year * 12 + value.month - 1 + amount * _MONTHS_IN[unit], 12)
+            day = min(value.day, monthrange(year, month + 1)[1])
+            return constant(value.replace(year, month + 1, day))
+        step = timedelta(seconds=amount * _SECONDS_IN[unit])
+        return constant(
+            (datetime.fromisoformat(value.isoformat()) if step.seconds else value) + step
+        )
+    except (OverflowError, ValueError):
+        raise InvalidRequest("That INTERVAL leads outside the years 1 to 9999.") from None
 
 
 def change_case(operation: Operation, operand: Expression) -> Expression:
@@ -224,10 +266,10 @@ def _options(operands: Sequence[Expression]) -> tuple[tuple[Expression, ...], Co
         raise InvalidRequest(
             f"Text that CASE, IF or COALESCE gives may be {MAX_LABEL_BYTES} bytes long."
         )
-    return _alike(operands)
+    return alike(operands)
 
 
-def _alike(operands: Sequence[Expression]) -> tuple[tuple[Expression, ...], ColumnType]:
+def alike(operands: Sequence[Expression]) -> tuple[tuple[Expression, ...], ColumnType]:
     """The operands in one type. Constants adapt; a row's value only ever widens to a number."""
     known = [operand for operand in operands if operand != NULL] or [NULL]
     model = next((operand for operand in known if not isinstance(operand, Constant)), known[0])

@@ -55,7 +55,9 @@ def _own_steps(expression: Expression) -> int:
     match expression:
         case InList(values=values):
             return 1 + len(values) // _VALUES_A_STEP
-        case Call(Operation.LOWER | Operation.UPPER):
+        case Call(Operation.MATCHES, (_, Constant(str() as pattern))):
+            return _STEPS_TO_CHANGE_CASE + len(pattern) // _PATTERN_BYTES_A_STEP
+        case Call(Operation.LOWER | Operation.UPPER | Operation.SUBSTRING):
             return _STEPS_TO_CHANGE_CASE
         case Call(Operation.CONTAINS, (_, Constant(str() as pattern))):
             # At worst, the whole pattern is tried at each place in the text.

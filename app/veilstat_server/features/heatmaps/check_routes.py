@@ -65,6 +65,10 @@ def _target(jobs: Jobs, name: str, *maps: HeatmapRequest) -> ReleaseSource:
     with jobs.database.read() as connection:
         owned_dataset(connection, jobs.caller, name)
         target = find_source(connection, jobs.caller, name, maps[0].version)
+    if target.others:
+        raise InvalidRequest(
+            "These checks do not follow links. Run them on a table with its own unit."
+        )
     for request in maps:
         plan_map(request, target.policy)
     return target

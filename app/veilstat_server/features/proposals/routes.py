@@ -68,6 +68,7 @@ def propose_policy(
     with database.read() as connection:
         dataset, held = known_dataset(connection, caller, name)
         rules = rules_with(findings.proposed, load_policy(connection, required_policy_id(dataset)))
-    policy = PolicyView(**dict(rules), budget=held.total and TotalBudget.of(held.total))
+    total = None if rules.link else held.total
+    policy = PolicyView(**dict(rules), budget=total and TotalBudget.of(total))
     etag = policy_etag(dataset)
     return Proposal(**dict(findings), policy=policy, etag=etag, replayed=answered.replayed)

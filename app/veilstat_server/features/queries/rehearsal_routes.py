@@ -8,7 +8,7 @@ from veilstat.core.reports.safe_csv import csv_text
 from veilstat.dp.queries.measure import measure
 from veilstat.dp.queries.prepare import prepare
 from veilstat.dp.queries.results import answer_from, plain_values
-from veilstat.dp.rehearsal.rows import made_up_column, made_up_session
+from veilstat.dp.rehearsal.rows import made_up_column, made_up_session, on_one_table
 from veilstat.dp.rehearsal.schemas import MadeUpRows, Rehearsal, RehearsalRequest
 from veilstat.dp.release import Release
 from veilstat.privacy.budgets import Charged
@@ -21,7 +21,7 @@ from veilstat_server.features.queries.free_work import reply_in_turn
 from veilstat_server.http.admission import Lane, in_lane
 from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
 from veilstat_server.http.problems import documented
-from veilstat_server.releases.source import find_source
+from veilstat_server.releases.source import find_joined_source, find_source
 
 router = closed_router("rehearsal")
 
@@ -69,11 +69,11 @@ async def rehearse_query(
     """Run a query, noise and all, on made-up rows. Reads no data; free."""
 
     def rehearse() -> Rehearsal:
-        dataset, design_for = prepare(body, settings.max_answer_cells)
+        names, design_for = prepare(body, settings.max_answer_cells)
         with database.read() as connection:
-            target = find_source(connection, caller, dataset, body.version)
+            target = find_joined_source(connection, settings, caller, names, body.version)
         policy, account = target.policy, target.account
-        design = design_for(policy)
+        design, policy = on_one_table(design_for(policy), policy)
         cost = account.accountant.price(body.requested_budget(), selects_keys=design.selects_keys)
         rows = body.made_up_rows or min(_USUAL_ROWS, _most_rows(policy))
         _check_size(policy, rows, field="made_up_rows")

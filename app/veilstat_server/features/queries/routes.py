@@ -16,6 +16,7 @@ from veilstat.dp.queries.prepare import prepare
 from veilstat.dp.queries.requests import PlanRequest, QueryRequest
 from veilstat.dp.queries.results import answer_from
 from veilstat.dp.release import Release
+from veilstat.engines.abilities import Ability, EngineKind
 from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access import CallerDep, closed_router
 from veilstat_server.datasets.catalog import known_dataset
@@ -30,7 +31,7 @@ from veilstat_server.http.problems import PAYMENT_ERRORS, documented
 from veilstat_server.releases.charging import ReleaseCall
 from veilstat_server.releases.db import State, releases
 from veilstat_server.releases.immediate import ImmediatePlan, release_now
-from veilstat_server.releases.source import find_source
+from veilstat_server.releases.source import find_joined_source
 from veilstat_server.releases.stored_answers import deleted_result, read_answer
 
 router = closed_router("queries")
@@ -57,7 +58,7 @@ async def run_query(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Pay for a noisy answer. The same question gets the stored answer again, free."""
-    dataset, design = await to_thread.run_sync(prepare, body, settings.max_answer_cells)
+    (dataset, *joined), design = await to_thread.run_sync(prepare, body, settings.max_answer_cells)
 
     def make_plan(policy: Policy) -> ImmediatePlan:
         plan = design(policy)
@@ -66,12 +67,12 @@ async def run_query(
             plan.canonical(),
             summary,
             plan.selects_keys,
-            lambda engine: engine.check_nesting(policy, plan.query.row_expressions()),
+            partial(_check_engine, plan, policy),
             expected_bytes=plan.most_cells * BYTES_IN_CELL,
             measure=partial(_answer, plan),
         )
 
-    call = ReleaseCall(caller, KIND, dataset, body, idempotency_key)
+    call = ReleaseCall(caller, KIND, dataset, body, idempotency_key, tuple(joined))
     answered = await release_now(database, settings, call, make_plan)
     respond = partial(
         answer_response, settings.root_path, replayed=answered.replayed, wants_csv=wants_csv
@@ -89,9 +90,9 @@ async def plan_query(
     """The cost and expected error of a query, or the epsilon for a width. Reads no data; free."""
 
     def plan() -> QueryPlan:
-        dataset, design = prepare(body, settings.max_answer_cells)
+        names, design = prepare(body, settings.max_answer_cells)
         with database.read() as connection:
-            target = find_source(connection, caller, dataset, body.version)
+            target = find_joined_source(connection, settings, caller, names, body.version)
         return forecast(design(target.policy), body, target.policy, target.account)
 
     return await reply_in_turn(caller, plan)
@@ -136,6 +137,12 @@ def list_queries(
         rows, following = page.fetch(connection, own, releases.c.serial)
     past = [PastQuery(**r, at=r["created_at"], has_answer=r["state"] == State.STORED) for r in rows]
     return PastQueries(queries=past, next=following)
+
+
+def _check_engine(design: MeasurementPlan, policy: Policy, engine: EngineKind) -> None:
+    if design.joined:
+        engine.require(Ability.JOIN, "Ask about it with one plain SELECT.", field="sql")
+    engine.check_nesting(policy, design.query.row_expressions())
 
 
 def _answer(design: MeasurementPlan, release: Release) -> str:

@@ -16,6 +16,7 @@ from veilstat.privacy.plan.expressions import (
     InList,
     Operation,
     Period,
+    conjuncts,
     constants_in,
     describe,
 )
@@ -66,9 +67,7 @@ class QueryBuilder:
             return existing
         if len(self._keys) == MAX_KEYS:
             raise InvalidRequest(f"A query may group by {MAX_KEYS} keys.")
-        texts = (item.value for item in constants_in(within_limit(expression)))
-        if any(isinstance(text, str) and len(text.encode()) > MAX_LABEL_BYTES for text in texts):
-            raise InvalidRequest(f"Text within a group key may be {MAX_LABEL_BYTES} bytes long.")
+        check_labels(expression)
         key = GroupKey(expression, self._public_values(expression))
         self._keys.append(key)
         return key_column(len(self._keys) - 1, key)
@@ -83,11 +82,11 @@ class QueryBuilder:
         value: Expression | None,
         where: Expression | None = None,
         quantile: float | None = None,
-    ) -> Column:
+    ) -> Expression:
         if function is Function.COUNT_DISTINCT:
             self._check_is_unit(value)
         elif function is not Function.COUNT:
-            value = _summable(function, value)
+            value = summable(function, value)
         elif isinstance(value, Constant) and value.value is not None:
             value = None
         if function is Function.QUANTILE and not (quantile is not None and 0 < quantile < 1):
@@ -99,6 +98,9 @@ class QueryBuilder:
                 raise InvalidRequest(f"A query may have {MAX_AGGREGATES} aggregates.")
             self._aggregates.append(aggregate)
         return aggregate_column(self._aggregates.index(aggregate))
+
+    def extreme(self, value: Expression, where: Expression | None, *, is_max: bool) -> Expression:
+        raise InvalidRequest(NO_EXTREMES)
 
     def finish(self, presentation: Presentation) -> Query:
         if not self._aggregates:
@@ -142,15 +144,21 @@ class QueryBuilder:
                 return (*_CALENDAR[key.period], None)
             case Case() if all(isinstance(result, Constant) for result in key.results):
                 return tuple(dict.fromkeys(r.value for r in key.results if isinstance(r, Constant)))
-        lists = (t for t in _conjuncts(self._filter) if isinstance(t, InList) and t.operand == key)
+        lists = (t for t in conjuncts(self._filter) if isinstance(t, InList) and t.operand == key)
         return next((test.values for test in lists), None)
+
+
+def check_labels(key: Expression) -> None:
+    texts = (item.value for item in constants_in(within_limit(key)))
+    if any(isinstance(text, str) and len(text.encode()) > MAX_LABEL_BYTES for text in texts):
+        raise InvalidRequest(f"Text within a group key may be {MAX_LABEL_BYTES} bytes long.")
 
 
 def default_name(function: str, value: Expression | None) -> str:
     return f"{function}_{value.name}" if isinstance(value, Column) else str(function)
 
 
-def _summable(function: Function, value: Expression | None) -> Expression:
+def summable(function: Function, value: Expression | None) -> Expression:
     if value is None:
         raise InvalidRequest(f"{function.upper()} needs a column.")
     if value.type is ColumnType.BOOLEAN:
@@ -162,9 +170,3 @@ def _summable(function: Function, value: Expression | None) -> Expression:
             f"{function.upper()} needs numbers, and {describe(value)} is of type {value.type}."
         )
     return value
-
-
-def _conjuncts(condition: Expression | None) -> list[Expression | None]:
-    if isinstance(condition, Call) and condition.operation is Operation.AND:
-        return [test for operand in condition.operands for test in _conjuncts(operand)]
-    return [condition]

@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from functools import cache
 from itertools import chain
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from sqlglot import exp
 
 from veilstat.core.columns import Column, nearest_name
 from veilstat.core.errors import InvalidRequest
-from veilstat.dp.queries.parsing.builder import NO_EXTREMES, QueryBuilder, default_name
+from veilstat.dp.queries.parsing.builder import QueryBuilder, default_name
+from veilstat.dp.queries.parsing.groups_builder import GroupsBuilder
 from veilstat.dp.queries.parsing.sql_expressions import number_literal, translate
 from veilstat.dp.queries.parsing.syntax import SUPPORTED, only, unsupported, written
 from veilstat.dp.queries.requests import MAX_LISTED
@@ -32,7 +33,7 @@ _FUNCTIONS: dict[type[exp.Expr], Function] = {
     exp.StddevPop: Function.STDDEV_POP,
 }
 _QUANTILES = (exp.Quantile, exp.PercentileCont, exp.PercentileDisc)
-_AGGREGATES = (exp.AggFunc, exp.Filter, exp.WithinGroup)
+AGGREGATES = (exp.AggFunc, exp.Filter, exp.WithinGroup)
 _CLAUSES = ("expressions", "from_", "where", "group", "having", "order", "limit", "offset")
 
 
@@ -48,40 +49,67 @@ def dataset_of(select: exp.Select) -> str:
 
 
 def query_from_sql(select: exp.Select, policy: Policy) -> Query:
+    """For a SELECT on one table, with no subquery."""
     only(select, _CLAUSES)
+    check_lists(select)
+    names, where = _TableNames(select, policy), select.args.get("where")
+    builder = QueryBuilder(policy, where and on_rows(where.this, names))
+    return builder.finish(Translation(select, names, builder).presentation())
+
+
+def check_lists(select: exp.Select) -> None:
     if not select.expressions:
         raise InvalidRequest(f"Nothing is selected. {SUPPORTED}")
     lists = (select, select.args.get("group"), select.args.get("order"))
     if any(clause and len(clause.expressions) > MAX_LISTED for clause in lists):
         raise InvalidRequest(f"SELECT, GROUP BY and ORDER BY may list {MAX_LISTED} items each.")
-    return _Translation(select, policy).query()
 
 
-class _Translation:
-    def __init__(self, select: exp.Select, policy: Policy) -> None:
-        self._select = select
-        self._policy = policy
-        self._table_names = {dataset_of(select), select.args["from_"].this.alias.lower(), ""}
+class RowNames(Protocol):
+    """What the names in a SELECT stand for on a row."""
+
+    def has(self, name: str) -> bool: ...
+
+    def column(self, node: exp.Column) -> Expression: ...
+
+    def name_of(self, node: exp.Column) -> str: ...
+
+    def subquery(self, node: exp.Expr) -> Expression | None:
+        """None unless the node is a subquery, or a test on one."""
+
+
+def on_rows(node: exp.Expr, names: RowNames) -> Expression:
+    def resolve(part: exp.Expr) -> Expression | None:
+        if isinstance(part, AGGREGATES):
+            raise InvalidRequest("An aggregate cannot stand in WHERE, GROUP BY or another one.")
+        return names.column(part) if isinstance(part, exp.Column) else names.subquery(part)
+
+    return translate(node, resolve)
+
+
+class Translation:
+    """Gives the builder a SELECT's keys and aggregates."""
+
+    def __init__(
+        self, select: exp.Select, names: RowNames, builder: QueryBuilder | GroupsBuilder
+    ) -> None:
+        self._select, self._names, self._builder = select, names, builder
         self._aliases = [(item.alias, item.this) for item in select.selects if item.alias]
-        self._find_column = cache(lambda name: _called(name, ((c.name, c) for c in policy.visible)))
         self._selection: list[list[tuple[str, Expression]]] = []
-        where = select.args.get("where")
-        self._builder = QueryBuilder(policy, where and self._on_rows(where.this))
 
-    def query(self) -> Query:
+    def presentation(self) -> Presentation:
         clauses = self._select.args
         for key in self._group_keys():
             self._builder.group_by(self._on_rows(key))
         self._selection = list(map(self._selected, self._select.selects))
         having, order = clauses.get("having"), clauses.get("order")
-        presentation = Presentation(
+        return Presentation(
             tuple(chain(*self._selection)),
             having and operations.condition(self._on_results(having.this)),
             tuple(map(self._ordering, order.expressions if order else ())),
             _row_count(clauses.get("limit")),
             _row_count(clauses.get("offset")) or 0,
         )
-        return self._builder.finish(presentation)
 
     def _group_keys(self) -> list[exp.Expr]:
         group = self._select.args.get("group")
@@ -92,26 +120,26 @@ class _Translation:
         if not group.expressions:
             if not group.args.get("all"):
                 raise InvalidRequest("Name the keys after GROUP BY, or write GROUP BY ALL.")
-            return [x for x in selected if x.find(exp.Column) and not x.find(*_AGGREGATES)]
+            return [x for x in selected if x.find(exp.Column) and not x.find(*AGGREGATES)]
         keys = []
         for key in map(_without_brackets, group.expressions):
             if key.is_int:
                 key = selected[_position(key, len(selected))]
-            elif isinstance(key, exp.Column) and not (key.table or self._find_column(key.name)):
-                key = _called(key.name, self._aliases) or key
+            elif isinstance(key, exp.Column) and not (key.table or self._names.has(key.name)):
+                key = called(key.name, self._aliases) or key
             keys.append(key)
         return list({id(key): key for key in keys}.values())
 
     def _selected(self, item: exp.Expr) -> list[tuple[str, Expression]]:
         node = item.unalias()
-        if isinstance(node, _AGGREGATES):
+        if isinstance(node, AGGREGATES):
             results = self._aggregates(node)
             if item.alias and len(results) > 1:
                 return [(f"{item.alias}_{name.rpartition('_')[2]}", ref) for name, ref in results]
             return [(item.alias or name, column) for name, column in results]
         if node.is_star:
             raise InvalidRequest("Rows are never released. Ask for aggregates, such as COUNT(*).")
-        name = self._column(node).name if isinstance(node, exp.Column) else written(node)
+        name = self._names.name_of(node) if isinstance(node, exp.Column) else written(node)
         return [(item.alias or name, self._on_results(node))]
 
     def _ordering(self, ordered: exp.Expr) -> Ordering:
@@ -133,40 +161,43 @@ class _Translation:
         )
 
     def _on_rows(self, node: exp.Expr) -> Expression:
-        def resolve(part: exp.Expr) -> Expression | None:
-            if isinstance(part, _AGGREGATES):
-                raise InvalidRequest("An aggregate cannot stand in WHERE, GROUP BY or another one.")
-            return self._column(part) if isinstance(part, exp.Column) else None
-
-        return translate(node, resolve)
+        return on_rows(node, self._names)
 
     def _on_results(self, node: exp.Expr) -> Expression:
         return within_limit(translate(node, self._resolve_result))
 
     def _resolve_result(self, node: exp.Expr) -> Expression | None:
-        if isinstance(node, _AGGREGATES):
+        if isinstance(node, AGGREGATES):
             results = self._aggregates(node)
             if len(results) > 1:
                 raise InvalidRequest("A list of quantiles can only be selected as it is.")
             return results[0][1]
-        if node.find(*_AGGREGATES) or not (names := list(node.find_all(exp.Column))):
+        if node.find(exp.Select):
+            raise InvalidRequest(
+                "A subquery may stand in FROM, in WHERE or inside an aggregate. To compare groups "
+                "with a total, ask for that total first."
+            )
+        if node.find(*AGGREGATES) or not (names := list(node.find_all(exp.Column))):
             return None
-        is_on_rows = all(self._find_column(name.name) for name in names)
+        is_on_rows = all(self._names.has(name.name) for name in names)
         if is_on_rows and (key := self._builder.key_for(self._on_rows(node))):
             return key
         if isinstance(node, exp.Column):
             if output := self._output_named(node):
                 return output
-            raise InvalidRequest(f"Put {self._column(node).name!r} in GROUP BY or an aggregate.")
+            raise InvalidRequest(f"Put {self._names.name_of(node)!r} in GROUP BY or an aggregate.")
         return None
 
-    def _aggregates(self, node: exp.Expr) -> list[tuple[str, Column]]:
+    def _aggregates(self, node: exp.Expr) -> list[tuple[str, Expression]]:
         """One, or several for a list of quantiles, each with its default name."""
         where = None
         if isinstance(node, exp.Filter):
             where, node = self._on_rows(node.expression.this), node.this
         if isinstance(node, (exp.Min, exp.Max)):
-            raise InvalidRequest(NO_EXTREMES)
+            only(node, ("this",))
+            value, is_max = self._on_rows(node.this), isinstance(node, exp.Max)
+            extreme = self._builder.extreme(value, where, is_max=is_max)
+            return [(default_name(node.key, value), extreme)]
         if isinstance(node, (*_QUANTILES, exp.Median, exp.WithinGroup)):
             return self._quantiles(node, where)
         if isinstance(node, exp.CountIf):
@@ -182,10 +213,10 @@ class _Translation:
             function, operand = Function.COUNT_DISTINCT, operand.expressions[0]
         if isinstance(operand, exp.Star):
             only(operand, ())
-        value = None if operand is None or isinstance(operand, exp.Star) else self._on_rows(operand)
-        return [(default_name(function, value), self._builder.aggregate(function, value, where))]
+        given = None if operand is None or isinstance(operand, exp.Star) else self._on_rows(operand)
+        return [(default_name(function, given), self._builder.aggregate(function, given, where))]
 
-    def _quantiles(self, node: exp.Expr, where: Expression | None) -> list[tuple[str, Column]]:
+    def _quantiles(self, node: exp.Expr, where: Expression | None) -> list[tuple[str, Expression]]:
         match node:
             case exp.Median():
                 value = self._on_rows(node.this)
@@ -216,12 +247,28 @@ class _Translation:
         if not isinstance(node, exp.Column) or node.table:
             return None
         # A name that the service gave, such as `count`, must not hide a column of that name.
-        is_column = self._find_column(node.name) is not None
+        is_column = self._names.has(node.name)
         selected = zip(self._select.selects, self._selection, strict=False)
         named = (outputs for item, outputs in selected if item.alias or not is_column)
-        return _called(node.name, chain(*named))
+        return called(node.name, chain(*named))
 
-    def _column(self, node: exp.Column) -> Column:
+
+class _TableNames:
+    def __init__(self, select: exp.Select, policy: Policy) -> None:
+        self._policy = policy
+        self._table_names = {dataset_of(select), select.args["from_"].this.alias.lower(), ""}
+        self._find_column = cache(lambda name: called(name, ((c.name, c) for c in policy.visible)))
+
+    def has(self, name: str) -> bool:
+        return self._find_column(name) is not None
+
+    def name_of(self, node: exp.Column) -> str:
+        return self.column(node).name
+
+    def subquery(self, node: exp.Expr) -> None:
+        return None
+
+    def column(self, node: exp.Column) -> Column:
         if node.table.lower() not in self._table_names or node.args.get("db"):
             raise InvalidRequest(f"{node.table!r} is not the dataset after FROM.")
         try:
@@ -238,7 +285,7 @@ class _Translation:
         return f" Write it as {written(exp.to_identifier(nearest, quoted=True))}."
 
 
-def _called(name: str, named: Iterable[tuple[str, Named]]) -> Named | None:
+def called(name: str, named: Iterable[tuple[str, Named]]) -> Named | None:
     """By its exact name, or in any case of letters if only one matches so."""
     alike = [(own, item) for own, item in named if own.lower() == name.lower()]
     return alike[0][1] if len(alike) == 1 else dict(alike).get(name)

@@ -1,5 +1,6 @@
 """From sqlglot's trees to expressions. What is not listed here is refused."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
@@ -79,6 +80,9 @@ def translate(node: exp.Expr | None, resolve: Resolver, depth: int = 0) -> Expre
     if (resolved := resolve(node)) is not None:
         return resolved
     inner = partial(translate, resolve=resolve, depth=depth + 1)
+    if isinstance(node, exp.Add | exp.Sub) and isinstance(node.expression, exp.Interval):
+        amount, unit = _interval(node.expression)
+        return operations.shifted(inner(node.this), -amount if node.key == "sub" else amount, unit)
     if type(node) in _PLAIN:
         build, parts = _PLAIN[type(node)]
         only(node, (*parts, "safe", "typed", "zero_based"))
@@ -122,6 +126,14 @@ def _time_literal(cast: exp.Cast) -> Value:
     return time
 
 
+def _interval(node: exp.Interval) -> tuple[int, str]:
+    only(node, ("this", "unit"))
+    amount = node.this.name if isinstance(node.this, exp.Literal) else ""
+    if not (re.fullmatch("-?[0-9]{1,9}", amount) and isinstance(node.args.get("unit"), exp.Var)):
+        raise InvalidRequest("Write an INTERVAL as a whole number and a unit: INTERVAL 3 MONTH.")
+    return int(amount), node.text("unit")
+
+
 def _listed(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Value | None:
     if isinstance(node, exp.Literal):
         return literal(node)
@@ -145,6 +157,14 @@ def _logic(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expressio
             test = operations.coalesce([is_equal, operations.constant(False)])
         case exp.Like(expression=exp.Literal(is_string=True)):
             test = operations.like(inner(node.this), node.expression.name)
+        case exp.ILike(expression=exp.Literal(is_string=True)):
+            text, pattern = (
+                operations.change_case(Operation.LOWER, inner(side))
+                for side in (node.this, node.expression)
+            )
+            test = operations.like(
+                text, str(pattern.value if isinstance(pattern, Constant) else "")
+            )
         case _:
             return None
     only(node, ("this", "expression", "negate"))
@@ -164,6 +184,13 @@ def _function(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expres
             only(node, ("this", "decimals"))
             digits = node.args.get("decimals")
             return operations.rounded(inner(node.this), number_literal(digits) if digits else 0)
+        case exp.Substring(args={"start": exp.Expr() as start}):
+            only(node, ("this", "start", "length"))
+            length = number_literal(given) if (given := node.args.get("length")) else None
+            return operations.substring(inner(node.this), number_literal(start), length)
+        case exp.Left():
+            only(node, ("this", "expression"))
+            return operations.substring(inner(node.this), 1, number_literal(node.expression))
         case exp.WidthBucket() if node.args.get("num_buckets"):
             limits = (node.args[part] for part in ("min_value", "max_value", "num_buckets"))
             return operations.bucket(inner(node.this), *map(number_literal, limits))

@@ -53,7 +53,7 @@ def _key(group: GroupSpec, column: Column) -> Expression:
 
 def _aggregate(
     builder: QueryBuilder, spec: AggregateSpec, policy: Policy, field: str
-) -> tuple[str, Column]:
+) -> tuple[str, Expression]:
     if spec.function in ("min", "max"):
         raise InvalidRequest(NO_EXTREMES)
     if spec.quantile is not None and spec.function != "quantile":

@@ -12,20 +12,23 @@ from veilstat.core.errors import InvalidRequest
 
 MAX_NESTING = 32
 MAX_WORDS = 20_000
+MAX_SELECTS_AND_JOINS = 48
 
 SUPPORTED = (
-    "Supported: SELECT keys and aggregates FROM one dataset, with WHERE, GROUP BY, HAVING, ORDER BY"
-    " and LIMIT. Aggregates: COUNT, COUNT(DISTINCT unit), SUM, AVG, VARIANCE, STDDEV, MEDIAN and"
+    "Supported: SELECT keys and aggregates FROM datasets, with JOIN, WHERE, GROUP BY, HAVING, ORDER"
+    " BY, LIMIT, WITH and subqueries."
+    " Aggregates: COUNT, COUNT(DISTINCT unit), SUM, AVG, VARIANCE, STDDEV, MEDIAN and"
     " QUANTILE, each with FILTER. Expressions: comparisons, IN, BETWEEN, LIKE, IS NULL, AND, OR,"
     " NOT, + - * /, ABS, FLOOR, CEIL, ROUND, CASE, COALESCE, NULLIF, LOWER, UPPER, WIDTH_BUCKET,"
-    " EXTRACT and DATE_TRUNC."
+    " SUBSTRING, INTERVAL, EXTRACT and DATE_TRUNC."
 )
 
 # On odd input sqlglot fails in more ways than it declares.
 _PARSER_FAULTS = (SqlglotError, RecursionError, ValueError, LookupError, AttributeError, TypeError)
 _DIALECT = Dialect.get_or_raise("duckdb")
 # The parser backtracks over some of these, taking exponential time when they nest.
-_NEVER_NEEDED = {TokenType.JOIN, TokenType.L_BRACE, TokenType.WITH, TokenType.UNION, TokenType.OVER}
+_NEVER_NEEDED = {TokenType.L_BRACE, TokenType.OVER}
+_STARTS = (TokenType.SELECT, TokenType.WITH)
 _LIST_TOKENS = {TokenType.NUMBER, TokenType.STRING, TokenType.COMMA}
 _NESTING = {
     **dict.fromkeys([TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.CASE], 1),
@@ -59,6 +62,10 @@ def parse_select(sql: str) -> exp.Select:
     match statements:
         case [exp.Select() as select]:
             return select
+        case [exp.SetOperation()]:
+            raise InvalidRequest(
+                "UNION ALL may stand in a subquery. Aggregate its rows outside it."
+            )
     raise InvalidRequest(f"Send one SELECT statement. {SUPPORTED}")
 
 
@@ -83,14 +90,19 @@ def only(node: exp.Expr, understood: Collection[str]) -> None:
 
 
 def _screen(tokens: list[Token]) -> None:
-    if not tokens or tokens[0].token_type is not TokenType.SELECT:
-        raise InvalidRequest(f"The SQL must start with SELECT. {SUPPORTED}")
+    if not tokens or tokens[0].token_type not in _STARTS:
+        raise InvalidRequest(f"The SQL must start with SELECT or WITH. {SUPPORTED}")
+    if (
+        sum(token.token_type in (*_STARTS, TokenType.JOIN) for token in tokens)
+        > MAX_SELECTS_AND_JOINS
+    ):
+        raise InvalidRequest(
+            f"The SQL may have SELECT, WITH and JOIN {MAX_SELECTS_AND_JOINS} times."
+        )
     if sum(token.token_type not in _LIST_TOKENS for token in tokens) > MAX_WORDS:
         raise InvalidRequest(f"The SQL may have {MAX_WORDS:,} names, keywords and signs.")
     depth = 0
     for token in tokens[1:]:
-        if token.token_type is TokenType.SELECT:
-            raise InvalidRequest(f"Send one SELECT statement, with no subquery. {SUPPORTED}")
         if token.token_type in _NEVER_NEEDED:
             raise InvalidRequest(f"{token.text.upper()} is not supported. {SUPPORTED}")
         depth = max(0, depth + _NESTING.get(token.token_type, 0))
