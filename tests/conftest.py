@@ -23,6 +23,8 @@ settings.load_profile("seeded")
 # Hypothesis also draws the constants in whichever of our modules are imported, and under xdist
 # those differ from run to run. It has no setting to stop that.
 pytest.MonkeyPatch().setattr(providers, "_get_local_constants", Constants)
+# A client with no key would otherwise send the tokens of whoever runs the tests.
+os.environ["XDG_STATE_HOME"] = os.devnull
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from veilstat_server.auth import routes as clients
+from veilstat_server.auth import sign_on_routes
 from veilstat_server.backup import routes as backup
 from veilstat_server.console import routes as console
 from veilstat_server.datasets import (
@@ -64,7 +65,7 @@ _FEATURES = (
     policy_routes, budget_routes, ledger, heatmaps, check_routes, tracks, location_routes,
     upload_routes, risk, anonymize, synthesis, utility, rehearsal, name_routes, metrics, backup,
     tables, records, proposals, description, reading_routes, public_routes, results,
-    dataset_routes, health, console,
+    dataset_routes, health, sign_on_routes, console,
 )  # fmt: skip
 
 _THREADS = 256  # far more than a few clients can fill, since each is held to its turns

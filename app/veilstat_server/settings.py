@@ -1,17 +1,52 @@
 """The operator's settings, read from `VEILSTAT_*` environment variables."""
 
+import json
 import os
 import re
+from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_core import PydanticCustomError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from veilstat.dp.queries.answer_size import MAX_CELLS
 from veilstat.engines.settings import EngineSettings
 
 _SHORTEST_ADMIN_KEY = 32
+
+_GroupRole = tuple[str, Literal["admin", "curator", "analyst", "auditor"]]
+
+
+def _pairs(given: object) -> object:
+    """A JSON object's items, since settings are hashed and a dict cannot be."""
+    if not isinstance(given, str):
+        return given
+    with suppress(ValueError, AttributeError):
+        return tuple(json.loads(given).items())
+    raise PydanticCustomError("no_object", "Give a JSON object")
+
+
+def is_protected_url(url: str) -> bool:
+    """Whether it is https, or plain HTTP that does not leave the machine."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme == "http":
+            return parts.hostname == "localhost" or ip_address(parts.hostname or "").is_loopback
+        return parts.scheme == "https" and bool(parts.hostname)
+    return False
 
 
 class Settings(BaseSettings, EngineSettings):
@@ -20,6 +55,14 @@ class Settings(BaseSettings, EngineSettings):
     database_url: SecretStr | None = None
     admin_key: SecretStr | None = None
     root_path: str = ""
+
+    oidc_audience: str | None = None
+    oidc_client_id: str | None = None
+    oidc_issuer: str | None = None  # after those two, which its validator reads
+    oidc_scope: str = "openid profile"
+    oidc_parameters: Annotated[tuple[tuple[str, str], ...], NoDecode, BeforeValidator(_pairs)] = ()
+    oidc_groups_claim: str = "groups"
+    oidc_roles: Annotated[tuple[_GroupRole, ...], NoDecode, BeforeValidator(_pairs)] = ()
 
     max_body_size: ByteSize = ByteSize(16 * 2**20)
     max_upload_size: ByteSize = ByteSize(32 * 2**30)
@@ -57,6 +100,23 @@ class Settings(BaseSettings, EngineSettings):
         if not re.fullmatch(r"(/[\w~-][\w.~-]*)*/?", path, re.ASCII):
             raise PydanticCustomError("bad_path", "Give a path alone, such as /veilstat")
         return path.removesuffix("/")
+
+    @field_validator("oidc_issuer")
+    @classmethod
+    def _can_be_trusted(cls, issuer: str | None, others: ValidationInfo) -> str | None:
+        audience = others.data.get("oidc_audience")
+        if issuer is None:
+            if audience or others.data.get("oidc_client_id"):
+                raise PydanticCustomError("no_issuer", "Set this too, to turn sign-on on")
+        elif not is_protected_url(issuer):
+            raise PydanticCustomError("open_issuer", "Use an https address")
+        elif not audience or audience == others.data.get("oidc_client_id"):
+            raise PydanticCustomError(
+                "no_audience",
+                "Set VEILSTAT_OIDC_AUDIENCE too, to the audience of access tokens for this "
+                "service. It must differ from the client id, which is that of ID tokens",
+            )
+        return issuer
 
     @property
     def moved_state_file(self) -> Path:

@@ -48,6 +48,9 @@ class Rule:
 ACCESS = {
     "check_liveness": Rule(EVERYBODY),
     "check_readiness": Rule(EVERYBODY),
+    "get_sign_on": Rule(EVERYBODY),
+    "exchange_grant": Rule(EVERYBODY, {"grant_type": "refresh_token"}),
+    "admit_newcomers": Rule(ADMIN),
     "get_identity": Rule(CLIENTS),
     "explain_budget": Rule(CLIENTS, query={"epsilon": 1}),
     "list_clients": Rule(ADMIN),
@@ -153,6 +156,8 @@ ACCESS = {
     "delete_dataset": Rule(OWNER),
     "list_reserved_names": Rule(CURATORS),
     "hand_on_name": Rule(ADMIN, {"owner": "admin"}),
+    "set_role": Rule(ADMIN, {"role": "analyst"}, path={"name": "new"}),
+    "enable_client": Rule(ADMIN, path={"name": "new"}),
     "rotate_key": Rule(ADMIN, path={"name": "new"}),
     "revoke_key": Rule(ADMIN, path={"name": "new"}),
     "delete_client": Rule(ADMIN, path={"name": "new"}),

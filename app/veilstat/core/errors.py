@@ -20,6 +20,10 @@ class Unauthorized(VeilstatError):
     status, code, title = 401, "unauthorized", "The key is missing or not valid"
 
 
+class InvalidToken(Unauthorized):
+    status, code, title = 401, "invalid_token", "The access token is not valid"
+
+
 class Forbidden(VeilstatError):
     status, code, title = 403, "forbidden", "This key may not do that"
 
@@ -66,6 +70,10 @@ class ReleaseFailed(VeilstatError):
 
 class Unavailable(VeilstatError):
     status, code, title = 503, "unavailable", "The service cannot reach its database"
+
+
+class ProviderUnavailable(VeilstatError):
+    status, code, title = 503, "unavailable", "The service cannot reach the sign-on provider"
 
 
 class ClusterFailed(VeilstatError):

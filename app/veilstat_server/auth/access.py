@@ -1,7 +1,5 @@
 """Authentication, and the router that closes every route behind it."""
 
-from dataclasses import dataclass, field
-from enum import StrEnum
 from time import monotonic
 from typing import Annotated, cast
 
@@ -19,45 +17,30 @@ from veilstat.core.errors import (
     Unauthorized,
     Unavailable,
 )
+from veilstat_server.auth.callers import Caller as Caller
+from veilstat_server.auth.callers import Role as Role
 from veilstat_server.auth.db import clients
 from veilstat_server.auth.keys import hash_key
+from veilstat_server.auth.people import sign_on
 from veilstat_server.db.database import Database
 from veilstat_server.http.problems import documented
 from veilstat_server.http.routing import LimitedRoute
 
 _FRESH_SECONDS = 0.05  # a check this recent is not worth another read
 
-
-class Role(StrEnum):
-    ADMIN = "admin"
-    CURATOR = "curator"
-    ANALYST = "analyst"
-    AUDITOR = "auditor"
-
-
-@dataclass(frozen=True)
-class Caller:
-    id: str
-    name: str
-    role: Role
-    key_hash: str = field(default="", compare=False, repr=False)
-    """Of the key with which this request came."""
-
-    def owns(self, owner_id: str | None) -> bool:
-        """The admin counts as the owner of everything."""
-        return self.role is Role.ADMIN or self.id == owner_id
-
-    def require(self, *roles: Role) -> None:
-        if self.role is not Role.ADMIN and self.role not in roles:
-            needed = " or ".join([*roles, Role.ADMIN])
-            raise Forbidden(f"This needs the role {needed}; this key's role is {self.role}.")
-
-
 bearer = HTTPBearer(auto_error=False, scheme_name="key")
 
 _BY_KEY = select(clients.c.id, clients.c.name, clients.c.role).where(
     clients.c.key_hash == bindparam("key_hash")
 )
+
+
+async def identify(request: Request, credential: str) -> Caller:
+    """The holder of a key or, where an issuer is configured, of an access token."""
+    state = request.app.state
+    if state.token_verifier and (claims := await state.token_verifier.verify(credential)):
+        return await run_in_threadpool(sign_on, state.database, claims)
+    return await run_in_threadpool(authenticate, state.database, credential)
 
 
 def authenticate(database: Database, key: str) -> Caller:
@@ -67,8 +50,14 @@ def authenticate(database: Database, key: str) -> Caller:
 
 
 def confirm_key(connection: Connection, caller: Caller) -> None:
-    """Raises if the key has been revoked or rotated since the request was admitted."""
-    _holder(connection, caller.key_hash)
+    """Raises if the key has been revoked or rotated since the request was admitted.
+
+    So it does if a token's client has been disabled, or given another role by the admin.
+    """
+    if not caller.has_token:
+        _holder(connection, caller.key_hash)
+    elif connection.execute(_BY_KEY, {"key_hash": caller.key_hash}).first() is None:
+        raise Unauthorized(f"Your client {caller.name} has been disabled, or given another role.")
 
 
 def _holder(connection: Connection, key_hash: str) -> Caller:
@@ -86,9 +75,9 @@ class ClosedRoute(LimitedRoute):
         if credentials is None:
             raise Unauthorized("Send your key in the header Authorization: Bearer KEY.")
         request.state.admitted_at = monotonic()
-        request.state.caller = await run_in_threadpool(
-            authenticate, request.app.state.database, credentials.credentials
-        )
+        request.state.caller = caller = await identify(request, credentials.credentials)
+        if caller.role is Role.NONE and self.name != "get_identity":
+            raise Forbidden(f"Your client {caller.name} has no role. Ask the admin for one.")
         if request.method == "POST" and "version" in request.query_params:
             # Were it ignored, the caller would take the latest rows for those of that version.
             raise InvalidRequest("Give version in the body, not in the address.", field="version")

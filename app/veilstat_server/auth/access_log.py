@@ -25,6 +25,8 @@ class AccessChange(StrEnum):
 
     ROTATE_KEY = auto()
     REVOKE_KEY = auto()
+    ENABLE_CLIENT = auto()
+    SET_ROLE = auto()
     SET_POLICY = auto()
     SET_BUDGET = auto()
     WITHDRAW_BUDGET = auto()

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, insert, select, update
 
 from veilstat.core.errors import Conflict, NotFound
-from veilstat_server.auth.access import Caller, Role
+from veilstat_server.auth.callers import Caller, Role
 from veilstat_server.auth.db import clients
 from veilstat_server.auth.keys import hash_key, new_key
 from veilstat_server.db.schema import new_id, now
@@ -21,7 +21,7 @@ def find_client(connection: Connection, name: str) -> Caller:
 
 def create_client(connection: Connection, name: str, role: Role) -> str:
     """Returns the new client's key, which is not kept."""
-    if _exists(connection, name):
+    if name_is_taken(connection, name):
         raise Conflict(f"A client {name!r} exists. Rotate its key, or choose another name.")
     key = new_key()
     connection.execute(
@@ -39,7 +39,7 @@ def set_key(connection: Connection, name: str, key: str | None) -> None:
 
 def ensure_admin(connection: Connection, configured_key: str | None) -> str | None:
     """Makes sure that the first admin has a key. Returns it if it had to be made."""
-    if not _exists(connection, FIRST_ADMIN):
+    if not name_is_taken(connection, FIRST_ADMIN):
         create_client(connection, FIRST_ADMIN, Role.ADMIN)
     elif configured_key is None and connection.scalar(_FIRST_ADMINS_KEY):  # a restore revokes it
         return None
@@ -48,5 +48,5 @@ def ensure_admin(connection: Connection, configured_key: str | None) -> str | No
     return None if configured_key else key
 
 
-def _exists(connection: Connection, name: str) -> bool:
+def name_is_taken(connection: Connection, name: str) -> bool:
     return connection.scalar(select(clients.c.id).where(clients.c.name == name)) is not None

@@ -5,7 +5,7 @@ from sqlalchemy import Connection, delete, select
 
 from veilstat.core.errors import Conflict
 from veilstat.core.models import Name
-from veilstat_server.auth import registry
+from veilstat_server.auth import db, people, registry
 from veilstat_server.auth.access import (
     AdminDep,
     Caller,
@@ -15,7 +15,6 @@ from veilstat_server.auth.access import (
     confirm_key,
 )
 from veilstat_server.auth.access_log import AccessChange, record
-from veilstat_server.auth.db import clients
 from veilstat_server.auth.keys import new_key
 from veilstat_server.auth.schemas import (
     ClientList,
@@ -23,6 +22,7 @@ from veilstat_server.auth.schemas import (
     ClientWithKey,
     Identity,
     NewClient,
+    RoleChange,
 )
 from veilstat_server.db.database import Database
 from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
@@ -45,13 +45,12 @@ def create_client(body: NewClient, admin: AdminDep, database: DatabaseDep) -> Cl
 def list_clients(_admin: AdminDep, database: DatabaseDep) -> ClientList:
     """List all clients."""
     with database.read() as connection:
-        rows = connection.execute(select(clients).order_by(clients.c.name)).mappings().all()
-    return ClientList(clients=[ClientSummary(**row, revoked=not row["key_hash"]) for row in rows])
+        return _client_list(connection)
 
 
 @router.get("/me")
 async def get_identity(caller: CallerDep) -> Identity:
-    """Whose key this is."""
+    """Whose key or token this is."""
     return Identity(name=caller.name, role=caller.role)
 
 
@@ -67,6 +66,8 @@ def rotate_key(
     key = new_key()
     with _changing_clients(database, caller) as connection:
         client = registry.find_client(connection, name)
+        if people.is_person(connection, client):  # a key would outlast the provider's account
+            raise Conflict(f"{name!r} signs on, and cannot hold a key. The admin can enable it.")
         registry.set_key(connection, name, key)
         record(
             connection, actor=caller.name, action=AccessChange.ROTATE_KEY, subject=name, detail=name
@@ -76,7 +77,10 @@ def rotate_key(
 
 @router.delete("/clients/{name}/key", responses=documented(Conflict))
 def revoke_key(name: Name, admin: AdminDep, database: DatabaseDep) -> Identity:
-    """Shut a client out, keeping its datasets and budgets. Rotating the key lets it back in."""
+    """Shut a client out, keeping its datasets and budgets. Rotating the key lets it back in.
+
+    A client that signs on is disabled: its tokens are refused until it is enabled.
+    """
     _protect_first_admin(name)
     with _changing_clients(database, admin) as connection:
         client = registry.find_client(connection, name)
@@ -93,9 +97,51 @@ def delete_client(name: Name, admin: AdminDep, database: DatabaseDep) -> Identit
     _protect_first_admin(name)
     with _changing_clients(database, admin) as connection:
         client = registry.find_client(connection, name)
-        connection.execute(delete(clients).where(clients.c.id == client.id))
+        if people.is_person(connection, client):
+            raise Conflict(f"{name!r} signs on, and would come back as new. Revoke it instead.")
+        connection.execute(delete(db.clients).filter_by(id=client.id))
         record(connection, actor=admin.name, action="delete_client", detail=name)
     return Identity(name=name, role=client.role)
+
+
+@router.put("/clients/{name}/role", responses=documented(Conflict))
+def set_role(name: Name, body: RoleChange, admin: AdminDep, database: DatabaseDep) -> Identity:
+    """Give a role to a client that signs on. It holds at once, whatever the groups say."""
+    with _changing_clients(database, admin) as connection:
+        people.assign_role(connection, registry.find_client(connection, name), body.role)
+        detail = f"{name} ({body.role or 'from groups'})"
+        record(
+            connection, actor=admin.name, action=AccessChange.SET_ROLE, subject=name, detail=detail
+        )
+    return Identity(name=name, role=body.role or Role.NONE)
+
+
+@router.post("/clients/{name}/enable", responses=documented(Conflict))
+def enable_client(name: Name, admin: AdminDep, database: DatabaseDep) -> Identity:
+    """Let a client that signs on back in, after a revocation or a restore."""
+    with _changing_clients(database, admin) as connection:
+        client, action = registry.find_client(connection, name), AccessChange.ENABLE_CLIENT
+        people.enable(connection, client)
+        record(connection, actor=admin.name, action=action, subject=name, detail=name)
+    return Identity(name=name, role=client.role)
+
+
+@router.delete("/sign-on/hold")
+def admit_newcomers(admin: AdminDep, database: DatabaseDep) -> ClientList:
+    """After a restore, let in those who sign on for the first time. The disabled stay so."""
+    with _changing_clients(database, admin) as connection:
+        people.admit_newcomers(connection)
+        record(connection, actor=admin.name, action="admit_newcomers")
+        return _client_list(connection)
+
+
+def _client_list(connection: Connection) -> ClientList:
+    everybody = select(db.clients, db.people).outerjoin(db.people).order_by(db.clients.c.name)
+    rows = connection.execute(everybody).mappings().all()
+    return ClientList(
+        clients=[ClientSummary(**row, revoked=not row["key_hash"]) for row in rows],
+        admits_newcomers=people.admits_newcomers(connection),
+    )
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from veilstat_server.auth.db import clients
 from veilstat_server.auth.keys import hash_key
 from veilstat_server.backup.access_snapshot import AccessSnapshot
 from veilstat_server.backup.ledger_file import LedgerHeader, SavedAccount, doubtful
+from veilstat_server.backup.people_reconciliation import adopt_people
 from veilstat_server.backup.recovery import PLACE_HOLD
 from veilstat_server.datasets import db as tables
 from veilstat_server.datasets.catalog import Dataset, all_datasets, all_versions
@@ -57,6 +58,7 @@ def reconcile_access(
     later = header.access
     restore = _find_restore(connection, later)
     _adopt_clients(connection, restore, later)
+    adopt_people(connection, later, restore.has_seen)
     _adopt_collections(connection, parts.settings, restore, later)
     _adopt_masking_keys(connection, restore, later)
     revived = restore.revived(connection, tables.datasets)

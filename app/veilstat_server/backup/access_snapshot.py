@@ -9,14 +9,25 @@ from sqlalchemy import Connection, func, select
 
 from veilstat.privacy.policy import Rules
 from veilstat_server.auth.access_log import access_events
+from veilstat_server.auth.callers import Role
 from veilstat_server.auth.db import clients
 from veilstat_server.auth.keys import hash_key
+from veilstat_server.auth.people import WITH_CLIENTS, admits_newcomers
 from veilstat_server.backup.recovery import PLACE_HOLD
 from veilstat_server.datasets.catalog import all_datasets, all_versions
 from veilstat_server.datasets.policies import present_policy
 from veilstat_server.features.anonymize.db import masking_keys
 from veilstat_server.features.ldp.db import collections, dropped_windows, report_keys
 from veilstat_server.ledger.owners import name_owners
+
+
+class SavedPerson(BaseModel):
+    name: str
+    issuer: str
+    subject: str
+    role: Role
+    assigned_role: Role | None
+    created_at: AwareDatetime
 
 
 class SavedDataset(BaseModel):
@@ -41,6 +52,8 @@ class AccessSnapshot(BaseModel):
     last_act_at: AwareDatetime | None
     last_hold_at: AwareDatetime | None
     key_hashes: dict[str, str | None]
+    people: dict[str, SavedPerson] = {}
+    admits_newcomers: bool = True
     datasets: dict[str, SavedDataset]
     collections: dict[str, SavedCollection]
     masking_keys: list[tuple[str, str, AwareDatetime]]
@@ -59,6 +72,10 @@ class AccessSnapshot(BaseModel):
             last_act_at=connection.scalar(last),
             last_hold_at=connection.scalar(last.where(access_events.c.action == PLACE_HOLD)),
             key_hashes={row.id: row.key_hash for row in connection.execute(select(clients))},
+            people={
+                row["id"]: SavedPerson(**row) for row in connection.execute(WITH_CLIENTS).mappings()
+            },
+            admits_newcomers=admits_newcomers(connection),
             datasets={
                 dataset.id: SavedDataset(
                     rules=present_policy(connection, dataset).rules if dataset.policy_id else None,

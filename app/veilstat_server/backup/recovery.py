@@ -10,6 +10,7 @@ from sqlalchemy import Connection, func, select, text, update
 from veilstat.core.errors import Conflict
 from veilstat_server.auth.access_log import record
 from veilstat_server.auth.db import clients
+from veilstat_server.auth.people import hold_newcomers
 from veilstat_server.datasets.catalog import all_datasets
 from veilstat_server.datasets.db import datasets
 from veilstat_server.datasets.numbering import clock_number
@@ -89,6 +90,7 @@ def place_hold(connection: Connection, settings: Settings, since: datetime | Non
 def _shut_everybody_out(connection: Connection) -> None:
     """Any key may have been revoked since, and any budget withdrawn. A start lets the admin in."""
     connection.execute(update(clients).values(key_hash=None))
+    hold_newcomers(connection)
     connection.execute(update(collections).values(closed=True))
     for dataset in all_datasets(connection):
         withdraw(connection, Actor(OPERATOR, dataset.name, dataset.id))

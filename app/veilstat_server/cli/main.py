@@ -18,6 +18,7 @@ from veilstat_server.cli.output import errors
 MODULES = {
     "demo": ["demo"],
     "serve": ["serve", "worker", "openapi"],
+    "login": ["login", "logout"],
     "clients": ["clients"],
     "datasets": ["datasets"],
     "policies": ["policy"],

@@ -16,6 +16,7 @@ from veilstat.core.errors import (
     Conflict,
     Gone,
     InvalidRequest,
+    InvalidToken,
     QuotaExceeded,
     RateLimited,
     Unauthorized,
@@ -64,6 +65,8 @@ def problem_response(error: VeilstatError) -> Response:
     headers = {}
     if isinstance(error, Unauthorized):
         headers["WWW-Authenticate"] = "Bearer"
+    if isinstance(error, InvalidToken):
+        headers["WWW-Authenticate"] = 'Bearer error="invalid_token"'  # a client then renews it
     if isinstance(error, RateLimited):
         headers["Retry-After"] = str(error.retry_after_seconds)
     problem = Problem.model_construct(

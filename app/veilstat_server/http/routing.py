@@ -59,6 +59,9 @@ class _Request(Request):
 class LimitedRoute(APIRoute):
     """Uploads go to disk and may be large; any other body is held in memory."""
 
+    largest_body: ByteSize | None = None
+    """In place of the operator's limits."""
+
     async def admit(self, request: Request) -> None:
         """Runs before a byte of the body is read. For a client, it sets `request.state.caller`."""
 
@@ -75,6 +78,7 @@ class LimitedRoute(APIRoute):
             await self.admit(request)
             settings: Settings = request.app.state.settings
             limit = settings.max_upload_size if is_upload else settings.max_body_size
+            limit = self.largest_body or limit
             _check_size(int(request.headers.get("content-length", 0)), limit)
             if (caller := getattr(request.state, "caller", None)) is None:
                 return await handle(self._limited(request, limit))

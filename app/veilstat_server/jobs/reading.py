@@ -5,7 +5,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, exists, false, select, union
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    RowMapping,
+    Select,
+    SelectBase,
+    exists,
+    false,
+    select,
+    union,
+)
 
 from veilstat.core.errors import Conflict, NotFound
 from veilstat_server.auth import access_log as events
@@ -36,7 +46,7 @@ def find_paid_job_as_owner(
     """Anybody's paid job, if the caller owns its data."""
     query = _SUMMARY.where(_has_id(job_id), jobs.c.paid)
     if caller.role is not Role.ADMIN:
-        owned = select(owners.c.dataset).where(owners.c.owner_id == caller.id)
+        owned = _owned_names(caller)
         readers = select(job_sources.c.job_id).where(job_sources.c.dataset_name.in_(owned))
         query = query.where(jobs.c.id.in_(readers))
     return next(iter(_summaries(connection, connection.execute(query).mappings().all())), None)
@@ -124,14 +134,22 @@ def _visible_to(caller: Caller) -> ColumnElement[bool]:
     if caller.role is Role.ADMIN:
         return current
     # A paid result is a stored answer, so it is closed to a client whose budget was withdrawn.
-    open_names = union(
-        select(accounts.c.dataset).where(accounts.c.holder_id == caller.id),
-        select(owners.c.dataset).where(owners.c.owner_id == caller.id),
+    owned = _owned_names(caller)
+    open_names = union(select(accounts.c.dataset).where(accounts.c.holder_id == caller.id), owned)
+    is_closed = jobs.c.paid & (jobs.c.status == JobStatus.DONE) & _reads_other_than(open_names)
+    if caller.has_token:  # an exact result is for the owner, and a person can lose that role
+        is_closed |= ~jobs.c.paid & _reads_other_than(owned)
+    return current & (jobs.c.client_id == caller.id) & ~is_closed
+
+
+def _owned_names(caller: Caller) -> Select[str]:
+    return select(owners.c.dataset).where(owners.c.owner_id == caller.owner_id)
+
+
+def _reads_other_than(names: SelectBase) -> ColumnElement[bool]:
+    return exists().where(
+        job_sources.c.job_id == jobs.c.id, job_sources.c.dataset_name.not_in(names)
     )
-    is_closed = (jobs.c.status == JobStatus.DONE) & exists().where(
-        job_sources.c.job_id == jobs.c.id, job_sources.c.dataset_name.not_in(open_names)
-    )
-    return current & (jobs.c.client_id == caller.id) & ~(jobs.c.paid & is_closed)
 
 
 def _summaries(connection: Connection, rows: Sequence[RowMapping]) -> list[JobSummary]:

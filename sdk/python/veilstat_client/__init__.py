@@ -15,6 +15,7 @@ from veilstat_client.errors import (
     RateLimited,
     Refusal,
     ServerError,
+    SignOnFailed,
     TooLarge,
     Unauthorized,
     Unreachable,
@@ -24,6 +25,7 @@ from veilstat_client.errors import (
 from veilstat_client.jobs import Job, JobFailed, JobTimeout
 from veilstat_client.progress import progress_bar
 from veilstat_client.queries import Answer
+from veilstat_client.sign_on import log_in, log_out
 from veilstat_client.tickets import TicketIssuer
 
 __all__ = [
@@ -47,11 +49,14 @@ __all__ = [
     "RateLimited",
     "Refusal",
     "ServerError",
+    "SignOnFailed",
     "TicketIssuer",
     "TooLarge",
     "Unauthorized",
     "Unreachable",
     "UnreadableSource",
     "VeilstatError",
+    "log_in",
+    "log_out",
     "progress_bar",
 ]

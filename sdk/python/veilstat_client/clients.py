@@ -23,6 +23,18 @@ class Clients(Resource):
     def revoke_key(self, name: str) -> Json:
         return self._transport.json("DELETE", path("clients", name, "key"))
 
+    def set_role(self, name: str, role: str | None) -> Json:
+        """For a client that signs on. None leaves the role to its groups."""
+        return self._transport.json("PUT", path("clients", name, "role"), json={"role": role})
+
+    def enable(self, name: str) -> Json:
+        """Lets a client that signs on back in. `revoke_key` disables it."""
+        return self._transport.json("POST", path("clients", name, "enable"))
+
+    def admit_newcomers(self) -> None:
+        """After a restore, lets in those who sign on for the first time."""
+        self._transport.request("DELETE", path("sign-on", "hold"))
+
     def quota(self, name: str | None = None) -> Json:
         """What a client's stored paid results take, and may take: by default, your own."""
         return self._transport.json("GET", path("clients", name or self.me()["name"], "quota"))

@@ -3,6 +3,7 @@
 VeilstatError
     Unreachable           no reply, even after retries
     UnreadableSource      a database or folder gave no table, so nothing was sent
+    SignOnFailed          no access token could be had, so nothing was done
     Refusal               the service sent a problem document
         Unauthorized  Forbidden  BudgetExhausted  QuotaExceeded  NotFound  Conflict
         Gone  TooLarge  InvalidRequest  RateLimited  ServerError
@@ -24,6 +25,10 @@ class UnreadableSource(VeilstatError):
     """A database or a folder gave no table. Nothing was sent."""
 
 
+class SignOnFailed(VeilstatError):
+    """A login was refused or has ended."""
+
+
 class Refusal(VeilstatError):
     def __init__(self, detail: str, *, status: int, code: str, field: str | None = None) -> None:
         super().__init__(detail)
@@ -34,7 +39,7 @@ class Refusal(VeilstatError):
 
 
 class Unauthorized(Refusal):
-    """The key is missing, rotated or revoked."""
+    """The key is missing, rotated or revoked, or the token is not valid."""
 
 
 class Forbidden(Refusal):

@@ -160,7 +160,11 @@ class PlanRequest(QueryRequest, total=False):
 
 class NewClient(TypedDict, total=False):
     name: Annotated[str, About("")]
-    role: Required[Annotated[Literal["admin", "curator", "analyst", "auditor"], About("")]]
+    role: Required[Annotated[Literal["admin", "curator", "analyst", "auditor", "none"], About("")]]
+
+
+class RoleChange(TypedDict, total=False):
+    role: Required[Annotated[Literal["admin", "curator", "analyst", "auditor", "none"] | None, About("Null leaves the role to the person's groups.")]]
 
 
 class CreateDatasetForm(TypedDict, total=False):
@@ -529,3 +533,11 @@ class PreviewVersionForm(AddVersionForm, total=False):
 
 class QuotaChange(TypedDict, total=False):
     limit_bytes: Required[Annotated[int | None, About("Null puts the client back on the service's default.")]]
+
+
+class TokenGrant(TypedDict, total=False):
+    grant_type: Required[Annotated[Literal["authorization_code", "refresh_token"], About("")]]
+    code: Annotated[str | None, About("")]
+    code_verifier: Annotated[str | None, About("")]
+    redirect_uri: Annotated[str | None, About("")]
+    refresh_token: Annotated[str | None, About("")]

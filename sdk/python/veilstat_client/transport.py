@@ -66,14 +66,18 @@ def _plain(value: Any) -> object:
     raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
 
 
-def _address(url: str) -> httpx.URL:
+def address(url: str) -> httpx.URL:
     with suppress(httpx.InvalidURL):
-        if (address := httpx.URL(url.strip())).scheme in ("http", "https") and address.host:
-            return address
+        if (parsed := httpx.URL(url.strip())).scheme in ("http", "https") and parsed.host:
+            return parsed
     raise Unreachable(f"{url!r} is not an address such as http://127.0.0.1:8000.")
 
 
-def _authorization(key: str | None) -> dict[str, str]:
+def certificates(url: httpx.URL) -> ssl.SSLContext:
+    return _trusted_certificates() if url.scheme == "https" else _NO_CERTIFICATES
+
+
+def authorization(key: str | None) -> dict[str, str]:
     """Checked here, since httpx would quote a faulty key in its error."""
     key = (key or "").strip()
     if not (key.isascii() and key.isprintable()):
@@ -86,12 +90,15 @@ def _unauthorized(detail: str) -> Unauthorized:
 
 
 class Transport:
-    def __init__(self, url: str, key: str | None, *, timeout: float, retries: int) -> None:
-        address = _address(url)
+    def __init__(
+        self, url: str, key: str | httpx.Auth | None, *, timeout: float, retries: int
+    ) -> None:
+        base_url = address(url)
         self.http = httpx.Client(
-            base_url=address,
-            headers=_authorization(key),
-            verify=_trusted_certificates() if address.scheme == "https" else _NO_CERTIFICATES,
+            base_url=base_url,
+            headers=None if isinstance(key, httpx.Auth) else authorization(key),
+            auth=key if isinstance(key, httpx.Auth) else None,
+            verify=certificates(base_url),
             timeout=httpx.Timeout(timeout, connect=10),
         )
         self._retries = retries
@@ -117,7 +124,10 @@ class Transport:
                     return response
                 status = response.status_code
                 if status == 401 and "Authorization" not in response.request.headers:
-                    raise _unauthorized("No key was given. Set VEILSTAT_KEY to yours.")
+                    raise _unauthorized(
+                        "No key was given. Set VEILSTAT_KEY to yours. Where the service has "
+                        "single sign-on, run `veilstat login`."
+                    )
                 if is_last or not (status == 429 or (repeatable and status in _PASSING_FAULTS)):
                     raise refusal_from(response)
                 asked = response.headers.get("Retry-After", "")

@@ -1,7 +1,9 @@
 // Shows the page that the address names.
 
-import { api, session } from "./lib/api.js";
+import { api } from "./lib/api.js";
 import { button, empty, fill, h, link, navigation, note } from "./lib/dom.js";
+import { session } from "./lib/session.js";
+import { finishSignOn } from "./lib/sign-on.js";
 import { accessLogPage, clientsPage } from "./pages/clients.js";
 import { collectionPage } from "./pages/collection.js";
 import { collectionsPage } from "./pages/collections.js";
@@ -9,7 +11,7 @@ import { datasetPage } from "./pages/dataset.js";
 import { datasetsPage } from "./pages/datasets.js";
 import { holdBanner } from "./pages/hold.js";
 import { jobPage, jobsPage } from "./pages/jobs.js";
-import { signInPage } from "./pages/sign-in.js";
+import { noRolePage, signInPage } from "./pages/sign-in.js";
 
 const SECTIONS = [
   { id: "datasets", title: "Datasets", list: datasetsPage, item: datasetPage },
@@ -60,11 +62,16 @@ function showHeader(me, sections, current) {
 }
 
 async function page(signal, outcome) {
+  const failure = await finishSignOn().catch((error) => note(error.message, "danger"));
   if (!session.key) {
     showHeader(null, []);
-    return signInPage(show);
+    return [failure, signInPage(show)];
   }
   const me = await api.get("/me");
+  if (me.role === "none") {
+    showHeader(me, []);
+    return noRolePage(me, show);
+  }
   const [, id, name, tab] = location.hash.split("/");
   const sections = SECTIONS.filter(({ roles }) => !roles || roles.includes(me.role));
   const section = sections.find((candidate) => candidate.id === (id || "datasets"));
@@ -82,9 +89,10 @@ async function show({ outcome } = {}) {
   main.setAttribute("aria-busy", "true");
   const content = await page(signal, outcome).catch((error) => {
     if (error.status !== 401) return [note(error.message, "danger"), button("Try again", show)];
+    const cause = session.renewal ? error.message : "That key is no longer valid.";
     session.key = null;
     showHeader(null, []);
-    return [note("That key is no longer valid.", "caution"), signInPage(show)];
+    return [note(cause, "caution"), signInPage(show)];
   });
   if (signal.aborted) return;
   fill(main, content);

@@ -24,7 +24,7 @@ from veilstat.core.errors import (
 )
 from veilstat.core.models import Name
 from veilstat.dp.ldp.schemas import Accepted, CollectionConfig, ReportBatch
-from veilstat_server.auth.access import authenticate, bearer
+from veilstat_server.auth.access import Caller, bearer, identify
 from veilstat_server.auth.keys import hash_key
 from veilstat_server.db.database import Database
 from veilstat_server.db.group_commit import GroupCommit
@@ -61,17 +61,18 @@ class DeviceRoute(LimitedRoute):
         if (credentials := await bearer(request)) is None:
             raise Unauthorized("Send the report key in the header Authorization: Bearer KEY.")
         key, name = credentials.credentials.strip(), request.path_params["name"]
+        is_device = key.startswith(f"{registry.REPORT_KEY_PREFIX}_")
+        caller = None if is_device else await identify(request, key)
+        request.state.has_token = bool(caller and caller.has_token)
         database = request.app.state.database
-        request.state.sender = await run_in_threadpool(_identify, database, key, name)
+        request.state.sender = await run_in_threadpool(_sender, database, caller, key, name)
 
 
-def _identify(database: Database, key: str, name: str) -> Sender:
-    """The collection that a report key, or its owner's key, may report to."""
-    is_device = key.startswith(f"{registry.REPORT_KEY_PREFIX}_")
-    caller = None if is_device else authenticate(database, key)
+def _sender(database: Database, caller: Caller | None, key: str, name: str) -> Sender:
+    """The collection that a report key, or its owner, may report to."""
     with database.read() as connection:
         if caller:
-            return Sender(registry.find_owned(connection, caller, name), hash_key(key), caller.id)
+            return Sender(registry.find_owned(connection, caller, name), caller.key_hash, caller.id)
         collection = registry.find_by_report_key(connection, hash_key(key), name)
         return Sender(collection, hash_key(key), None)
 
@@ -124,7 +125,8 @@ async def add_reports(
     bits that no honest device would send get 422.
     """
     state, sender = request.app.state, request.state.sender
-    state.known_senders.remember(request.scope, sender)
+    if not request.state.has_token:  # the fast path would not see it expire
+        state.known_senders.remember(request.scope, sender)
     address = state.addresses.pseudonym(request.scope)
     delivery = Delivery.of_reports(sender, body, idempotency_key, address)
     return Accepted(accepted=await state.group_commit.deliver(delivery))

@@ -1,15 +1,6 @@
 // The public API. Paths are written without /v1, and sent relative to the page, which may be on a sub-path.
 
-/** The key lasts as long as the browser's tab. */
-export const session = {
-  get key() {
-    return sessionStorage.getItem("key");
-  },
-  set key(key) {
-    if (key) sessionStorage.setItem("key", key);
-    else sessionStorage.removeItem("key");
-  },
-};
+import { session } from "./session.js";
 
 /** A refusal, by the service or by a form. `field` names the input at fault. */
 export class Problem extends Error {
@@ -23,7 +14,6 @@ export class Problem extends Error {
 export const route = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
 
 const UNREACHABLE = "The service cannot be reached. Check that it is running, and try again.";
-const authorization = () => `Bearer ${session.key}`;
 
 function refusal(status, text) {
   try {
@@ -36,22 +26,58 @@ function refusal(status, text) {
   }
 }
 
-async function request(method, path, { body, headers, signal } = {}) {
-  const response = await fetch(`v1${path}`, {
+function send(method, path, { body, headers, signal } = {}) {
+  return fetch(`v1${path}`, {
     method,
     signal,
     cache: "no-store",
     body: body && JSON.stringify(body),
-    headers: {
-      Authorization: authorization(),
-      ...(body && { "Content-Type": "application/json" }),
-      ...headers,
-    },
+    headers: { ...(body && { "Content-Type": "application/json" }), ...headers },
   }).catch(() => {
     throw new Problem({ detail: UNREACHABLE });
   });
+}
+
+async function accepted(response) {
   if (!response.ok) throw refusal(response.status, await response.text());
   return response;
+}
+
+const withoutKey = async (...call) => (await accepted(await send(...call))).json();
+export const signOnProvider = async () => (await withoutKey("GET", "/sign-on")).provider;
+export const exchange = (grant) => withoutKey("POST", "/sign-on/token", { body: grant });
+
+let renewing = null;
+
+/** Requests share one renewal, since a refresh token may be good for one use. */
+function renew() {
+  const { refresh_token } = session.renewal;
+  renewing ??= exchange({ grant_type: "refresh_token", refresh_token })
+    .then((tokens) => {
+      if (session.renewal?.refresh_token !== refresh_token) return; // signed out meanwhile
+      session.keepTokens({ ...tokens, refresh_token: tokens.refresh_token ?? refresh_token });
+    })
+    .finally(() => (renewing = null));
+  return renewing;
+}
+
+async function authorization() {
+  const { refresh_token, at } = session.renewal ?? {};
+  // If this fails, the token in hand may still do.
+  if (refresh_token && at && Date.now() >= at) await renew().catch(() => {});
+  return `Bearer ${session.key}`;
+}
+
+async function request(method, path, options = {}) {
+  const attempt = (Authorization) =>
+    send(method, path, { ...options, headers: { Authorization, ...options.headers } });
+  const sent = await authorization();
+  const response = await attempt(sent);
+  const isRefused = response.headers.get("WWW-Authenticate")?.includes("invalid_token");
+  if (!isRefused || !session.renewal?.refresh_token) return accepted(response);
+  // A token is refused before the request has any effect, so a second try is safe.
+  if (sent === `Bearer ${session.key}`) await renew();
+  return accepted(await attempt(await authorization()));
 }
 
 // A whole number beyond 2^53, such as an id, would otherwise turn into its neighbour.
@@ -84,11 +110,12 @@ async function edit(path, absentStatus) {
 }
 
 /** `fetch` cannot report an upload's progress. */
-function upload(path, form, onProgress) {
+async function upload(path, form, onProgress) {
+  const credential = await authorization();
   return new Promise((resolve, reject) => {
     const call = new XMLHttpRequest();
     call.open("POST", `v1${path}`);
-    call.setRequestHeader("Authorization", authorization());
+    call.setRequestHeader("Authorization", credential);
     call.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
     call.onerror = () => reject(new Problem({ detail: UNREACHABLE }));
     call.onload = () =>
