@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from tests.support.service import free_port, unique_name
-from veilstat_client import Client, Unreachable
+from veilstat_client import Client, Unreachable, dbapi
 
 
 @pytest.fixture
@@ -36,6 +36,14 @@ def test_a_query_whose_reply_is_lost_is_retried_and_charged_once(curator, lossy)
     with Client(url, curator.key) as client:
         answer = client.query(f"SELECT COUNT(*) FROM {name}", epsilon=1, fresh=True)
     assert (passed, answer.charged["epsilon"]) == ([200, 200], 1)
+    assert curator.budgets.list(name)["total"]["epsilon_spent"] == 1
+
+
+def test_the_sql_driver_retries_a_lost_reply_and_pays_once(curator, lossy):
+    (url, passed), name = lossy, curator.upload({"x": [1]}, policy={})
+    with dbapi.connect(url, curator.key, epsilon=1) as connection:
+        cursor = connection.cursor().execute(f"SELECT COUNT(*) FROM {name} -- veilstat: fresh=1")
+    assert (passed, cursor.rowcount) == ([200, 200], 1)
     assert curator.budgets.list(name)["total"]["epsilon_spent"] == 1
 
 

@@ -8,6 +8,7 @@ from veilstat.privacy.budgets import MIN_EPSILON, Delta
 from veilstat.privacy.noise import Mechanism
 
 MIN_RHO = 1e-12
+GIVE_EPSILON = "Give epsilon: what you will pay for this, such as 0.1"
 
 
 class ReleaseRequest(RequestBody):
@@ -30,8 +31,8 @@ class ReleaseRequest(RequestBody):
     @model_validator(mode="after")
     def _check_cost(self) -> Self:
         offers = (self.epsilon is not None) + (self.rho is not None)
-        if offers == 0 and self._needs_cost():
-            raise ValueError("Give epsilon: what you will pay for this, such as 0.1")
+        if self.lacks_cost and not self._may_be_free():
+            raise ValueError(GIVE_EPSILON)
         if offers > self._needs_cost():
             raise ValueError("Give only one of epsilon, rho and, in a plan, width")
         if self.rho is not None and self.mechanism is not Mechanism.GAUSSIAN:
@@ -40,6 +41,14 @@ class ReleaseRequest(RequestBody):
 
     def _needs_cost(self) -> bool:
         return True
+
+    def _may_be_free(self) -> bool:
+        """If so, whoever plans it must check `lacks_cost`."""
+        return False
+
+    @property
+    def lacks_cost(self) -> bool:
+        return self.epsilon is None and self.rho is None and self._needs_cost()
 
     def requested_budget(self) -> RequestedBudget:
         return RequestedBudget(

@@ -30,6 +30,13 @@ def read_json(path: Path) -> Any:
         raise typer.BadParameter(f"{path} is not JSON: {error}") from None
 
 
+def parse_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise typer.BadParameter(f"{text!r} is not JSON: {error}") from None
+
+
 def read_text(file: Path) -> str:
     """In whichever encoding it has."""
     from veilstat.ingest.encoding import as_utf8

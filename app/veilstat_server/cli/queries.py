@@ -20,7 +20,7 @@ from veilstat_server.cli.output import (
     print_table,
     show,
 )
-from veilstat_server.cli.parsing import named_bounds
+from veilstat_server.cli.parsing import named_bounds, parse_json
 from veilstat_server.cli.remote import AsJson, Commands, DatasetName, Limit
 
 commands = Commands()
@@ -32,6 +32,7 @@ _FORMS: Json = {
     "weighted": Form(bool, "--weighted/--unweighted"),
     "dataset": None,  # the SQL holds these two
     "limit": None,
+    "parameters": Form(str, parse=parse_json, metavar="JSON"),
 }
 
 
@@ -130,7 +131,12 @@ def show_answer(client: Client, answer: Answer, as_csv: bool, as_json: bool) -> 
     if as_json:
         print_json(answer.body)
         return
-    if as_csv:
+    if as_csv and answer.body["id"] is None:  # a free answer is not stored
+        from veilstat.core.reports.safe_csv import csv_text
+
+        rows = (list(row.values()) for row in answer.rows)
+        typer.echo(csv_text(answer.body["columns"], rows), nl=False)
+    elif as_csv:
         typer.echo(client.queries.csv(answer.body["id"]), nl=False)
     else:
         print_table(map(_with_intervals, answer.rows, answer.intervals))

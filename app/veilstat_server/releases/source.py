@@ -109,6 +109,8 @@ def find_joined_source(
     version: int | None,
 ) -> ReleaseSource:
     """The release belongs to the first private table of `names`."""
+    if not names:
+        raise InvalidRequest("Name a dataset after FROM.", field="sql")
     if len(names) == 1:
         return find_source(connection, caller, names[0], version)
     _refuse_auditors(caller)

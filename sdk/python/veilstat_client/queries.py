@@ -45,19 +45,30 @@ class Answer:
         """
         import pandas
 
-        rows, intervals = self.rows, self.intervals
-        noisy = dict.fromkeys(name for row in intervals for name in row)
+        rows, noisy = self.rows, self._noisy()
         columns = {
             name: _nullable([row[name] for row in rows], is_noisy=name in noisy)
             for name in self.body["columns"]
         }
-        for name in noisy:
-            ends = zip(*(row.get(name, (None, None)) for row in intervals), strict=True)
-            for title, values in zip((f"{name}_low", f"{name}_high"), ends, strict=True):
-                while title in columns:  # a result may be called pay_low itself
-                    title += "_"
-                columns[title] = _nullable(list(values), is_noisy=True)
+        for title, ends in self.interval_columns().items():
+            columns[title] = _nullable(ends, is_noisy=True)
         return pandas.DataFrame(columns)
+
+    def interval_columns(self) -> dict[str, list[float | None]]:
+        """The intervals' ends, as `NAME_low` and `NAME_high` for each noisy result."""
+        columns: dict[str, list[float | None]] = {}
+        for name in self._noisy():
+            pairs = [row.get(name, (None, None)) for row in self.body["intervals"]]
+            for end, title in enumerate((f"{name}_low", f"{name}_high")):
+                while title in columns or title in self.body["columns"]:  # as pay_low may be
+                    title += "_"
+                columns[title] = [pair[end] for pair in pairs]
+        return columns
+
+    def _noisy(self) -> list[str]:
+        """Rehearsals, and answers that version 0.1.0 stored, do not list them."""
+        shown = (name for row in self.body["intervals"] for name in row)
+        return list(self.body.get("noisy") or dict.fromkeys(shown))
 
 
 def _nullable(values: list[Any], *, is_noisy: bool) -> "pandas.Series":

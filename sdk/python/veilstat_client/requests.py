@@ -140,6 +140,7 @@ class QueryRequest(TypedDict, total=False):
     fresh: Annotated[bool, About("Pay for a new draw, even if there is a stored answer.", False)]
     version: Annotated[int | None, About("By default, the latest.")]
     sql: Annotated[str | None, About("")]
+    parameters: Annotated[Sequence[bool | int | float | str | None] | Mapping[str, bool | int | float | str | None], About("The values of the SQL's placeholders: a list for `?`, or an object for `:name`.")]
     dataset: Annotated[str | None, About("")]
     aggregates: Annotated[Sequence[Mapping[str, Any]], About("")]
     group_by: Annotated[Sequence[str | Mapping[str, Any]], About("")]

@@ -4,6 +4,7 @@ from datetime import date, datetime
 
 from pydantic import ConfigDict
 
+from veilstat.core.columns import ColumnType
 from veilstat.core.models import ResponseBody
 from veilstat.dp.pricing import Quote
 from veilstat.privacy.budgets import Charged, ChargedRho
@@ -31,9 +32,15 @@ class CapUsed(ResponseBody):
 class Answer(ResponseBody):
     model_config = ConfigDict(ser_json_inf_nan="strings")
 
-    id: str
-    """GET /v1/queries/{id} gives this answer again, free."""
+    added_later = ("types", "noisy")
+
+    id: str | None
+    """GET /v1/queries/{id} gives this answer again, free. Null if it read no rows, and was free."""
     columns: list[str]
+    types: list[ColumnType]
+    """Of each of the columns."""
+    noisy: list[str]
+    """The columns that have intervals."""
     rows: list[dict[str, bool | int | float | str | datetime | date | None]]
     """A result is null if the noise hides it."""
     intervals: list[dict[str, list[int | float | None]]]
@@ -44,7 +51,8 @@ class Answer(ResponseBody):
     charged: ChargedRho | Charged
     replayed: bool
     """Whether this is a stored answer, given free."""
-    version: int
+    version: int | None
+    """Null if it read no rows."""
     mechanism: Mechanism
     notes: list[str]
     """What to know before relying on the numbers."""

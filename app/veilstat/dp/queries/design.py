@@ -11,6 +11,7 @@ from veilstat.core.errors import InvalidRequest
 from veilstat.dp.queries.answer_size import MAX_CELLS, cells_in_row
 from veilstat.dp.queries.answers import BudgetShare
 from veilstat.dp.queries.moments import Moments
+from veilstat.dp.queries.pairs import PairMoments
 from veilstat.dp.queries.parsing.joined_builder import JoinedRows
 from veilstat.dp.queries.requests import QueryRequest
 from veilstat.dp.queries.statistics import Kind, Statistic, gather
@@ -18,7 +19,7 @@ from veilstat.privacy.contributions import ONE_ROW_A_UNIT, RowWeight
 from veilstat.privacy.ladder import CELLS_IN_PART
 from veilstat.privacy.meter import ALL
 from veilstat.privacy.plan.canonical import canonical_query
-from veilstat.privacy.plan.expressions import Expression, columns_in
+from veilstat.privacy.plan.expressions import Expression, columns_in, describe
 from veilstat.privacy.plan.query import GroupKey, Query, aggregate_column
 from veilstat.privacy.plan.spans import Span, span
 from veilstat.privacy.plan.terms import OnGrid
@@ -29,7 +30,7 @@ MAX_DRAWS = 1_000_000
 
 _SELECTION_SHARE = Fraction(1, 3)
 _UNLISTED_SHARE = Fraction(1, 20)
-_COMPONENTS = {Kind.MEAN: 3, Kind.VARIANCE: 4}
+_COMPONENTS = {Kind.MEAN: 3, Kind.VARIANCE: 4, Kind.PAIR: 9}
 _LADDER_SIDES = {Kind.SUM: 2, Kind.MEAN: 6, Kind.VARIANCE: 7, Kind.QUANTILES: 3}
 
 Bounds = tuple[float, float]
@@ -56,6 +57,16 @@ class MeasurementPlan:
     whole_share: Fraction = ALL
     """Of the cost: what is left after the constants, or a constant's own part."""
 
+    @classmethod
+    def of_constants(cls, query: Query) -> "MeasurementPlan":
+        """For a query with no keys and no aggregates."""
+        return cls(query, (), {}, False, None, None, None)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the policy and the request already tell the whole answer."""
+        return self.query.presentation.limit == 0 or not (self.statistics or self.selects_keys)
+
     def policy_of_rows(self, of_table: Policy) -> Policy:
         return self.joined.policy if self.joined else of_table
 
@@ -69,7 +80,7 @@ class MeasurementPlan:
 
     @property
     def most_groups(self) -> int:
-        drawn = MAX_DRAWS // sum(map(self._draws, self.statistics))
+        drawn = MAX_DRAWS // max(sum(map(self._draws, self.statistics)), 1)
         return min(MAX_GROUPS, drawn, self.groups_that_fit)
 
     @property
@@ -81,17 +92,17 @@ class MeasurementPlan:
     @property
     def selection_is_answer(self) -> bool:
         """Where a row is a person, the counts that select groups already answer COUNT(*)."""
-        [first, *others] = self.statistics
         return (
             self.selects_keys
             and all(key.values is None for key in self.query.keys)
-            and not (self.is_user_level or self.survey_weight or others)
-            and (first.kind, first.filter) == (Kind.COUNT, None)
+            and not (self.is_user_level or self.survey_weight)
+            and [(item.kind, item.filter) for item in self.statistics] == [(Kind.COUNT, None)]
         )
 
     @property
     def selection_share(self) -> Fraction:
-        return self.whole_share * (ALL if self.selection_is_answer else _SELECTION_SHARE)
+        takes_all = self.selection_is_answer or not self.statistics
+        return self.whole_share * (ALL if takes_all else _SELECTION_SHARE)
 
     @property
     def unlisted_share(self) -> Fraction:
@@ -107,6 +118,8 @@ class MeasurementPlan:
             "caps": [self.rows_cap, self.groups_cap],
             "weighted": self.survey_weight is not None,
         }
+        if others := [self.bounds[a.other] for a in self.query.aggregates if a.other]:
+            form["other_bounds"] = [list(ends or ()) for ends in others]
         if self.joined:
             form["from"] = self.joined.canonical()
             form["constants"] = [[c.name, design.canonical()] for c, design in self.constants]
@@ -126,16 +139,23 @@ class MeasurementPlan:
     def stated_bounds(self, statistic: Statistic) -> Bounds | None:
         return self.bounds[statistic.value] if statistic.value else None
 
+    def clamping(self, statistic: Statistic) -> list[Bounds]:
+        """The stated bounds of each of its values."""
+        return list(filter(None, map(self.bounds.get, statistic.values)))
+
     def is_stated(self, statistic: Statistic) -> bool:
         """Whether the policy and the request bound all that a unit can add to it."""
         has_bounds = statistic.value is None or self.stated_bounds(statistic)
         return bool(has_bounds and self.cap(statistic))
 
-    def moments(self, statistic: Statistic) -> Moments | None:
+    def moments(self, statistic: Statistic) -> Moments | PairMoments | None:
         """How to measure it, if it needs no ladder."""
         if statistic.kind is Kind.QUANTILES or not self.is_stated(statistic):
             return None
         row_weight = self.row_weight(statistic, self.cap(statistic) or 1)
+        if statistic.kind is Kind.PAIR:
+            first, second = self.clamping(statistic)
+            return PairMoments(statistic, row_weight, (first, second))
         return Moments(statistic, row_weight, *self.stated_bounds(statistic) or (0, 1))
 
     def share(self, statistic: Statistic) -> Fraction:
@@ -195,10 +215,12 @@ def plan_measurements(
     if policy.weight is not None and request.weighted:
         survey_weight = OnGrid.from_zero(policy.weight, *policy.bounds[policy.weight])
     bounds = {
-        item.value: _known_bounds(item.value, known)
+        value: _known_bounds(value, known)
         for item in query.aggregates
-        if item.value and not item.is_count
+        for value in item.values
+        if not item.is_count
     }
+    _check_pairs(query, bounds, rows_cap)
     # Under a known cap a count is sharper alone than as a part of a ladder.
     statistics = gather(
         query.aggregates, can_count=lambda value: not rows_cap or bool(bounds[value])
@@ -227,7 +249,19 @@ def plan_measurements(
             f"may have {design.most_groups:,}. Use fewer keys or aggregates"
             + ("." if all(map(design.is_stated, statistics)) else ", or state bounds and a cap.")
         )
-    return design if request.select_groups else _with_proposed_groups(design, policy)
+    selects = request.select_groups or not statistics  # then the groups are all that is asked for
+    return design if selects else _with_proposed_groups(design, policy)
+
+
+def _check_pairs(query: Query, bounds: dict[Expression, Bounds | None], cap: int | None) -> None:
+    """A ladder finds the size of one value, and says nothing of how two vary together."""
+    for item in query.aggregates:
+        lacking = [f"bounds for {describe(x)}" for x in item.values if item.other and not bounds[x]]
+        if item.other and (lacking := lacking + ["max_rows_per_unit"] * (cap is None)):
+            raise InvalidRequest(
+                f"{item.function.upper()} needs {' and '.join(dict.fromkeys(lacking))}. State them "
+                "with the query, or ask the owner to declare them in the policy."
+            )
 
 
 def _with_proposed_groups(design: MeasurementPlan, policy: Policy) -> MeasurementPlan:

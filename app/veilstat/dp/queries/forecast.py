@@ -25,6 +25,11 @@ from veilstat.privacy.quantiles import QuantileSearch, Windows
 def forecast(
     design: MeasurementPlan, request: PlanRequest, policy: Policy, account: Account
 ) -> QueryPlan:
+    if design.is_free:
+        notes = ["This reads no rows, so it is free."]
+        return QueryPlan(
+            **dict(quote(Cost(), account)), widths={}, threshold=None, split=[], notes=notes
+        )
     if request.width:
         cost = _cheapest(design, request, account)
     else:
@@ -37,7 +42,7 @@ def forecast(
 
     notes = [threshold_note(design, threshold)] if threshold else []
     notes += design_notes(design, policy)
-    shapes = (Kind.MEAN, Kind.VARIANCE, Kind.QUANTILES)
+    shapes = (Kind.MEAN, Kind.VARIANCE, Kind.QUANTILES, Kind.PAIR)
     if any(item.kind in shapes and design.is_stated(item) for item in design.statistics):
         notes.append(
             f"Widths of means, variances and quantiles assume {request.group_size:,} rows in a "

@@ -22,14 +22,20 @@ Planner = Callable[[Query, QueryRequest, Policy], MeasurementPlan]
 
 
 def plan_joined(
-    select: exp.Select, request: QueryRequest, warehouse: Warehouse, plan: Planner
+    select: exp.Select,
+    request: QueryRequest,
+    warehouse: Warehouse,
+    plan: Planner,
+    shown: Callable[[Query], Query],
 ) -> MeasurementPlan:
+    """`shown` applies the SELECTs that stand around the answer."""
     if request.weighted and warehouse.policies[warehouse.root].weight:
         raise InvalidRequest(
             "Joins and subqueries do not apply survey weights. For an answer without them, set "
             "weighted to false."
         )
     main, constants = joined_query(select, warehouse)
+    main = replace(main, query=shown(main.query))
     tables = [warehouse.policies[name] for name in main.rows.tables]
     for name in request.bounds:
         find_column(main.rows.policy.visible, name, field=f"bounds.{name}")

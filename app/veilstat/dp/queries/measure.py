@@ -11,6 +11,7 @@ from veilstat.dp.estimates import SelectedKeys, private_keys, private_unlisted_u
 from veilstat.dp.queries.answers import BudgetShare
 from veilstat.dp.queries.design import MeasurementPlan
 from veilstat.dp.queries.moments import Moments
+from veilstat.dp.queries.pairs import PairMoments
 from veilstat.dp.queries.positions import measure_quantiles
 from veilstat.dp.queries.statistics import Kind, Statistic
 from veilstat.dp.queries.unclipped import TYPICAL_COUNT, Unclipped
@@ -118,7 +119,7 @@ class _Measurement:
 
     def _measure_statistics(self) -> None:
         design, estimates = self._design, self._measured.estimates
-        batches: dict[Scan, list[Moments]] = {}
+        batches: dict[Scan, list[Moments | PairMoments]] = {}
         for statistic in design.statistics:
             share, bounds = design.share(statistic), design.stated_bounds(statistic)
             if statistic.quantiles and (value := statistic.value):
@@ -155,7 +156,7 @@ class _Measurement:
             return self._rows
         return self._release.scan(Rows(all_of(self._filter, statistic.filter), tuple(self._keys)))
 
-    def _moments(self, scan: Scan, batch: list[Moments]) -> None:
+    def _moments(self, scan: Scan, batch: list[Moments | PairMoments]) -> None:
         """All of a scan's sums come from one pass over the rows."""
         measured, wanted = self._measured, [moments.sums() for moments in batch]
         sums = scan.sums(self._keys, measured.groups, [item for part in wanted for item in part])

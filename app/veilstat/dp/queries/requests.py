@@ -1,8 +1,19 @@
 """The bodies that ask for an answer, or for its price."""
 
+import json
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import (
+    AllowInfNan,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    model_validator,
+)
 
 from veilstat.core.models import Name, RequestBody
 from veilstat.dp.requests import ReleaseRequest
@@ -15,8 +26,9 @@ MAX_LISTED = 200
 
 FunctionName = Literal[
     "count", "count_distinct", "sum", "avg", "variance", "stddev", "var_pop", "stddev_pop",
-    "median", "quantile", "min", "max",
+    "median", "quantile", "min", "max", "covar_pop", "covar_samp", "corr", "regr_slope",
 ]  # fmt: skip
+Parameter = StrictBool | StrictInt | Annotated[StrictFloat, AllowInfNan(False)] | StrictStr | None
 ResultName = Annotated[str | None, Field(alias="as", min_length=1, max_length=200)]
 
 
@@ -25,6 +37,8 @@ class AggregateSpec(RequestBody):
     """`min` and `max` are refused, with a pointer to `quantile`."""
     column: str | None = None
     """Leave it out to count rows."""
+    other_column: str | None = Field(None, exclude_if=lambda value: value is None)
+    """For a covariance, a correlation, or the slope of `column` on this one."""
     quantile: float | None = None
     where: Conditions = Field(default_factory=list)
     """A filter for this aggregate alone."""
@@ -58,6 +72,10 @@ class QueryRequest(ReleaseRequest):
     )
 
     sql: str | None = Field(None, max_length=MAX_SQL_LENGTH)
+    parameters: list[Parameter] | dict[str, Parameter] = Field(
+        default_factory=list, exclude_if=lambda value: not value
+    )
+    """The values of the SQL's placeholders: a list for `?`, or an object for `:name`."""
     dataset: Name | None = None
     aggregates: list[AggregateSpec] = Field(default_factory=list, max_length=MAX_LISTED)
     group_by: list[str | GroupSpec] = Field(default_factory=list, max_length=MAX_LISTED)
@@ -84,7 +102,18 @@ class QueryRequest(ReleaseRequest):
             raise ValueError("Give sql, or dataset and aggregates, but do not mix the two forms")
         if self.sql is None and not (self.dataset and self.aggregates):
             raise ValueError("Give sql, or dataset and aggregates")
+        if self.sql is None and self.parameters:
+            raise ValueError("parameters go with sql")
         return self
+
+    def _may_be_free(self) -> bool:
+        return self.sql is not None
+
+    def summary(self) -> str:
+        """For the ledger."""
+        if self.sql is None:
+            return self.model_dump_json(exclude_defaults=True, by_alias=True)
+        return self.sql + (f"\n-- with {json.dumps(self.parameters)}" if self.parameters else "")
 
 
 class PlanRequest(QueryRequest):

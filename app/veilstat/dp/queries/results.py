@@ -14,19 +14,21 @@ from veilstat.dp.queries.measure import Measured
 from veilstat.dp.queries.notes import answer_notes
 from veilstat.dp.release import Release
 from veilstat.engines.presentation import present
+from veilstat.engines.session import Session
 from veilstat.privacy.estimate import ALPHA, Estimate
 from veilstat.privacy.plan.expressions import Expression, columns_in
 from veilstat.privacy.plan.query import Aggregate, Function, Query, aggregate_column, key_column
 from veilstat.privacy.plan.spans import Span, span
 
+_ONE_ROW = {Column("row", ColumnType.INTEGER): pa.array([1])}  # for a SELECT of constants
+
 
 def answer_from(design: MeasurementPlan, measured: Measured, release: Release) -> Answer:
     query = design.query
-    names = [name for name, _ in query.presentation.outputs]
-    rows, intervals = _rows(query, measured, release) if measured.group_count else ([], [])
+    rows, intervals = shown_rows(query, measured, release.session)
     return Answer.model_construct(
         id=release.id,
-        columns=names,
+        **result_columns(query),
         rows=rows,
         intervals=intervals,
         charged=release.charged,
@@ -36,9 +38,9 @@ def answer_from(design: MeasurementPlan, measured: Measured, release: Release) -
         notes=answer_notes(design, measured, release.policy, intervals),
         threshold=_threshold(measured),
         bounds=[
-            BoundsUsed(results=design.result_names(item), low=bounds[0], high=bounds[1])
+            BoundsUsed(results=design.result_names(item), low=low, high=high)
             for item in design.statistics
-            if (bounds := design.stated_bounds(item))
+            for low, high in design.clamping(item)
         ],
         caps=[
             CapUsed(results=design.result_names(item), cap=cap)
@@ -47,6 +49,17 @@ def answer_from(design: MeasurementPlan, measured: Measured, release: Release) -
         ],
         split=measured.split,
     )
+
+
+def result_columns(query: Query) -> dict[str, Any]:
+    """The fields of an answer that describe its columns, which hold even if it has no rows."""
+    outputs = dict(query.presentation.outputs)
+    whole = {aggregate_column(i) for i, item in enumerate(query.aggregates) if _gives_whole(item)}
+    return {
+        "columns": list(outputs),
+        "types": [ColumnType.INTEGER if item in whole else item.type for item in outputs.values()],
+        "noisy": list(output_intervals(query, {}, {})),
+    }
 
 
 def _threshold(measured: Measured) -> int | None:
@@ -73,15 +86,17 @@ def output_intervals(
     return intervals
 
 
-def _rows(
-    query: Query, measured: Measured, release: Release
+def shown_rows(
+    query: Query, measured: Measured, session: Session
 ) -> tuple[list[dict[str, Any]], list[dict[str, list[float | None]]]]:
+    if not measured.group_count:
+        return [], []
     keys = {key_column(i, key): measured.groups.column(i) for i, key in enumerate(query.keys)}
     noisy = {
         aggregate_column(index): pa.array(measured.estimates[aggregate].values, from_pandas=True)
         for index, aggregate in enumerate(query.aggregates)
     }
-    shown, values = present(release.session, keys | noisy, query.presentation)
+    shown, values = present(session, keys | noisy or _ONE_ROW, query.presentation)
     whole = {name for name, output in query.presentation.outputs if _is_whole(query, output)}
     names = [name for name, _ in query.presentation.outputs]
     columns = [_plain(column, name in whole) for name, column in zip(names, values, strict=True)]
@@ -102,14 +117,17 @@ def _is_whole(query: Query, output: Expression) -> bool:
     """Whether to write the output's whole numbers without a decimal point."""
     for index, aggregate in enumerate(query.aggregates):
         if output == aggregate_column(index):
-            keeps_type = aggregate.function in (Function.SUM, Function.QUANTILE)
-            of_integers = aggregate.value is not None and aggregate.value.type is ColumnType.INTEGER
-            counts = aggregate.function in (Function.COUNT, Function.COUNT_DISTINCT)
-            return counts or (keeps_type and of_integers)
+            return _gives_whole(aggregate)
     computed = [
         key_column(i, k) for i, k in enumerate(query.keys) if not isinstance(k.expression, Column)
     ]
     return output in computed
+
+
+def _gives_whole(aggregate: Aggregate) -> bool:
+    keeps_type = aggregate.function in (Function.SUM, Function.QUANTILE)
+    of_integers = aggregate.value is not None and aggregate.value.type is ColumnType.INTEGER
+    return aggregate.is_count or (keeps_type and of_integers)
 
 
 def plain_values(column: pa.Array) -> list[Any]:

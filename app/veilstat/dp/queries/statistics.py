@@ -22,6 +22,8 @@ class Kind(Enum):
     VARIANCE = auto()
     """Also answers all that MEAN does."""
     QUANTILES = auto()
+    PAIR = auto()
+    """The covariance, correlation and slopes of two values."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,12 @@ class Statistic:
     value: Expression | None
     filter: Expression | None
     aggregates: tuple[Aggregate, ...]
+
+    @property
+    def values(self) -> tuple[Expression, ...]:
+        if self.kind is Kind.PAIR:
+            return self.aggregates[0].values
+        return (self.value,) if self.value else ()
 
     @property
     def counts_missing(self) -> bool:
@@ -56,8 +64,11 @@ def gather(
     """`can_count` says whether a value's measurement gives counts as well as one of their own."""
     members: defaultdict[_Place, list[Aggregate]] = defaultdict(list)
     counts = [item for item in aggregates if item.function is Function.COUNT]
+    pairs: defaultdict[object, list[Aggregate]] = defaultdict(list)
     for item in aggregates:
-        if item.function is Function.COUNT_DISTINCT:
+        if item.other:
+            pairs[frozenset(item.values), item.filter].append(item)
+        elif item.function is Function.COUNT_DISTINCT:
             members[Kind.UNITS, None, item.filter].append(item)
         elif item.function is not Function.COUNT:
             kind = Kind.QUANTILES if item.function is Function.QUANTILE else Kind.SUM
@@ -75,6 +86,9 @@ def gather(
     return tuple(
         Statistic(_widened(kind, items), value, where, tuple(items))
         for (kind, value, where), items in members.items()
+    ) + tuple(
+        Statistic(Kind.PAIR, items[0].value, items[0].filter, tuple(items))
+        for items in pairs.values()
     )
 
 

@@ -39,6 +39,7 @@ def canonical_query(query: Query) -> JsonValue:
         "keys": [[_form(k.expression), list(map(_value, k.values or ()))] for k in query.keys],
         "aggregates": [
             [item.function, _form(item.value), _form(item.filter), item.quantile]
+            + ([_form(item.other)] if item.other else [])
             for item in query.aggregates
         ],
         "outputs": [[name, _form(expression)] for name, expression in shown.outputs],

@@ -41,6 +41,7 @@ _TIMES = (ColumnType.DATE, ColumnType.TIMESTAMP)
 _NUMBERS = (ColumnType.INTEGER, ColumnType.NUMBER)
 # Python reads more than SQL does, and takes the zone of '2021-01-01+02:00' for a time of day.
 _TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?")
+_MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[T ]00:00(:00(\.0+)?)?(Z|\+00(:?00)?)?")
 
 
 def constant(value: Value | None) -> Constant:
@@ -61,6 +62,10 @@ def constant(value: Value | None) -> Constant:
 
 def fitted(value: Value, kind: ColumnType, *, of: str) -> Value:
     """A query's constant as a value of type `kind`. `of` names what it meets, for a refusal."""
+    if kind is ColumnType.BOOLEAN and type(value) is int and value in (0, 1):
+        return bool(value)
+    if kind is ColumnType.DATE and (midnight := _MIDNIGHT.fullmatch(str(value))):
+        value = midnight[1]
     typed = typed_value(value, kind, of=of)
     if kind in _TIMES and isinstance(value, str) and not _TIME.fullmatch(value):
         raise InvalidRequest(

@@ -18,6 +18,13 @@ class Function(StrEnum):
     VAR_POP = auto()
     STDDEV_POP = auto()
     QUANTILE = auto()
+    COVAR_POP = auto()
+    COVAR_SAMP = auto()
+    CORR = auto()
+    REGR_SLOPE = auto()
+
+
+PAIRS = (Function.COVAR_POP, Function.COVAR_SAMP, Function.CORR, Function.REGR_SLOPE)
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,12 @@ class Aggregate:
     value: Expression | None
     filter: Expression | None = None
     quantile: float | None = None
+    other: Expression | None = None
+    """The second value of one of the `PAIRS`."""
+
+    @property
+    def values(self) -> tuple[Expression, ...]:
+        return tuple(filter(None, (self.value, self.other)))
 
     @property
     def is_total(self) -> bool:
@@ -60,6 +73,10 @@ class Presentation:
     limit: int | None = None
     offset: int = 0
 
+    def expressions(self) -> list[Expression]:
+        outputs, order = (x for _, x in self.outputs), (by.expression for by in self.order)
+        return list(filter(None, (*outputs, *order, self.having)))
+
 
 @dataclass(frozen=True)
 class Query:
@@ -70,7 +87,7 @@ class Query:
 
     def row_expressions(self) -> list[Expression]:
         """What is worked out for each row. A value is repeated, as it is in being clamped."""
-        values = {aggregate.value for aggregate in self.aggregates}
+        values = {value for aggregate in self.aggregates for value in aggregate.values}
         filters = {aggregate.filter for aggregate in self.aggregates}
         keys = (key.expression for key in self.keys)
         return list(filter(None, (self.filter, *keys, *filters, *values, *values, *values)))

@@ -20,7 +20,9 @@ def answer_response(root_path: str, stored: str, *, replayed: bool, wants_csv: b
     if not wants_csv:
         return Response(_as_replay(stored) if replayed else stored, media_type="application/json")
     answer = load_json(stored)
-    headers = {"Content-Location": f"{root_path}/v1/queries/{answer['id']}"}
+    headers = (
+        {"Content-Location": f"{root_path}/v1/queries/{answer['id']}"} if answer["id"] else None
+    )
     return Response(_as_csv(answer), headers=headers, media_type="text/csv")
 
 

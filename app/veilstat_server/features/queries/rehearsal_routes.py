@@ -74,6 +74,8 @@ async def rehearse_query(
             target = find_joined_source(connection, settings, caller, names, body.version)
         policy, account = target.policy, target.account
         design, policy = on_one_table(design_for(policy), policy)
+        if design.is_free:
+            raise InvalidRequest("This reads no rows and is free, so run it itself.", field="sql")
         cost = account.accountant.price(body.requested_budget(), selects_keys=design.selects_keys)
         rows = body.made_up_rows or min(_USUAL_ROWS, _most_rows(policy))
         _check_size(policy, rows, field="made_up_rows")

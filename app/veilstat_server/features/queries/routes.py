@@ -11,13 +11,14 @@ from veilstat.dp.queries.answer_size import BYTES_IN_CELL
 from veilstat.dp.queries.answers import Answer, PastQueries, PastQuery, QueryPlan
 from veilstat.dp.queries.design import MeasurementPlan
 from veilstat.dp.queries.forecast import forecast
+from veilstat.dp.queries.free import free_answer
 from veilstat.dp.queries.measure import measure
 from veilstat.dp.queries.prepare import prepare
 from veilstat.dp.queries.requests import PlanRequest, QueryRequest
 from veilstat.dp.queries.results import answer_from
 from veilstat.dp.release import Release
 from veilstat.engines.abilities import Ability, EngineKind
-from veilstat.privacy.policy import Policy
+from veilstat.privacy.policy import Policy, Rules, bind_policy
 from veilstat_server.auth.access import CallerDep, closed_router
 from veilstat_server.datasets.catalog import known_dataset
 from veilstat_server.datasets.db import datasets
@@ -41,6 +42,14 @@ KIND = "query"
 _ALSO_AS_CSV: dict[int | str, dict[str, Any]] = {
     200: {"content": {"text/csv": {"schema": {"type": "string"}}}}
 }
+_NO_TABLE = bind_policy(Rules(privacy_unit=None), ())
+
+
+class _Free(Exception):
+    """The caller may ask this, and the policy alone answers it. Nothing has been charged."""
+
+    def __init__(self, plan: MeasurementPlan) -> None:
+        self.plan = plan
 
 
 @router.post(
@@ -57,23 +66,35 @@ async def run_query(
     wants_csv: WantsCsv,
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
-    """Pay for a noisy answer. The same question gets the stored answer again, free."""
-    (dataset, *joined), design = await to_thread.run_sync(prepare, body, settings.max_answer_cells)
+    """Pay for a noisy answer. The same question gets the stored answer again, free.
+
+    What reads no rows is free too: constants, `LIMIT 0`, and the declared values of keys.
+    """
+    names, design = await to_thread.run_sync(prepare, body, settings.max_answer_cells)
+
+    def free_reply(plan: MeasurementPlan) -> Response:
+        answer = dump_json(free_answer(plan, body.mechanism, settings))
+        return answer_response(settings.root_path, answer, replayed=False, wants_csv=wants_csv)
 
     def make_plan(policy: Policy) -> ImmediatePlan:
-        plan = design(policy)
-        summary = body.sql or body.model_dump_json(exclude_defaults=True, by_alias=True)
+        if (plan := design(policy)).is_free:
+            raise _Free(plan)
         return ImmediatePlan(
             plan.canonical(),
-            summary,
+            body.summary(),
             plan.selects_keys,
             partial(_check_engine, plan, policy),
             expected_bytes=plan.most_cells * BYTES_IN_CELL,
             measure=partial(_answer, plan),
         )
 
-    call = ReleaseCall(caller, KIND, dataset, body, idempotency_key, tuple(joined))
-    answered = await release_now(database, settings, call, make_plan)
+    if not names:
+        return await reply_in_turn(caller, lambda: free_reply(design(_NO_TABLE)))
+    call = ReleaseCall(caller, KIND, names[0], body, idempotency_key, names[1:])
+    try:
+        answered = await release_now(database, settings, call, make_plan)
+    except _Free as free:
+        return await reply_in_turn(caller, partial(free_reply, free.plan))
     respond = partial(
         answer_response, settings.root_path, replayed=answered.replayed, wants_csv=wants_csv
     )

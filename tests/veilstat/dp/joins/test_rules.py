@@ -38,7 +38,7 @@ REFUSED = {
         MIXES,
     ),
     "groups of people": ("(SELECT shop FROM visits GROUP BY shop) s", "would mix people"),
-    "a total of people": ("(SELECT SUM(amount) AS total FROM visits) s", "would mix people"),
+    "a total of people": ("(SELECT SUM(amount) AS total FROM visits) s", "are noisy answers"),
     "DISTINCT": ("(SELECT DISTINCT kind FROM visits) s", "would mix people"),
     "groups of nulls": (
         "(SELECT v.acct FROM accounts a LEFT JOIN visits v ON a.acct = v.acct GROUP BY v.acct) s",

@@ -178,7 +178,7 @@ def test_the_client_and_command_line_show_an_answer(curator, people):
     [past] = json.loads(curator.cli("answers", people, "--json").stdout)
     frame = curator.queries.get(past["id"]).to_frame()
     assert list(frame.columns) == ["sex", "age", "age_low", "age_high"]
-    refused = curator.cli("query", "SELECT 1", "--epsilon", 1, check=False)
+    refused = curator.cli("query", "SELECT COUNT(*)", "--epsilon", 1, check=False)
     assert (refused.returncode, refused.stderr[:23]) == (1, "Error: Name one dataset")
 
 

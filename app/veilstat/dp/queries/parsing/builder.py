@@ -1,6 +1,7 @@
 """Assembles a query from checked parts."""
 
-from collections import Counter
+from dataclasses import replace
+from itertools import count
 
 from veilstat.core.columns import Column, ColumnType
 from veilstat.core.errors import InvalidRequest
@@ -36,6 +37,10 @@ from veilstat.privacy.policy import Policy
 MAX_KEYS = 16
 MAX_AGGREGATES = 100
 
+NO_ROWS = (
+    "Rows are never released. Ask for an aggregate, such as COUNT(*). With LIMIT 0 you get the "
+    "columns alone, free."
+)
 NO_EXTREMES = (
     "MIN and MAX give one person's value away, so they are not offered. Ask for a quantile, such "
     "as QUANTILE(column, 0.99)."
@@ -91,8 +96,18 @@ class QueryBuilder:
             value = None
         if function is Function.QUANTILE and not (quantile is not None and 0 < quantile < 1):
             raise InvalidRequest("A quantile lies strictly between 0 and 1, as 0.5 for the median.")
-        where = where and within_limit(operations.condition(where))
-        aggregate = Aggregate(function, value and within_limit(value), where, quantile)
+        return self._added(Aggregate(function, value and within_limit(value), where, quantile))
+
+    def pair(
+        self, function: Function, value: Expression, other: Expression, where: Expression | None
+    ) -> Expression:
+        value, other = (within_limit(summable(function, item)) for item in (value, other))
+        return self._added(Aggregate(function, value, where, other=other))
+
+    def _added(self, aggregate: Aggregate) -> Expression:
+        if aggregate.filter:
+            where = within_limit(operations.condition(aggregate.filter))
+            aggregate = replace(aggregate, filter=where)
         if aggregate not in self._aggregates:
             if len(self._aggregates) == MAX_AGGREGATES:
                 raise InvalidRequest(f"A query may have {MAX_AGGREGATES} aggregates.")
@@ -103,21 +118,10 @@ class QueryBuilder:
         raise InvalidRequest(NO_EXTREMES)
 
     def finish(self, presentation: Presentation) -> Query:
-        if not self._aggregates:
-            raise InvalidRequest("Rows are never released. Ask for an aggregate, such as COUNT(*).")
-        [(name, uses)] = Counter(name for name, _ in presentation.outputs).most_common(1)
-        if uses > 1:
-            raise InvalidRequest(f"Two results are called {name!r}. Rename one with AS.")
-        expressions = [
-            self._filter,
-            *(key.expression for key in self._keys),
-            *(part for item in self._aggregates for part in (item.value, item.filter)),
-            *(expression for _, expression in presentation.outputs),
-            *(ordering.expression for ordering in presentation.order),
-            presentation.having,
-        ]
-        check_work(filter(None, expressions), MAX_QUERY_STEPS)
-        return Query(self._filter, tuple(self._keys), tuple(self._aggregates), presentation)
+        if not (self._aggregates or self._keys):
+            raise InvalidRequest(NO_ROWS)
+        keys, aggregates = tuple(self._keys), tuple(self._aggregates)
+        return finished(Query(self._filter, keys, aggregates, presentation))
 
     def _check_is_unit(self, value: Expression | None) -> None:
         unit = self._policy.unit
@@ -148,14 +152,35 @@ class QueryBuilder:
         return next((test.values for test in lists), None)
 
 
+def finished(query: Query) -> Query:
+    """Checks the work of the whole, and numbers repeated names: n, n_1, n_2."""
+    shown = query.presentation
+    expressions = [
+        query.filter,
+        *(key.expression for key in query.keys),
+        *(part for item in query.aggregates for part in (*item.values, item.filter)),
+        *shown.expressions(),
+    ]
+    check_work(filter(None, expressions), MAX_QUERY_STEPS)
+    stated, outputs = dict(shown.outputs), dict[str, Expression]()
+    for name, output in shown.outputs:
+        if name in outputs:
+            numbered = (f"{name}_{number}" for number in count(1))
+            outputs[next(n for n in numbered if n not in stated and n not in outputs)] = output
+        else:
+            outputs[name] = output
+    return replace(query, presentation=replace(shown, outputs=tuple(outputs.items())))
+
+
 def check_labels(key: Expression) -> None:
     texts = (item.value for item in constants_in(within_limit(key)))
     if any(isinstance(text, str) and len(text.encode()) > MAX_LABEL_BYTES for text in texts):
         raise InvalidRequest(f"Text within a group key may be {MAX_LABEL_BYTES} bytes long.")
 
 
-def default_name(function: str, value: Expression | None) -> str:
-    return f"{function}_{value.name}" if isinstance(value, Column) else str(function)
+def default_name(function: str, *values: Expression | None) -> str:
+    names = [value.name for value in values if isinstance(value, Column)]
+    return "_".join([function, *names]) if len(names) == len(values) else str(function)
 
 
 def summable(function: Function, value: Expression | None) -> Expression:

@@ -9,10 +9,10 @@ from sqlglot import exp
 
 from veilstat.core.columns import Column, nearest_name
 from veilstat.core.errors import InvalidRequest
-from veilstat.dp.queries.parsing.builder import QueryBuilder, default_name
-from veilstat.dp.queries.parsing.groups_builder import GroupsBuilder
+from veilstat.dp.queries.parsing.builder import NO_ROWS, QueryBuilder, default_name
 from veilstat.dp.queries.parsing.sql_expressions import number_literal, translate
 from veilstat.dp.queries.parsing.syntax import SUPPORTED, only, unsupported, written
+from veilstat.dp.queries.parsing.trees import without_brackets
 from veilstat.dp.queries.requests import MAX_LISTED
 from veilstat.privacy.plan import operations
 from veilstat.privacy.plan.expressions import Constant, Expression
@@ -31,6 +31,12 @@ _FUNCTIONS: dict[type[exp.Expr], Function] = {
     exp.Stddev: Function.STDDEV,
     exp.StddevSamp: Function.STDDEV,
     exp.StddevPop: Function.STDDEV_POP,
+}
+_PAIRS: dict[type[exp.Expr], Function] = {
+    exp.CovarPop: Function.COVAR_POP,
+    exp.CovarSamp: Function.COVAR_SAMP,
+    exp.Corr: Function.CORR,
+    exp.RegrSlope: Function.REGR_SLOPE,
 }
 _QUANTILES = (exp.Quantile, exp.PercentileCont, exp.PercentileDisc)
 AGGREGATES = (exp.AggFunc, exp.Filter, exp.WithinGroup)
@@ -65,6 +71,36 @@ def check_lists(select: exp.Select) -> None:
         raise InvalidRequest(f"SELECT, GROUP BY and ORDER BY may list {MAX_LISTED} items each.")
 
 
+def is_aggregated(select: exp.Select) -> bool:
+    own = (
+        node
+        for item in select.selects
+        for node in item.walk(prune=lambda part: isinstance(part, exp.Select))
+    )
+    is_grouped = any(map(select.args.get, ("group", "having")))
+    return is_grouped or any(isinstance(node, AGGREGATES) for node in own)
+
+
+class Builder(Protocol):
+    """Takes a SELECT's keys and aggregates, and says what they stand for among its results."""
+
+    def group_by(self, expression: Expression) -> Expression: ...
+
+    def key_for(self, expression: Expression) -> Expression | None: ...
+
+    def aggregate(
+        self,
+        function: Function,
+        value: Expression | None,
+        where: Expression | None = None,
+        quantile: float | None = None,
+    ) -> Expression: ...
+
+    def extreme(
+        self, value: Expression, where: Expression | None, *, is_max: bool
+    ) -> Expression: ...
+
+
 class RowNames(Protocol):
     """What the names in a SELECT stand for on a row."""
 
@@ -90,9 +126,7 @@ def on_rows(node: exp.Expr, names: RowNames) -> Expression:
 class Translation:
     """Gives the builder a SELECT's keys and aggregates."""
 
-    def __init__(
-        self, select: exp.Select, names: RowNames, builder: QueryBuilder | GroupsBuilder
-    ) -> None:
+    def __init__(self, select: exp.Select, names: RowNames, builder: Builder) -> None:
         self._select, self._names, self._builder = select, names, builder
         self._aliases = [(item.alias, item.this) for item in select.selects if item.alias]
         self._selection: list[list[tuple[str, Expression]]] = []
@@ -107,8 +141,8 @@ class Translation:
             tuple(chain(*self._selection)),
             having and operations.condition(self._on_results(having.this)),
             tuple(map(self._ordering, order.expressions if order else ())),
-            _row_count(clauses.get("limit")),
-            _row_count(clauses.get("offset")) or 0,
+            row_count(clauses.get("limit")),
+            row_count(clauses.get("offset")) or 0,
         )
 
     def _group_keys(self) -> list[exp.Expr]:
@@ -122,7 +156,7 @@ class Translation:
                 raise InvalidRequest("Name the keys after GROUP BY, or write GROUP BY ALL.")
             return [x for x in selected if x.find(exp.Column) and not x.find(*AGGREGATES)]
         keys = []
-        for key in map(_without_brackets, group.expressions):
+        for key in map(without_brackets, group.expressions):
             if key.is_int:
                 key = selected[_position(key, len(selected))]
             elif isinstance(key, exp.Column) and not (key.table or self._names.has(key.name)):
@@ -138,13 +172,13 @@ class Translation:
                 return [(f"{item.alias}_{name.rpartition('_')[2]}", ref) for name, ref in results]
             return [(item.alias or name, column) for name, column in results]
         if node.is_star:
-            raise InvalidRequest("Rows are never released. Ask for aggregates, such as COUNT(*).")
+            raise InvalidRequest(NO_ROWS)
         name = self._names.name_of(node) if isinstance(node, exp.Column) else written(node)
         return [(item.alias or name, self._on_results(node))]
 
     def _ordering(self, ordered: exp.Expr) -> Ordering:
         only(ordered, ("this", "desc", "nulls_first"))
-        key = _without_brackets(ordered.this)
+        key = without_brackets(ordered.this)
         if key.is_int:
             [(_, expression), *others] = self._selection[_position(key, len(self._selection))]
             if others:
@@ -203,6 +237,8 @@ class Translation:
         if isinstance(node, exp.CountIf):
             where = operations.all_of(where, self._on_rows(node.this))
             return [("count", self._builder.aggregate(Function.COUNT, None, where))]
+        if type(node) in _PAIRS:
+            return [self._pair(node, where)]
         if type(node) not in _FUNCTIONS:
             raise unsupported(node)
         only(node, ("this", "big_int"))
@@ -215,6 +251,16 @@ class Translation:
             only(operand, ())
         given = None if operand is None or isinstance(operand, exp.Star) else self._on_rows(operand)
         return [(default_name(function, given), self._builder.aggregate(function, given, where))]
+
+    def _pair(self, node: exp.Expr, where: Expression | None) -> tuple[str, Expression]:
+        function = _PAIRS[type(node)]
+        if not isinstance(self._builder, QueryBuilder):
+            raise InvalidRequest(
+                f"{function.upper()} belongs in the SELECT whose results get noise."
+            )
+        only(node, ("this", "expression"))
+        values = self._on_rows(node.this), self._on_rows(node.expression)
+        return default_name(function, *values), self._builder.pair(function, *values, where)
 
     def _quantiles(self, node: exp.Expr, where: Expression | None) -> list[tuple[str, Expression]]:
         match node:
@@ -249,8 +295,10 @@ class Translation:
         # A name that the service gave, such as `count`, must not hide a column of that name.
         is_column = self._names.has(node.name)
         selected = zip(self._select.selects, self._selection, strict=False)
-        named = (outputs for item, outputs in selected if item.alias or not is_column)
-        return called(node.name, chain(*named))
+        named = [x for item, outputs in selected if item.alias or not is_column for x in outputs]
+        if len({output for name, output in named if name == node.name}) > 1:
+            raise InvalidRequest(f"Two results are called {node.name!r}. Rename one with AS.")
+        return called(node.name, named)
 
 
 class _TableNames:
@@ -291,10 +339,6 @@ def called(name: str, named: Iterable[tuple[str, Named]]) -> Named | None:
     return alike[0][1] if len(alike) == 1 else dict(alike).get(name)
 
 
-def _without_brackets(node: exp.Expr) -> exp.Expr:
-    return _without_brackets(node.this) if isinstance(node, exp.Paren) else node
-
-
 def _position(node: exp.Expr, count: int) -> int:
     position = int(number_literal(node))
     if not 1 <= position <= count:
@@ -302,7 +346,7 @@ def _position(node: exp.Expr, count: int) -> int:
     return position - 1
 
 
-def _row_count(clause: exp.Expr | None) -> int | None:
+def row_count(clause: exp.Expr | None) -> int | None:
     if clause is None:
         return None
     only(clause, ("expression",))

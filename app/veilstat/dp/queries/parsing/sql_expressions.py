@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import datetime
-from functools import partial
+from functools import partial, reduce
 
 from sqlglot import exp
 
@@ -13,9 +13,17 @@ from veilstat.core.values import Value
 from veilstat.dp.queries.parsing.syntax import MAX_NESTING, only, unsupported, written
 from veilstat.privacy.plan import operations
 from veilstat.privacy.plan.expressions import Constant, Expression, Operation
+from veilstat.privacy.plan.work import within_limit
 
 Resolver = Callable[[exp.Expr], Expression | None]
 
+_HIGHEST_POWER = 4
+_UNCHANGED_BY = {
+    ColumnType.INTEGER: ("int", "bigint"),
+    ColumnType.TEXT: ("varchar", "text"),
+    ColumnType.BOOLEAN: ("boolean",),
+    ColumnType.TIMESTAMP: ("timestamp", "timestampntz", "timestamptz"),
+}
 _COMPARISONS = {
     exp.EQ: Operation.EQUAL,
     exp.NEQ: Operation.NOT_EQUAL,
@@ -62,6 +70,7 @@ _PLAIN: dict[type[exp.Expr], tuple[Callable[..., Expression], tuple[str, ...]]] 
     exp.Lower: (partial(operations.change_case, Operation.LOWER), ("this",)),
     exp.Upper: (partial(operations.change_case, Operation.UPPER), ("this",)),
     exp.Nullif: (operations.null_if, ("this", "expression")),
+    exp.DPipe: (lambda *sides: _joined_text(sides), ("this", "expression")),
 }
 _TIME_TYPES = {
     "DATE": ColumnType.DATE,
@@ -155,20 +164,21 @@ def _logic(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expressio
         case exp.Is(expression=exp.Boolean()):
             is_equal = operations.compare(Operation.EQUAL, inner(node.this), inner(node.expression))
             test = operations.coalesce([is_equal, operations.constant(False)])
-        case exp.Like(expression=exp.Literal(is_string=True)):
-            test = operations.like(inner(node.this), node.expression.name)
-        case exp.ILike(expression=exp.Literal(is_string=True)):
-            text, pattern = (
-                operations.change_case(Operation.LOWER, inner(side))
-                for side in (node.this, node.expression)
-            )
-            test = operations.like(
-                text, str(pattern.value if isinstance(pattern, Constant) else "")
-            )
+        case exp.Like() | exp.ILike():
+            sides = [inner(node.this), inner(node.expression)]
+            if isinstance(node, exp.ILike):
+                sides = [operations.change_case(Operation.LOWER, side) for side in sides]
+            test = operations.like(sides[0], _fixed_text(sides[1], "The pattern of LIKE"))
         case _:
             return None
     only(node, ("this", "expression", "negate"))
     return operations.logical(Operation.NOT, test) if node.args.get("negate") else test
+
+
+def _fixed_text(operand: Expression, role: str) -> str:
+    if not (isinstance(operand, Constant) and isinstance(operand.value, str)):
+        raise InvalidRequest(f"{role} must be text that is the same for every row.")
+    return operand.value
 
 
 def _function(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expression | None:
@@ -194,7 +204,9 @@ def _function(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expres
         case exp.WidthBucket() if node.args.get("num_buckets"):
             limits = (node.args[part] for part in ("min_value", "max_value", "num_buckets"))
             return operations.bucket(inner(node.this), *map(number_literal, limits))
-        case exp.Cast() if not isinstance(node.this, exp.Literal):
+        case exp.Pow():
+            return _power(inner(node.this), number_literal(node.expression))
+        case exp.Cast() if not (node.this.is_string and node.to.this.name in _TIME_TYPES):
             return _cast(node, inner(node.this))
     return _calendar(node, inner)
 
@@ -229,13 +241,27 @@ def _case(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expression
     )
 
 
+def _joined_text(sides: tuple[Expression, ...]) -> Expression:
+    """As tools write a pattern: '%' || ? || '%'."""
+    return operations.constant("".join(_fixed_text(side, "Each side of ||") for side in sides))
+
+
+def _power(base: Expression, exponent: float) -> Expression:
+    if exponent not in range(1, _HIGHEST_POWER + 1):
+        raise InvalidRequest(f"POWER takes a whole exponent, from 1 to {_HIGHEST_POWER}.")
+    factors = [operations.number(within_limit(base), "POWER")] * int(exponent)
+    return within_limit(reduce(partial(operations.arithmetic, Operation.MULTIPLY), factors))
+
+
 def _cast(node: exp.Cast, operand: Expression) -> Expression:
     """Only casts that no value can fail."""
+    if node.is_type(*_UNCHANGED_BY.get(operand.type, ())) and not node.to.expressions:
+        return operand
     if node.is_type("double", "float") and operand.type.is_numeric:
         return operations.as_double(operand)
     if node.is_type("date") and not isinstance(operand, Constant):
         return operations.start_of("day", operand)
     raise InvalidRequest(
-        "Only casts of numbers to DOUBLE and of times to DATE are supported, since others can fail "
-        "on one person's row."
+        "Only casts of numbers to DOUBLE, of times to DATE and of a value to its own type are "
+        "supported, since others can fail on one person's row."
     )

@@ -13,7 +13,7 @@ from veilstat.dp.queries.parsing.joined_builder import (
     JoinedQueryBuilder,
     JoinedRows,
 )
-from veilstat.dp.queries.parsing.sql import AGGREGATES, Translation, called, check_lists, on_rows
+from veilstat.dp.queries.parsing.sql import Translation, called, check_lists, is_aggregated, on_rows
 from veilstat.dp.queries.parsing.sql_scopes import Cte, Outputs, Scope, with_ctes
 from veilstat.dp.queries.parsing.sql_tables import table_name
 from veilstat.dp.queries.parsing.syntax import SUPPORTED, only, unsupported, written
@@ -47,6 +47,11 @@ def joined_query(
     reader = _Reader(Joiner(warehouse))
     only(select, (*_SOURCES, *_GROUPING, "order", "limit", "offset"))
     return reader.released(select, reader.scope(select, {}, None)), reader.constants
+
+
+def row_outputs(select: exp.Select, warehouse: Warehouse) -> Outputs:
+    """What it would give as a subquery."""
+    return _Reader(Joiner(warehouse)).derived(select, {}, None)[1]
 
 
 class _Reader:
@@ -134,7 +139,7 @@ class _Reader:
             )
         only(node, (*_SOURCES, *_GROUPING, "distinct"))
         scope = self.scope(node, ctes, outer)
-        if _is_aggregated(node):
+        if is_aggregated(node):
             builder = GroupsBuilder(self.joiner)
             shown = Translation(node, replace(scope, outer=None), builder).presentation()
             rows = self.joiner.group(scope.grown.relation, builder.keys, builder.values)
@@ -218,7 +223,7 @@ class _Reader:
         if not (
             isinstance(select, exp.Select)
             and len(select.expressions) == 1
-            and _is_aggregated(select)
+            and is_aggregated(select)
             and not any(map(select.args.get, _GROUPING))
         ):
             raise InvalidRequest(
@@ -286,15 +291,6 @@ def _if_matched(matched: Column, output: Expression) -> Expression:
     is_column = isinstance(output, Column) and not isinstance(output, NoisyConstant)
     is_null = isinstance(output, Constant) and output.value is None
     return output if is_column or is_null else only_where(matched, output)
-
-
-def _is_aggregated(select: exp.Select) -> bool:
-    own = (
-        node
-        for item in select.selects
-        for node in item.walk(prune=lambda part: isinstance(part, exp.Select))
-    )
-    return any(map(select.args.get, _GROUPING)) or any(isinstance(x, AGGREGATES) for x in own)
 
 
 def _is_key(value: Expression, rows: TrackedRows) -> bool:

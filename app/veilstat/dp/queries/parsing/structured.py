@@ -4,12 +4,12 @@ from itertools import pairwise
 
 from veilstat.core.columns import Column
 from veilstat.core.errors import InvalidRequest
-from veilstat.dp.queries.parsing.builder import NO_EXTREMES, QueryBuilder, default_name
+from veilstat.dp.queries.parsing.builder import NO_EXTREMES, QueryBuilder, default_name, summable
 from veilstat.dp.queries.requests import AggregateSpec, GroupSpec, QueryRequest
 from veilstat.privacy.plan import operations
 from veilstat.privacy.plan.expressions import Expression, Operation
 from veilstat.privacy.plan.json_filters import blaming, filter_from
-from veilstat.privacy.plan.query import Function, Ordering, Presentation, Query
+from veilstat.privacy.plan.query import PAIRS, Function, Ordering, Presentation, Query
 from veilstat.privacy.policy import Policy
 
 
@@ -61,6 +61,12 @@ def _aggregate(
     counts_rows = spec.function == "count" and spec.column == "*"
     value = None if spec.column is None or counts_rows else policy.column(spec.column)
     where = filter_from(spec.where, policy, f"{field}.where")
+    if (spec.function in PAIRS) != (spec.other_column is not None):
+        raise InvalidRequest(f"other_column goes with the functions {', '.join(PAIRS)}.")
+    if spec.other_column is not None:
+        pair = summable(Function(spec.function), value), policy.column(spec.other_column)
+        column = builder.pair(Function(spec.function), *pair, where)
+        return spec.name or default_name(spec.function, value, pair[1]), column
     name = default_name(spec.function, value) + (f"_{spec.quantile}" if spec.quantile else "")
     if spec.function == "median":
         return spec.name or name, builder.aggregate(Function.QUANTILE, value, where, 0.5)

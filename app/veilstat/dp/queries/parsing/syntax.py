@@ -9,6 +9,8 @@ from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from veilstat.core.errors import InvalidRequest
+from veilstat.dp.queries.parsing.parameters import Binding, Parameters
+from veilstat.dp.queries.parsing.spellings import respell, without_top
 
 MAX_NESTING = 32
 MAX_WORDS = 20_000
@@ -17,8 +19,9 @@ MAX_SELECTS_AND_JOINS = 48
 SUPPORTED = (
     "Supported: SELECT keys and aggregates FROM datasets, with JOIN, WHERE, GROUP BY, HAVING, ORDER"
     " BY, LIMIT, WITH and subqueries."
-    " Aggregates: COUNT, COUNT(DISTINCT unit), SUM, AVG, VARIANCE, STDDEV, MEDIAN and"
-    " QUANTILE, each with FILTER. Expressions: comparisons, IN, BETWEEN, LIKE, IS NULL, AND, OR,"
+    " Aggregates: COUNT, COUNT(DISTINCT unit), SUM, AVG, VARIANCE, STDDEV, MEDIAN, QUANTILE,"
+    " COVAR_SAMP, CORR and REGR_SLOPE, each with FILTER."
+    " Expressions: comparisons, IN, BETWEEN, LIKE, IS NULL, AND, OR,"
     " NOT, + - * /, ABS, FLOOR, CEIL, ROUND, CASE, COALESCE, NULLIF, LOWER, UPPER, WIDTH_BUCKET,"
     " SUBSTRING, INTERVAL, EXTRACT and DATE_TRUNC."
 )
@@ -44,13 +47,14 @@ _MOST_ARGUMENTS = {
 logging.getLogger("sqlglot").disabled = True  # its warnings quote the query
 
 
-def parse_select(sql: str) -> exp.Select:
+def parse_select(sql: str, parameters: Parameters = ()) -> exp.Select:
     try:
         tokens = _DIALECT.tokenize(sql)
         _screen(tokens)
         _count_arguments(tokens)
+        binding = Binding(without_top(tokens), parameters)
         parser = _DIALECT.parser(max_nodes=20 * len(tokens) + 100)
-        statements = [statement for statement in parser.parse(tokens, sql) if statement]
+        statements = [statement for statement in parser.parse(binding.marked, sql) if statement]
     except ParseError as error:
         fault = error.errors[0] if error.errors else {}
         place = (
@@ -61,6 +65,8 @@ def parse_select(sql: str) -> exp.Select:
         raise InvalidRequest(f"The SQL cannot be parsed. Check its quotes. {SUPPORTED}") from None
     match statements:
         case [exp.Select() as select]:
+            binding.bind(select)
+            respell(select)
             return select
         case [exp.SetOperation()]:
             raise InvalidRequest(

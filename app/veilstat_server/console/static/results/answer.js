@@ -81,7 +81,8 @@ export function answerCard(answer, sql) {
         .filter(([names]) => names.length)
         .map(([names, limit]) => `For ${names.join(", ")}, ${limit}.`),
     ]),
-    !isRehearsal &&
+    answer.id === null && hint("This read no rows, so it was free."),
+    answer.id &&
       row(
         button("answer.csv", download, "download"),
         hint(price(), " Ranges and error bars are 95% intervals."),
