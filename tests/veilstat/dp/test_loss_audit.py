@@ -202,6 +202,9 @@ SETS = {
     "declared set": table_set(DECLARED),
     "set of weighted sums": table_set(DECLARED | {"weight": "weight"}, sum="price"),
     "undeclared set": table_set({}, selects_keys=True),
+    "subtotals": query(
+        "COUNT(*), AVG(price) FROM t GROUP BY CUBE (shop, (price > 60))", **DECLARED
+    ),
 }
 MAPS_AND_TRACKS = {
     "plain map": heatmap(method="plain"),

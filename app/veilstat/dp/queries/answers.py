@@ -1,6 +1,8 @@
 """The replies to queries and plans."""
 
+from collections.abc import Iterable
 from datetime import date, datetime
+from fractions import Fraction
 
 from pydantic import ConfigDict
 
@@ -15,6 +17,10 @@ class BudgetShare(ResponseBody):
     purpose: str
     share: float
     """Of epsilon under Laplace noise, and of rho under Gaussian noise."""
+
+
+def budget_shares(shares: Iterable[tuple[str, Fraction]]) -> list[BudgetShare]:
+    return [BudgetShare(purpose=purpose, share=float(own)) for purpose, own in shares if own]
 
 
 class BoundsUsed(ResponseBody):

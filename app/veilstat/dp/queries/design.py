@@ -3,13 +3,15 @@
 import math
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
 from veilstat.core.columns import Column
 from veilstat.core.errors import InvalidRequest
 from veilstat.dp.queries.answer_size import MAX_CELLS, cells_in_row
-from veilstat.dp.queries.answers import BudgetShare
+from veilstat.dp.queries.answers import BudgetShare, budget_shares
 from veilstat.dp.queries.moments import Moments
 from veilstat.dp.queries.pairs import PairMoments
 from veilstat.dp.queries.parsing.joined_builder import JoinedRows
@@ -17,7 +19,7 @@ from veilstat.dp.queries.requests import QueryRequest
 from veilstat.dp.queries.statistics import Kind, Statistic, gather
 from veilstat.privacy.contributions import ONE_ROW_A_UNIT, RowWeight
 from veilstat.privacy.ladder import CELLS_IN_PART
-from veilstat.privacy.meter import ALL
+from veilstat.privacy.meter import ALL, Meter
 from veilstat.privacy.plan.canonical import canonical_query
 from veilstat.privacy.plan.expressions import Expression, columns_in, describe
 from veilstat.privacy.plan.query import GroupKey, Query, aggregate_column
@@ -25,6 +27,9 @@ from veilstat.privacy.plan.spans import Span, span
 from veilstat.privacy.plan.terms import OnGrid
 from veilstat.privacy.policy import MAX_GROUPS, MAX_PROPOSED_GROUPS, Policy
 from veilstat.privacy.quantiles import CELLS_PER_QUANTILE
+
+if TYPE_CHECKING:
+    from veilstat.dp.queries.subtotals import Subtotals
 
 MAX_DRAWS = 1_000_000
 
@@ -67,6 +72,20 @@ class MeasurementPlan:
         """Whether the policy and the request already tell the whole answer."""
         return self.query.presentation.limit == 0 or not (self.statistics or self.selects_keys)
 
+    @cached_property
+    def subtotals(self) -> "Subtotals | None":
+        if not self.query.grouping_sets:
+            return None
+        from veilstat.dp.queries.subtotals import Subtotals  # which needs SciPy, a slow import
+
+        return Subtotals(self)
+
+    def threshold(self, meter: Meter) -> int:
+        """The noisy count that a key needs, where keys are selected."""
+        if self.subtotals:
+            return self.subtotals.threshold(meter)
+        return meter.threshold(self.selection_share)
+
     def policy_of_rows(self, of_table: Policy) -> Policy:
         return self.joined.policy if self.joined else of_table
 
@@ -76,7 +95,9 @@ class MeasurementPlan:
 
     @property
     def declared_groups(self) -> int:
-        return math.prod(len(key.values) for key in self.query.keys if key.values is not None)
+        sizes = [1 if key.values is None else len(key.values) for key in self.query.keys]
+        sets = self.query.grouping_sets or [range(len(sizes))]
+        return sum(math.prod(sizes[index] for index in keys) for keys in sets)
 
     @property
     def most_groups(self) -> int:
@@ -170,19 +191,25 @@ class MeasurementPlan:
         return measuring * claim(statistic) / sum(map(claim, self.statistics))
 
     def split(self, *, has_groups: bool = True) -> list[BudgetShare]:
-        shares = [
-            *((f"the subquery {c.name}", design.whole_share) for c, design in self.constants),
-            ("selecting groups", self.selection_share * self.selects_keys),
-            ("counting what the proposed groups miss", self.unlisted_share),
-        ]
-        shares += [
-            (
-                ", ".join(self.result_names(item)) or "HAVING or ORDER BY",
-                self.share(item) * has_groups,
-            )
-            for item in self.statistics
-        ]
-        return [BudgetShare(purpose=purpose, share=float(s)) for purpose, s in shares if s]
+        shares = [(f"the subquery {c.name}", design.whole_share) for c, design in self.constants]
+        if self.subtotals:
+            shares += self.subtotals.design.shares.items()
+        else:
+            shares += [
+                ("selecting groups", self.selection_share * self.selects_keys),
+                ("counting what the proposed groups miss", self.unlisted_share),
+            ]
+            shares += [
+                (
+                    ", ".join(self.result_names(item)) or "HAVING or ORDER BY",
+                    self.share(item) * has_groups,
+                )
+                for item in self.statistics
+            ]
+        return budget_shares(shares)
+
+    def row_expressions(self) -> list[Expression]:
+        return (self.subtotals.design if self.subtotals else self.query).row_expressions()
 
     def result_names(self, statistic: Statistic) -> list[str]:
         """The outputs that it feeds."""
@@ -249,8 +276,13 @@ def plan_measurements(
             f"may have {design.most_groups:,}. Use fewer keys or aggregates"
             + ("." if all(map(design.is_stated, statistics)) else ", or state bounds and a cap.")
         )
-    selects = request.select_groups or not statistics  # then the groups are all that is asked for
-    return design if selects else _with_proposed_groups(design, policy)
+    if (
+        statistics and not request.select_groups
+    ):  # without any, the groups are all that is asked for
+        design = _with_proposed_groups(design, policy)
+    if design.subtotals:
+        design.subtotals.design.check_limits()
+    return design
 
 
 def _check_pairs(query: Query, bounds: dict[Expression, Bounds | None], cap: int | None) -> None:

@@ -38,7 +38,7 @@ def forecast(
         )
     meter = Meter(request.mechanism, cost)
     widths = _widths(design, meter, request.group_size)
-    threshold = meter.threshold(design.selection_share) if design.selects_keys else None
+    threshold = design.threshold(meter) if design.selects_keys else None
 
     notes = [threshold_note(design, threshold)] if threshold else []
     notes += design_notes(design, policy)
@@ -83,9 +83,11 @@ def _cheapest(design: MeasurementPlan, request: PlanRequest, account: Account) -
 
 
 def _widths(design: MeasurementPlan, meter: Meter, rows: int) -> dict[str, float | None]:
-    estimates: dict[Aggregate, Estimate] = {}
-    for statistic in design.statistics:
-        estimates.update(_typical(design, statistic, meter, rows))
+    if design.subtotals:
+        estimates = design.subtotals.typical(meter, rows)
+    else:
+        parts = (_typical(design, statistic, meter, rows) for statistic in design.statistics)
+        estimates = {aggregate: own for part in parts for aggregate, own in part.items()}
     widths = {
         name: float(np.max(high - low))
         for name, (low, high) in output_intervals(design.query, estimates, {}).items()

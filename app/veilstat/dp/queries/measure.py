@@ -45,6 +45,9 @@ class Measured:
     estimates: dict[Aggregate, Estimate] = field(default_factory=dict)
     split: list[BudgetShare] = field(default_factory=list)
     constants: dict[Column, float | None] = field(default_factory=dict)
+    is_aggregated: dict[Column, pa.Array] = field(default_factory=dict)
+    """With subtotals, the values of each `grouping_column`."""
+    notes: list[str] = field(default_factory=list)
 
     @property
     def group_count(self) -> int:
@@ -61,7 +64,8 @@ def measure(design: MeasurementPlan, release: Release) -> Measured:
         }
         _, [values] = present(release.session, results, part.query.presentation)
         constants[column] = values[0].as_py()
-    measured = _Measurement(design, _on_its_rows(design, release, constants)).run()
+    release, subtotals = _on_its_rows(design, release, constants), design.subtotals
+    measured = subtotals.measure(release) if subtotals else _Measurement(design, release).run()
     measured.constants = constants
     if None in constants.values():
         hidden = np.full(measured.group_count, np.nan)

@@ -13,7 +13,7 @@ Intervals = list[dict[str, list[float | None]]]
 def answer_notes(
     design: MeasurementPlan, measured: Measured, policy: Policy, intervals: Intervals
 ) -> list[str]:
-    notes = [*_on_open_ends(intervals), *design_notes(design, policy)]
+    notes = [*_on_open_ends(intervals), *measured.notes, *design_notes(design, policy)]
     for column, value in measured.constants.items():
         notes.append(
             f"The noise hides the subquery {column.name}, so every result is null. Spend more."
@@ -27,7 +27,7 @@ def answer_notes(
             notes.insert(1, f"Only the {measured.group_count:,} largest groups are shown.")
     if measured.unlisted:
         notes.insert(0, _unlisted_note(design, *measured.unlisted))
-    return notes
+    return list(dict.fromkeys(notes))
 
 
 def _unlisted_note(design: MeasurementPlan, least: int, most: int) -> str:
@@ -51,6 +51,9 @@ def threshold_note(design: MeasurementPlan, threshold: int) -> str:
 
 
 def design_notes(design: MeasurementPlan, policy: Policy) -> Iterator[str]:
+    if design.subtotals:
+        yield from design.subtotals.notes()
+        return
     policy = design.policy_of_rows(policy)
     for key in design.query.keys:
         if isinstance(key.expression, Column) and key.expression in policy.values:

@@ -16,6 +16,7 @@ from veilstat.dp.release import Release
 from veilstat.engines.presentation import present
 from veilstat.engines.session import Session
 from veilstat.privacy.estimate import ALPHA, Estimate
+from veilstat.privacy.meter import Meter
 from veilstat.privacy.plan.expressions import Expression, columns_in
 from veilstat.privacy.plan.query import Aggregate, Function, Query, aggregate_column, key_column
 from veilstat.privacy.plan.spans import Span, span
@@ -36,7 +37,7 @@ def answer_from(design: MeasurementPlan, measured: Measured, release: Release) -
         version=release.version,
         mechanism=release.meter.mechanism,
         notes=answer_notes(design, measured, release.policy, intervals),
-        threshold=_threshold(measured),
+        threshold=_threshold(design, measured, release.meter),
         bounds=[
             BoundsUsed(results=design.result_names(item), low=low, high=high)
             for item in design.statistics
@@ -62,9 +63,9 @@ def result_columns(query: Query) -> dict[str, Any]:
     }
 
 
-def _threshold(measured: Measured) -> int | None:
-    if measured.selected:
-        return measured.selected.threshold
+def _threshold(design: MeasurementPlan, measured: Measured, meter: Meter) -> int | None:
+    if design.selects_keys:
+        return design.threshold(meter)
     return measured.unlisted[1] if measured.unlisted else None
 
 
@@ -92,6 +93,7 @@ def shown_rows(
     if not measured.group_count:
         return [], []
     keys = {key_column(i, key): measured.groups.column(i) for i, key in enumerate(query.keys)}
+    keys |= measured.is_aggregated
     noisy = {
         aggregate_column(index): pa.array(measured.estimates[aggregate].values, from_pandas=True)
         for index, aggregate in enumerate(query.aggregates)

@@ -101,6 +101,9 @@ class SetDesign:
     cap: int | None
     survey_weight: OnGrid | None
     ruled_out_bands: Mapping[Expression, Sequence[int]] = field(default_factory=dict, kw_only=True)
+    whole_share: Fraction = ALL
+    most_published: int = MAX_CELLS
+    """A limit on the tables' own cells, to which selected values are cut."""
 
     @property
     def unlisted_keys(self) -> list[Expression]:
@@ -108,15 +111,23 @@ class SetDesign:
 
     @property
     def selection_share(self) -> Fraction:
-        return _SELECTION_SHARE * bool(self.unlisted_keys)
+        return self.whole_share * _SELECTION_SHARE * bool(self.unlisted_keys)
 
     @property
     def cap_share(self) -> Fraction:
-        return _CAP_SHARE * (self.cap is None)
+        return self.whole_share * _CAP_SHARE * (self.cap is None)
 
     @property
     def quantity_share(self) -> Fraction:
-        return (ALL - self.selection_share - self.cap_share) / len(self.quantities)
+        return (self.whole_share - self.selection_share - self.cap_share) / len(self.quantities)
+
+    @property
+    def shares(self) -> dict[str, Fraction]:
+        return {
+            "selecting values": self.selection_share,
+            "choosing the cap": self.cap_share,
+            "the tables": self.quantity_share * len(self.quantities),
+        }
 
     @cached_property
     def least_layout(self) -> SetLayout:

@@ -1,5 +1,6 @@
 """Measures a set's margins: the only part of a set that touches the rows."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -149,7 +150,10 @@ def _largest_layout(design: SetDesign, selections: Sequence[SelectedKeys]) -> Se
     while True:
         values = zip(design.unlisted_keys, map(commonest, selections), strict=True)
         layout = design.layout(dict(values))
-        if layout.size(design.wanted) <= MAX_CELLS:
+        published = sum(math.prod(own.shape[0] for own in table.members) for table in layout.tables)
+        if not most or (
+            layout.size(design.wanted) <= MAX_CELLS and published <= design.most_published
+        ):
             return layout
         most = most * 9 // 10
 

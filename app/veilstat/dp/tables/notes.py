@@ -3,22 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from veilstat.dp.queries.answers import BudgetShare
 from veilstat.dp.tables.design import SetDesign
 from veilstat.dp.tables.measure import MeasuredSet
 from veilstat.privacy.plan.expressions import describe
 from veilstat.privacy.plan.json_filters import Condition
 
 _MOST_VALUES_NAMED = 20
-
-
-def cost_split(design: SetDesign) -> list[BudgetShare]:
-    shares = {
-        "selecting values": design.selection_share,
-        "choosing the cap": design.cap_share,
-        "the tables": design.quantity_share * len(design.quantities),
-    }
-    return [BudgetShare(purpose=name, share=float(own)) for name, own in shares.items() if own]
 
 
 def filter_notes(where: Sequence[Condition]) -> Iterator[str]:

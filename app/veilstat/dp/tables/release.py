@@ -1,10 +1,11 @@
 """A release of a set of tables, as files."""
 
 from veilstat.core.output import REPORT_FILE, Destination
+from veilstat.dp.queries.answers import budget_shares
 from veilstat.dp.release import Release
 from veilstat.dp.tables.files import TableFile, workbook
 from veilstat.dp.tables.measure import measure_set
-from veilstat.dp.tables.notes import cost_split, filter_notes, measured_notes
+from veilstat.dp.tables.notes import filter_notes, measured_notes
 from veilstat.dp.tables.publication import Publication
 from veilstat.dp.tables.report import set_report
 from veilstat.dp.tables.requests import design_set, figures
@@ -34,7 +35,7 @@ def release_tables(release: Release, request: TablesRequest, output: Destination
         charged=release.charged,
         version=release.version,
         mechanism=release.meter.mechanism,
-        split=cost_split(design),
+        split=budget_shares(design.shares.items()),
         notes=[*filter_notes(request.where), *measured_notes(design, measured)],
     )
     for file in files:

@@ -34,7 +34,7 @@ _SYMMETRIC = (*_ASSOCIATIVE, Operation.EQUAL, Operation.NOT_EQUAL)
 
 def canonical_query(query: Query) -> JsonValue:
     shown = query.presentation
-    return {
+    form: dict[str, JsonValue] = {
         "where": _form(query.filter),
         "keys": [[_form(k.expression), list(map(_value, k.values or ()))] for k in query.keys],
         "aggregates": [
@@ -47,6 +47,9 @@ def canonical_query(query: Query) -> JsonValue:
         "order": [[_form(by.expression), by.descending, by.missing_first] for by in shown.order],
         "rows": [shown.offset, shown.limit],
     }
+    if query.grouping_sets:
+        form["grouping_sets"] = [[*keys] for keys in query.grouping_sets]
+    return form
 
 
 def canonical_expression(expression: Expression) -> JsonValue:

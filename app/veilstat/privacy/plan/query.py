@@ -84,6 +84,8 @@ class Query:
     keys: tuple[GroupKey, ...]
     aggregates: tuple[Aggregate, ...]
     presentation: Presentation
+    grouping_sets: tuple[tuple[int, ...], ...] = ()
+    """For subtotals: each set's keys, by position."""
 
     def row_expressions(self) -> list[Expression]:
         """What is worked out for each row. A value is repeated, as it is in being clamped."""
@@ -95,6 +97,11 @@ class Query:
 
 def key_column(index: int, key: GroupKey) -> Column:
     return Column(f"group key {index + 1}", key.expression.type)
+
+
+def grouping_column(index: int) -> Column:
+    """1 in the subtotals over that key, and else 0."""
+    return Column(f"grouping {index + 1}", ColumnType.INTEGER)
 
 
 def aggregate_column(index: int) -> Column:

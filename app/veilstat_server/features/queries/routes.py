@@ -163,7 +163,7 @@ def list_queries(
 def _check_engine(design: MeasurementPlan, policy: Policy, engine: EngineKind) -> None:
     if design.joined:
         engine.require(Ability.JOIN, "Ask about it with one plain SELECT.", field="sql")
-    engine.check_nesting(policy, design.query.row_expressions())
+    engine.check_nesting(policy, design.row_expressions())
 
 
 def _answer(design: MeasurementPlan, release: Release) -> str:

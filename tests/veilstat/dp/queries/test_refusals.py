@@ -36,7 +36,7 @@ BAD_SQL = {
     f"{COUNT} WHERE EXISTS ({COUNT} WHERE smoker)": "would mix people",
     f"{COUNT} WHERE age IN (SELECT age FROM t)": "would mix different people's rows",
     f"{COUNT} TABLESAMPLE (10 PERCENT)": "not supported",
-    f"{COUNT} GROUP BY ROLLUP (sex)": "not supported",
+    f"{COUNT} GROUP BY sex WITH ROLLUP": "not supported",
     f"{COUNT} GROUP BY 3": "no selected value number 3",
     f"{COUNT} LIMIT 10 PERCENT": "not supported",
     f"{COUNT} WHERE age IN (SELECT 1)": "needs a FROM",

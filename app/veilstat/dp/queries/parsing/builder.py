@@ -1,5 +1,6 @@
 """Assembles a query from checked parts."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -29,6 +30,7 @@ from veilstat.privacy.plan.query import (
     Presentation,
     Query,
     aggregate_column,
+    grouping_column,
     key_column,
 )
 from veilstat.privacy.plan.work import MAX_QUERY_STEPS, check_work, within_limit
@@ -44,6 +46,11 @@ NO_ROWS = (
 NO_EXTREMES = (
     "MIN and MAX give one person's value away, so they are not offered. Ask for a quantile, such "
     "as QUANTILE(column, 0.99)."
+)
+
+NO_SUBTOTALS = (
+    "Only COUNT, SUM and AVG have subtotals, without DISTINCT, since other aggregates do not add "
+    "up. Ask for each level in a query of its own."
 )
 
 _CALENDAR = {
@@ -66,6 +73,7 @@ class QueryBuilder:
         self._filter = where and within_limit(operations.condition(where))
         self._keys: list[GroupKey] = []
         self._aggregates: list[Aggregate] = []
+        self._grouping_sets: tuple[tuple[int, ...], ...] = ()
 
     def group_by(self, expression: Expression) -> Column:
         if existing := self.key_for(expression):
@@ -76,6 +84,24 @@ class QueryBuilder:
         key = GroupKey(expression, self._public_values(expression))
         self._keys.append(key)
         return key_column(len(self._keys) - 1, key)
+
+    def group_by_sets(self, sets: Sequence[Sequence[Expression]]) -> None:
+        for keys in sets:
+            for key in keys:
+                self.group_by(key)
+        if self._keys:
+            self._grouping_sets = tuple(tuple(sorted(set(self._positions(own)))) for own in sets)
+
+    def grouping(self, keys: Sequence[Expression]) -> Expression:
+        """SQL's GROUPING: a bit for each key, set in the subtotals over it."""
+        if not (self._grouping_sets and keys and all(map(self.key_for, keys))):
+            raise InvalidRequest("GROUPING takes keys of a ROLLUP, a CUBE or GROUPING SETS.")
+        first, *others = map(grouping_column, self._positions(keys))
+        bits: Expression = first
+        for bit in others:
+            shifted = operations.arithmetic(Operation.MULTIPLY, bits, operations.constant(2))
+            bits = operations.arithmetic(Operation.ADD, shifted, bit)
+        return bits
 
     def key_for(self, expression: Expression) -> Column | None:
         matches = (key_column(i, k) for i, k in enumerate(self._keys) if k.expression == expression)
@@ -121,7 +147,10 @@ class QueryBuilder:
         if not (self._aggregates or self._keys):
             raise InvalidRequest(NO_ROWS)
         keys, aggregates = tuple(self._keys), tuple(self._aggregates)
-        return finished(Query(self._filter, keys, aggregates, presentation))
+        return finished(Query(self._filter, keys, aggregates, presentation, self._grouping_sets))
+
+    def _positions(self, keys: Sequence[Expression]) -> Iterable[int]:
+        return map([key.expression for key in self._keys].index, keys)
 
     def _check_is_unit(self, value: Expression | None) -> None:
         unit = self._policy.unit

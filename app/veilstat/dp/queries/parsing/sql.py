@@ -9,7 +9,8 @@ from sqlglot import exp
 
 from veilstat.core.columns import Column, nearest_name
 from veilstat.core.errors import InvalidRequest
-from veilstat.dp.queries.parsing.builder import NO_ROWS, QueryBuilder, default_name
+from veilstat.dp.queries.parsing.builder import NO_ROWS, NO_SUBTOTALS, QueryBuilder, default_name
+from veilstat.dp.queries.parsing.grouping_sets import grouping_sets, has_grouping_sets
 from veilstat.dp.queries.parsing.sql_expressions import number_literal, translate
 from veilstat.dp.queries.parsing.syntax import SUPPORTED, only, unsupported, written
 from veilstat.dp.queries.parsing.trees import without_brackets
@@ -39,6 +40,7 @@ _PAIRS: dict[type[exp.Expr], Function] = {
     exp.RegrSlope: Function.REGR_SLOPE,
 }
 _QUANTILES = (exp.Quantile, exp.PercentileCont, exp.PercentileDisc)
+_GROUPING = (exp.Grouping, exp.GroupingId)
 AGGREGATES = (exp.AggFunc, exp.Filter, exp.WithinGroup)
 _CLAUSES = ("expressions", "from_", "where", "group", "having", "order", "limit", "offset")
 
@@ -130,11 +132,16 @@ class Translation:
         self._select, self._names, self._builder = select, names, builder
         self._aliases = [(item.alias, item.this) for item in select.selects if item.alias]
         self._selection: list[list[tuple[str, Expression]]] = []
+        self._has_subtotals = False
 
     def presentation(self) -> Presentation:
         clauses = self._select.args
-        for key in self._group_keys():
-            self._builder.group_by(self._on_rows(key))
+        keys = self._group_keys()
+        if has_grouping_sets(keys):
+            self._group_by_sets(grouping_sets(keys))
+        else:
+            for key in keys:
+                self._builder.group_by(self._on_rows(key))
         self._selection = list(map(self._selected, self._select.selects))
         having, order = clauses.get("having"), clauses.get("order")
         return Presentation(
@@ -155,14 +162,26 @@ class Translation:
             if not group.args.get("all"):
                 raise InvalidRequest("Name the keys after GROUP BY, or write GROUP BY ALL.")
             return [x for x in selected if x.find(exp.Column) and not x.find(*AGGREGATES)]
-        keys = []
-        for key in map(without_brackets, group.expressions):
-            if key.is_int:
-                key = selected[_position(key, len(selected))]
-            elif isinstance(key, exp.Column) and not (key.table or self._names.has(key.name)):
-                key = called(key.name, self._aliases) or key
-            keys.append(key)
-        return list({id(key): key for key in keys}.values())
+        return list({id(key): key for key in map(self._key, group.expressions)}.values())
+
+    def _key(self, written_key: exp.Expr) -> exp.Expr:
+        """What a position or an alias stands for."""
+        key, selects = without_brackets(written_key), self._select.selects
+        if key.is_int:
+            return selects[_position(key, len(selects))].unalias()
+        if isinstance(key, exp.Column) and not (key.table or self._names.has(key.name)):
+            return called(key.name, self._aliases) or key
+        return key
+
+    def _group_by_sets(self, sets: list[list[exp.Expr]]) -> None:
+        if not isinstance(self._builder, QueryBuilder):
+            raise InvalidRequest("Only the outermost query may have subtotals.")
+        written_keys = {id(key): key for keys in sets for key in keys}
+        if len(written_keys) > MAX_LISTED:
+            raise InvalidRequest(f"GROUP BY may list {MAX_LISTED} items.")
+        on_rows = {own: self._on_rows(self._key(key)) for own, key in written_keys.items()}
+        self._builder.group_by_sets([[on_rows[id(key)] for key in keys] for keys in sets])
+        self._has_subtotals = True
 
     def _selected(self, item: exp.Expr) -> list[tuple[str, Expression]]:
         node = item.unalias()
@@ -224,6 +243,9 @@ class Translation:
 
     def _aggregates(self, node: exp.Expr) -> list[tuple[str, Expression]]:
         """One, or several for a list of quantiles, each with its default name."""
+        if isinstance(node, _GROUPING) and isinstance(self._builder, QueryBuilder):
+            keys = [self._on_rows(self._key(key)) for key in node.expressions]
+            return [("grouping", self._builder.grouping(keys))]
         where = None
         if isinstance(node, exp.Filter):
             where, node = self._on_rows(node.expression.this), node.this
@@ -239,6 +261,9 @@ class Translation:
             return [("count", self._builder.aggregate(Function.COUNT, None, where))]
         if type(node) in _PAIRS:
             return [self._pair(node, where)]
+        return [self._plain_aggregate(node, where)]
+
+    def _plain_aggregate(self, node: exp.Expr, where: Expression | None) -> tuple[str, Expression]:
         if type(node) not in _FUNCTIONS:
             raise unsupported(node)
         only(node, ("this", "big_int"))
@@ -246,11 +271,13 @@ class Translation:
         if function is Function.COUNT and isinstance(operand, exp.Distinct):
             if len(operand.expressions) != 1:
                 raise unsupported(node)
+            if self._has_subtotals:
+                raise InvalidRequest(NO_SUBTOTALS)
             function, operand = Function.COUNT_DISTINCT, operand.expressions[0]
         if isinstance(operand, exp.Star):
             only(operand, ())
         given = None if operand is None or isinstance(operand, exp.Star) else self._on_rows(operand)
-        return [(default_name(function, given), self._builder.aggregate(function, given, where))]
+        return default_name(function, given), self._builder.aggregate(function, given, where)
 
     def _pair(self, node: exp.Expr, where: Expression | None) -> tuple[str, Expression]:
         function = _PAIRS[type(node)]

@@ -119,7 +119,7 @@ def _wrapped_once(query: Query, select: exp.Select) -> Query:
     if groups.is_grouped:
         keys = {key_column(index, key) for index, key in enumerate(query.keys)}
         may_be_empty = where or inner.having or is_cut
-        if not keys <= groups.keys or (may_be_empty and not groups.keys):
+        if query.grouping_sets or not keys <= groups.keys or (may_be_empty and not groups.keys):
             raise InvalidRequest(_REGROUPING)
     if is_cut and (test or outer.order) and outer.limit != 0:
         raise InvalidRequest("Move LIMIT and OFFSET out of the subquery, or WHERE and ORDER BY in.")
