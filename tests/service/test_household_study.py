@@ -8,6 +8,8 @@ import pytest
 from tests.support.manual import follow
 from tests.support.service import VEILSTAT
 
+pytestmark = pytest.mark.slow
+
 PAGE = Path(__file__).parents[2] / "docs" / "households.md"
 HOME = ["urbrur", "roof", "walls", "water", "electcon"]
 KEYS = ["urbrur", "hhsize", "relat", "sex", "age", "hhcivil"]

@@ -100,7 +100,7 @@ def test_jobs_keep_a_planted_value_for_its_owner_alone(service, curator, analyst
     for job in (*paid, *exact):
         with suppress(JobFailed):
             job.wait()
-    assert [job.status for job in (*paid, *exact)] == ["done"] * 4 + ["failed"] * 2
+    assert [job.status for job in (*paid, *exact)] == ["done"] * 5 + ["failed"] * 2
     assert text in exact[-1].state["error"]  # the value that the hierarchy lacks
 
     seen_by_others = [service.log, service.admin.operations.metrics()]

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.service import Service
 
+pytestmark = pytest.mark.slow
+
 MOST_GROWTH = 300 * 2**20
 
 

@@ -1,7 +1,11 @@
 from pathlib import Path
 
+import pytest
+
 from tests.support.manual import follow
 from tests.support.service import VEILSTAT
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_tutorial_runs_as_written(tmp_path):

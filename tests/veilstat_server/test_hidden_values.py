@@ -6,7 +6,7 @@ import pandas
 import pytest
 
 from tests.support.hidden_values import HIDDEN_SQL, upload_with_hidden_values
-from veilstat_server.cli.queries import _describe_estimate
+from veilstat_server.cli.queries import describe_estimate
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def test_the_command_says_it_in_words(curator, sql):
     ],
 )
 def test_each_kind_of_interval_has_its_words(numbers, words):
-    assert _describe_estimate(*numbers) == words
+    assert describe_estimate(*numbers) == words
 
 
 def test_an_interval_never_takes_the_place_of_a_result(curator):

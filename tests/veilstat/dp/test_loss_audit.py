@@ -45,6 +45,8 @@ from veilstat.engines.points import PointScan
 from veilstat.privacy import noise
 from veilstat.privacy.contributions import ContributionBound
 
+pytestmark = pytest.mark.slow
+
 EPSILON = 8
 FLOORING = 1e-4  # of the charge: what a unit's weight loses on the integer grid
 NEWCOMER = -1

@@ -6,6 +6,8 @@ import pandas as pd
 import pyreadstat
 import pytest
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = {
     "adult.csv": {},
     "acs_national2019.csv": {"missing": ["N"]},

@@ -14,6 +14,8 @@ from veilstat_server.datasets.numbering import clock_number, wait_for_clock
 from veilstat_server.db.database import Database
 from veilstat_server.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 POLICY = {"privacy_unit": None, "budget": {"epsilon": 1}}
 
 

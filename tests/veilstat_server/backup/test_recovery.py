@@ -8,6 +8,8 @@ import pytest
 from tests.support.service import VEILSTAT, Service
 from veilstat_client import BudgetExhausted, Conflict, InvalidRequest
 
+pytestmark = pytest.mark.slow
+
 TABLE = {"x": [1, 2, 3] * 10}
 
 

@@ -14,6 +14,8 @@ from tests.support.service import Service
 from tests.veilstat_server.backup.test_recovery import count, operate
 from veilstat_client import Conflict, InvalidRequest, NotFound, TicketIssuer
 
+pytestmark = pytest.mark.slow
+
 PEOPLE = {"id": ["erased-person", "b", "c"], "x": [1, 2, 3]}
 POLICY = {"privacy_unit": "id", "max_rows_per_unit": 1, "budget": {"epsilon": 9}}
 RR = {"mechanism": "rr", "epsilon": 1, "values": ["a", "b"]}

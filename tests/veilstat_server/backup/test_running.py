@@ -13,6 +13,8 @@ from tests.veilstat_server.jobs.waiting import until
 from veilstat.core.errors import Unavailable
 from veilstat_server.db.database import Database
 
+pytestmark = pytest.mark.slow
+
 
 def samples(metrics):
     return {

@@ -6,9 +6,12 @@ import subprocess
 from itertools import takewhile
 
 import psutil
+import pytest
 
 from tests.support.service import VEILSTAT
 from veilstat_client import Client
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_shows_a_budget_falling_and_leaves_nothing_behind(tmp_path):

@@ -11,6 +11,8 @@ from veilstat_server.datasets.catalog import all_versions, find_dataset
 from veilstat_server.datasets.schemas import ErasureRequest
 from veilstat_server.datasets.storage import stored_table
 
+pytestmark = pytest.mark.slow
+
 
 class History:
     """A dataset of a `user` and a `tag` that is unique to each row, with no server."""

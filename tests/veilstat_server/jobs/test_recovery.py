@@ -3,8 +3,12 @@
 import os
 import subprocess
 
+import pytest
+
 from tests.support.service import VEILSTAT, Service, has_died
 from tests.veilstat_server.jobs.waiting import until
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_job_outlives_kill_9_of_the_server_and_its_workers_do_not(tmp_path):

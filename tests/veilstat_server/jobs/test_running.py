@@ -26,6 +26,8 @@ from veilstat_server.jobs.pool import worker_pool
 from veilstat_server.jobs.queue import enqueue
 from veilstat_server.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def state(service):

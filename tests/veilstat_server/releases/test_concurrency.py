@@ -10,6 +10,8 @@ import pytest
 from tests.support.service import Service
 from veilstat_client import BudgetExhausted, Unreachable
 
+pytestmark = pytest.mark.slow
+
 TABLE = {"x": np.arange(20_000)}
 
 

@@ -176,7 +176,7 @@ def test_a_shutdown_waits_for_an_answer_that_is_being_measured(release):
 
 def test_a_release_on_spark_holds_neither_a_slot_nor_a_turn_of_duckdbs(release, monkeypatch):
     monkeypatch.setattr(Version, "engine", EngineKind.SPARK)
-    monkeypatch.setattr(immediate, "open_rows", lambda *_: nullcontext())
+    monkeypatch.setattr(immediate, "open_source", lambda *_: nullcontext(Mock()))
     slots = [immediate._slots(engine, Settings().max_running_requests) for engine in EngineKind]
     admission = Admission(Settings(max_running_requests=1))
 

@@ -18,6 +18,8 @@ from veilstat_server.releases.source import find_source
 from veilstat_server.releases.stored_answers import sweep_answers
 from veilstat_server.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def payer(service):

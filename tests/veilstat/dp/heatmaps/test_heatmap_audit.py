@@ -16,6 +16,8 @@ from veilstat.dp.heatmaps.checks.simulation import CachedPoints
 from veilstat.dp.heatmaps.mechanism import release_maps
 from veilstat.privacy.meter import Meter
 
+pytestmark = pytest.mark.slow
+
 EPSILON = 1
 CROWD = [(user, "2020-01-10", 50.1, 10.1) for user in range(40)]
 # As much as one person can add to one cell.

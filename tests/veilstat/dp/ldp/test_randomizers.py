@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import itertools
 import math
@@ -167,11 +168,13 @@ def steps_taken(action):
         lines.append((frame.f_code.co_name, event))
         return trace
 
+    gc.disable()  # a collection runs others' callbacks
     sys.settrace(trace)
     try:
         action()
     finally:
         sys.settrace(outer)
+        gc.enable()
     return tuple(lines)
 
 

@@ -10,6 +10,8 @@ from tests.support.audit import EFFORT, epsilon_lower_bound
 from tests.veilstat.dp.ldp.fleet import DAY, Handset
 from veilstat_client.randomizers import Dictionary, uniform_draws
 
+pytestmark = pytest.mark.slow
+
 DEVICES = 600 * EFFORT
 EPSILON = 0.25
 CLINIC = {"bbox": [13.4, 52.5, 13.401, 52.501], "columns": 2, "rows": 1}

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -18,6 +19,8 @@ from tests.veilstat.dp.queries.local import measurer
 from veilstat.dp.proposals.measure import propose
 from veilstat.dp.proposals.plan import plan_proposal
 from veilstat.dp.proposals.schemas import ProposalRequest
+
+pytestmark = pytest.mark.slow
 
 SCHEMA = pa.schema({"u": pa.int64(), "code": pa.int64(), "x": pa.float64(), "town": pa.string()})
 ROW = st.fixed_dictionaries(

@@ -17,6 +17,8 @@ from veilstat.engines.expressions import ExpressionCompiler
 from veilstat.privacy.contributions import median_scores, unit_counts
 from veilstat.privacy.meter import Meter
 
+pytestmark = pytest.mark.slow
+
 GROUPS, EPSILON, CAP = 4000, 1, 4
 MECHANISMS = ["laplace", "gaussian"]
 

@@ -14,6 +14,8 @@ from veilstat.engines.scan import Scan
 from veilstat.privacy.plan.terms import Rows
 from veilstat_server.datasets.storage import open_version
 
+pytestmark = pytest.mark.slow
+
 SCHEMA = pa.schema({"u": pa.int64(), "k": pa.int64(), "x": pa.float64(), "w": pa.float64()})
 NUMBERS = st.one_of(
     st.floats(-12, 12), st.sampled_from([None, math.nan, math.inf, -math.inf, 1e308, -0.0, 5e-324])

@@ -9,6 +9,8 @@ from tests.support.local_release import quick_meters, store
 from tests.veilstat.dp.queries.local import measurer
 from veilstat.privacy.estimate import ALPHA
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(11)
 SIZES = np.minimum(RANDOM.zipf(2.5, 6000), 60)
 USERS = np.repeat(np.arange(len(SIZES)), SIZES)

@@ -18,6 +18,8 @@ from veilstat.dp.trajectories.generation import generate
 from veilstat.dp.trajectories.measurement import measure_trips
 from veilstat.privacy.meter import Meter
 
+pytestmark = pytest.mark.slow
+
 EPSILON = 1
 STOPS = [(10.1, 50.1), (10.9, 50.1), (10.9, 50.9), (10.1, 50.9)]
 CROWD = journeys(1, STOPS[0], STOPS[1])

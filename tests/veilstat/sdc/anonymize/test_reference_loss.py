@@ -5,6 +5,8 @@ import csv
 import pyarrow.csv
 import pytest
 
+pytestmark = pytest.mark.slow
+
 KEYS = [
     "age",
     "workclass",
