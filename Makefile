@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint audit bench openapi sdk requirements
+.PHONY: demo test test-slow lint audit bench openapi sdk requirements
 
 demo: .venv/runtime
 	$(BIN)/veilstat demo
 
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 test: .venv/tools
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m 'not slow'
+
+test-slow: .venv/tools
+	$(PYTEST) -m slow
 
 lint: .venv/tools
 	$(BIN)/ruff check .
@@ -19,7 +23,8 @@ audit: .venv/tools
 	VEILSTAT_AUDIT_EFFORT=20 $(BIN)/pytest --numprocesses auto $$(find tests -name 'test_*audit.py')
 	$(BIN)/pytest -s tests/timing/check_response_times.py
 
-BENCHMARKS := queries defaults tables spark files risk local geo tracks anonymize synthesis jobs load shapes interfaces
+BENCHMARKS := queries defaults warehouse tables sql_clients spark files versions risk local geo tracks \
+	anonymize synthesis jobs load soak shapes interfaces
 bench: .venv/tools
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 

@@ -17,7 +17,10 @@ from veilstat.ingest.isolation import run_apart
 from veilstat_client import VeilstatError
 from veilstat_server.jobs.outcomes import unexpected
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Needs prlimit and /dev/full.")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="Needs prlimit and /dev/full."),
+]
 
 
 def limit_files(service, size):

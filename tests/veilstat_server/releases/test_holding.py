@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from time import monotonic
+from unittest.mock import Mock
 
 import httpx
 import pytest
