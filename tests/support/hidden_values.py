@@ -14,7 +14,7 @@ def upload_with_hidden_values(curator):
     table = {
         "team": _TEAMS[:2] * 2000,
         "pay": [10.5] * 4000,
-        "debt": [1e12] * 2000 + [1e30] * 2000,
+        "debt": [1e12] * 3200 + [1e30] * 800,
         "bonus": pa.nulls(4000, pa.float64()),
     }
     columns = {"team": {"values": _TEAMS}, "pay": {"bounds": [0, 20]}}
