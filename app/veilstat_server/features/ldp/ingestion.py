@@ -170,16 +170,26 @@ class _Intake:
         rules = self._collections[collection.id]
         if rules.closed:
             raise Conflict(f"The collection {collection.name!r} is closed and takes no reports.")
-        if delivery.at is None:
-            window = collection.window_for(delivery.window, delivery.windows_late, self._now)
-        else:
-            window = collection.window_of(delivery.at)
+        window = self._window(delivery, rules)
         if not sender.client_id:
             self._guard(delivery, rules, window)
+        if not reports:  # it has used no allowance, so its receipts could fill the disk
+            return 0
         if delivery.receipt:
             self._accepted[delivery.receipt] = reports
         self._admitted[collection.id, window].append(delivery)
         return reports
+
+    def _window(self, delivery: Delivery, rules: _Rules) -> int:
+        """A ticket that agrees with the report's age overrules the date on the device's clock."""
+        collection, named, late = delivery.sender.collection, delivery.window, delivery.windows_late
+        if delivery.at is not None:
+            return collection.window_of(delivery.at)
+        if rules.tickets and delivery.ticket and late is not None:
+            by_age = collection.window_of(self._now) - late * collection.window_seconds
+            if delivery.ticket.startswith(f"{by_age}."):
+                named = None
+        return collection.window_for(named, late, self._now)
 
     def _guard(self, delivery: Delivery, rules: _Rules, window: int) -> None:
         """The ticket or the address comes first, so what they refuse takes nothing from others."""

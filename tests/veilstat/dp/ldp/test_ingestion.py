@@ -228,6 +228,29 @@ def test_receipts_expire_after_a_day_and_tallies_do_not_grow(database, device, c
     assert rows(database, tallies) == 0
 
 
+def test_empty_batches_which_no_rate_limits_leave_no_receipts(database, device):
+    empty = ReportBatch(values=[])
+    flood = [Delivery.of_reports(device, empty, secrets.token_hex(16)) for _ in range(100)]
+    assert ingest(database, flood) == [0] * 100
+    assert rows(database, report_receipts) == 0
+
+
+@pytest.mark.parametrize(("slow_by", "late"), [(2, 0), (1, 3), (-1, 2)])
+def test_a_ticket_puts_right_a_wrong_clock_and_still_serves_once(
+    database, device, clock, slow_by, late
+):
+    collection, day = device.collection, 86_400
+    with database.write() as connection:
+        key = registry.issue_ticket_key(connection, collection)
+        registry.change(connection, collection, CollectionChange(tickets=True))
+    window = collection.window_of(clock[0]) - late * day
+    ticket = TicketIssuer("poll", ticket_key=key, secret="s" * 32).ticket("ana", at=window)
+    body = ReportBatch(values=[1], window=window - slow_by * day, windows_late=late, ticket=ticket)
+    first, second = ingest(database, [Delivery.of_reports(device, body, None)] * 2)
+    assert (first, "has been used" in str(second)) == (1, True)
+    assert windows.starts(database, collection, TimeRange()) == [window]
+
+
 def test_a_spent_ticket_is_kept_while_its_window_takes_reports(
     database, device, clock, monkeypatch
 ):
