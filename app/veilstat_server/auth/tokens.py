@@ -76,6 +76,8 @@ class TokenVerifier:
             raise InvalidToken(f"A token's sub must be 1 to {_LONGEST_SUBJECT} printable letters.")
         if "cnf" in payload:
             raise InvalidToken("The token is bound to its holder's key. Send a bearer token.")
+        if _is_id_token(payload):
+            raise InvalidToken("The token is an ID token. Send the access token.")
         groups = _claim(payload, settings.oidc_groups_claim)
         named = groups if isinstance(groups, list) else [groups]
         roles = {role for group, role in settings.oidc_roles if group in named}
@@ -97,6 +99,12 @@ def _header(credential: str) -> dict[str, Any] | None:
         return jwt.get_unverified_header(credential)
     except jwt.PyJWTError:
         return None
+
+
+def _is_id_token(payload: Mapping[str, Any]) -> bool:
+    """The audience cannot tell if a provider names this service in its ID tokens too."""
+    is_labelled = payload.get("typ") == "ID" or payload.get("token_use") == "id"
+    return is_labelled or "at_hash" in payload or "c_hash" in payload
 
 
 def _keys_named(published: Published, key_id: str | None) -> list[jwt.PyJWK]:

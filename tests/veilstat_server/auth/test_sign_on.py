@@ -277,12 +277,13 @@ def test_a_restore_lets_nobody_back_in_who_was_disabled(site, provider, data, pe
     names = arrive("kept", "disabled", "demoted")
     site.admin.clients.set_role(names["demoted"], "admin")
     assert operate("backup", tmp_path / "backup", data_dir=site.data_dir).startswith("ok")
-    names |= arrive("late", "late_disabled", "late_disabled_unseen")
+    names |= arrive("late", "late_enabled", "late_disabled", "late_disabled_unseen")
     site.admin.clients.set_role(names["demoted"], "auditor")
     for who in ("disabled", "late_disabled", "late_disabled_unseen"):
         site.admin.clients.revoke_key(names[who])
-    site.admin.budgets.grant(data, names["late"], epsilon=1)
-    count(person("analysts", sub="late"), data, 0.75)
+    for who in ("late", "late_enabled"):
+        site.admin.budgets.grant(data, names[who], epsilon=1)
+        count(person("analysts", sub=who), data, 0.75)
     with state_of(site) as state, state.snapshot() as snapshot:
         write_ledger(snapshot, ledger := BytesIO())
     (tmp_path / "ledger").write_bytes(ledger.getvalue())
@@ -291,9 +292,12 @@ def test_a_restore_lets_nobody_back_in_who_was_disabled(site, provider, data, pe
     with Service(tmp_path, job_workers=0, **provider.settings) as new:
         for who in names.keys() - {"late_disabled_unseen"}:
             assert status(who, new, preferred_username="renamed") == 401
+        [renamed] = (c["name"] for c in new.admin.clients.list() if c["subject"] == "late_enabled")
+        new.admin.clients.enable(renamed)
         new.admin.operations.supply_ledger(tmp_path / "ledger")
         let_in = {who for who in [*names, "newcomer"] if status(who, new) == 200}
-        assert let_in == {"kept", "demoted", "late", "newcomer"}
+        assert let_in == {"kept", "demoted", "late", "late_enabled", "newcomer"}
+        assert new.admin.budgets.grant(data, renamed, epsilon=1)["epsilon_spent"] == 0.75
         assert person("admins", sub="demoted", at=new).clients.me()["role"] == "auditor"
         assert person("analysts", sub="late", at=new).budgets.get(data)["epsilon_spent"] == 0.75
 

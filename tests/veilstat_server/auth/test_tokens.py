@@ -80,10 +80,14 @@ def test_a_faulty_token_is_refused_with_its_cause(provider, check):
             token(key=short, algorithm="RS256", header={"kid": "short"}),
         ],
         "not an access token": [token(header={"typ": "logout+jwt"})],
+        "an ID token": [
+            token(aud=[CLIENT_ID, AUDIENCE], **mark)
+            for mark in ({"at_hash": "x"}, {"c_hash": "x"}, {"typ": "ID"}, {"token_use": "id"})
+        ],
         "bound to": [token(cnf={"jkt": "thumbprint"})],
         "characters": [token(padding="x" * 2**15)],
     }
-    assert check(token()).subject == "somebody"
+    assert check(token(typ="Bearer", token_use="access", nonce="x")).subject == "somebody"
     for cause, tokens in faulty.items():
         for each in tokens:
             with pytest.raises(InvalidToken, match=cause):
