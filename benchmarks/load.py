@@ -63,10 +63,10 @@ def bare_server():
             server.terminate()
 
 
-def requests_per_second(service, url, key, body):
+def requests_per_second(service, url, key, body, connections=CONNECTIONS):
     script = service.folder / "requests.lua"
     script.write_text(_SCRIPT % {"body": body, "key": key, "run": unique_name("run")})
-    command = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{ROUND_SECONDS}s", "-s", script, url]
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{ROUND_SECONDS}s", "-s", script, url]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     if "Non-2xx" in output or "Socket errors" in output:
         raise RuntimeError(f"Some requests failed:\n{output}")

@@ -173,22 +173,24 @@ def caps():
 
 
 def rate():
-    """Each query has another constant in its filter, so that none repeats an earlier one."""
+    """With 16 clients. A new query has another constant in its filter, and so a plan of its own."""
     with running_service(job_workers=0) as service, bare_server() as bare_url:
         _, name, _ = load(service, events(1000))
-        sql = f"SELECT COUNT(*) FROM {name} WHERE v > 20.SERIAL"
-        body = json.dumps({"sql": sql, "epsilon": 0.001, "fresh": True})
-        service.admin.query(f"SELECT COUNT(*) FROM {name} WHERE v > 0", epsilon=1)
-        urls = f"{bare_url}/def", f"{service.url}/v1/queries"
-        rates = [
-            [requests_per_second(service, url, service.admin.key, body) for url in urls]
-            for _ in range(ROUNDS)
-        ]
-    bare, ours = np.median(rates, axis=0)
-    measured = f"{ours / bare:.3f} of a bare route's {bare:,.0f}"
-    report(
-        f"Small charged queries a second: {ours:,.0f}", measured, "at least 0.1", ours >= bare / 10
-    )
+
+        def per_second(url, constant):
+            sql = f"SELECT COUNT(*) FROM {name} WHERE v > {constant}"
+            body = json.dumps({"sql": sql, "epsilon": 0.001, "fresh": True})
+            return requests_per_second(service, url, service.admin.key, body, connections=16)
+
+        route = f"{service.url}/v1/queries"
+        runs = [(f"{bare_url}/def", "20"), (route, "20.SERIAL"), (route, "20")]
+        bare, *rates = np.median(
+            [[per_second(*run) for run in runs] for _ in range(ROUNDS)], axis=0
+        )
+    for which, ours in zip(("each new", "one repeated"), rates, strict=True):
+        what = f"Small charged queries a second, {which}: {ours:,.0f}"
+        measured = f"{ours / bare:.3f} of a bare route's {bare:,.0f}"
+        report(what, measured, "at least 0.1", ours >= bare / 10)
 
 
 def memory():

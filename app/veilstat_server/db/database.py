@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -123,7 +122,8 @@ class Database:
 
         `work` may run in one of those threads. If it raises, its own writes alone are undone.
         """
-        return cast(_T, self._together.commit(partial(copy_context().run, work)))
+        context = copy_context()
+        return cast(_T, self._together.commit(lambda connection: context.run(work, connection)))
 
     def _write_group(self, group: list[Callable[[Connection], object]]) -> list[object]:
         with self.write() as connection:

@@ -4,14 +4,14 @@ import hashlib
 import json
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any, Generic, TypeVar
 
 from pydantic import JsonValue
-from sqlalchemy import Connection, Row, bindparam, insert, select
+from sqlalchemy import Connection, Row, bindparam, insert, select, update
 
 from veilstat.core.errors import InvalidRequest, Unavailable
 from veilstat.dp.requests import ReleaseRequest
@@ -21,7 +21,7 @@ from veilstat.privacy.accounting import Cost
 from veilstat.privacy.plan.canonical import CANONICAL_VERSION
 from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access import Caller
-from veilstat_server.db.database import Database
+from veilstat_server.db.database import CommitInDoubt, Database
 from veilstat_server.db.disk_space import require_room
 from veilstat_server.db.schema import new_id, now
 from veilstat_server.http.admission import drop_if_abandoned
@@ -36,6 +36,7 @@ from veilstat_server.settings import Settings
 from veilstat_server.shutdown import stopping
 
 LEASE = timedelta(seconds=10)
+_DOUBT_SECONDS, _DOUBT_POLL_SECONDS = 30, 0.2
 _LONGEST_SUMMARY = 2_000
 
 
@@ -105,7 +106,8 @@ _BY_FINGERPRINT = (
     .where(
         releases.c.fingerprint == bindparam("fingerprint"),
         (releases.c.state == State.STORED)
-        | (releases.c.lease_ends_at > bindparam("now"))
+        # Its lease may have lapsed in an outage, while its answer waits to be stored.
+        | ((releases.c.state == State.MEASURING) & releases.c.job_id.is_(None))
         | ((jobs.c.status != JobStatus.FAILED) & (jobs.c.status != JobStatus.CANCELLED)),
     )
     .order_by(releases.c.serial.desc())
@@ -153,7 +155,7 @@ def replay_or_charge(
     def same_plan(connection: Connection) -> StoredRelease | None:
         if body.fresh:
             return None
-        same = connection.execute(_BY_FINGERPRINT, {"fingerprint": fingerprint, "now": now()})
+        same = connection.execute(_BY_FINGERPRINT, {"fingerprint": fingerprint})
         return _stored(same.first(), is_retry=False)
 
     if is_remote := source.version.location is not None:
@@ -163,7 +165,7 @@ def replay_or_charge(
     plan.check_engine(source.version.engine)
     session = open_before_charge(source, cost, settings, opened) if is_remote else None
 
-    with database.write() as connection:
+    def record(connection: Connection) -> NewCharge[PlanT] | StoredRelease:
         # The key may have been revoked, the budget withdrawn or the version deleted by now.
         number = None if call.joined else source.version.number
         current = find_joined_source(connection, settings, caller, names, number)
@@ -200,7 +202,44 @@ def replay_or_charge(
             "lease_ends_at": None if job_id else now() + LEASE,
         }
         connection.execute(_RECORD, release | pinned | vars(cost))
-    return NewCharge(release_id, job_id, source, plan, cost, session)
+        return NewCharge(release_id, job_id, source, plan, cost, session)
+
+    return _commit(database, record)
+
+
+def _commit(
+    database: Database, record: Callable[[Connection], NewCharge[PlanT] | StoredRelease]
+) -> NewCharge[PlanT] | StoredRelease:
+    outcome = None
+
+    def work(connection: Connection) -> NewCharge[PlanT] | StoredRelease:
+        nonlocal outcome
+        return (outcome := record(connection))
+
+    try:
+        return database.write_together(work)
+    except CommitInDoubt:
+        # A retry would find a job, but only this request may measure an immediate release.
+        is_immediate = isinstance(outcome, NewCharge) and outcome.job_id is None
+        if outcome and is_immediate and _was_recorded(database, outcome.release_id):
+            return outcome
+        raise
+
+
+def renew_lease(connection: Connection, release_id: str) -> bool:
+    """False unless the release is on record as being measured."""
+    under_way = update(releases).filter_by(id=release_id, state=State.MEASURING)
+    return bool(connection.execute(under_way.values(lease_ends_at=now() + LEASE)).rowcount)
+
+
+def _was_recorded(database: Database, release_id: str) -> bool:
+    """Waits for the database. Whoever holds the writer's lock sees how the last commit ended."""
+    deadline = time.monotonic() + _DOUBT_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(Unavailable), database.write() as connection:
+            return renew_lease(connection, release_id)
+        time.sleep(_DOUBT_POLL_SECONDS)
+    return False
 
 
 def _first_try(key: str | None, request_hash: str, connection: Connection) -> StoredRelease | None:

@@ -106,7 +106,7 @@ async def release_now(
     engine = EngineKind.DUCKDB
     while True:
         try:
-            outcome = await _on_schedule(database, settings, call, make_plan, engine)
+            outcome = await _to_the_end(_on_schedule(database, settings, call, make_plan, engine))
         except _OnSpark:
             engine = EngineKind.SPARK
             if turn := current_turn.get():
@@ -142,38 +142,40 @@ async def _on_schedule(
     """
     work = partial(_charge_and_measure, database, settings, call, make_plan, engine)
     ending = None
-    _under_way.add(task := asyncio.current_task())
     try:
-        try:
-            async with _slots(engine, settings.max_running_requests).held_by(call.caller.id):
-                outcome = await _to_the_end(to_thread.run_sync(work, limiter=_THREADS))
-                if isinstance(outcome, StoredRelease):
-                    return outcome
-                ending = outcome
-                await asyncio.sleep(ending.step_at - time.monotonic())
-            await asyncio.sleep(ending.floor_at - time.monotonic())
-        except asyncio.CancelledError:  # by a shutdown, which must not lose a paid answer
-            if ending is not None:
-                with suppress(Unavailable):
-                    KEEPER.end(ending.release_id, ending.store)
-            raise
-        store = partial(KEEPER.end, ending.release_id, ending.store)
-        await _to_the_end(to_thread.run_sync(store, limiter=_THREADS))
-        return ending
-    finally:
-        _under_way.discard(task)
+        async with _slots(engine, settings.max_running_requests).held_by(call.caller.id):
+            outcome = await to_thread.run_sync(work, limiter=_THREADS)
+            if isinstance(outcome, StoredRelease):
+                return outcome
+            ending = outcome
+            await asyncio.sleep(ending.step_at - time.monotonic())
+        await asyncio.sleep(ending.floor_at - time.monotonic())
+    except asyncio.CancelledError:  # by a forced exit, which must not lose a paid answer
+        if ending is not None:
+            with suppress(Unavailable):
+                KEEPER.end(ending.release_id, ending.store)
+        raise
+    await to_thread.run_sync(KEEPER.end, ending.release_id, ending.store, limiter=_THREADS)
+    return ending
 
 
 async def _to_the_end(work: Awaitable[_T]) -> _T:
-    """A shutdown cancels the requests that outlast its drain, but this one may have paid."""
-    running = asyncio.ensure_future(work)
-    while not running.done():
-        try:
-            await asyncio.wait([running])
-        except asyncio.CancelledError:
-            if task := asyncio.current_task():
-                task.uncancel()
-    return running.result()
+    """A shutdown cancels the requests that outlast its drain, but this one may have paid.
+
+    It keeps to its schedule too: an answer that was stored early would show when it was ready.
+    """
+    running, task = asyncio.ensure_future(work), asyncio.current_task()
+    _under_way.add(task)
+    try:
+        while not running.done():
+            try:
+                await asyncio.wait([running])
+            except asyncio.CancelledError:
+                if task:
+                    task.uncancel()
+        return running.result()
+    finally:
+        _under_way.discard(task)
 
 
 def _charge_and_measure(

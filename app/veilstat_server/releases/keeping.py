@@ -8,13 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
-from sqlalchemy import update
 
 from veilstat.core.errors import Unavailable
 from veilstat_server.db.database import Database
-from veilstat_server.db.schema import now
-from veilstat_server.releases.charging import LEASE
-from veilstat_server.releases.db import State, releases
+from veilstat_server.releases.charging import LEASE, renew_lease
 
 log = structlog.get_logger()
 
@@ -93,9 +90,8 @@ class Keeper:
 
     def _renew(self, release_id: str, kept: _Kept) -> None:
         if time.monotonic() > kept.renewed_at + LEASE.total_seconds() / 4:
-            under_way = update(releases).filter_by(id=release_id, state=State.MEASURING)
             with kept.database.write() as connection:
-                connection.execute(under_way.values(lease_ends_at=now() + LEASE))
+                renew_lease(connection, release_id)
             kept.renewed_at = time.monotonic()
 
 

@@ -57,12 +57,15 @@ def store_answer(
     }
     if in_file and not (file := answer_file(settings, dataset_id, release_id)).exists():
         _write(file, content)
-    with database.write() as connection:
+
+    def end(connection: Connection) -> bool:
         if client_id := connection.scalar(_END, ending):
             add_to_total(connection, client_id, dataset_id, len(content))
-            return
-        state = connection.scalar(select(releases.c.state).filter_by(id=release_id))
-    if in_file and state != State.STORED:  # deleted meanwhile, or its dataset was
+            return True
+        state = select(releases.c.state).filter_by(id=release_id)
+        return bool(connection.scalar(state) == State.STORED)
+
+    if not database.write_together(end) and in_file:  # deleted meanwhile, or its dataset was
         file.unlink(missing_ok=True)
 
 

@@ -6,6 +6,7 @@ import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
+from datetime import timedelta
 from time import monotonic
 from unittest.mock import Mock
 
@@ -14,15 +15,15 @@ import pytest
 
 from tests.support.service import Service
 from tests.veilstat_server.jobs.waiting import until
-from veilstat.core.errors import ReleaseFailed
+from veilstat.core.errors import ReleaseFailed, Unavailable
 from veilstat.dp.requests import ReleaseRequest
 from veilstat.engines.abilities import EngineKind
 from veilstat.privacy.timing import MAX_FLOOR_SECONDS
 from veilstat_server.auth.access import authenticate
 from veilstat_server.datasets.catalog import Version
-from veilstat_server.db.database import Database
+from veilstat_server.db.database import CommitInDoubt, Database
 from veilstat_server.http.admission import Admission, Lane
-from veilstat_server.releases import immediate
+from veilstat_server.releases import charging, immediate
 from veilstat_server.releases.charging import ReleaseCall
 from veilstat_server.settings import Settings
 
@@ -173,6 +174,65 @@ def test_a_shutdown_waits_for_an_answer_that_is_being_measured(release):
         return await release(lambda _: "a second draw")
 
     assert asyncio.run(shut_down()) == immediate.Answered("the answer", replayed=True)
+
+
+def test_the_end_of_a_drain_does_not_cut_a_hold_short(service, curator, analyst):
+    name, settings = shared_with(curator, analyst, 1), Settings(data_dir=service.data_dir)
+    plan = immediate.ImmediatePlan("plan", "summary", measure=lambda _: "the answer")
+
+    async def shut_down(database):
+        caller, started = authenticate(database, analyst.key), monotonic()
+        call = ReleaseCall(caller, "query", name, ReleaseRequest(epsilon=0.5), None)
+        request = asyncio.create_task(
+            immediate.release_now(database, settings, call, lambda _: plan)
+        )
+        while not request.done():
+            await asyncio.sleep(0.05)
+            request.cancel()
+        assert request.result().json == "the answer"
+        assert monotonic() - started >= 1
+
+    with closing(Database.open(settings)) as database:
+        asyncio.run(shut_down(database))
+
+
+@pytest.mark.parametrize("took_effect", [True, False])
+def test_a_charge_whose_commit_is_in_doubt_is_measured_only_if_it_stands(
+    release, monkeypatch, took_effect
+):
+    commit, draws = Database._commit, []
+
+    def lose_the_reply(database, connection):
+        monkeypatch.setattr(Database, "_commit", commit)
+        if took_effect:
+            commit(database, connection)
+        raise CommitInDoubt("The database was lost.")
+
+    def measure(_release):
+        draws.append("a draw")
+        return "the answer"
+
+    monkeypatch.setattr(Database, "_commit", lose_the_reply)
+    with nullcontext() if took_effect else pytest.raises(CommitInDoubt):
+        asyncio.run(release(measure))
+    assert len(draws) == took_effect
+    assert asyncio.run(release(measure)) == immediate.Answered("the answer", replayed=took_effect)
+
+
+def test_a_kept_answer_is_not_charged_again_though_its_lease_has_lapsed(release, monkeypatch):
+    store_answer, is_back = immediate.store_answer, threading.Event()
+
+    def store_once_back(*arguments):
+        if not is_back.is_set():
+            raise Unavailable("The database is down.")
+        store_answer(*arguments)
+
+    monkeypatch.setattr(charging, "LEASE", timedelta(0))
+    monkeypatch.setattr(immediate, "store_answer", store_once_back)
+    with pytest.raises(Unavailable, match="is kept"):
+        asyncio.run(release(lambda _: "the answer"))
+    is_back.set()
+    assert asyncio.run(release(lambda _: "a second charge")).json == "the answer"
 
 
 def test_a_release_on_spark_holds_neither_a_slot_nor_a_turn_of_duckdbs(release, monkeypatch):

@@ -24,6 +24,7 @@ from veilstat_server.datasets.catalog import known_dataset
 from veilstat_server.datasets.db import datasets
 from veilstat_server.features.queries.formats import WantsCsv, answer_response
 from veilstat_server.features.queries.free_work import reply_in_turn
+from veilstat_server.features.queries.plan_cache import prepare_once
 from veilstat_server.http.admission import Lane, in_lane
 from veilstat_server.http.dependencies import DatabaseDep, IdempotencyKey, SettingsDep
 from veilstat_server.http.long_json import dump_json
@@ -70,7 +71,7 @@ async def run_query(
 
     What reads no rows is free too: constants, `LIMIT 0`, and the declared values of keys.
     """
-    names, design = await to_thread.run_sync(prepare, body, settings.max_answer_cells)
+    names, design = await prepare_once(caller.id, body, settings.max_answer_cells)
 
     def free_reply(plan: MeasurementPlan) -> Response:
         answer = dump_json(free_answer(plan, body.mechanism, settings))
