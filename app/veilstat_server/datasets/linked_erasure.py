@@ -52,9 +52,14 @@ def copies_below(
     for child in tables_below(connection, parent.dataset.name):
         if (link := child.policy.rules.link) is None:
             continue
-        columns = [find_column(child.version.columns, name) for name in link.columns]
-        versions = all_versions(connection, child.dataset)
-        copies = LinkedCopies(child.dataset, versions, columns, _keys_for(link, parent, settings))
+        own = dict(zip(link.keys, link.columns, strict=True))
+        if all(column.name in own for column in parent.columns):
+            # The rows hold what is sought, so those that lead to no parent are found too.
+            names, keys = [own[column.name] for column in parent.columns], parent.keys
+        else:
+            names, keys = link.columns, _keys_for(link, parent, settings)
+        columns = [find_column(child.version.columns, name) for name in names]
+        copies = LinkedCopies(child.dataset, all_versions(connection, child.dataset), columns, keys)
         for part, [positions] in copies.parts():
             source = part_path(settings, part)
             target = folder / source.name
@@ -68,8 +73,6 @@ def copies_below(
 def _keys_for(link: Link, parent: LinkedCopies, settings: Settings) -> pa.Table:
     """The keys of the parent's erased rows. They must never have been anybody else's."""
     wanted = [find_column(parent.dataset.latest.columns, key) for key in link.keys]
-    if wanted == list(parent.columns):  # which also finds rows whose parent was never uploaded
-        return parent.keys
     parts = [(part_path(settings, part), own, keys) for part, (own, keys) in parent.parts(wanted)]
     keys = pa.concat_tables(
         keys_of_rows(file, own, parent.keys, linked, settings) for file, own, linked in parts

@@ -11,9 +11,11 @@ from sqlalchemy import (
     RowMapping,
     Select,
     SelectBase,
+    column,
     exists,
     false,
     select,
+    table,
     union,
 )
 
@@ -30,6 +32,7 @@ from veilstat_server.ledger.db import accounts, owners
 from veilstat_server.settings import Settings
 
 _SUMMARY = select(*(jobs.c[name] for name in JobSummary.model_fields if name in jobs.c))
+_LINKS = table("datasets", column("name"), column("root"))  # a linked table has its root's budgets
 
 
 def find_job(connection: Connection, caller: Caller, job_id: str) -> JobSummary:
@@ -135,7 +138,8 @@ def _visible_to(caller: Caller) -> ColumnElement[bool]:
         return current
     # A paid result is a stored answer, so it is closed to a client whose budget was withdrawn.
     owned = _owned_names(caller)
-    open_names = union(select(accounts.c.dataset).where(accounts.c.holder_id == caller.id), owned)
+    held = select(accounts.c.dataset).where(accounts.c.holder_id == caller.id)
+    open_names = union(held, select(_LINKS.c.name).where(_LINKS.c.root.in_(held)), owned)
     is_closed = jobs.c.paid & (jobs.c.status == JobStatus.DONE) & _reads_other_than(open_names)
     if caller.has_token:  # an exact result is for the owner, and a person can lose that role
         is_closed |= ~jobs.c.paid & _reads_other_than(owned)

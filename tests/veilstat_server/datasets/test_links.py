@@ -182,6 +182,27 @@ def test_a_set_of_tables_counts_the_roots_units_and_is_charged_to_it(curator):
     assert sum(counts) == 3  # of five rows and four orders
 
 
+def test_an_analysts_job_is_open_while_it_holds_the_roots_budget(curator, analyst):
+    own = shop(curator)
+    curator.budgets.grant(own.people, analyst.name, epsilon=1)
+    job = analyst.tables.release(own.lines, tables=[["shop"]], epsilon=1).wait()
+    file = f"/v1/jobs/{job.id}/files/table-0.csv"
+    assert analyst.http.get(file).status_code == 200
+    curator.budgets.withdraw(own.people, analyst.name)
+    assert analyst.http.get(file).status_code == 404
+
+
+def test_erasure_finds_an_id_in_a_longer_key_that_leads_to_no_row(curator):
+    people = curator.upload(PEOPLE, policy={"privacy_unit": "person"})
+    visits = curator.upload({"guest": ["bob", "cy"], "day": [1, 1]})
+    items = curator.upload({"day": [1, 2, 1], "who": ["bob", "bob", "cy"]})
+    curator.policies.set(visits, link=link("guest", people, "person"))
+    curator.policies.set(
+        items, link={"columns": ["day", "who"], "to": visits, "keys": ["day", "guest"]}
+    )
+    assert curator.datasets.erase(people, "bob")["linked_rows_erased"] == {visits: 1, items: 2}
+
+
 def test_erasure_and_spending_reach_every_table_and_outlast_a_restore(tmp_path):
     backup, ledger, restored = tmp_path / "backup", tmp_path / "ledger", tmp_path / "restored"
     with Service(tmp_path / "old", job_workers=0) as old:
