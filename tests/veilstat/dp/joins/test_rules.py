@@ -62,6 +62,15 @@ REFUSED = {
         "MIN and MAX",
     ),
     "recursion": ("(WITH RECURSIVE r AS (SELECT acct FROM visits) SELECT * FROM r) s", "supported"),
+    "a long text that ON leaves on one person's rows": (
+        f"accounts a LEFT JOIN (SELECT acct, '{'x' * 201}' AS x FROM visits "
+        "UNION ALL SELECT acct, NULL FROM logins) s ON a.acct = s.acct AND owner = 3 WHERE x > 'a'",
+        "200 bytes",
+    ),
+    "an alias that hides an outer column": (
+        "accounts a WHERE EXISTS (SELECT 2 AS tier FROM logins WHERE acct = a.acct AND tier = 1)",
+        "both a result of the subquery and a column",
+    ),
     "a search in chosen text": (
         "accounts a LEFT JOIN visits v ON a.acct = v.acct AND owner = 3 WHERE kind LIKE '%u%'",
         "time of a search",

@@ -201,10 +201,10 @@ def finished(query: Query) -> Query:
     return replace(query, presentation=replace(shown, outputs=tuple(outputs.items())))
 
 
-def check_labels(key: Expression) -> None:
+def check_labels(key: Expression, place: str = "a group key") -> None:
     texts = (item.value for item in constants_in(within_limit(key)))
     if any(isinstance(text, str) and len(text.encode()) > MAX_LABEL_BYTES for text in texts):
-        raise InvalidRequest(f"Text within a group key may be {MAX_LABEL_BYTES} bytes long.")
+        raise InvalidRequest(f"Text within {place} may be {MAX_LABEL_BYTES} bytes long.")
 
 
 def default_name(function: str, *values: Expression | None) -> str:

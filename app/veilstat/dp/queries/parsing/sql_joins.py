@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from veilstat.core.columns import Column, ColumnType
 from veilstat.core.errors import InvalidRequest
+from veilstat.dp.queries.parsing.builder import check_labels
 from veilstat.dp.queries.parsing.groups_builder import GroupsBuilder
 from veilstat.dp.queries.parsing.joined_builder import (
     GrowingRows,
@@ -93,6 +94,7 @@ class _Reader:
         if not select.args.get("from_"):
             raise InvalidRequest(f"Each SELECT needs a FROM. {SUPPORTED}")
         scope = Scope(self._subquery, with_ctes(select, ctes), outer)
+        scope.aliases = {item.alias.lower() for item in select.selects}
         sides, conditions, left_joins = [self._source(select.args["from_"].this, scope)], [], []
         for join in select.args.get("joins") or ():
             only(join, ("this", "on", "using", "side", "kind"))
@@ -161,6 +163,8 @@ class _Reader:
         branches = [self.derived(part, ctes, None) for part in (union.this, union.expression)]
         names = [name for name, _ in branches[0][1]]
         parts = [(rows, [item for _, item in outputs]) for rows, outputs in branches]
+        for item in (item for _, outputs in parts for item in outputs):
+            check_labels(item, "a branch of UNION ALL")  # a join can leave it on one unit's rows
         rows, columns = self.joiner.stack(parts, names)
         return rows, list(zip(names, columns, strict=True))
 

@@ -33,6 +33,8 @@ class Scope:
     sources: dict[str, Outputs] = field(default_factory=dict)
     shared: Outputs = field(default_factory=list)
     """The columns that USING names, as the left side has them."""
+    aliases: set[str] = field(default_factory=set)
+    """Of its results, in lower case."""
     rows: GrowingRows | None = None
     """Once the tables are joined."""
 
@@ -80,6 +82,11 @@ class Scope:
                 return exact[0]
             raise InvalidRequest(f"{name!r} is ambiguous. Put its table's name before it.")
         if self.outer and table not in self.sources and self.outer._knows(table, name):
+            if not table and name.lower() in self.aliases:  # dialects differ on which it is
+                raise InvalidRequest(
+                    f"{name!r} is both a result of the subquery and a column outside it. Rename "
+                    "the result, or put the table's name before the column."
+                )
             return self.outer._named(node)
         if table and table not in self.sources:
             raise InvalidRequest(f"{node.table!r} is not a table after FROM.")
