@@ -9,9 +9,10 @@ from veilstat_client import Client, Job
 from veilstat_client.requests import SynthesisRequest
 from veilstat_client.row_files import census_fields
 from veilstat_client.transport import Json, given
+from veilstat_server.cli.hierarchies import Hierarchies, read_hierarchies
 from veilstat_server.cli.options import Form, Options
 from veilstat_server.cli.output import cell, console, print_fields, print_table, print_verdict
-from veilstat_server.cli.parsing import FILE, pairs, read_object, read_text
+from veilstat_server.cli.parsing import FILE, column_types, listed, pairs, read_object, read_text
 from veilstat_server.cli.remote import Commands, DatasetName, Spec
 
 commands = Commands()
@@ -25,6 +26,12 @@ def _parse_totals(texts: list[str]) -> list[Json]:
 
 
 _TOTALS = Form(list[str], "--total", parse=_parse_totals, metavar="TOTAL=A+B")
+_ORDERS = Form(
+    list[str],
+    "--order",
+    parse=lambda texts: [listed([text]) for text in texts],
+    metavar="FIRST,SECOND",
+)
 _Margins = Annotated[
     list[Path] | None,
     typer.Option(exists=True, help="A CSV file of known counts, or a folder of them. Repeatable."),
@@ -67,13 +74,19 @@ def _print_result(result: Json) -> None:
 def synthesize(
     client: Client,
     dataset: DatasetName,
-    request: Annotated[Json, Options(SynthesisRequest, totals=_TOTALS)],
+    request: Annotated[Json, Options(SynthesisRequest, totals=_TOTALS, orders=_ORDERS)],
     margins: _Margins = None,
     areas: _Areas = None,
+    hierarchies: Hierarchies = None,
     spec: Spec = None,
 ) -> Job:
     """Make a synthetic population that behaves like a dataset."""
     request = read_object(spec) | request
+    if hierarchies:
+        columns = request.get("columns") or column_types(client.datasets.get(dataset))
+        if not (found := read_hierarchies(hierarchies, columns)):
+            raise typer.BadParameter(f"{hierarchies} has no COLUMN.csv for any of the columns.")
+        request["hierarchies"] = found
     try:
         request |= census_fields(margins or [], areas, request.get("margin_tables"), read_text)
     except ValueError as error:

@@ -451,6 +451,8 @@ class SynthesisRequest(TypedDict, total=False):
     delta: Annotated[float, About("For `dp`. By default the same share of the budget's delta as of its epsilon.", 0)]
     rho: Annotated[float | None, About("For `dp` on a dataset with zCDP accounting, in place of `epsilon`.")]
     fresh: Annotated[bool, About("For `dp`: pay for a new release even if the same one is stored.", False)]
+    orders: Annotated[Sequence[Sequence[str]], About("For `dp`: lists of columns, each of which is never below the one before it.")]
+    hierarchies: Annotated[Mapping[str, Sequence[Sequence[str | None]]], About("For `dp`: by column, rows of a code and its ever coarser labels. A header names columns.")]
 
 
 class SynthesisAuditRequest(TypedDict, total=False):

@@ -1,7 +1,7 @@
 """Each column's levels: declared in the policy, fixed by its type, or estimated and paid for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Literal
 
@@ -9,19 +9,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from veilstat.core.arrays import Floats
+from veilstat.core.arrays import Floats, Integers
 from veilstat.core.coding import Coded
 from veilstat.core.columns import Column, ColumnType
 from veilstat.core.values import Value
 from veilstat.dp.histograms import Measurer, NoisyCounts
 from veilstat.dp.synthesis.bins import MOST_CODES, Rounding, Span, SteppedScale, make_scale
 from veilstat.dp.synthesis.ranges import HINTED, count_by_step, find_span, read_rounding
+from veilstat.dp.synthesis.stated import StatedHierarchy
 from veilstat.engines.groups import ARROW_TYPES
 from veilstat.privacy.policy import Policy
-from veilstat.sdc.synthesis.variables import Variable, to_amounts, whole_limits
+from veilstat.sdc.synthesis.variables import Variable, from_amounts, to_amounts, whole_limits
 
 _MOST_TEXTS, _MOST_HEAPS = 2_000, 200
 _LEAST_UNLISTED_AMOUNTS = 0.2
+_WORTH_A_SECOND_LOOK = 0.02
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,20 @@ class Domain:
     source: Literal["declared", "estimated"]
     undeclared: dict[int, float] = field(default_factory=dict)
     """Levels that the data may lack, and how far each lies beyond the span, in spans."""
+    counted: NoisyCounts | None = None
+    """By code, the rows that partition selection has counted already, and NaN for the others."""
+    ancestors: list[Integers] = field(default_factory=list)
+    """For each ever coarser level of a stated hierarchy, each level's group."""
+
+
+@dataclass(frozen=True)
+class FrequentValues:
+    """What partition selection found."""
+
+    keys: pa.Array
+    """The empty cell may be one."""
+    rows: NoisyCounts | None
+    """Of each key, if every unit is one row with no weight."""
 
 
 @dataclass(frozen=True)
@@ -42,13 +58,25 @@ class DomainFinder:
 
     policy: Policy
     measurer: Measurer
-    select_values: Callable[[Column, Fraction, int], list[Value]]
+    select_values: Callable[[Column, Fraction, int], FrequentValues]
     """Partition selection: at most so many of a column's frequent values, for a share."""
     total: float
     """The noisy number of rows."""
 
-    def find(self, column: Column, cells: pa.ChunkedArray, share: Fraction) -> Domain:
-        """Spends nothing on declared values and booleans, and otherwise at most 4 times `share`."""
+    def of_hierarchy(self, hierarchy: StatedHierarchy, cells: pa.ChunkedArray) -> Domain:
+        """Its codes are public, so this spends nothing."""
+        column, values = hierarchy.column, hierarchy.codes.to_pylist()
+        domain = _listed(column, cells.cast(ARROW_TYPES[column.type]), values, declared=True)
+        variable = replace(domain.variable, ordered=False)
+        return replace(domain, variable=variable, ancestors=hierarchy.ancestors(variable))
+
+    def find(
+        self, column: Column, cells: pa.ChunkedArray, share: Fraction, *, is_gap: bool = False
+    ) -> Domain:
+        """Spends nothing on declared values and booleans, and otherwise at most 4 times `share`.
+
+        A gap between two columns is not in the table, and has no frequent value but 0.
+        """
         cells = cells.cast(ARROW_TYPES[column.type])
         if column in self.policy.values:
             return _listed(column, cells, self.policy.values[column], declared=True)
@@ -56,13 +84,13 @@ class DomainFinder:
             return _listed(column, cells, [False, True], declared=False)
 
         is_text = column.type is ColumnType.TEXT
-        # Mostly it is text and integers that hold codes.
-        part = share if is_text or column.type is ColumnType.INTEGER else share / 2
-        values = self.select_values(column, part, _MOST_TEXTS if is_text else _MOST_HEAPS)
-        selected = pa.array(values, cells.type)
-        heaps = to_amounts(selected)
+        frequent = FrequentValues(from_amounts(np.zeros(1), cells.type), None)
+        if not is_gap:
+            frequent = self._frequent_values(column, share)
+        selected = frequent.keys.drop_null().cast(cells.type)
+        values, heaps = selected.to_pylist(), to_amounts(selected)
         if is_text and not _show_amounts(values, heaps):
-            return _listed(column, cells, values, declared=False)
+            return _selected(column, cells, self._with_rarer_texts(column, frequent, share))
 
         numbers, span = to_amounts(cells), self._declared_span(column)
         others = np.where(np.isin(numbers, heaps), np.nan, numbers)
@@ -72,12 +100,14 @@ class DomainFinder:
         if span is None and by_step.above(HINTED).any() and not is_text:
             span = find_span(self.measurer, others, column.type, share * 19 / 20)
         if span is None:
-            return _listed(column, cells, values, declared=False)
+            return _selected(column, cells, frequent)
 
         rounding = read_rounding(by_step, column.type, span)
         if column not in self.policy.bounds:
             # The span was found among the other numbers, which may be a small part of the column.
             span = span.joined(heaps[~np.isnan(heaps)], rounding.step)
+        if is_gap:
+            span = replace(span, low=max(span.low, 0))
         scale = self._scale(column, span, rounding, heaps)
         markers = selected.filter(np.isnan(heaps) & is_text).to_pylist()
         labels = pa.array([None, *markers], cells.type)
@@ -97,6 +127,25 @@ class DomainFinder:
         beyond = np.maximum(scale.lows - span.high, span.low - scale.highs) / width
         levels = {len(labels) + i: max(beyond[i], 0) for i in np.flatnonzero(doubtful).tolist()}
         return Domain(variable, Coded(codes, size + 1), "estimated", {0: 0} | levels)
+
+    def _frequent_values(self, column: Column, share: Fraction) -> FrequentValues:
+        """Mostly it is text and integers that hold codes."""
+        if column.type is ColumnType.TEXT:
+            return self.select_values(column, share * 3 / 4, _MOST_TEXTS)
+        part = share if column.type is ColumnType.INTEGER else share / 2
+        return self.select_values(column, part, _MOST_HEAPS)
+
+    def _with_rarer_texts(
+        self, column: Column, first: FrequentValues, share: Fraction
+    ) -> FrequentValues:
+        """A second, closer look, if the first has found some values and left many rows over."""
+        if first.rows is None or not len(first.keys.drop_null()):
+            return first
+        left_over = self.total - first.rows.counts.sum()
+        noise = first.rows.standard_deviation * (len(first.keys) + 3) ** 0.5
+        if left_over < max(2 * noise, _WORTH_A_SECOND_LOOK * self.total):
+            return first
+        return self.select_values(column, share * 9 / 4, _MOST_TEXTS)
 
     def _declared_span(self, column: Column) -> Span | None:
         if column not in self.policy.bounds:
@@ -131,6 +180,16 @@ def _show_amounts(texts: list[Value], numbers: Floats) -> bool:
     """Whether a column's frequent texts look like amounts among markers, as `0.0` and `N` do."""
     pairs = zip(texts, numbers, strict=True)
     return any(number == 0 or "." in str(text) for text, number in pairs if not np.isnan(number))
+
+
+def _selected(column: Column, cells: pa.ChunkedArray, frequent: FrequentValues) -> Domain:
+    domain = _listed(column, cells, frequent.keys.drop_null().to_pylist(), declared=False)
+    if frequent.rows is None:
+        return domain
+    counts = np.full(domain.rows.size, np.nan)
+    levels = pc.index_in(frequent.keys.cast(cells.type), domain.variable.labels).to_numpy()
+    counts[levels] = frequent.rows.counts
+    return replace(domain, counted=replace(frequent.rows, counts=counts))
 
 
 def _listed(

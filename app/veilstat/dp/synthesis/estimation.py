@@ -1,37 +1,71 @@
 """Finds the distribution that best explains noisy marginals. No real data here."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
 
 from veilstat.core.arrays import Floats, Integers, on_one_thread
-from veilstat.dp.synthesis.junction import Clique, JunctionTree
+from veilstat.dp.synthesis.grouping import Grouping
+from veilstat.dp.synthesis.junction import Clique, JunctionTree, Projection
+
+_ONE_WAY_PULL = 4
+
+
+@dataclass(frozen=True)
+class MarginalView:
+    """A table of some columns, in which each column's classes may be joined into groups."""
+
+    clique: Clique
+    groupings: tuple[Grouping, ...]
+
+    @classmethod
+    def whole(cls, clique: Clique, sizes: Sequence[int]) -> Self:
+        """`sizes` are those of the clique's columns."""
+        return cls(clique, tuple(tuple(range(size)) for size in sizes))
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(max(groups) + 1 for groups in self.groupings)
+
+    @cached_property
+    def projection(self) -> Projection:
+        """From the table of classes to this one."""
+        sizes = [max(groups) + 1 for groups in self.groupings]
+        return Projection(np.ravel_multi_index(np.ix_(*self.groupings), sizes).ravel(), self.size)
+
+    def add_up(self, weights: Integers) -> Integers:
+        """The same in whole numbers, which floats would round."""
+        sums = np.zeros(self.size, dtype=np.int64)
+        np.add.at(sums, self.projection.cells, weights)
+        return sums
 
 
 @dataclass(frozen=True)
 class Measurement:
-    clique: Clique
+    view: MarginalView
     counts: Floats
     """Noisy, in rows, flattened."""
     variance: Floats
     """Of each count."""
 
     def pooled(self, other: Self) -> Self:
-        """Two measurements of one clique as one, weighted by their precision."""
+        """Two measurements of one table as one, weighted by their precision."""
         variance = 1 / (1 / self.variance + 1 / other.variance)
         counts = (self.counts / self.variance + other.counts / other.variance) * variance
-        return type(self)(self.clique, counts, variance)
+        return type(self)(self.view, counts, variance)
 
 
 @dataclass(frozen=True)
 class FittedMarginals:
     tree: JunctionTree
     beliefs: list[Floats]
-    effects: dict[Clique, Floats]
-    """By measured clique, the log of each cell's departure from independence."""
+    effects: dict[MarginalView, Floats]
+    """By measured table, the log of each cell's departure from independence."""
 
     def sample(self, rows: int, rng: np.random.Generator) -> list[Integers]:
         return self.tree.sample(self.beliefs, rows, rng)
@@ -47,35 +81,44 @@ def estimate(
     dual problem is smooth and needs one pass of inference a step. It is strongest on cells that
     are small beside their noise, which plain least squares would fill with that noise.
     """
-    cliques = [measurement.clique for measurement in measurements]
-    singles = [measurement for measurement in measurements if len(measurement.clique) == 1]
+    views = [measurement.view for measurement in measurements]
+    cliques = [view.clique for view in views]
+    singles = [measurement for measurement in measurements if len(measurement.view.clique) == 1]
     shares = [np.maximum(one.counts, np.sqrt(one.variance) / 4) for one in singles]
     shares = [counts / counts.sum() for counts in shares]
     tree = JunctionTree(cliques, [len(column) for column in shares])
-    cuts = np.cumsum([len(measurement.counts) for measurement in measurements])[:-1]
+    # All tables, end to end: from their cells of classes to their measured cells.
+    starts = np.cumsum([0, *(view.projection.size for view in views)])
+    cells = [view.projection.cells + first for view, first in zip(views, starts, strict=False)]
+    joined = Projection(np.concatenate(cells), starts[-1])
+    cuts = np.cumsum([len(each) for each in cells])[:-1]
 
     observed = np.concatenate([measurement.counts for measurement in measurements])
     variance = np.concatenate([measurement.variance for measurement in measurements])
-    independent = total * np.concatenate(
-        [reduce(np.multiply.outer, [shares[c] for c in clique]).ravel() for clique in cliques]
-    )
-    base = np.zeros(len(observed))
+    products = [
+        reduce(np.multiply.outer, [shares[c] for c in clique]).ravel() for clique in cliques
+    ]
+    independent = total * joined.down(np.concatenate(products))
+    base = np.zeros(len(joined.cells))
     base[: sum(map(len, shares))] = np.log(np.concatenate(shares))
     standard_deviation = np.sqrt(variance)
     # About what a normal prior on each cell's log-departure, with a variance of one, would do.
     pull = np.maximum(variance / (independent + standard_deviation), 1e-3)
+    pull[: starts[len(singles)]] *= _ONE_WAY_PULL  # they are in the base already
     steps = 1 / np.sqrt(np.maximum(observed, 0) + pull + standard_deviation / 5)
 
     def dual(scaled: Floats) -> tuple[float, Floats]:
         effects = scaled * steps
-        beliefs, log_partition = tree.infer(np.split(base + effects, cuts))
+        beliefs, log_partition = tree.infer(np.split(base + joined.up(effects), cuts))
         value = total * log_partition - effects @ observed + pull @ effects**2 / 2
-        fitted = total * np.concatenate(tree.marginals(beliefs))
+        fitted = total * joined.down(np.concatenate(tree.marginals(beliefs)))
         return value, (fitted - observed + pull * effects) * steps
 
     known = start.effects if start else {}
-    first = np.concatenate([known.get(m.clique, np.zeros(len(m.counts))) for m in measurements])
+    first = np.concatenate([known.get(m.view, np.zeros(len(m.counts))) for m in measurements])
     options = {"maxiter": iterations, "ftol": 1e-12}
     best = minimize(dual, first / steps, jac=True, method="L-BFGS-B", options=options).x * steps
-    beliefs, _ = tree.infer(np.split(base + best, cuts))
-    return FittedMarginals(tree, beliefs, dict(zip(cliques, np.split(best, cuts), strict=True)))
+    beliefs, _ = tree.infer(np.split(base + joined.up(best), cuts))
+    return FittedMarginals(
+        tree, beliefs, dict(zip(views, np.split(best, starts[1:-1]), strict=True))
+    )

@@ -4,17 +4,18 @@ from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
+import pyarrow as pa
 
 from veilstat.core.columns import Column, ColumnType
 from veilstat.core.output import DATA_FILE, Output
 from veilstat.core.reports.formats import count, percent
-from veilstat.core.values import Value
 from veilstat.dp.estimates import private_keys
-from veilstat.dp.histograms import Measurer
+from veilstat.dp.histograms import Measurer, NoisyCounts
 from veilstat.dp.release import Release
-from veilstat.dp.synthesis.domains import DomainFinder
+from veilstat.dp.synthesis.columns import NoisyColumn
+from veilstat.dp.synthesis.domains import Domain, DomainFinder, FrequentValues
 from veilstat.dp.synthesis.plan import PrivatePlan, plan_release
-from veilstat.dp.synthesis.report import private_report
+from veilstat.dp.synthesis.report import private_report, spelt
 from veilstat.dp.synthesis.schemas import (
     MAX_PRIVATE_ROWS,
     ColumnDomain,
@@ -22,6 +23,7 @@ from veilstat.dp.synthesis.schemas import (
     PrivateSynthesisRequest,
     PrivateSynthesisResult,
 )
+from veilstat.dp.synthesis.stated import OrderedPair
 from veilstat.dp.synthesis.synthesiser import PrivateModel
 from veilstat.privacy.contributions import RowWeight, WeightedRows
 from veilstat.privacy.plan.terms import OnGrid
@@ -46,7 +48,7 @@ def release_table(
     model = measure(release, plan_release(request, release.policy))
     # All that follows is computed from the model's noisy values.
     wanted = request.rows or min(round(model.total / (1 - model.capped_share)), MAX_PRIVATE_ROWS)
-    rules, rows = bind_rules(request.rules, model.variables), 0
+    rules, rows = bind_rules(request.as_request().rules, model.variables), 0
     for batch in model.batches(wanted, rules, np.random.default_rng()):
         output.write(DATA_FILE, batch)
         rows += batch.num_rows
@@ -54,15 +56,7 @@ def release_table(
         rows=rows,
         charged=release.charged,
         version=release.version,
-        domains=[
-            ColumnDomain(
-                column=column.variable.name,
-                source=column.source,
-                levels=column.levels,
-                lost_share=column.lost_share,
-            )
-            for column in model.columns
-        ],
+        domains=_domains(model),
         marginals=_marginals(model),
         notes=_notes(model, wanted - rows),
     )
@@ -73,11 +67,34 @@ def release_table(
     return result
 
 
+def _domains(model: PrivateModel) -> list[ColumnDomain]:
+    """A column that is modelled as a gap has the gap's, and a parent loses what its child does."""
+    columns = {column.variable.name: column for column in model.columns}
+    levels = {name: column.levels for name, column in columns.items()}
+    for each in model.derived:
+        name = each.variable.name
+        if isinstance(each, OrderedPair):
+            columns[name], levels[name] = columns[each.gap.name], levels[each.gap.name]
+        else:
+            columns[name] = columns[each.child]
+            levels[name] = len(set(each.levels[columns[name].within.any(axis=0)]))
+    return [
+        ColumnDomain(
+            column=name,
+            source=columns[name].source,
+            levels=levels[name],
+            lost_share=columns[name].lost_share,
+            most_lost_share=columns[name].most_lost_share,
+        )
+        for name in model.variables
+    ]
+
+
 def _marginals(model: PrivateModel) -> list[MeasuredMarginal]:
-    names = list(model.variables)
+    names = [column.variable.name for column in model.columns]
     return [
         MeasuredMarginal(
-            columns=[names[position] for position in measured.clique],
+            columns=[names[position] for position in measured.view.clique],
             cells=len(measured.counts),
             deviation=np.sqrt(measured.variance.mean()),
             noise_share=min(1, np.sqrt(measured.variance / (2 * np.pi)).sum() / model.total),
@@ -88,7 +105,10 @@ def _marginals(model: PrivateModel) -> list[MeasuredMarginal]:
 
 def _notes(model: PrivateModel, short: int) -> list[str]:
     notes = []
-    for column in model.columns:
+    # These stand in only where the earlier column is empty.
+    later = {each.later.name for each in model.derived if isinstance(each, OrderedPair)}
+    columns = [c for c in model.columns if c.variable.name not in later or c.lost_share]
+    for column in columns:
         name, lost = column.variable.name, percent(column.lost_share)
         levels, listed = column.levels, column.variable.size
         if column.source == "estimated" and listed == 1:
@@ -110,6 +130,11 @@ def _notes(model: PrivateModel, short: int) -> list[str]:
                 f"The file has {levels:,} of the {listed:,} declared values of {name!r}. The "
                 "others do not occur, or are too rare beside the noise."
             )
+    if ranges := [_range(c) for c in columns if c.source == "estimated" and c.ends is not None]:
+        notes.append(
+            "The noise may hide a thin tail beyond each range that was estimated, and the file has "
+            f"none: {'; '.join(ranges)}. Declare bounds in the policy to keep tails."
+        )
     if not model.is_total_known:
         notes.append(
             "The noise hides how many rows the largest units have, so the real table may have "
@@ -127,6 +152,12 @@ def _notes(model: PrivateModel, short: int) -> list[str]:
     return notes
 
 
+def _range(column: NoisyColumn) -> str:
+    name, kind = column.variable.name, column.variable.labels.type
+    low, high = spelt(np.asarray(column.ends), kind)
+    return f"{name!r}, {low} to {high}, may lack up to {percent(column.most_lost_share)} of rows"
+
+
 def measure(release: Release, plan: PrivatePlan) -> PrivateModel:
     policy, meter, scan = release.policy, release.meter, release.scan()
     cap = 1 if policy.unit is None else policy.rules.max_rows_per_unit
@@ -140,28 +171,55 @@ def measure(release: Release, plan: PrivatePlan) -> PrivateModel:
         OnGrid.from_zero(policy.weight, *policy.bounds[policy.weight]) if policy.weight else None
     )
     row = RowWeight.of(cap, weight, is_user_level=policy.unit is not None)
-    *cells, weights = scan.each_row(plan.columns, [row.term])
+    *cells, weights = scan.each_row(plan.modelled, [row.term])
     rows = WeightedRows(weights.fill_null(0).to_numpy().astype(np.int64), row.bound)
     measurer = Measurer(meter, rows, 1 / row.worth)
 
-    def select_values(column: Column, share: Fraction, most: int) -> list[Value]:
-        delta_share = Fraction(1, len(plan.selected))
-        selected = private_keys(scan, meter, [column], share, most=most, delta_share=delta_share)
-        values: list[Value] = selected.keys.column(0).drop_null().to_pylist()
-        return values
+    # Text may be looked at twice.
+    looks = sum(1 + (column.type is ColumnType.TEXT) for column in plan.selected)
+
+    def select_values(column: Column, share: Fraction, most: int) -> FrequentValues:
+        found = private_keys(
+            scan, meter, [column], share, most=most, delta_share=Fraction(1, looks)
+        )
+        counts = NoisyCounts(
+            found.counts.values.astype(np.float64), found.counts.standard_deviation
+        )
+        are_rows = policy.unit is None and policy.weight is None
+        return FrequentValues(found.keys.column(0).combine_chunks(), counts if are_rows else None)
 
     total = float(measurer.measure(measurer.exact([]), _COUNT).counts[0])
-    finder, budget = DomainFinder(policy, measurer, select_values, total), meter.remaining
-    domains = []
-    for column, values in zip(plan.columns, cells, strict=True):
-        # However many looks the columns take, some of the charge is always left.
-        share = min(budget * _domain_share(column, plan, policy), meter.remaining / 12)
-        domains.append(finder.find(column, values, share))
+    finder = DomainFinder(policy, measurer, select_values, total)
+    domains = _find_domains(finder, plan, dict(zip(plan.modelled, cells, strict=True)))
     model = PrivateModel.fit(measurer, domains, np.random.default_rng())
+    parents = [
+        parent
+        for column, hierarchy in plan.hierarchies.items()
+        for parent in hierarchy.parent_columns(model.variables[column.name])
+    ]
+    output = tuple(column.name for column in plan.columns)
+    model = replace(model, derived=(*plan.pairs, *parents), output=output)
     if sizes is None:
         return model
     capped_share = sizes.excess(cap) / sizes.total if sizes.total else 0
     return replace(model, capped_share=capped_share, is_total_known=sizes.is_bounded)
+
+
+def _find_domains(
+    finder: DomainFinder, plan: PrivatePlan, real: dict[Column, pa.ChunkedArray]
+) -> list[Domain]:
+    cells, meter = dict(real), finder.measurer.meter
+    for pair in plan.pairs:
+        cells[pair.gap], cells[pair.later] = pair.split(real[pair.earlier], real[pair.later])
+    budget, domains = meter.remaining, []
+    for column, values in cells.items():
+        # However many looks the columns take, some of the charge is always left.
+        share = min(budget * _domain_share(column, plan, finder.policy), meter.remaining / 12)
+        if column in plan.hierarchies:
+            domains.append(finder.of_hierarchy(plan.hierarchies[column], values))
+        else:
+            domains.append(finder.find(column, values, share, is_gap=column not in real))
+    return domains
 
 
 def _domain_share(column: Column, plan: PrivatePlan, policy: Policy) -> Fraction:
@@ -172,5 +230,6 @@ def _domain_share(column: Column, plan: PrivatePlan, policy: Policy) -> Fraction
 
     bounded = [c for c in plan.selected if c in policy.bounds]
     undeclared = [c for c in plan.selected if c not in policy.bounds]
+    undeclared += [pair.gap for pair in plan.pairs]
     numbers = [c for c in undeclared if c.type is not ColumnType.TEXT]
     return max(part(_BOUNDED, bounded), part(_UNDECLARED, undeclared), part(_NUMBERS, numbers))

@@ -1,6 +1,7 @@
 """The report of a private release. It is made from the model alone, so it holds nothing exact."""
 
 import numpy as np
+import pyarrow as pa
 
 from veilstat.core.arrays import Floats
 from veilstat.core.reports.formats import count, number, percent
@@ -55,7 +56,8 @@ def _relations(result: PrivateSynthesisResult) -> Section:
         "Relations",
         [
             "Each round chose, privately, a table that the model so far got wrong, and measured it "
-            "with Gaussian noise. Small categories and narrow ranges were joined first.",
+            "with Gaussian noise. Small categories and narrow ranges were joined first, and for "
+            "weak relations also those that are alike.",
             Table(
                 ["Table", "Cells", "Noise in a cell", "Share that is noise"],
                 rows,
@@ -101,15 +103,14 @@ def _labels(variable: Variable) -> list[str]:
     labels = ["(empty)" if label is None else str(label) for label in variable.labels.to_pylist()]
     if variable.scale:
         ends = (variable.scale.lows, variable.scale.highs)
-        lows, highs = (
-            [
-                number(end) if isinstance(end, float) else str(end)
-                for end in from_amounts(each, variable.labels.type).to_pylist()
-            ]
-            for each in ends
-        )
+        lows, highs = (spelt(each, variable.labels.type) for each in ends)
         labels += [
             low if low == high else f"{low} to {high}"
             for low, high in zip(lows, highs, strict=True)
         ]
     return labels
+
+
+def spelt(numbers: Floats, kind: pa.DataType) -> list[str]:
+    values = from_amounts(numbers, kind).to_pylist()
+    return [number(value) if isinstance(value, float) else str(value) for value in values]

@@ -1,6 +1,7 @@
 """The request for any method of synthesis, and what the method `dp` takes from it and answers."""
 
-from typing import Literal, Self
+import operator
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -9,12 +10,21 @@ from veilstat.dp.requests import MIN_RHO, ReleaseRequest
 from veilstat.privacy.accounting import MAX_REQUEST_EPSILON
 from veilstat.privacy.budgets import MIN_EPSILON, Charged, ChargedRho, Delta
 from veilstat.privacy.noise import Mechanism
-from veilstat.sdc.synthesis.schemas import Model, ModelRequest, Rule
+from veilstat.sdc.anonymize.hierarchy_specs import HierarchyRows
+from veilstat.sdc.synthesis.schemas import Model, ModelRequest, Rule, RuleCondition
 
 MAX_PRIVATE_ROWS = 10_000_000
 
 _FOR_ALL = {"method", "columns", "rows", "rules", "report", "version"}
-_FOR_DP = {"epsilon", "delta", "rho", "fresh"}
+_FOR_DP = {"epsilon", "delta", "rho", "fresh", "orders", "hierarchies"}
+
+Orders = Annotated[
+    list[Annotated[list[str], Field(min_length=2, max_length=6)]], Field(max_length=20)
+]
+Hierarchies = Annotated[
+    dict[str, Annotated[HierarchyRows, Field(min_length=1, max_length=200_000)]],
+    Field(max_length=60),
+]
 
 
 class SynthesisRequest(ModelRequest):
@@ -30,6 +40,10 @@ class SynthesisRequest(ModelRequest):
     """For `dp` on a dataset with zCDP accounting, in place of `epsilon`."""
     fresh: bool = False
     """For `dp`: pay for a new release even if the same one is stored."""
+    orders: Orders = Field(default_factory=list)
+    """For `dp`: lists of columns, each of which is never below the one before it."""
+    hierarchies: Hierarchies = Field(default_factory=dict)
+    """For `dp`: by column, rows of a code and its ever coarser labels. A header names columns."""
 
     @model_validator(mode="after")
     def _fits_its_method(self) -> Self:
@@ -56,6 +70,8 @@ class PrivateSynthesisRequest(ReleaseRequest):
     rows: int | None
     rules: list[Rule]
     report: bool
+    orders: Orders = Field(default_factory=list, exclude_if=operator.not_)
+    hierarchies: Hierarchies = Field(default_factory=dict, exclude_if=operator.not_)
 
     @classmethod
     def of(cls, request: SynthesisRequest) -> Self:
@@ -63,7 +79,18 @@ class PrivateSynthesisRequest(ReleaseRequest):
         return cls(mechanism=Mechanism.GAUSSIAN, **fields)
 
     def as_request(self) -> ModelRequest:
-        return ModelRequest(columns=self.columns, rules=self.rules)
+        """With a rule for each order. Neighbours come first, since their gaps are modelled."""
+        rules = [
+            Rule(
+                then=[
+                    RuleCondition(column=earlier, op="<=", other=later)
+                    for step in range(1, len(order))
+                    for earlier, later in zip(order, order[step:], strict=False)
+                ]
+            )
+            for order in self.orders
+        ]
+        return ModelRequest(columns=self.columns).model_copy(update={"rules": rules + self.rules})
 
 
 class SynthesisAuditRequest(RequestBody):
@@ -75,13 +102,15 @@ class ColumnDomain(ResponseBody):
     column: str
     """The column's name."""
     source: Literal["declared", "estimated"]
-    """Whether its values or bounds came from the policy, or were paid for."""
+    """Whether its values or bounds came from the policy or the request, or were paid for."""
     levels: int
     """How many values or ranges it can take in the file."""
     lost_share: float | None = None
     """The estimated share of real rows whose value it cannot take; 0 if the noise hides them."""
+    most_lost_share: float | None = None
+    """The most that this share is likely to be, with what the noise may hide."""
 
-    added_later = ("lost_share",)
+    added_later = ("lost_share", "most_lost_share")
 
 
 class MeasuredMarginal(ResponseBody):

@@ -9,12 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from veilstat.core.arrays import Flags
-from veilstat.core.coding import Coded
+from veilstat.core.coding import Coded, sum_by
 from veilstat.dp.histograms import Measurer
 from veilstat.dp.synthesis.aim import fit_marginals, round_count
 from veilstat.dp.synthesis.columns import NoisyColumn
 from veilstat.dp.synthesis.domains import Domain
-from veilstat.dp.synthesis.estimation import FittedMarginals, Measurement
+from veilstat.dp.synthesis.estimation import FittedMarginals, MarginalView, Measurement
+from veilstat.dp.synthesis.one_way import measure_one_ways
+from veilstat.dp.synthesis.stated import OrderedPair, ParentColumn
 from veilstat.sdc.synthesis.draws import BATCH_ROWS, even_shares
 from veilstat.sdc.synthesis.rules import BoundRule
 from veilstat.sdc.synthesis.variables import Frame, Variable
@@ -37,36 +39,42 @@ class PrivateModel:
     capped_share: float = 0
     """How much of all rows' weight was taken by a cap that the service chose."""
     is_total_known: bool = True
+    derived: tuple[OrderedPair | ParentColumn, ...] = ()
+    """Each makes a column of the file from those before it."""
+    output: tuple[str, ...] = ()
+    """The file's columns, by default the model's own."""
 
     @classmethod
     def fit(cls, measurer: Measurer, domains: list[Domain], rng: np.random.Generator) -> Self:
         """Spends the rest of the charge. `rng` draws no noise: it only samples the model."""
         budget = measurer.meter.remaining
-        one_way = budget * (_ONE_WAY if len(domains) > 1 else Fraction(1, 2))
-        # These shares give the least summed error over tables of unequal size.
-        weights = [round(10 * domain.rows.size ** (2 / 3)) for domain in domains]
-        tables = [
-            measurer.measure(measurer.exact([domain.rows]), one_way * weight / sum(weights))
-            for domain, weight in zip(domains, weights, strict=True)
-        ]
-        precisions = [1 / (len(table.counts) * table.standard_deviation**2) for table in tables]
+        tables = measure_one_ways(
+            measurer, domains, budget * (_ONE_WAY if len(domains) > 1 else Fraction(1, 2))
+        )
+        precisions = [1 / table.variance.sum() for table in tables]
         total = max(1.0, float(np.average([t.counts.sum() for t in tables], weights=precisions)))
 
-        later = measurer.standard_deviation((budget - one_way) / round_count(len(domains)))
+        later = measurer.standard_deviation(measurer.meter.remaining / round_count(len(domains)))
         columns, singles, rows = [], [], []
         for position, (domain, table) in enumerate(zip(domains, tables, strict=True)):
-            column = NoisyColumn.read(domain, table, total, later)
-            counts = np.bincount(column.classes, table.counts).astype(np.float64)
-            variance = np.bincount(column.classes).astype(np.float64) * table.standard_deviation**2
+            column = NoisyColumn.read(domain, table.noisy, table.counts, total, later)
+            counts, variance = (
+                sum_by(column.classes, each, len(column.within))
+                for each in (table.counts, table.variance)
+            )
+            view = MarginalView.whole((position,), [len(counts)])
             columns.append(column)
-            singles.append(Measurement((position,), counts, variance))
+            singles.append(Measurement(view, counts, variance))
             rows.append(Coded(column.classes[domain.rows.codes], len(counts)))
-        estimate, measurements = fit_marginals(measurer, rows, singles, total, rng)
+        positions = [column.positions for column in columns]
+        estimate, measurements = fit_marginals(measurer, rows, positions, singles, total, rng)
         return cls(columns, measurements, estimate, total)
 
     @property
     def variables(self) -> dict[str, Variable]:
-        return {column.variable.name: column.variable for column in self.columns}
+        """The columns of the file."""
+        made = {each.variable.name: each.variable for each in (*self.columns, *self.derived)}
+        return {name: made[name] for name in self.output or made}
 
     def batches(
         self, rows: int, rules: list[BoundRule], rng: np.random.Generator
@@ -98,11 +106,20 @@ class PrivateModel:
             for name, (column, classes) in columns.items()
         }
         # A class may straddle a rule's threshold. Mending rows within it keeps the class's share.
+        ruled = {name for rule in rules for name in rule.columns}
+        for each in reversed(self.derived):
+            ruled |= each.sources if each.variable.name in ruled else set()
         for _ in range(_MENDS if rules else 0):
-            broken = np.flatnonzero(~_keeps(frame, rules))
-            for name in {name for rule in rules for name in rule.columns}:
+            broken = np.flatnonzero(~_keeps(self._completed(frame), rules))
+            for name in sorted(ruled & set(columns)):
                 column, classes = columns[name]
                 frame[name].put(broken, column.draw(classes[broken], rng.random(len(broken)), rng))
+        return self._completed(frame)
+
+    def _completed(self, drawn: Frame) -> Frame:
+        frame = dict(drawn)
+        for each in self.derived:
+            frame[each.variable.name] = each.cells(frame)
         return frame
 
 

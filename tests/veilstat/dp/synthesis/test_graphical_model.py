@@ -3,7 +3,7 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from veilstat.dp.synthesis.estimation import Measurement, estimate
+from veilstat.dp.synthesis.estimation import MarginalView, Measurement, estimate
 from veilstat.dp.synthesis.junction import JunctionTree
 
 
@@ -38,7 +38,7 @@ def measured(joint, cliques, standard_deviation, rng):
     tables = [marginal(joint, clique) for clique in cliques]
     return [
         Measurement(
-            clique,
+            MarginalView.whole(clique, [joint.shape[column] for column in clique]),
             rng.normal(table, standard_deviation),
             np.full(len(table), standard_deviation**2),
         )

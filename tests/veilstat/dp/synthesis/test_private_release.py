@@ -67,7 +67,7 @@ def release(local_settings, monkeypatch):
         with local_release(local_settings, version, bound, meter) as paid:
             model = private.measure(paid, plan)
         assert meter.remaining == 0
-        rules = bind_rules(body.rules, model.variables)
+        rules = bind_rules(body.as_request().rules, model.variables)
         batches = model.batches(rows or round(model.total), rules, seeded(1))
         return pa.concat_tables(batches).to_pandas(), meter.records
 
