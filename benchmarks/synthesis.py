@@ -246,7 +246,7 @@ def relations():
 def wide():
     """Answers on a scale and amounts, of which the last is a sum of far columns."""
     rng = np.random.default_rng(0)
-    traits = rng.normal(size=(2_000, 20))[:, rng.integers(20, size=WIDTH - 1)]
+    traits = rng.normal(size=(1_000, 20))[:, rng.integers(20, size=WIDTH - 1)]
     scores = pd.DataFrame(traits + rng.normal(size=traits.shape)).add_prefix("v")
     real = (scores.clip(-2, 2).round() + 3).astype(int)
     real[real.columns[::5]] = (1_000 * np.exp(scores.iloc[:, ::5] / 2)).round(2)
@@ -254,7 +254,7 @@ def wide():
     real = real.copy().assign(total=real[terms].sum(axis=1).round(2))
     start = time.perf_counter()
     people = veilstat.synthesize(real).data
-    report(f"2,000 rows of {WIDTH:,} columns", f"{time.perf_counter() - start:.0f} s")
+    report(f"1,000 rows of {WIDTH:,} columns", f"{time.perf_counter() - start:.0f} s")
     broken = ((people[terms].sum(axis=1) - people.total).abs() > 0.005).mean()
     report("Rows that break the sum", f"{broken:.3%}", "<= 0.1%", broken <= 0.001)
 

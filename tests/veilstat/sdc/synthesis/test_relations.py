@@ -165,6 +165,15 @@ def test_a_total_with_a_few_wrong_rows_adds_up():
     assert result.relations[0].real_rows == 3
 
 
+def test_a_miscoded_district_does_not_hide_that_zones_lie_in_districts():
+    right = SALES[["delivery_zone", "district"]]
+    real = right.copy()
+    real.loc[right.delivery_zone.eq(right.delivery_zone.mode()[0]).idxmax(), "district"] = "D1"
+    people, result = run(real, method="logit")
+    assert broken_share(breaches(right, people)) == 0
+    assert result.relations[0].real_rows == 1
+
+
 def test_members_ages_suit_their_kinship_and_no_bound_is_one_households():
     real = FAMILIES.copy()
     child = real.index[real.kinship == "child"][0]

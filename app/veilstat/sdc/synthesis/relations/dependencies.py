@@ -18,6 +18,7 @@ from veilstat.sdc.synthesis.households import Layout
 from veilstat.sdc.synthesis.relations.evidence import (
     LEAST_HOLDERS,
     LEAST_HOUSEHOLDS,
+    SLIPS,
     SURPRISE,
     Evidence,
     roundest,
@@ -26,6 +27,8 @@ from veilstat.sdc.synthesis.variables import Frame, Variable
 
 _SCREENED_ROWS = 3_000
 _SCREENED_PAIRS = 300
+_SCREENED_SLIPS = 0.03
+_FEW_CODES = 40
 _MOST_RARE_AMOUNTS, _MOST_RARE_CODES = 1 / 3, 3 / 4
 """The shares of rows whose values may be withheld for the sake of a dependency."""
 _MOST_BANDS = 200
@@ -44,10 +47,10 @@ class FunctionalDependency:
     @classmethod
     def fit(cls, determinant: Encoded, dependent: Encoded, households: Coded) -> Self:
         codes = Coded(determinant.cells.levels, determinant.variable.size)
-        levels = dependent.cells.levels
-        outcomes = np.full(codes.size, _FREE)
-        outcomes[codes.codes] = levels
-        outcomes[codes.codes[outcomes[codes.codes] != levels]] = _FREE
+        outcomes, agreeing = _commonest(
+            codes, Coded(dependent.cells.levels, dependent.variable.size)
+        )
+        outcomes[determinant.variable.inapplicable & (agreeing < codes.counts())] = _FREE
         outcomes[count_people(codes, households) < LEAST_HOLDERS] = _FREE
         return cls(determinant.variable.name, dependent.variable.name, outcomes)
 
@@ -178,7 +181,8 @@ class DependencySearch:
             alike = alike[:: 1 + len(alike) // _SCREENED_PAIRS]
             if not len(alike):
                 continue
-            agree = (self._sample[some[alike]] == self._sample[some[alike + 1]]).all(axis=0)
+            differ = self._sample[some[alike]] != self._sample[some[alike + 1]]
+            agree = differ.mean(axis=0) <= _SCREENED_SLIPS * self._may_slip(name)
             for other in (self._names[i] for i in np.flatnonzero(agree) if i != index):
                 if found := self._determination(name, other):
                     yield found
@@ -195,17 +199,24 @@ class DependencySearch:
         least = COMMON if column.variable.scale and not is_code else LEAST_HOLDERS
         return (count_people(codes, self._households) < least)[codes.codes] & self._filled(name)
 
+    def _may_slip(self, name: str) -> bool:
+        """Among a few codes, a model learns the rule and its exceptions, which may be true ones."""
+        column = self._evidence.columns[name].variable
+        return self._codes[name].size > _FEW_CODES and (bool(column.scale) or not column.ordered)
+
     def _determines(self, name: str, other: str) -> bool:
         codes, values = (self._codes[each].take(self._filled(name)) for each in (name, other))
-        return bool(combine([codes, values]).size == np.count_nonzero(codes.counts()))
+        counts = codes.counts()
+        slips = (counts - _commonest(codes, values)[1]).sum()
+        telling = min(counts.sum() - np.count_nonzero(counts), counts.sum() - values.counts().max())
+        return bool(slips <= SLIPS * telling * self._may_slip(name))
 
     def _determination(self, name: str, other: str) -> Determination | None:
         if not self._determines(name, other):
             return None
         filled = self._filled(name)
         codes, values = self._codes[name].take(filled), self._codes[other].take(filled)
-        outcomes = np.zeros(codes.size, dtype=np.intp)
-        outcomes[codes.codes] = values.codes
+        outcomes = _commonest(codes, values)[0]
         households = self._households.take(filled)
         holders = count_people(codes, households)
         # Whole numbers that determine something are codes, unless it determines them in turn.
@@ -222,6 +233,18 @@ class DependencySearch:
         return (
             Determination(name, other, rare, rare_values, is_safe) if surprise >= SURPRISE else None
         )
+
+
+def _commonest(codes: Coded, values: Coded) -> tuple[Integers, Integers]:
+    """For each code, the value that most of its rows have, and how many do."""
+    outcomes, agreeing = np.zeros((2, codes.size), dtype=np.intp)
+    if len(codes.codes):
+        pairs = combine([codes, values])
+        order = np.argsort(pairs.counts(), kind="stable")
+        rows = pairs.representatives()[order]
+        outcomes[codes.codes[rows]] = values.codes[rows]
+        agreeing[codes.codes[rows]] = pairs.counts()[order]
+    return outcomes, agreeing
 
 
 def _value_codes(column: Encoded) -> Coded:

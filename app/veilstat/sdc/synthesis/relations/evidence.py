@@ -18,7 +18,7 @@ LEAST_HOUSEHOLDS = 20
 LEAST_HOLDERS = 3
 """No code, band or bound of a relation rests on fewer households than this."""
 SLIPS = 0.005
-"""The share of rows that may break a formula or an order of times, as errors of entry do."""
+"""The share of rows that may break most kinds of relation, as errors of entry do."""
 SURPRISE = 30.0
 """A finding counts when chance would explain it less than once in e ** this many times."""
 
