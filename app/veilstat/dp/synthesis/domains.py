@@ -16,7 +16,7 @@ from veilstat.core.values import Value
 from veilstat.dp.histograms import Measurer, NoisyCounts
 from veilstat.dp.synthesis.bins import MOST_CODES, Rounding, Span, SteppedScale, make_scale
 from veilstat.dp.synthesis.ranges import HINTED, count_by_step, find_span, read_rounding
-from veilstat.dp.synthesis.stated import StatedHierarchy
+from veilstat.dp.synthesis.stated import OrderedPair, StatedHierarchy
 from veilstat.engines.groups import ARROW_TYPES
 from veilstat.privacy.policy import Policy
 from veilstat.sdc.synthesis.variables import Variable, from_amounts, to_amounts, whole_limits
@@ -68,25 +68,45 @@ class DomainFinder:
         column, values = hierarchy.column, hierarchy.codes.to_pylist()
         domain = _listed(column, cells.cast(ARROW_TYPES[column.type]), values, declared=True)
         variable = replace(domain.variable, ordered=False)
-        return replace(domain, variable=variable, ancestors=hierarchy.ancestors(variable))
+        undeclared = {} if column in self.policy.values else {0: 0.0}  # the empty cell
+        ancestors = hierarchy.ancestors(variable)
+        return replace(domain, variable=variable, undeclared=undeclared, ancestors=ancestors)
 
-    def find(
-        self, column: Column, cells: pa.ChunkedArray, share: Fraction, *, is_gap: bool = False
-    ) -> Domain:
-        """Spends nothing on declared values and booleans, and otherwise at most 4 times `share`.
+    def of_pair(
+        self, pair: OrderedPair, earlier: pa.ChunkedArray, later: pa.ChunkedArray, share: Fraction
+    ) -> list[Domain]:
+        """Of the gap and, if enough rows have no earlier value, of the later one in those."""
+        gaps, alone = pair.split(earlier, later)
+        # A gap is not in the table, so partition selection cannot look for its frequent values.
+        zero = FrequentValues(from_amounts(np.zeros(1), gaps.type), None)
+        domains = [self._estimate(pair.gap, gaps, zero, share, gap_of=pair.later)]
+        is_alone = Coded(alone.is_valid().to_numpy().astype(np.intp), 2)
+        if self.measurer.measure(self.measurer.exact([is_alone])[1:], share / 8).above(3).any():
+            domain = self.find(pair.later, alone, min(share, self.measurer.meter.remaining / 12))
+            variable = replace(domain.variable, name=pair.alone.name)
+            # Partition selection has counted all of the column's rows, not these alone.
+            domains.append(replace(domain, variable=variable, counted=None))
+        return domains
 
-        A gap between two columns is not in the table, and has no frequent value but 0.
-        """
+    def find(self, column: Column, cells: pa.ChunkedArray, share: Fraction) -> Domain:
+        """Spends nothing on declared values and booleans, and otherwise at most 5 times `share`."""
         cells = cells.cast(ARROW_TYPES[column.type])
         if column in self.policy.values:
             return _listed(column, cells, self.policy.values[column], declared=True)
         if column.type is ColumnType.BOOLEAN:
             return _listed(column, cells, [False, True], declared=False)
+        return self._estimate(column, cells, self._frequent_values(column, share), share)
 
+    def _estimate(
+        self,
+        column: Column,
+        cells: pa.ChunkedArray,
+        frequent: FrequentValues,
+        share: Fraction,
+        gap_of: Column | None = None,
+    ) -> Domain:
         is_text = column.type is ColumnType.TEXT
-        frequent = FrequentValues(from_amounts(np.zeros(1), cells.type), None)
-        if not is_gap:
-            frequent = self._frequent_values(column, share)
+        recorded_as = (gap_of or column).type  # a gap between times is in whole days if they are
         selected = frequent.keys.drop_null().cast(cells.type)
         values, heaps = selected.to_pylist(), to_amounts(selected)
         if is_text and not _show_amounts(values, heaps):
@@ -94,7 +114,7 @@ class DomainFinder:
 
         numbers, span = to_amounts(cells), self._declared_span(column)
         others = np.where(np.isin(numbers, heaps), np.nan, numbers)
-        by_step = count_by_step(self.measurer, others, column.type, share * 2 / 5)
+        by_step = count_by_step(self.measurer, others, recorded_as, share * 2 / 5)
         if span is None and self._has_more(by_step, values, is_text=is_text):
             span = find_span(self.measurer, others, column.type, share * 13 / 20)
         if span is None and by_step.above(HINTED).any() and not is_text:
@@ -102,11 +122,11 @@ class DomainFinder:
         if span is None:
             return _selected(column, cells, frequent)
 
-        rounding = read_rounding(by_step, column.type, span)
+        rounding = read_rounding(by_step, recorded_as, span)
         if column not in self.policy.bounds:
             # The span was found among the other numbers, which may be a small part of the column.
             span = span.joined(heaps[~np.isnan(heaps)], rounding.step)
-        if is_gap:
+        if gap_of:
             span = replace(span, low=max(span.low, 0))
         scale = self._scale(column, span, rounding, heaps)
         markers = selected.filter(np.isnan(heaps) & is_text).to_pylist()

@@ -9,7 +9,7 @@ from veilstat.dp.synthesis.schemas import PrivateSynthesisRequest
 from veilstat.dp.synthesis.stated import ORDERED_TYPES, OrderedPair, StatedHierarchy
 from veilstat.engines.groups import ARROW_TYPES
 from veilstat.privacy.policy import Policy
-from veilstat.sdc.synthesis.rules import constants
+from veilstat.sdc.synthesis.rules import check_comparable, constants
 from veilstat.sdc.synthesis.schemas import check_names, output_columns
 
 MAX_COLUMNS = 60
@@ -56,8 +56,10 @@ def plan_release(body: PrivateSynthesisRequest, policy: Policy) -> PrivatePlan:
             f"The columns have over {MAX_DECLARED_VALUES:,} declared values. Choose fewer.",
             field="columns",
         )
+    kinds = {column.name: ARROW_TYPES[column.type] for column in columns}
     for condition in (c for rule in request.rules for c in rule.given + rule.then):
-        constants(condition, ARROW_TYPES[policy.column(condition.column).type], "rules")
+        constants(condition, kinds[condition.column], "rules")
+        check_comparable(condition, kinds)
     parents = [parent for hierarchy in hierarchies.values() for parent in hierarchy.parents]
     modelled = [column for column in columns if column not in parents]
     free = [column for column in modelled if column not in hierarchies]
@@ -67,13 +69,14 @@ def plan_release(body: PrivateSynthesisRequest, policy: Policy) -> PrivatePlan:
 
 
 def _check_orders(body: PrivateSynthesisRequest, policy: Policy) -> None:
+    chosen = [c for c in policy.visible if c.name in (body.columns or [c.name])]
     for order in body.orders:
-        types = {find_column(policy.visible, name, field="orders").type for name in order}
+        types = {find_column(chosen, name, field="orders").type for name in order}
         if len(set(order)) < len(order) or not (
             types <= ORDERED_TYPES and (len(types) == 1 or all(each.is_numeric for each in types))
         ):
             raise InvalidRequest(
-                f"An order needs different columns that are all numbers, all dates or all "
+                "An order needs different columns that are all numbers, all dates or all "
                 f"timestamps, and {order} are not.",
                 field="orders",
             )

@@ -70,24 +70,28 @@ def release_table(
 def _domains(model: PrivateModel) -> list[ColumnDomain]:
     """A column that is modelled as a gap has the gap's, and a parent loses what its child does."""
     columns = {column.variable.name: column for column in model.columns}
-    levels = {name: column.levels for name, column in columns.items()}
-    for each in model.derived:
-        name = each.variable.name
-        if isinstance(each, OrderedPair):
-            columns[name], levels[name] = columns[each.gap.name], levels[each.gap.name]
-        else:
-            columns[name] = columns[each.child]
-            levels[name] = len(set(each.levels[columns[name].within.any(axis=0)]))
-    return [
-        ColumnDomain(
+    domains = {
+        name: ColumnDomain(
             column=name,
-            source=columns[name].source,
-            levels=levels[name],
-            lost_share=columns[name].lost_share,
-            most_lost_share=columns[name].most_lost_share,
+            source=column.source,
+            levels=column.levels,
+            lost_share=column.lost_share,
+            most_lost_share=column.most_lost_share,
         )
-        for name in model.variables
-    ]
+        for name, column in columns.items()
+    }
+    for each in model.derived:
+        changes: dict[str, object] = {"column": each.variable.name}
+        if isinstance(each, OrderedPair):
+            source, earlier = domains[each.gap.name], domains[each.earlier.name]
+            if earlier.source == "estimated":  # where it is lost it is empty, and so is this
+                for name in ("lost_share", "most_lost_share"):
+                    changes[name] = min(getattr(source, name) + getattr(earlier, name), 1)
+        else:
+            source = domains[each.child]
+            changes["levels"] = len(set(each.levels[columns[each.child].within.any(axis=0)]))
+        domains[each.variable.name] = source.model_copy(update=changes)
+    return [domains[name] for name in model.variables]
 
 
 def _marginals(model: PrivateModel) -> list[MeasuredMarginal]:
@@ -105,10 +109,7 @@ def _marginals(model: PrivateModel) -> list[MeasuredMarginal]:
 
 def _notes(model: PrivateModel, short: int) -> list[str]:
     notes = []
-    # These stand in only where the earlier column is empty.
-    later = {each.later.name for each in model.derived if isinstance(each, OrderedPair)}
-    columns = [c for c in model.columns if c.variable.name not in later or c.lost_share]
-    for column in columns:
+    for column in model.columns:
         name, lost = column.variable.name, percent(column.lost_share)
         levels, listed = column.levels, column.variable.size
         if column.source == "estimated" and listed == 1:
@@ -130,7 +131,8 @@ def _notes(model: PrivateModel, short: int) -> list[str]:
                 f"The file has {levels:,} of the {listed:,} declared values of {name!r}. The "
                 "others do not occur, or are too rare beside the noise."
             )
-    if ranges := [_range(c) for c in columns if c.source == "estimated" and c.ends is not None]:
+    estimated = [column for column in model.columns if column.source == "estimated"]
+    if ranges := [_range(column) for column in estimated if column.ends is not None]:
         notes.append(
             "The noise may hide a thin tail beyond each range that was estimated, and the file has "
             f"none: {'; '.join(ranges)}. Declare bounds in the policy to keep tails."
@@ -208,17 +210,17 @@ def measure(release: Release, plan: PrivatePlan) -> PrivateModel:
 def _find_domains(
     finder: DomainFinder, plan: PrivatePlan, real: dict[Column, pa.ChunkedArray]
 ) -> list[Domain]:
-    cells, meter = dict(real), finder.measurer.meter
-    for pair in plan.pairs:
-        cells[pair.gap], cells[pair.later] = pair.split(real[pair.earlier], real[pair.later])
+    meter, pairs = finder.measurer.meter, {pair.later: pair for pair in plan.pairs}
     budget, domains = meter.remaining, []
-    for column, values in cells.items():
+    for column, cells in real.items():
         # However many looks the columns take, some of the charge is always left.
         share = min(budget * _domain_share(column, plan, finder.policy), meter.remaining / 12)
         if column in plan.hierarchies:
-            domains.append(finder.of_hierarchy(plan.hierarchies[column], values))
+            domains.append(finder.of_hierarchy(plan.hierarchies[column], cells))
+        elif column in pairs:
+            domains += finder.of_pair(pairs[column], real[pairs[column].earlier], cells, share)
         else:
-            domains.append(finder.find(column, values, share, is_gap=column not in real))
+            domains.append(finder.find(column, cells, share))
     return domains
 
 
@@ -228,8 +230,8 @@ def _domain_share(column: Column, plan: PrivatePlan, policy: Policy) -> Fraction
     def part(shares: tuple[Fraction, Fraction], columns: list[Column]) -> Fraction:
         return min(shares[0], shares[1] / len(columns)) if column in columns else Fraction(0)
 
-    bounded = [c for c in plan.selected if c in policy.bounds]
-    undeclared = [c for c in plan.selected if c not in policy.bounds]
-    undeclared += [pair.gap for pair in plan.pairs]
+    gaps = {pair.later for pair in plan.pairs}  # a column's bounds say little of its gap's
+    bounded = [c for c in plan.selected if c in policy.bounds and c not in gaps]
+    undeclared = [c for c in plan.selected if c not in bounded]
     numbers = [c for c in undeclared if c.type is not ColumnType.TEXT]
     return max(part(_BOUNDED, bounded), part(_UNDECLARED, undeclared), part(_NUMBERS, numbers))

@@ -36,6 +36,8 @@ class OrderedPair:
     earlier: Column
     later: Column
     gap: Column
+    alone: Column
+    """The later column in the rows that have no earlier one. It is modelled only if some do."""
     bounds: tuple[float, float]
     """Of the later column."""
 
@@ -56,16 +58,23 @@ class OrderedPair:
                 pair = named[test.column], named[str(test.other)]
                 earlier, later = pair if test.op[0] == "<" else pair[::-1]
                 is_free = later not in follows and later not in policy.values
-                if is_free and earlier.type is later.type and later not in lineage(earlier):
+                if is_free and later not in lineage(earlier):
                     follows[later] = earlier
+        taken = {column.name for column in policy.visible}
+
+        def new_column(name: str, kind: ColumnType) -> Column:
+            while name in taken:
+                name += "'"
+            taken.add(name)
+            return Column(name, kind)
+
         pairs = []
         for later, earlier in sorted(follows.items(), key=lambda pair: len(lineage(pair[0]))):
-            name = f"{later.name} \N{MINUS SIGN} {earlier.name}"
-            while any(column.name == name for column in policy.visible):
-                name += "'"
             kind = later.type if later.type.is_numeric else ColumnType.INTEGER  # days or seconds
+            gap = new_column(f"{later.name} \N{MINUS SIGN} {earlier.name}", kind)
+            alone = new_column(f"{later.name} without {earlier.name}", later.type)
             bounds = policy.bounds.get(later, (-_LARGEST, _LARGEST))
-            pairs.append(cls(earlier, later, Column(name, kind), bounds))
+            pairs.append(cls(earlier, later, gap, alone, bounds))
         return pairs
 
     def split(
@@ -73,13 +82,14 @@ class OrderedPair:
     ) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
         """Each row's gap, which is 0 if it breaks the order, and its later value if it has none."""
         starts, ends = (to_amounts(each).clip(-_LARGEST, _LARGEST) for each in (earlier, later))
-        gaps = _without_float_error(np.maximum(ends - starts, 0), np.abs(starts) + np.abs(ends))
+        gaps = np.maximum(ends - self._least(starts), 0)
+        gaps = _without_float_error(gaps, np.abs(starts) + np.abs(ends))
         column = from_amounts(gaps, ARROW_TYPES[self.gap.type])
         return pa.chunked_array([column]), pc.if_else(np.isnan(starts), later, None)
 
     @property
     def sources(self) -> set[str]:
-        return {self.earlier.name, self.later.name, self.gap.name}
+        return {self.earlier.name, self.gap.name, self.alone.name}
 
     @cached_property
     def variable(self) -> Variable:
@@ -88,10 +98,15 @@ class OrderedPair:
         return Variable(self.later.name, labels, np.arange(2), ordered=True, scale=scale)
 
     def cells(self, frame: Frame) -> CodedCells:
-        starts, gaps, alone = (frame[c.name].numbers for c in (self.earlier, self.gap, self.later))
-        ends = _without_float_error(starts + gaps, np.abs(starts) + gaps)
-        numbers = np.where(np.isnan(starts), alone, np.maximum(ends, starts)).clip(*self.bounds)
-        return CodedCells((~np.isnan(numbers)).astype(np.int32), numbers)
+        starts, gaps = self._least(frame[self.earlier.name].numbers), frame[self.gap.name].numbers
+        ends = np.maximum(_without_float_error(starts + gaps, np.abs(starts) + gaps), starts)
+        if self.alone.name in frame:
+            ends = np.where(np.isnan(starts), frame[self.alone.name].numbers, ends)
+        return CodedCells((~np.isnan(ends)).astype(np.int32), ends.clip(*self.bounds))
+
+    def _least(self, starts: Floats) -> Floats:
+        """The least later value that keeps the order."""
+        return starts if self.later.type is ColumnType.NUMBER else np.ceil(starts)
 
 
 def _without_float_error(numbers: Floats, sizes: Floats) -> Floats:
@@ -134,6 +149,8 @@ class StatedHierarchy:
     ) -> Self:
         """A first row that starts with the column's name is a header, and may name coarser ones."""
         header, body = (rows[0], rows[1:]) if rows[0][0] == column.name else ([], rows)
+        if not body:
+            raise _refusal(column, "has only a header. Add a row for each code.")
         width = max(map(len, rows))
         padded = ([cell or None for cell in row] + [None] * (width - len(row)) for row in body)
         table = list(dict.fromkeys(map(tuple, padded)))
@@ -144,7 +161,7 @@ class StatedHierarchy:
         ):
             _check_one_parent(column, finer, coarser, is_code=level == 0)
 
-        codes = pa.concat_arrays([listed, pa.nulls(1, listed.type)]).unique()
+        codes = pa.concat_arrays([pa.nulls(1, listed.type), listed]).unique()
         if column in policy.values:
             codes = pa.array(policy.values[column], listed.type)
         rows_of = pc.index_in(codes, listed)
@@ -179,7 +196,8 @@ def _typed(texts: pa.Array, column: Column) -> pa.Array:
         return texts.cast(ARROW_TYPES[column.type])
     except pa.ArrowInvalid as error:
         raise InvalidRequest(
-            f"A hierarchy has a value that {column.name!r} cannot hold. {error}",
+            f"A hierarchy has a value that {column.name!r} cannot hold. {error}. If it has a "
+            "header, that must start with the name of the column of codes.",
             field="hierarchies",
         ) from None
 

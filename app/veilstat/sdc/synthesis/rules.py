@@ -113,6 +113,7 @@ def bind_rules(rules: list[Rule], variables: Mapping[str, Variable]) -> list[Bou
 
 def check_labels(rules: list[BoundRule], variables: Mapping[str, Variable]) -> None:
     """Refuse a rule that would pass in silence, such as one with a misspelt word."""
+    kinds = {name: variable.labels.type for name, variable in variables.items()}
     for check in (check for rule in rules for check in [*rule.given, rule.then]):
         condition = check.condition
         variable = variables[condition.column]
@@ -124,7 +125,7 @@ def check_labels(rules: list[BoundRule], variables: Mapping[str, Variable]) -> N
                         "means nothing. Use `=` or `in` with its values.",
                         field="rules",
                     )
-        _check_comparable(condition, variables)
+        check_comparable(condition, kinds)
         for value, number in zip(condition.values, check.numbers, strict=True):
             if np.isnan(number) and value not in variable.labels.to_pylist():
                 raise InvalidRequest(
@@ -134,11 +135,10 @@ def check_labels(rules: list[BoundRule], variables: Mapping[str, Variable]) -> N
                 )
 
 
-def _check_comparable(condition: RuleCondition, variables: Mapping[str, Variable]) -> None:
+def check_comparable(condition: RuleCondition, kinds: Mapping[str, pa.DataType]) -> None:
     """Dates are counted in days and timestamps in seconds."""
-    names = condition.column, condition.other or condition.column
-    kinds = [variables[name].labels.type for name in names]
-    if len({(pa.types.is_date(kind), pa.types.is_timestamp(kind)) for kind in kinds}) > 1:
+    pair = kinds[condition.column], kinds[condition.other or condition.column]
+    if len({(pa.types.is_date(kind), pa.types.is_timestamp(kind)) for kind in pair}) > 1:
         raise InvalidRequest(
             f"`{condition}` needs two columns of numbers, of dates or of timestamps, and these "
             "differ. Read the file with one type for both.",
