@@ -7,16 +7,23 @@ relation that noise would hide in the whole table, and a small table takes a sma
 
 from collections.abc import Iterable
 from fractions import Fraction
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import combinations, product
 
 import numpy as np
 
 from veilstat.core.arrays import Floats
-from veilstat.core.coding import Coded, cross_tabulate
+from veilstat.core.coding import Coded
 from veilstat.dp.histograms import Measurer
-from veilstat.dp.synthesis.estimation import FittedMarginals, MarginalView, Measurement, estimate
-from veilstat.dp.synthesis.grouping import Grouping, group_classes
+from veilstat.dp.synthesis.estimation import (
+    FittedMarginals,
+    Grouping,
+    MarginalView,
+    Measurement,
+    ModelSample,
+    estimate,
+)
+from veilstat.dp.synthesis.grouping import group_classes
 from veilstat.dp.synthesis.junction import Clique, cell_count, triangulate
 from veilstat.privacy.contributions import Bounded
 
@@ -28,6 +35,7 @@ _GUESS_ROWS = 30_000
 _ROUND_ITERATIONS = 12
 _FINAL_ITERATIONS = 150
 _TYPICAL_CELLS = 50
+_SLIGHT_NOISE = 1 / 6  # of a table's mean cell
 _LEAST_PART, _MOST_PART = 0.25, 3
 
 
@@ -51,6 +59,7 @@ def fit_marginals(
     sizes = [column.size for column in columns]
     measured = {measurement.view: measurement for measurement in singles}
     model = estimate(singles, total, None, _FINAL_ITERATIONS)
+    sample = ModelSample.draw(model, _GUESS_ROWS, rng)
     exact: dict[Clique, Bounded] = {}
     typical = measurer.meter.remaining / round_count(len(sizes))
     standard_deviation = measurer.standard_deviation(typical)
@@ -58,23 +67,23 @@ def fit_marginals(
     groupings: list[Grouping | None] = [None] * len(sizes)
     changed: Iterable[int] = range(len(sizes))
     while measurer.meter.remaining:
-        sample = [*map(Coded, model.sample(_GUESS_ROWS, rng), sizes)]
+        sample = sample.following(model, rng)
         cliques = [view.clique for view in measured]
         for column in changed:
             related = {other for clique in cliques if column in clique for other in clique}
-            others = [sample[other] for other in sorted(related - {column})]
-            groupings[column] = group_classes(sample[column], others, positions[column])
+            others = sorted(related - {column})
+            groupings[column] = group_classes(sample, column, others, positions[column])
         views, tables, guesses = [], [], []
         for clique in _candidates(cliques, sizes, affordable_cells, rng):
             if not (useful := _views(clique, sizes, groupings, affordable_cells)):
                 continue
             if clique not in exact:
                 exact[clique] = measurer.exact([columns[column] for column in clique])
-            guess = cross_tabulate([sample[c] for c in clique]).ravel() * total / _GUESS_ROWS
+            guess = sample.counts(clique).ravel() * total / _GUESS_ROWS
             views += useful
             tables += [exact[clique].merged(view.add_up) for view in useful]
             guesses += [view.projection.down(guess) for view in useful]
-        parts, errors = _parts_and_errors(guesses, standard_deviation)
+        parts, errors = _parts_and_errors(guesses, standard_deviation, affordable_cells)
         chosen = measurer.choose(tables, guesses, errors, typical * _CHOICE)
 
         share, left = typical * Fraction(round(100 * parts[chosen]), 100), measurer.meter.remaining
@@ -88,14 +97,18 @@ def fit_marginals(
     return estimate(measurements, total, model, _FINAL_ITERATIONS), measurements
 
 
-def _parts_and_errors(guesses: list[Floats], standard_deviation: float) -> tuple[Floats, Floats]:
+def _parts_and_errors(
+    guesses: list[Floats], standard_deviation: float, affordable_cells: float
+) -> tuple[Floats, Floats]:
     """For each table, how many typical shares it would take, and its absolute noise after that.
 
     Cells that the model keeps near empty count for less. Shares that follow the number of cells
-    to the power of 2/3 give the least summed error.
+    to the power of 2/3 give the least summed error. But where noise is slight beside the counts,
+    more tables do more good than surer ones.
     """
     cells = np.array([np.sum(guess / (guess + standard_deviation / 2)) for guess in guesses])
-    parts = np.clip((cells / _TYPICAL_CELLS) ** (2 / 3), _LEAST_PART, _MOST_PART)
+    most = np.clip((cells / (_SLIGHT_NOISE * affordable_cells)) ** (2 / 3), 1, _MOST_PART)
+    parts = np.clip((cells / _TYPICAL_CELLS) ** (2 / 3), _LEAST_PART, most)
     return parts, np.sqrt(2 / np.pi / parts) * standard_deviation * cells
 
 
@@ -129,11 +142,16 @@ def _candidates(
     nodes = triangulate(measured, sizes)
     room = np.clip(50 * affordable_cells, *_MODEL_CELLS) + sum(sizes)
 
-    def fits(clique: Clique) -> bool:
-        if any(set(clique) <= set(node) for node in nodes):
-            return True
-        grown = triangulate([*measured, clique], sizes)
+    linked, direct = ({p for c in each for p in combinations(c, 2)} for each in (nodes, measured))
+
+    @cache
+    def has_room(links: tuple[Clique, ...]) -> bool:
+        grown = triangulate([*measured, *links], sizes)
         return bool(sum(cell_count(node, sizes) for node in grown) <= room)
+
+    def fits(clique: Clique) -> bool:
+        pairs = list(combinations(clique, 2))
+        return linked.issuperset(pairs) or has_room(tuple(p for p in pairs if p not in direct))
 
     some = [pool[index] for index in rng.permutation(len(pool))[:_MAX_CANDIDATES]]
     return [(column,) for column in range(len(sizes))] + [clique for clique in some if fits(clique)]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Self
 
@@ -10,10 +10,15 @@ import numpy as np
 from scipy.optimize import minimize
 
 from veilstat.core.arrays import Floats, Integers, on_one_thread
-from veilstat.dp.synthesis.grouping import Grouping
+from veilstat.core.coding import Coded, cross_tabulate
 from veilstat.dp.synthesis.junction import Clique, JunctionTree, Projection
 
-_ONE_WAY_PULL = 4
+Grouping = tuple[int, ...]
+"""The group of each of a column's classes."""
+
+_ONE_WAY_PULL, _WIDER_PULL = 4, 2
+_LEAST_PULL = 0.05  # standard deviations
+_MOST_WEIGHT_VARIANCE = 0.2
 
 
 @dataclass(frozen=True)
@@ -67,8 +72,38 @@ class FittedMarginals:
     effects: dict[MarginalView, Floats]
     """By measured table, the log of each cell's departure from independence."""
 
-    def sample(self, rows: int, rng: np.random.Generator) -> list[Integers]:
-        return self.tree.sample(self.beliefs, rows, rng)
+    def sample(
+        self, rows: int, rng: np.random.Generator, *, balanced: bool = False
+    ) -> list[Integers]:
+        return self.tree.sample(self.beliefs, rows, rng, balanced=balanced)
+
+
+@dataclass(frozen=True)
+class ModelSample:
+    """Rows drawn from one model, and weighted to stand for a later one."""
+
+    columns: list[Coded]
+    drawn_with: Floats
+    """The log of each row's probability in the model that it came from."""
+    weights: Floats
+    """Their mean is 1."""
+
+    @classmethod
+    def draw(cls, model: FittedMarginals, rows: int, rng: np.random.Generator) -> Self:
+        columns = [*map(Coded, model.sample(rows, rng), model.tree.sizes)]
+        return cls(columns, model.tree.log_shares(model.beliefs, columns), np.ones(rows))
+
+    def following(self, model: FittedMarginals, rng: np.random.Generator) -> Self:
+        """Drawing takes far longer than weighting, so it waits until the weights are uneven."""
+        logs = model.tree.log_shares(model.beliefs, self.columns) - self.drawn_with
+        weights = np.exp(logs - logs.max())
+        weights /= weights.mean()
+        if weights.var() > _MOST_WEIGHT_VARIANCE:
+            return self.draw(model, len(weights), rng)
+        return replace(self, weights=weights)
+
+    def counts(self, clique: Sequence[int]) -> Floats:
+        return cross_tabulate([self.columns[column] for column in clique], self.weights)
 
 
 @on_one_thread
@@ -103,8 +138,11 @@ def estimate(
     base[: sum(map(len, shares))] = np.log(np.concatenate(shares))
     standard_deviation = np.sqrt(variance)
     # About what a normal prior on each cell's log-departure, with a variance of one, would do.
-    pull = np.maximum(variance / (independent + standard_deviation), 1e-3)
+    pull = variance / (independent + standard_deviation)
+    # With less, a cell whose noisy count is negative would get an effect that floats cannot hold.
+    pull = np.maximum(pull, _LEAST_PULL * standard_deviation + 1e-3)
     pull[: starts[len(singles)]] *= _ONE_WAY_PULL  # they are in the base already
+    pull[starts[len(singles)] :] *= _WIDER_PULL  # tables overlap, and share what they explain
     steps = 1 / np.sqrt(np.maximum(observed, 0) + pull + standard_deviation / 5)
 
     def dual(scaled: Floats) -> tuple[float, Floats]:

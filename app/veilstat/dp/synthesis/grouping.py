@@ -3,31 +3,29 @@
 import numpy as np
 
 from veilstat.core.arrays import Floats
-from veilstat.core.coding import Coded, cross_tabulate
-
-Grouping = tuple[int, ...]
-"""The group of each of a column's classes."""
+from veilstat.dp.synthesis.estimation import Grouping, ModelSample
 
 _LEAST_CLASSES = 6
 _FEWEST_GROUPS = 3
 
 
-def group_classes(own: Coded, others: list[Coded], positions: Floats) -> Grouping | None:
+def group_classes(
+    sample: ModelSample, column: int, related: list[int], positions: Floats
+) -> Grouping | None:
     """About the square root of their number, by Ward's method. None if they are few already.
 
-    The columns are a sample of the model. `positions` has a row for each class, which places it by
-    what is public: its rank in an ordered column, or its parents in a hierarchy.
+    Classes are alike if the `related` columns are spread alike in them. `positions` has a row for
+    each class, which places it by what is public: its rank, or its parents in a hierarchy.
     """
-    if own.size < _LEAST_CLASSES:
+    size = sample.columns[column].size
+    if size < _LEAST_CLASSES:
         return None
-    weights = own.counts() + 1.0
+    weights = sample.counts([column]) + 1
+    tables = [sample.counts([column, other]) for other in related]
     # The distance between the roots of two profiles is Hellinger's.
-    profiles = [
-        np.sqrt((cross_tabulate([own, other]) + other.counts() / len(own.codes)) / weights[:, None])
-        for other in others
-    ]
-    centres, groups = np.hstack([*profiles, positions / 2]), np.arange(own.size)
-    while len(centres) > max(_FEWEST_GROUPS, round(own.size**0.5)):
+    profiles = [np.sqrt((t + t.sum(axis=0) / t.sum()) / weights[:, None]) for t in tables]
+    centres, groups = np.hstack([*profiles, positions / 2]), np.arange(size)
+    while len(centres) > max(_FEWEST_GROUPS, round(size**0.5)):
         products = centres @ centres.T
         distances = products.diagonal()[:, None] + products.diagonal() - 2 * products
         costs = distances / (1 / weights[:, None] + 1 / weights)

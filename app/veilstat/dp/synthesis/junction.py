@@ -8,14 +8,15 @@ from typing import Self
 import numpy as np
 
 from veilstat.core.arrays import Floats, Integers
-from veilstat.sdc.synthesis.draws import draw_outcomes, even_shares
+from veilstat.core.coding import Coded, table_cells
+from veilstat.sdc.synthesis.draws import draw_balanced, draw_evenly
 
 Clique = tuple[int, ...]
 """Positions of columns, ascending. An array over a clique has an axis for each, in that order."""
 
 
 def cell_count(clique: Iterable[int], sizes: Sequence[int]) -> int:
-    return math.prod(sizes[column] for column in clique)
+    return math.prod(map(sizes.__getitem__, clique))
 
 
 def triangulate(cliques: Iterable[Clique], sizes: Sequence[int]) -> list[Clique]:
@@ -102,8 +103,23 @@ class JunctionTree:
         """The shares of each of the cliques that the tree was built for."""
         return [projection.down(beliefs[node]) for node, projection in self._homes]
 
-    def sample(self, beliefs: list[Floats], rows: int, rng: np.random.Generator) -> list[Integers]:
-        """A column at a time, given the columns of its node that are already drawn."""
+    def log_shares(self, beliefs: list[Floats], rows: list[Coded]) -> Floats:
+        """The log of each row's probability."""
+        conditional = [beliefs[0]]
+        for belief, (_, own, _) in zip(beliefs[1:], self._links, strict=True):
+            conditional.append(belief / own.up(own.down(belief) + 1e-300))
+        logs = np.zeros(len(rows[0].codes))
+        for node, table in zip(self.nodes, conditional, strict=True):
+            logs += np.log(table.take(table_cells([rows[c] for c in node]).codes) + 1e-300)
+        return logs
+
+    def sample(
+        self, beliefs: list[Floats], rows: int, rng: np.random.Generator, *, balanced: bool = False
+    ) -> list[Integers]:
+        """A column at a time, given the columns of its node that are already drawn.
+
+        `balanced` takes longer, and leaves less sampling noise in the two-way tables.
+        """
         drawn: dict[int, Integers] = {}
         for node, belief in zip(self.nodes, beliefs, strict=True):
             table = belief.reshape([self.sizes[column] for column in node])
@@ -114,11 +130,12 @@ class JunctionTree:
                 joint = in_front.sum(axis=tuple(range(len(kept), len(node)))) + 1e-300
                 probabilities = (joint / joint.sum(axis=-1, keepdims=True)).astype(np.float32)
                 by_row = probabilities[tuple(drawn[other] for other in given)]
-                keys = [drawn[other] for other in dict.fromkeys([*given, *drawn])]
-                shares = even_shares(keys, rows, rng)
-                drawn[column] = draw_outcomes(
-                    np.broadcast_to(by_row, (rows, self.sizes[column])), shares
-                )
+                by_row = np.broadcast_to(by_row, (rows, self.sizes[column]))
+                groups = [Coded(drawn[c], self.sizes[c]) for c in dict.fromkeys([*given, *drawn])]
+                if balanced and groups:
+                    drawn[column] = draw_balanced(by_row, np.arange(by_row.shape[1]), groups, rng)
+                else:
+                    drawn[column] = draw_evenly(by_row, groups, rng)
         return [drawn[column] for column in range(len(self.sizes))]
 
     def _home(self, clique: Clique) -> tuple[int, Projection]:

@@ -97,7 +97,7 @@ class PrivateModel:
             yield table.filter(_keeps(frame, rules))
 
     def _draw(self, rows: int, rules: list[BoundRule], rng: np.random.Generator) -> Frame:
-        drawn = self.estimate.sample(rows, rng)
+        drawn = self.estimate.sample(rows, rng, balanced=True)
         columns = {
             c.variable.name: (c, classes) for c, classes in zip(self.columns, drawn, strict=True)
         }
