@@ -145,15 +145,27 @@ def synthetic_tracks(**fields):
     return Case(commutes, run, is_spread=True)
 
 
-def synthetic_table(**rules):
+@cache
+def purchases_with_deposits():
+    """A deposit is at most the price. The awkward unit's are also missing, or above it."""
+
+    def with_deposits(rows):
+        return rows | {"deposit": 30 * rows["weight"].clip(-9, 9)}
+
+    table, worst, awkward = map(with_deposits, purchases())
+    return table, worst | {"deposit": np.full(1024, 30.0)}, awkward
+
+
+def synthetic_table(tables=purchases, stated=None, **rules):
     def run(release):
-        request = SynthesisRequest(method="dp", epsilon=1, columns=["shop", "price"])
+        fields = {"columns": ["shop", "price"]} | (stated or {})
+        request = SynthesisRequest(method="dp", epsilon=1, **fields)
         plan = plan_release(PrivateSynthesisRequest.of(request), release.policy)
         model = synthesis.measure(release, plan)
         [rows] = model.batches(200, [], np.random.default_rng())
         return [model.total, model.capped_share, *map(str, rows.to_pydict().values())]
 
-    return Case(purchases, run, rules, selects_keys=True, is_spread=True)
+    return Case(tables, run, rules, selects_keys=True, is_spread=True)
 
 
 def table_set(rules, *, selects_keys=False, **fields):
@@ -219,7 +231,16 @@ MAPS_AND_TRACKS = {
         anchors=anchors(*STOPS), edges=[[0, 1], [1, 2], [2, 3]], generator="graph", max_trips=2
     ),
 }
-TABLES = {"declared table": synthetic_table(**DECLARED), "undeclared table": synthetic_table()}
+STATED = {
+    "columns": ["shop", "deposit", "price"],
+    "orders": [["deposit", "price"]],
+    "hierarchies": {"shop": [["a", "north"], ["b", "north"], ["c", "south"]]},
+}
+TABLES = {
+    "declared table": synthetic_table(**DECLARED),
+    "undeclared table": synthetic_table(),
+    "table with an order and a hierarchy": synthetic_table(purchases_with_deposits, STATED),
+}
 PROPOSALS = {"proposal": proposal()}
 CASES = QUERIES | SETS | MAPS_AND_TRACKS | PROPOSALS | TABLES
 MECHANISMS = ["laplace", "gaussian"]

@@ -81,7 +81,7 @@ class DomainFinder:
         zero = FrequentValues(from_amounts(np.zeros(1), gaps.type), None)
         domains = [self._estimate(pair.gap, gaps, zero, share, gap_of=pair.later)]
         is_alone = Coded(alone.is_valid().to_numpy().astype(np.intp), 2)
-        if self.measurer.measure(self.measurer.exact([is_alone])[1:], share / 8).above(3).any():
+        if self.measurer.measure(self.measurer.exact([is_alone]), share / 8).above(3)[1]:
             domain = self.find(pair.later, alone, min(share, self.measurer.meter.remaining / 12))
             variable = replace(domain.variable, name=pair.alone.name)
             # Partition selection has counted all of the column's rows, not these alone.

@@ -52,7 +52,7 @@ def _measure(measurer: Measurer, domain: Domain, share: Fraction) -> OneWayTable
 
 
 def _top_down(measurer: Measurer, domain: Domain, counts: Floats, share: Fraction) -> Floats:
-    """Noise in many small codes would swamp their parents, so each level is measured for `share`."""
+    """Noise in many small codes would swamp their parents, so each level gets `share` too."""
     levels: list[tuple[Integers, Floats]] = [(np.arange(len(counts)), counts)]
     for groups in domain.ancestors:
         size = int(groups.max()) + 1

@@ -35,15 +35,15 @@ POSTCODE = _words(r"zip ?(code)?|post(al)? ?code|plz")
 SEX = _words(r"sex|gender|geschlecht|sexe|sexo")
 KNOWN_TO_OTHERS = _words(
     r"age|born|birth\w*|dob|yob|sex|gender|zip ?(code)?|post(al)? ?code|plz|region|state|province"
-    r"|district|county|municipality|city|town|village|puma|urban|urbrur|marital|\w*civil|race"
-    r"|ethnic\w*|nationality|citizenship|country|education|occupation|job|relat(ion(ship)?)?"
+    r"|district|county|municipality|city|town|village|urban|rural|marital|\w*civil|race"
+    r"|ethnic\w*|nationality|citizenship|country|education|occupation|job|relation(ship)?"
     r"|(household|hh?) ?size"
 )
 SENSITIVE = _words(
     r"diagnos[ie]s|disease|illness|hiv|disability|religion|orientation|conviction|income|salary"
     r"|wages?|earnings|savings|debts?|wealth"
 )
-CODE = _words(r"id|code|region|district|municipality|puma|isco|isic|nace|icd|occupation|industry")
+CODE = _words(r"id|code|region|district|municipality|isco|isic|nace|icd|occupation|industry")
 _AMOUNT = (
     r"count|number of|years|months|weeks|days|hours|minutes|score|amount|income|salary|wages?"
     r"|price|costs?|bills?|expen\w*|spent|total|calls|visits"

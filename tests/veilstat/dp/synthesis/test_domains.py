@@ -3,26 +3,16 @@
 from fractions import Fraction
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 import pytest
 
 from tests.support.local_release import (
-    QuickMeter,
-    local_release,
-    meter_for,
-    policy_for,
     quick_meters,
-    store,
 )
 from veilstat.core.columns import ColumnType
-from veilstat.core.output import Output
 from veilstat.dp.histograms import Measurer
 from veilstat.dp.synthesis import aim
 from veilstat.dp.synthesis.bins import Rounding, Span, make_scale
 from veilstat.dp.synthesis.ranges import find_span
-from veilstat.dp.synthesis.release import release_table
-from veilstat.dp.synthesis.schemas import PrivateSynthesisRequest, SynthesisRequest
 from veilstat.privacy.contributions import ContributionBound, WeightedRows
 
 NO_HEAPS = np.zeros(0)
@@ -33,22 +23,10 @@ def random():
     return np.random.default_rng(0)
 
 
-@pytest.fixture
-def synthesise(local_settings, tmp_path, monkeypatch):
-    """At epsilon 1. One round of wider tables is enough for looking at single columns."""
+@pytest.fixture(autouse=True)
+def one_round(monkeypatch):
+    """That is enough for looking at single columns."""
     monkeypatch.setattr(aim, "round_count", lambda _: 1)
-
-    def run(table, **policy):
-        version = store(local_settings, pa.table(table))
-        request = SynthesisRequest(method="dp", epsilon=1, report=False)
-        meter = meter_for("gaussian", 1, 1e-7, selects_keys=True, kind=QuickMeter)
-        with local_release(local_settings, version, policy_for(version, **policy), meter) as paid:
-            output = Output(tmp_path, lambda *_: None)
-            result = release_table(paid, PrivateSynthesisRequest.of(request), output)
-        file = tmp_path / "data.csv"
-        return pd.read_csv(file, skip_blank_lines=False), result
-
-    return run
 
 
 def test_a_wide_survey_keeps_its_heaps_its_spread_and_its_codes(synthesise, random):

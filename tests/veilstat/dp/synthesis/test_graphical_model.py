@@ -3,7 +3,7 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from veilstat.dp.synthesis.estimation import MarginalView, Measurement, estimate
+from veilstat.dp.synthesis.estimation import MarginalView, Measurement, ModelSample, estimate
 from veilstat.dp.synthesis.junction import JunctionTree
 
 
@@ -32,6 +32,16 @@ def test_inference_and_sampling_agree_with_the_whole_joint_table(seed):
         assert np.allclose(found, marginal(joint, clique))
     cells = np.ravel_multi_index(tree.sample(beliefs, 20_000, rng), sizes)
     assert np.abs(np.bincount(cells, minlength=joint.size) / 20_000 - joint.ravel()).sum() < 0.08
+
+
+def test_a_weighted_sample_of_one_model_stands_for_another():
+    rng, cliques = np.random.default_rng(0), [(0,), (1,), (2,), (0, 1), (1, 2)]
+    joints = 1e4 * rng.uniform(0.6, 1, (2, 3, 4, 5))
+    first, second = (estimate(measured(j, cliques, 1, rng), j.sum(), None, 100) for j in joints)
+    sample = ModelSample.draw(first, 50_000, rng).following(second, rng)
+    assert sample.weights.std() > 0.05
+    wanted = second.tree.marginals(second.beliefs)[-1]
+    assert np.allclose(sample.counts((1, 2)).ravel() / 50_000, wanted, rtol=0.03)
 
 
 def measured(joint, cliques, standard_deviation, rng):

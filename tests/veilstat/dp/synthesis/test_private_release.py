@@ -10,11 +10,9 @@ import pytest
 
 from tests.support.audit import EFFORT, epsilon_lower_bound
 from tests.support.local_release import RecordingMeter, local_release, meter_for, policy_for, store
-from tests.support.samplers import order_candidate_keys
 from tests.veilstat.sdc.synthesis.people import condition, survey
 from veilstat.core.coding import Coded
 from veilstat.dp.histograms import Measurer
-from veilstat.dp.synthesis import aim
 from veilstat.dp.synthesis import release as private
 from veilstat.dp.synthesis.plan import plan_release
 from veilstat.dp.synthesis.schemas import PrivateSynthesisRequest, SynthesisRequest
@@ -45,11 +43,7 @@ class Recorder(RecordingMeter):
 
 
 @pytest.fixture
-def release(local_settings, monkeypatch):
-    seeded = np.random.default_rng  # for sampling the model; the noise cannot be seeded
-    monkeypatch.setattr(private.np.random, "default_rng", lambda *_: seeded(0))
-    monkeypatch.setattr(aim, "_GUESS_ROWS", 5_000)
-    order_candidate_keys(monkeypatch)
+def release(local_settings, monkeypatch, repeatable):
     # By design, noise now and then passes for a far value or a longer tail.
     monkeypatch.setattr("veilstat.dp.synthesis.columns._TAIL_EVIDENCE", 4)
     monkeypatch.setattr("veilstat.dp.synthesis.ranges._SURE", 7)
@@ -68,7 +62,7 @@ def release(local_settings, monkeypatch):
             model = private.measure(paid, plan)
         assert meter.remaining == 0
         rules = bind_rules(body.as_request().rules, model.variables)
-        batches = model.batches(rows or round(model.total), rules, seeded(1))
+        batches = model.batches(rows or round(model.total), rules, np.random.default_rng())
         return pa.concat_tables(batches).to_pandas(), meter.records
 
     return run
@@ -90,18 +84,34 @@ def heavy_unit():
     return REAL.head(100).assign(home=1, income=extreme, status="secret", age=140, weight=1e9)
 
 
+UNIT = {"privacy_unit": "home"}
+WEIGHTED = UNIT | {"weight": "weight", "columns": {"weight": DECLARED["weight"]}}
+STATED = {
+    "columns": [*COLUMNS, "job"],
+    "orders": [["income", "age"]],  # children have no income, so their ages are modelled alone
+    "hierarchies": {"status": [["working", "active"], ["retired", None], ["other", None]]},
+}
+
+
 @pytest.mark.parametrize(
-    "policy",
+    ("policy", "fields"),
     [
-        {"privacy_unit": "home", "max_rows_per_unit": 3, "columns": DECLARED},
-        {"privacy_unit": "home", "weight": "weight", "columns": {"weight": DECLARED["weight"]}},
+        (UNIT | {"max_rows_per_unit": 3, "columns": DECLARED}, {"columns": COLUMNS}),
+        (WEIGHTED, {"columns": COLUMNS}),
+        ({}, STATED),
     ],
-    ids=["declared", "estimated and weighted"],
+    ids=["declared", "estimated and weighted", "stated, with a row for a unit"],
 )
-def test_a_unit_moves_nothing_by_more_than_its_sensitivity_and_only_noise_shows_it(release, policy):
-    people, records = release(REAL, policy, columns=COLUMNS)
-    neighbour = pd.concat([heavy_unit(), REAL]).sample(frac=1, random_state=0)
-    replayed, others = release(neighbour, policy, script=records, columns=COLUMNS)
+def test_a_unit_moves_nothing_by_more_than_its_sensitivity_and_only_noise_shows_it(
+    release, policy, fields
+):
+    # Many jobs are rare, which earns the column a second partition selection.
+    real = REAL.assign(job=np.random.default_rng(0).zipf(1.5, len(REAL)).astype(str))
+    real["job"] = "job " + real.job
+    people, records = release(real, policy, **fields)
+    unit = heavy_unit().assign(job="job 1").head(100 if policy else 1)
+    neighbour = pd.concat([unit, real]).sample(frac=1, random_state=0)
+    replayed, others = release(neighbour, policy, script=records, **fields)
     moves = []
     for (exact, sensitivity, outcome), (other, _, _) in zip(records, others, strict=True):
         change = np.abs(exact - other)

@@ -163,6 +163,12 @@ def test_identifiers_get_serial_numbers_and_amounts_do_not():
     assert all(list(people[name]) == list(range(1, 2_001)) for name in replaced)
 
 
+def test_names_are_never_copied_however_often_they_recur():
+    names = {"first_name": ["Rosa", "Ilse", "Kurt"] * 40, "surname": ["Schwarz", "Gruber"] * 60}
+    people, _ = run(names | {"age": np.arange(120) % 60})
+    assert all(list(people[name]) == list(range(1, 121)) for name in names)
+
+
 def test_a_label_that_one_person_has_is_never_output():
     people, result = run(identified(), columns=["town"], rows=5_000)
     assert set(people.town) == {"Here", "There"}

@@ -1,14 +1,18 @@
+import re
 from datetime import date, timedelta
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import veilstat
 from benchmarks import relations as tables
 from benchmarks.relations import breaches, broken_share
 from tests.veilstat.sdc.synthesis.people import condition, run
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.synthesis import encoding
+from veilstat.sdc.synthesis.schemas import ModelRequest, output_columns
 
 PATIENTS, SALES, FAMILIES = tables.patients(1_200), tables.sales(1_200), tables.families(500)
 KINSHIP = "household", "kinship", "age"
@@ -260,6 +264,19 @@ def test_a_wide_table_keeps_what_ties_its_far_columns():
     real["echo"] = real.q0 ^ (rng.random(300) < 0.1)
     people, _ = run(real, method="logit")
     assert (people.echo == people.q0).mean() > 0.8
+
+
+def test_a_thousand_columns_are_taken_and_one_more_is_refused():
+    names = [f"q{number}" for number in range(1_001)]
+    assert output_columns(ModelRequest(), names[:-1]) == names[:-1]
+    with pytest.raises(InvalidRequest, match="has 1,001 columns"):
+        output_columns(ModelRequest(), names)
+
+
+def test_no_rule_names_a_column_of_a_reference_table():
+    source = " ".join(file.read_text() for file in Path(veilstat.__file__).parent.rglob("*.py"))
+    own = r"agep|pincp|rac1p|pwgtp|puma|[dr]b0\d0|p[lby]\d{3}[an]?|ori_hid|urbrur|fnlwgt"
+    assert not re.findall(rf"\b({own})\b", source, re.IGNORECASE)
 
 
 @pytest.mark.parametrize(("name", "is_age"), [("AGEYRS", True), ("agency", False)])

@@ -102,6 +102,13 @@ def test_a_bad_request_is_refused_before_it_is_queued(curator, dataset, body, me
         ({"rules": [{"then": [condition("income", ">", 0)]}]}, "no column 'income'"),
         ({"rules": [{"then": [condition("age", ">", "old")]}]}, "needs a number"),
         ({"rows": 10**8}, "at most"),
+        ({"orders": [["age", "sex"]]}, "all numbers, all dates"),
+        ({"orders": [["age", "wages"]]}, "no column 'wages'"),
+        ({"hierarchies": {"income": [[1, 2]]}}, "no column 'income'"),
+        ({"hierarchies": {"age": [["years", "band"], [1, "young"]]}}, "'age' cannot hold"),
+        ({"hierarchies": {"age": [["age", "band"]]}}, "only a header"),
+        ({"hierarchies": {"age": [[1, "young"], ["01", "old"]]}}, "Give it one parent"),
+        ({"hierarchies": {"age": [["age", "sex"], [1, "f"]], "sex": [["f"]]}}, "twice"),
     ],
 )
 def test_a_bad_private_request_costs_nothing(analyst, dataset, change, message):
@@ -122,6 +129,18 @@ def test_a_private_release_is_charged_once_and_replayed_free(analyst, dataset):
     assert not rows(fresh).equals(rows(first))
     assert spent(analyst, dataset) == before + 10
     assert post(analyst, dataset, PRIVATE | {"epsilon": 99}).json()["code"] == "budget_exhausted"
+
+
+def test_the_command_line_states_orders_and_hierarchies(curator, dataset, tmp_path):
+    (folder := tmp_path / "hierarchies").mkdir()
+    (folder / "role.csv").write_text("role;note\nhead;adult\npartner;adult\nchild;minor\n")
+    options = ["--method=dp", "--epsilon=2", "--columns=role,note,size,age", "--order=size,age"]
+    curator.cli("synthesize", dataset, *options, "--hierarchies", folder, "--out", tmp_path)
+    people = pd.read_csv(tmp_path / "data.csv").dropna(subset="role")
+    assert len(people)
+    assert ((people.role == "child") == (people.note == "minor")).all()
+    assert not (people["size"] > people.age).any()
+    assert "age \N{MINUS SIGN} size" in (tmp_path / "report.html").read_text()
 
 
 def test_an_analyst_sees_no_unit_hidden_column_or_exact_measure(analyst, dataset):
