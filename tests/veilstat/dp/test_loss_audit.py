@@ -148,12 +148,7 @@ def synthetic_tracks(**fields):
 @cache
 def purchases_with_deposits():
     """A deposit is at most the price. The awkward unit's are also missing, or above it."""
-
-    def with_deposits(rows):
-        return rows | {"deposit": 30 * rows["weight"].clip(-9, 9)}
-
-    table, worst, awkward = map(with_deposits, purchases())
-    return table, worst | {"deposit": np.full(1024, 30.0)}, awkward
+    return [rows | {"deposit": rows["price"] / 2} for rows in purchases()]
 
 
 def synthetic_table(tables=purchases, stated=None, **rules):
