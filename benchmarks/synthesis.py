@@ -31,6 +31,7 @@ INCOME_CUTS = 1_000 * np.array([0, 5, 10, 20, 30, 40, 50, 75, 100, 200])
 SPLITS = int(os.environ.get("SYNTHESIS_SPLITS", "3"))
 PEOPLE = int(os.environ.get("SYNTHESIS_PEOPLE", "10000000"))
 WIDTH = int(os.environ.get("SYNTHESIS_COLUMNS", "1000"))
+PRIVATE = {"method": "dp", "epsilon": 1, "delta": 1e-9, "fresh": True}
 MST_ITERATIONS = 500  # a tenth of its default, in its favour
 
 
@@ -149,35 +150,41 @@ def models():
         report("Time with the report", f"{seconds(lambda: synthesise(curator, name)):.2f} s")
 
 
-def private():
+def upload_declared(curator, people):
     everybody = pd.concat(halves(0))
     declared = {name: {"values": sorted(set(everybody[name].tolist()))} for name in COLUMNS}
     declared |= {"AGEP": {"bounds": [0, 99]}, "PINCP": {"bounds": [-10_000, 1_500_000]}}
-    request = {"method": "dp", "epsilon": 1, "delta": 1e-9, "fresh": True}
+    return upload(curator, people, missing={"PINCP": ["N"]}, policy={"columns": declared})
+
+
+def private():
     with running_service() as service:
         curator = service.new_caller("curator")
-        scores = []
+        scores, undeclared = [], []
         for training, other in map(halves, range(SPLITS)):
-            name = upload(curator, training, missing={"PINCP": ["N"]}, policy={"columns": declared})
-            scores.append(quality(rows(synthesise(curator, name, **request)), training, other))
+            name = upload_declared(curator, training)
+            scores.append(quality(rows(synthesise(curator, name, **PRIVATE)), training, other))
+            people = rows(synthesise(curator, upload(curator, training, policy={}), **PRIVATE))
+            whole = training.select_dtypes(int).columns
+            filled = people.fillna(dict.fromkeys(whole, -1)).astype(dict.fromkeys(whole, int))
+            undeclared.append(tv3(banded(filled.fillna("empty")), banded(other)))
         distance, _, impossible = np.mean(scores, axis=0)
-        report("TV3 at (1, 1e-9), domains declared", f"{distance:.4f}", "<= 0.13", distance <= 0.13)
+        report("TV3 at (1, 1e-9), declared", f"{distance:.4f}", "<= 0.115", distance <= 0.115)
+        distance = np.mean(undeclared)
+        report("TV3, nothing declared", f"{distance:.4f}", "<= 0.135", distance <= 0.135)
         report("Impossible rows, no rules", f"{impossible:.2f}%")
-        ruled = rows(synthesise(curator, name, **request, rules=age_rules(None)))
+        ruled = rows(synthesise(curator, name, **PRIVATE, rules=age_rules(None)))
         distance, _, impossible = quality(ruled, training, other)
-        report(
-            "With rules: TV3, impossible rows",
-            f"{distance:.4f}, {impossible:.2f}%",
-            "0%",
-            impossible == 0,
-        )
-        undeclared = rows(synthesise(curator, upload(curator, training, policy={}), **request))
-        whole = training.select_dtypes(int).columns
-        filled = undeclared.fillna(dict.fromkeys(whole, -1)).astype(dict.fromkeys(whole, int))
-        filled = filled.fillna("empty")
-        report("TV3, nothing declared", f"{tv3(banded(filled), banded(other)):.4f}")
+        figures = f"{distance:.4f}, {impossible:.2f}%"
+        report("With rules: TV3, impossible rows", figures, "0%", impossible == 0)
 
-        ours = seconds(lambda: synthesise(curator, name, **request), warm_up=False)
+
+def private_speed():
+    training, other = halves(0)
+    with running_service() as service:
+        curator = service.new_caller("curator")
+        name = upload_declared(curator, training)
+        ours = seconds(lambda: synthesise(curator, name, **PRIVATE), warm_up=False)
         coded = {name: column.factorize() for name, column in banded(training).items()}
         source, target = service.folder / "codes.csv", service.folder / "mst.csv"
         pd.DataFrame({name: codes for name, (codes, _) in coded.items()}).to_csv(
@@ -276,4 +283,4 @@ def scale():
 
 
 if __name__ == "__main__":
-    main(models, private, households, relations, wide, scale)
+    main(models, private, private_speed, households, relations, wide, scale)
