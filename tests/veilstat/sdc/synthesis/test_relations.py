@@ -95,6 +95,17 @@ def test_timestamps_at_midnight_stay_at_midnight():
     assert nights(people).between(0, 14).all()
 
 
+def test_local_parts_of_a_timestamp_in_utc_follow_it_through_summer_time():
+    def parts(times):
+        local = times.dt.tz_localize("UTC").dt.tz_convert("America/New_York").dt
+        return pd.DataFrame({"month": local.month, "day": local.day, "hour": local.hour})
+
+    hours = np.random.default_rng(0).integers(8_760, size=600)
+    times = pd.Series(pd.to_datetime(hours, unit="h", origin="2013"))
+    people, _ = run(parts(times).assign(time=times), method="logit")
+    assert np.array_equal(people[["month", "day", "hour"]], parts(people.time))
+
+
 def test_a_mistyped_date_does_not_hide_the_order():
     real = stays()
     real.loc[0, "discharged"] = date(2018, 12, 1)

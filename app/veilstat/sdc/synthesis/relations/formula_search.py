@@ -24,6 +24,7 @@ from veilstat.sdc.synthesis.relations.formulas import (
     Product,
 )
 from veilstat.sdc.synthesis.relations.regression import LinearFit, Stepwise
+from veilstat.sdc.synthesis.relations.zones import find_zone
 
 _SAMPLED_CELLS = 600_000
 _SAMPLED_ROWS = 600, 1_500
@@ -70,6 +71,7 @@ class FormulaSearch:
         self._rows = evidence.some_rows(rows)
         self._times = [name for name in self._names if evidence.unit(name)]
         self._sampled = cache(lambda logarithms: self._design(self._rows, logarithms=logarithms))
+        self._zone = cache(self._find_zone)
 
     @np.errstate(all="ignore")  # what overflows or has no value is no formula
     def formulas(self) -> list[Formula]:
@@ -103,16 +105,26 @@ class FormulaSearch:
         numbers = evidence.frame[target].numbers[some]
         if target in self._times or (numbers % 1 > 0).any() or (np.abs(numbers) > 9999).any():
             return
+        for expression in self._date_parts(times[:_MOST_TIMES]):
+            misses = np.abs(expression.evaluate(evidence.numbers(expression.terms, some)) - numbers)
+            if np.count_nonzero(misses > 0) <= 2:
+                grid = evidence.columns[target].reserved.grid
+                formula = Formula(target, expression, grid, lambda t: np.zeros(len(t)))
+                if candidate := self._tested(formula, Exactness.EXACT, 0):
+                    yield candidate
+
+    def _date_parts(self, times: list[str]) -> Iterator[Calendar]:
         for part in CALENDAR:
-            for names in map(list, permutations(times[:_MOST_TIMES], part.count("{}"))):
-                units = [SECONDS_PER_DAY if evidence.unit(n) == "second" else 1 for n in names]
-                expression = Calendar(names, part, np.array(units, dtype=np.float64))
-                misses = np.abs(expression.evaluate(evidence.numbers(names, some)) - numbers)
-                if np.count_nonzero(misses > 0) <= 2:
-                    grid = evidence.columns[target].reserved.grid
-                    formula = Formula(target, expression, grid, lambda t: np.zeros(len(t)))
-                    if candidate := self._tested(formula, Exactness.EXACT, 0):
-                        yield candidate
+            for names in map(list, permutations(times, part.count("{}"))):
+                are_seconds = np.array([self._evidence.unit(name) == "second" for name in names])
+                expression = Calendar(names, part, np.where(are_seconds, SECONDS_PER_DAY, 1.0))
+                if len(names) == 1 and are_seconds[0] and (zone := self._zone(names[0])):
+                    yield replace(expression, zone=zone)
+                yield expression
+
+    def _find_zone(self, time: str) -> str | None:
+        seconds, *columns = self._evidence.numbers([time, *self._names], self._rows).T
+        return next(filter(None, (find_zone(seconds, hours) for hours in columns)), None)
 
     def _design(self, rows: Integers, *, logarithms: bool) -> Stepwise:
         """Empty cells count as 0 in a sum, and as 1 in a product."""

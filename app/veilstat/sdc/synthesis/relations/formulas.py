@@ -11,6 +11,7 @@ from veilstat.sdc.synthesis.amounts import Precision
 from veilstat.sdc.synthesis.constraints import Allowed
 from veilstat.sdc.synthesis.households import Layout
 from veilstat.sdc.synthesis.relations.dates import calendar_parts
+from veilstat.sdc.synthesis.relations.zones import local_seconds
 from veilstat.sdc.synthesis.variables import Frame, Variable
 
 
@@ -87,12 +88,16 @@ class Calendar:
     terms: list[str]
     part: str
     units_a_day: Floats
+    zone: str | None = None
+    """For a single timestamp, the time zone in which the part is read."""
 
     def evaluate(self, numbers: Floats) -> Floats:
+        if self.zone:
+            numbers = local_seconds(numbers[:, 0], self.zone)[:, None]
         return CALENDAR[self.part](numbers / self.units_a_day)
 
     def __str__(self) -> str:
-        return self.part.format(*self.terms)
+        return self.part.format(*self.terms) + (f", as in {self.zone}" if self.zone else "")
 
 
 @dataclass(frozen=True)
