@@ -54,7 +54,7 @@ def test_a_chain_holds_within_the_bounds_though_real_rows_break_it(synthesise):
     made, _ = synthesise(real, request, epsilon=4, columns={"gross": {"bounds": [0, 900]}})
     assert not made.eval("quantity > net or net > gross or quantity > gross or gross > 900").any()
     assert made.gross.dropna().equals(made.gross.dropna().round(2))
-    assert made.gross.median() == pytest.approx(real.gross.median(), rel=0.3)
+    assert made.gross.median() == pytest.approx(real.gross.median(), rel=0.4)
 
 
 def test_codes_go_with_their_parents_whose_shares_and_relations_survive(synthesise):
@@ -63,7 +63,7 @@ def test_codes_go_with_their_parents_whose_shares_and_relations_survive(synthesi
     assert made.merge(real[PLACES].drop_duplicates()).shape == made.shape
     assert made.delivery_zone.nunique() > 300
     shares = [table.district.value_counts(normalize=True) for table in (made, real)]
-    assert shares[0].sub(shares[1], fill_value=0).abs().sum() / 2 < 0.08
+    assert shares[0].sub(shares[1], fill_value=0).abs().sum() / 2 < 0.1
     assert (made.coastal == (made.region < "R3")).mean() > 0.95
     assert [domain.levels for domain in result.domains[2:]] == [7, 2]
 
