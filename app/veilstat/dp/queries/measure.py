@@ -45,8 +45,8 @@ class Measured:
     estimates: dict[Aggregate, Estimate] = field(default_factory=dict)
     split: list[BudgetShare] = field(default_factory=list)
     constants: dict[Column, float | None] = field(default_factory=dict)
-    is_aggregated: dict[Column, pa.Array] = field(default_factory=dict)
-    """With subtotals, the values of each `grouping_column`."""
+    grouping_sets: pa.Array | None = None
+    """With subtotals, each group's `GROUPING_SET`."""
     notes: list[str] = field(default_factory=list)
 
     @property

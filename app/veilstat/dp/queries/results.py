@@ -18,7 +18,14 @@ from veilstat.engines.session import Session
 from veilstat.privacy.estimate import ALPHA, Estimate
 from veilstat.privacy.meter import Meter
 from veilstat.privacy.plan.expressions import Expression, columns_in
-from veilstat.privacy.plan.query import Aggregate, Function, Query, aggregate_column, key_column
+from veilstat.privacy.plan.query import (
+    GROUPING_SET,
+    Aggregate,
+    Function,
+    Query,
+    aggregate_column,
+    key_column,
+)
 from veilstat.privacy.plan.spans import Span, span
 
 _ONE_ROW = {Column("row", ColumnType.INTEGER): pa.array([1])}  # for a SELECT of constants
@@ -93,7 +100,8 @@ def shown_rows(
     if not measured.group_count:
         return [], []
     keys = {key_column(i, key): measured.groups.column(i) for i, key in enumerate(query.keys)}
-    keys |= measured.is_aggregated
+    if measured.grouping_sets is not None:
+        keys[GROUPING_SET] = measured.grouping_sets
     noisy = {
         aggregate_column(index): pa.array(measured.estimates[aggregate].values, from_pandas=True)
         for index, aggregate in enumerate(query.aggregates)

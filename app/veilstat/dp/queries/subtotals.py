@@ -27,7 +27,7 @@ from veilstat.privacy.estimate import ALPHA, Estimate, Interval
 from veilstat.privacy.meter import Meter
 from veilstat.privacy.plan.expressions import describe
 from veilstat.privacy.plan.operations import all_of, is_not_null
-from veilstat.privacy.plan.query import Aggregate, Function, grouping_column
+from veilstat.privacy.plan.query import Aggregate, Function
 
 MAX_TOTALS = 10
 
@@ -90,7 +90,7 @@ class Subtotals:
         return self._aggregates(total)
 
     def measure(self, release: Release) -> Measured:
-        query, design = self.plan.query, without_ruled_out(self.design, release.session)
+        design = without_ruled_out(self.design, release.session)
         publication = Publication(design, measure_set(design, release))
         is_listed = [_is_listed(publication, table) for table in design.wanted]
 
@@ -105,12 +105,7 @@ class Subtotals:
             groups,
             estimates=self._aggregates(total),
             split=self.plan.split(),
-            is_aggregated={
-                grouping_column(index): pa.array(
-                    np.repeat([int(index not in own) for own in query.grouping_sets], sizes)
-                )
-                for index in range(len(query.keys))
-            },
+            grouping_sets=pa.array(np.arange(len(sizes)).repeat(sizes)),
             notes=[*_on_remainders(publication), *measured_notes(design, publication.measured)],
         )
 

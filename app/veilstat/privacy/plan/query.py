@@ -95,13 +95,12 @@ class Query:
         return list(filter(None, (self.filter, *keys, *filters, *values, *values, *values)))
 
 
+GROUPING_SET = Column("grouping set", ColumnType.INTEGER)
+"""With subtotals, the position of each result's set."""
+
+
 def key_column(index: int, key: GroupKey) -> Column:
     return Column(f"group key {index + 1}", key.expression.type)
-
-
-def grouping_column(index: int) -> Column:
-    """1 in the subtotals over that key, and else 0."""
-    return Column(f"grouping {index + 1}", ColumnType.INTEGER)
 
 
 def aggregate_column(index: int) -> Column:

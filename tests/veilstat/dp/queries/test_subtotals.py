@@ -59,7 +59,7 @@ def test_subtotals_have_the_rows_that_sql_gives(curator, sales, keys, clauses):
     assert len(rows) == len(truth)
     for row, true in zip(rows, truth, strict=True):
         assert (row["a"], str(row["b"])[:10]) == (true["a"], str(true["b"])[:10])
-        assert row["level"] == true["level"]
+        assert repr(row["level"]) == repr(true["level"])
         assert row["n"] == pytest.approx(true["n"], abs=20)
         assert row["total"] == pytest.approx(true["total"], abs=400)
         assert row["mean"] == pytest.approx(true["mean"], abs=2)

@@ -1,6 +1,7 @@
 """Assembles a query from checked parts."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -24,13 +25,13 @@ from veilstat.privacy.plan.expressions import (
 )
 from veilstat.privacy.plan.operations import MAX_LABEL_BYTES
 from veilstat.privacy.plan.query import (
+    GROUPING_SET,
     Aggregate,
     Function,
     GroupKey,
     Presentation,
     Query,
     aggregate_column,
-    grouping_column,
     key_column,
 )
 from veilstat.privacy.plan.work import MAX_QUERY_STEPS, check_work, within_limit
@@ -94,14 +95,14 @@ class QueryBuilder:
 
     def grouping(self, keys: Sequence[Expression]) -> Expression:
         """SQL's GROUPING: a bit for each key, set in the subtotals over it."""
-        if not (self._grouping_sets and keys and all(map(self.key_for, keys))):
+        if not (self._grouping_sets and 0 < len(keys) <= MAX_KEYS and all(map(self.key_for, keys))):
             raise InvalidRequest("GROUPING takes keys of a ROLLUP, a CUBE or GROUPING SETS.")
-        first, *others = map(grouping_column, self._positions(keys))
-        bits: Expression = first
-        for bit in others:
-            shifted = operations.arithmetic(Operation.MULTIPLY, bits, operations.constant(2))
-            bits = operations.arithmetic(Operation.ADD, shifted, bit)
-        return bits
+        bits = list(enumerate(reversed(self._positions(keys))))
+        sets_with: defaultdict[int, list[int]] = defaultdict(list)
+        for position, own in enumerate(self._grouping_sets):
+            sets_with[sum(1 << bit for bit, key in bits if key not in own)].append(position)
+        tests = [operations.is_in(GROUPING_SET, sets) for sets in sets_with.values()]
+        return operations.case(tests, [*map(operations.constant, sets_with), operations.NULL])
 
     def key_for(self, expression: Expression) -> Column | None:
         matches = (key_column(i, k) for i, k in enumerate(self._keys) if k.expression == expression)
@@ -149,8 +150,8 @@ class QueryBuilder:
         keys, aggregates = tuple(self._keys), tuple(self._aggregates)
         return finished(Query(self._filter, keys, aggregates, presentation, self._grouping_sets))
 
-    def _positions(self, keys: Sequence[Expression]) -> Iterable[int]:
-        return map([key.expression for key in self._keys].index, keys)
+    def _positions(self, keys: Sequence[Expression]) -> list[int]:
+        return list(map([key.expression for key in self._keys].index, keys))
 
     def _check_is_unit(self, value: Expression | None) -> None:
         unit = self._policy.unit
