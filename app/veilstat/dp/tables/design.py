@@ -104,6 +104,8 @@ class SetDesign:
     whole_share: Fraction = ALL
     most_published: int = MAX_CELLS
     """A limit on the tables' own cells, to which selected values are cut."""
+    shows_unselected: bool = False
+    """Whether the values that selection missed always get a line, as they may be a whole region."""
 
     @property
     def unlisted_keys(self) -> list[Expression]:
@@ -151,6 +153,7 @@ class SetDesign:
                 [item for item in variables if item.key == key],
                 selected.get(key, own or ()),
                 self.ruled_out_bands.get(key, ()),
+                expects_unlisted=own is None and self.shows_unselected,
             )
             for key, own in self.values.items()
         ]

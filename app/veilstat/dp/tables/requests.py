@@ -43,6 +43,7 @@ def design_set(request: TablesRequest, policy: Policy) -> SetDesign:
         policy.unit is not None,
         1 if is_one_each else request.max_rows_per_unit or policy.rules.max_rows_per_unit,
         survey_weight,
+        shows_unselected=True,
     )
     with blaming("tables"):
         design.check_limits()

@@ -59,6 +59,8 @@ class Dimension:
     values: Values
     ruled_out_bands: Sequence[int] = ()
     """Those that no row can be in, by their numbers in `band_key`. They count as missing."""
+    expects_unlisted: bool = False
+    """Whether rows are likely to have other values than those listed."""
 
     @property
     def key(self) -> Expression:
@@ -71,7 +73,7 @@ class Dimension:
     @cached_property
     def is_remainder(self) -> Flags:
         """By cell, whether it has only what nobody listed, so that it may well be empty."""
-        bands = ~np.isnan(self._band_starts) & (not self.values)
+        bands = ~np.isnan(self._band_starts) & (self.expects_unlisted or not self.values)
         is_expected = np.r_[np.ones(len(self.values)), bands, False]
         is_remainder = np.bincount(self._cell_of_class, is_expected) == 0
         return np.asarray(is_remainder & ~is_remainder.all())

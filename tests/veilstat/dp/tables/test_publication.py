@@ -155,6 +155,12 @@ def test_selected_values_are_cut_to_the_limit_by_their_noisy_counts(measured, mo
     assert "room for only the 6 commonest values of 'area'" in notes
 
 
+def test_values_that_selection_missed_have_a_line_however_few_their_rows_are(publish):
+    rows = {"area": [0] * 500 + [1] * 500 + [2]}
+    [areas] = publish([["area"]], rules={"columns": {}}, variables={}, epsilon=1, rows=rows)
+    assert areas.area.tolist() == ["0", "1", "(other)"]
+
+
 def test_a_total_alone_is_a_set(publish):
     [total] = publish([[]])
     assert total.n.tolist() == [len(ROWS)]
