@@ -8,7 +8,7 @@ from functools import lru_cache
 import pyarrow as pa
 from sqlalchemy import Connection, select
 
-from veilstat.core.errors import Conflict
+from veilstat.core.errors import Conflict, InvalidRequest
 from veilstat.core.values import Value
 from veilstat.engines.link_checks import count_repeated, keys_with_units
 from veilstat.engines.links import WarehouseSession
@@ -55,6 +55,14 @@ def tables_below(connection: Connection, name: str) -> list[PinnedTable]:
     names = connection.scalars(select(datasets.c.name).filter_by(parent=name).order_by("name"))
     children = (find_dataset(connection, child) for child in names.all())
     return [PinnedTable.latest(connection, child) for child in children if child]
+
+
+def refuse_if_linked(dataset: Dataset) -> None:
+    """For the owner's checks of a noisy release against the rows."""
+    if dataset.root:
+        raise InvalidRequest(
+            "These checks do not follow links. Run them on a table with its own unit."
+        )
 
 
 def linked_columns(connection: Connection, name: str, policy: Policy) -> set[str]:

@@ -192,6 +192,12 @@ def test_an_analysts_job_is_open_while_it_holds_the_roots_budget(curator, analys
     assert analyst.http.get(file).status_code == 404
 
 
+@pytest.mark.parametrize("check", ["tracks/quality", "synthesize/audit"])
+def test_the_owners_checks_say_that_they_follow_no_link(curator, shared, check):
+    reply = curator.http.post(f"/v1/datasets/{shared.lines}/{check}", json={"job": "0" * 32})
+    assert "do not follow links" in reply.json()["detail"]
+
+
 def test_erasure_finds_an_id_in_a_longer_key_that_leads_to_no_row(curator):
     people = curator.upload(PEOPLE, policy={"privacy_unit": "person"})
     visits = curator.upload({"guest": ["bob", "cy"], "day": [1, 1]})

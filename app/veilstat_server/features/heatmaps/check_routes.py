@@ -17,6 +17,7 @@ from veilstat.dp.heatmaps.schemas import HeatmapRequest
 from veilstat.privacy.accounting import MAX_REQUEST_EPSILON, Cost, RequestedBudget, exact
 from veilstat_server.auth.access import closed_router
 from veilstat_server.datasets.catalog import owned_dataset
+from veilstat_server.datasets.links import refuse_if_linked
 from veilstat_server.features.heatmaps.jobs import AUDIT, CHECK, COMPARISON, QUALITY
 from veilstat_server.jobs.answers import Jobs, JobsDep, job_route
 from veilstat_server.jobs.kinds import AnyKind
@@ -63,12 +64,8 @@ def _target(jobs: Jobs, name: str, *maps: HeatmapRequest) -> ReleaseSource:
     from veilstat.dp.heatmaps.plans import plan_map
 
     with jobs.database.read() as connection:
-        owned_dataset(connection, jobs.caller, name)
+        refuse_if_linked(owned_dataset(connection, jobs.caller, name))
         target = find_source(connection, jobs.caller, name, maps[0].version)
-    if target.others:
-        raise InvalidRequest(
-            "These checks do not follow links. Run them on a table with its own unit."
-        )
     for request in maps:
         plan_map(request, target.policy)
     return target

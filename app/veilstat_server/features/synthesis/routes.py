@@ -18,6 +18,7 @@ from veilstat.privacy.policy import Policy
 from veilstat.sdc.synthesis.schemas import SynthesisResult, complete, with_codes
 from veilstat_server.auth.access import closed_router
 from veilstat_server.datasets.catalog import owned_dataset
+from veilstat_server.datasets.links import refuse_if_linked
 from veilstat_server.features.pinning import pin_owned
 from veilstat_server.features.synthesis.jobs import (
     AUDIT,
@@ -67,7 +68,7 @@ def audit_synthesis(name: str, body: SynthesisAuditRequest, jobs: JobsDep) -> Re
     For the owner. It is a job of its own so that a private release never holds anything exact.
     """
     with jobs.database.read() as connection:
-        owned_dataset(connection, jobs.caller, name)
+        refuse_if_linked(owned_dataset(connection, jobs.caller, name))
     made = read_job(jobs.database, jobs.caller, body.job)
     if made.kind != PRIVATE_SYNTHESIS.name or made.datasets != [name] or made.result is None:
         raise InvalidRequest(

@@ -8,6 +8,7 @@ from veilstat.dp.trajectories.schemas import TracksQualityRequest, TracksRequest
 from veilstat.privacy.policy import Policy
 from veilstat_server.auth.access import closed_router
 from veilstat_server.datasets.catalog import owned_dataset
+from veilstat_server.datasets.links import refuse_if_linked
 from veilstat_server.features.trajectories.jobs import QUALITY, TRACKS, TracksQualityTask
 from veilstat_server.http.dependencies import IdempotencyKey
 from veilstat_server.jobs.answers import JobsDep, job_route
@@ -39,7 +40,7 @@ def release_tracks(
 def score_tracks(name: Name, body: TracksQualityRequest, jobs: JobsDep) -> Response:
     """For the owner: compare released tracks with the real trips. It is exact and costs nothing."""
     with jobs.database.read() as connection:
-        owned_dataset(connection, jobs.caller, name)
+        refuse_if_linked(owned_dataset(connection, jobs.caller, name))
     made = read_job(jobs.database, jobs.caller, body.job)
     if made.kind != TRACKS.name or made.datasets != [name] or made.result is None:
         raise InvalidRequest(
