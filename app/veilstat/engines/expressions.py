@@ -56,7 +56,23 @@ _UNARY: dict[Operation, type[exp.Expression]] = {
     Operation.ROUND: exp.Round,
     Operation.ABS: exp.Abs,
 }
-_CALLED = {Operation.MATCHES: "REGEXP_FULL_MATCH", Operation.SUBSTRING: "SUBSTRING"}
+_CALLED = {
+    Operation.MATCHES: "REGEXP_FULL_MATCH",
+    Operation.SUBSTRING: "SUBSTRING",
+    Operation.RIGHT: "RIGHT",
+    Operation.LENGTH: "LENGTH",
+    Operation.DATE_DIFF: "DATE_DIFF",
+    Operation.EXP: "EXP",
+    Operation.POWER: "POW",
+}
+
+
+EMBEDDED_ONLY = {
+    *_CALLED,
+    *(Operation.LN, Operation.SQRT, Operation.MODULO),
+    *(Operation.ADD_MONTHS, Operation.ADD_SECONDS, Operation.LOCAL_TIME),
+}
+"""On Spark these would backtrack, or are not known to give the same results."""
 
 
 def cast(sql: Sql, kind: ColumnType) -> Sql:
@@ -142,6 +158,29 @@ def to_decimal_digits(number: Sql, size: Sql) -> Sql:
     return call("LIST_REDUCE", arguments, rounding)
 
 
+def _embedded_call(applied: Call, operands: Sequence[Sql]) -> Sql:
+    first, last = operands[0], operands[-1]
+    match applied.operation:
+        case Operation.LN:
+            return call("LN", _null_where(binary(exp.LTE, first.copy(), integer(0)), first))
+        case Operation.SQRT:
+            return call("SQRT", _null_where(binary(exp.LT, first.copy(), integer(0)), first))
+        case Operation.MODULO:
+            if applied.operands[0].type is not ColumnType.INTEGER:  # past 2^53 it is not exact
+                is_large = binary(exp.GT, exp.Abs(this=first.copy()), double(2.0**53))
+                first = cast(_null_where(is_large, first), ColumnType.INTEGER)
+            return cast(binary(exp.Mod, first, last), ColumnType.NUMBER)
+        case Operation.ADD_MONTHS | Operation.ADD_SECONDS:
+            is_months = applied.operation is Operation.ADD_MONTHS
+            step = (
+                call("TO_MONTHS", _small_integer(last)) if is_months else call("TO_SECONDS", last)
+            )
+            return cast(binary(exp.Add, first, step), applied.type)
+        case Operation.LOCAL_TIME:
+            return call("TIMEZONE", last, exp.cast(first, "TIMESTAMPTZ"))
+    return call(_CALLED[applied.operation], *operands)
+
+
 class ExpressionCompiler:
     """Collects one statement's parameters while it compiles that statement's expressions."""
 
@@ -218,8 +257,8 @@ class ExpressionCompiler:
         first, *others = operands
         if operation in _BINARY:
             return _BINARY[operation](this=first, expression=others[0])
-        if operation in _CALLED:
-            return call(_CALLED[operation], *operands)
+        if operation in EMBEDDED_ONLY:
+            return _embedded_call(applied, operands)
         if operation in _UNARY:
             return _UNARY[operation](this=first)
         if operation in (Operation.AND, Operation.OR):
@@ -238,7 +277,7 @@ class ExpressionCompiler:
         return _is_null(first) if operation is Operation.IS_NULL else exp.Not(this=_is_null(first))
 
     def _operands(self, applied: Call) -> list[Sql]:
-        if is_arithmetic(applied):
+        if is_arithmetic(applied) and applied.operation not in (Operation.MODULO, Operation.POWER):
             return list(map(self._as_double, applied.operands))
         if decimals.rounds_both_sides(applied):
             size = self._size(*applied.operands)

@@ -12,6 +12,7 @@ from veilstat.core.columns import Column
 from veilstat.engines.connection import storage_name
 from veilstat.engines.expressions import ExpressionCompiler
 from veilstat.engines.session import Session, Statement
+from veilstat.engines.windows import window_values
 from veilstat.privacy.plan.query import Presentation
 
 
@@ -23,6 +24,8 @@ def present(
     NaN stands for a value that the noise hides. It is treated, and comes back, as SQL's null.
     """
     results = {column: _with_nulls(values) for column, values in results.items()}
+    windows = presentation.windows()
+    results |= zip(windows, map(_with_nulls, window_values(session, results, windows)), strict=True)
     outputs = [expression for _, expression in presentation.outputs]
     rows = np.arange(len(next(iter(results.values()))))
     plain = [results[output] for output in outputs if isinstance(output, Column)]

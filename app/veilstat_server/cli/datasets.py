@@ -2,6 +2,7 @@
 
 import json
 import math
+from itertools import islice
 from typing import Annotated, Literal
 
 import typer
@@ -225,6 +226,16 @@ def profile(
 ) -> Json:
     """Show each column's missing cells, distinct values, range and distribution."""
     return client.datasets.profile(name, columns=column, version=version)
+
+
+@commands.remote()
+def public_rows(
+    client: Client,
+    name: DatasetName,
+    limit: Annotated[int | None, typer.Option(min=0, help="By default, all.")] = None,
+) -> list[Json]:
+    """Show the exact rows of a public table. Free."""
+    return list(islice(client.datasets.public_rows(name), limit))
 
 
 @commands.remote()

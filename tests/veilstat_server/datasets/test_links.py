@@ -173,6 +173,21 @@ def test_a_public_table_is_open_to_those_with_a_budget_from_its_owner(service, c
     assert [row["n"] for row in exactly(ana, sql).rows] == [3, 2, 0]
 
 
+def test_a_rehearsal_makes_up_rows_that_join(curator, shared):
+    shops = curator.upload({"code": ["other", "more"], "town": ["a", "b"]})
+    curator.policies.set(shops, public=True)
+    before = spent(curator, shared.people)
+    rehearsal = curator.rehearsal.query(
+        f"SELECT town, COUNT(*) AS n FROM {shared.people} JOIN {shared.orders} ON person = buyer "
+        f"JOIN {shared.lines} ON id = order_id JOIN {shops} ON code = note GROUP BY town",
+        epsilon=100,
+        max_rows_per_unit=30,
+        made_up_rows=1000,
+    )
+    assert [300 < row["n"] < 700 for row in rehearsal.rows] == [True, True]
+    assert spent(curator, shared.people) == before
+
+
 def test_a_set_of_tables_counts_the_roots_units_and_is_charged_to_it(curator):
     own = shop(curator)
     job = curator.tables.release(own.lines, tables=[["shop"]], count="units", epsilon=100).wait()

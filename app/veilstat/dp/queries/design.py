@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 MAX_DRAWS = 1_000_000
 
 _SELECTION_SHARE = Fraction(1, 3)
+_ROOM_FOR_SELECTED = 100  # values of the other keys, beside each public group
 _UNLISTED_SHARE = Fraction(1, 20)
 _COMPONENTS = {Kind.MEAN: 3, Kind.VARIANCE: 4, Kind.PAIR: 9}
 _LADDER_SIDES = {Kind.SUM: 2, Kind.MEAN: 6, Kind.VARIANCE: 7, Kind.QUANTILES: 3}
@@ -264,6 +265,7 @@ def plan_measurements(
         survey_weight,
         groups_that_fit=MAX_GROUPS if is_cut_short else max_cells // row_cells,
     )
+    design = _with_affordable_keys(design, request)
     if design.groups_that_fit < design.declared_groups <= MAX_GROUPS:
         raise InvalidRequest(
             f"The answer would have {design.declared_groups:,} rows of {row_cells:,} cells, and "
@@ -294,6 +296,15 @@ def _check_pairs(query: Query, bounds: dict[Expression, Bounds | None], cap: int
                 f"{item.function.upper()} needs {' and '.join(dict.fromkeys(lacking))}. State them "
                 "with the query, or ask the owner to declare them in the policy."
             )
+
+
+def _with_affordable_keys(design: MeasurementPlan, request: QueryRequest) -> MeasurementPlan:
+    """Groups that nobody listed are selected after all, if asked or if they crowd the answer."""
+    room = design.most_groups // (_ROOM_FOR_SELECTED if design.selects_keys else 1)
+    if design.declared_groups <= room and design.statistics and not request.select_groups:
+        return design
+    keys = (GroupKey(k.expression, None) if k.is_inferred else k for k in design.query.keys)
+    return replace(design, query=replace(design.query, keys=tuple(keys)))
 
 
 def _with_proposed_groups(design: MeasurementPlan, policy: Policy) -> MeasurementPlan:

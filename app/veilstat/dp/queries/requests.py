@@ -93,7 +93,7 @@ class QueryRequest(ReleaseRequest):
     weighted: bool = True
     """Whether to apply the policy's survey weights, if it has any."""
     select_groups: bool = Field(False, exclude_if=lambda value: not value)
-    """Select groups privately, even where the policy has `proposed_values`."""
+    """Select groups privately, even where `proposed_values` or a range of dates gives them."""
 
     @model_validator(mode="after")
     def _check_form(self) -> Self:

@@ -12,6 +12,7 @@ from veilstat.dp.queries.answers import Answer, BoundsUsed, CapUsed
 from veilstat.dp.queries.design import MeasurementPlan
 from veilstat.dp.queries.measure import Measured
 from veilstat.dp.queries.notes import answer_notes
+from veilstat.dp.queries.window_intervals import window_intervals
 from veilstat.dp.release import Release
 from veilstat.engines.presentation import present
 from veilstat.engines.session import Session
@@ -113,7 +114,9 @@ def shown_rows(
     rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     numbers = {c: v.to_numpy().astype(float) for c, v in keys.items() if c.type.is_numeric}
-    spans = output_intervals(query, measured.estimates, {c: (v, v) for c, v in numbers.items()})
+    known: dict[Column, Span] = {column: (v, v) for column, v in numbers.items()}
+    spans = output_intervals(query, measured.estimates, known)
+    spans |= window_intervals(release.session, query, keys | noisy, measured.estimates, known)
     intervals: list[dict[str, list[float | None]]] = [{} for _ in rows]
     for name, ends in spans.items():
         lows, highs = (np.broadcast_to(end, measured.group_count)[shown].tolist() for end in ends)

@@ -7,7 +7,6 @@ import math
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from uuid import uuid4
 
 import numpy as np
@@ -15,14 +14,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from veilstat.core.columns import Column, ColumnType
-from veilstat.core.errors import InvalidRequest
-from veilstat.dp.queries.design import MeasurementPlan
 from veilstat.engines.connection import storage_name
 from veilstat.engines.duck import DuckSession, engine_for
 from veilstat.engines.groups import ARROW_TYPES
 from veilstat.engines.settings import EngineSettings
 from veilstat.ingest.stored import TABLE, building, workspace
-from veilstat.privacy.plan.joins.steps import Stored
 from veilstat.privacy.policy import Policy
 
 _ROWS_PER_UNIT = 3
@@ -38,31 +34,21 @@ _VARIETY = {
 }
 
 
-def on_one_table(design: MeasurementPlan, policy: Policy) -> tuple[MeasurementPlan, Policy]:
-    """The plan as it runs on one made-up table, and the policy from which to make that up."""
-    if design.joined and (design.constants or not isinstance(design.joined.node, Stored)):
-        raise InvalidRequest(
-            "A rehearsal makes up one table, so it cannot run joins or subqueries. "
-            "POST /v1/queries/plan checks such a query, free.",
-            field="sql",
-        )
-    return replace(design, joined=None), design.policy_of_rows(policy)
-
-
 @contextmanager
-def made_up_session(settings: EngineSettings, policy: Policy, rows: int) -> Iterator[DuckSession]:
+def made_up_session(settings: EngineSettings, table: pa.Table) -> Iterator[DuckSession]:
     """None of the dataset's files is attached to it."""
-    columns = {
-        storage_name(position): made_up_column(policy, column, rows)
-        for position, column in enumerate(policy.columns)
-    }
+    stored = table.rename_columns(list(map(storage_name, range(table.num_columns))))
     with workspace(settings) as work:
         file = work / f"{uuid4().hex}.duckdb"
         with building(file, [], work, settings) as connection:
-            connection.register("made_up", pa.table(columns))
+            connection.register("made_up", stored)
             connection.execute(f"CREATE TABLE {TABLE} AS FROM made_up")
         with engine_for(settings).session([file]) as session:
             yield session
+
+
+def made_up_table(policy: Policy, rows: int) -> pa.Table:
+    return pa.table({c.name: made_up_column(policy, c, rows) for c in policy.columns})
 
 
 def made_up_column(policy: Policy, column: Column, rows: int) -> pa.Array:
@@ -74,7 +60,7 @@ def made_up_column(policy: Policy, column: Column, rows: int) -> pa.Array:
 def _draw(policy: Policy, column: Column, rows: int, random: np.random.Generator) -> pa.Array:
     if column == policy.unit and (column not in policy.values or column not in policy.visible):
         rows_each = min(_ROWS_PER_UNIT, policy.rules.max_rows_per_unit or _ROWS_PER_UNIT)
-        return _numbered(column.type, np.arange(rows) // rows_each)
+        return numbered(column.type, np.arange(rows) // rows_each)
     if column not in policy.visible:
         # Its rules are not public, but for the bounds of weights, which any answer's noise shows.
         if column == policy.weight:
@@ -86,7 +72,7 @@ def _draw(policy: Policy, column: Column, rows: int, random: np.random.Generator
     if column.type.is_numeric:
         bounds = policy.bounds.get(column) or policy.proposed_bounds.get(column, _USUAL_BOUNDS)
         return _numbers(column.type, bounds, rows, random)
-    return _numbered(column.type, random.integers(_VARIETY[column.type], size=rows))
+    return numbered(column.type, random.integers(_VARIETY[column.type], size=rows))
 
 
 def _numbers(
@@ -101,7 +87,7 @@ def _numbers(
     return pa.array(random.integers(least, most, size=rows, endpoint=True))
 
 
-def _numbered(kind: ColumnType, numbers: NDArray[np.int64]) -> pa.Array:
+def numbered(kind: ColumnType, numbers: NDArray[np.int64]) -> pa.Array:
     match kind:
         case ColumnType.TEXT:
             return pa.array([f"value {number + 1}" for number in numbers.tolist()])

@@ -21,6 +21,7 @@ from veilstat.privacy.plan.expressions import (
     InList,
     Operation,
     StartOf,
+    Window,
 )
 from veilstat.privacy.plan.query import Query
 
@@ -61,7 +62,7 @@ def _form(expression: Expression | None) -> JsonValue:
         case None:
             return None
         case Column(name):
-            return ["column", name]
+            return _window_form(expression) if isinstance(expression, Window) else ["column", name]
         case Constant(value, kind):
             return ["constant", kind, _value(value)]
         case Call():
@@ -76,6 +77,13 @@ def _form(expression: Expression | None) -> JsonValue:
             return ["date_trunc", period, _form(operand)]
         case Bucket(operand, low, high, count):
             return ["width_bucket", _form(operand), float(low), float(high), count]
+
+
+def _window_form(window: Window) -> JsonValue:
+    order: JsonValue = [[_form(key), down, first] for key, down, first in window.order]
+    frame: JsonValue = [*(window.frame or ())]
+    partition: JsonValue = list(map(_form, window.partition))
+    return ["window", window.function, _form(window.value), partition, order, frame]
 
 
 def _call_form(call: Call) -> JsonValue:

@@ -27,7 +27,7 @@ def values_in_range(key: Expression, where: Expression | None) -> tuple[Value, .
         case DatePart(time, Period.YEAR):
             values: Iterator[Value] = (day.year for day in _days(time, where))
         case StartOf(time, period, ColumnType.DATE):
-            values = (_start(day, period) for day in _days(time, where))
+            values = (_start(day, period) for day in [*_days(time, where)] or _days(key, where))
         case _ if key.type is ColumnType.DATE:
             values = _days(key, where)
         case _:

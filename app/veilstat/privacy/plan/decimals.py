@@ -9,6 +9,7 @@ A quotient is a double, as it is in DuckDB, and so is all that is computed from 
 from veilstat.core.columns import ColumnType
 from veilstat.privacy.plan.expressions import (
     COMPARISONS,
+    INEXACT,
     Call,
     Case,
     Constant,
@@ -33,7 +34,7 @@ def is_decimal(number: Expression) -> bool:
             | Call(Operation.ROUND, (Call(Operation.DIVIDE, (inner, Constant(step))),))
         ):
             return step in _POWERS_OF_TEN and is_decimal(inner)
-        case Call(Operation.DIVIDE):
+        case Call(operation) if operation is Operation.DIVIDE or operation in INEXACT:
             return False
         case Call(operands=parts) | Case(results=parts):
             return all(map(is_decimal, parts))
@@ -44,9 +45,11 @@ def is_whole(number: Expression) -> bool:
     match number:
         case Constant(float() as value):
             return value.is_integer()
-        case Call(Operation.FLOOR | Operation.CEIL | Operation.ROUND):
+        case (
+            Call(Operation.FLOOR | Operation.CEIL | Operation.ROUND) | Call(type=ColumnType.INTEGER)
+        ):
             return True
-        case Call(Operation.DIVIDE):
+        case Call(operation) if operation is Operation.DIVIDE or operation in INEXACT:
             return False
         case Call(operands=parts) | Case(results=parts):
             return all(map(is_whole, parts))

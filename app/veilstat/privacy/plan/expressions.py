@@ -26,9 +26,15 @@ class Operation(StrEnum):
     CONTAINS = auto()
     MATCHES = auto()  # a whole text against a regular expression that `like` wrote
     SUBSTRING = auto()
+    RIGHT = auto()
+    LENGTH = auto()
     LOWER = auto()
     UPPER = auto()
     COALESCE = auto()
+    ADD_MONTHS = auto()
+    ADD_SECONDS = auto()
+    DATE_DIFF = auto()
+    LOCAL_TIME = auto()
     # Arithmetic is in floating point, where overflow gives infinity and NaN counts as missing.
     ADD = "+"
     SUBTRACT = "-"
@@ -38,6 +44,11 @@ class Operation(StrEnum):
     CEIL = auto()
     ROUND = auto()
     ABS = auto()
+    MODULO = "%"
+    LN = auto()
+    EXP = auto()
+    SQRT = auto()
+    POWER = auto()
 
 
 class Period(StrEnum):
@@ -105,10 +116,29 @@ class Bucket:
     type: ColumnType = ColumnType.INTEGER
 
 
+@dataclass(frozen=True)
+class Window(Column):
+    """A further column of the noisy results, which a window function makes from the others."""
+
+    function: str
+    value: "Expression | None"
+    partition: tuple["Expression", ...]
+    order: tuple[tuple["Expression", bool, bool], ...]
+    """Each with whether it descends, and whether missing values come first."""
+    frame: tuple[int | None, int | None] | None = None
+    """The first and last row, counted from the current one. An end that is None is unbounded."""
+    is_confined: bool = False
+    """Whether `partition` already sets apart the groups that its SELECT does not see."""
+
+    def parts(self) -> list["Expression"]:
+        return [*filter(None, [self.value]), *self.partition, *(key for key, *_ in self.order)]
+
+
 Expression = Column | Constant | Call | InList | Case | DatePart | StartOf | Bucket
 
-ARITHMETIC = frozenset(
-    Operation(name) for name in ("+", "-", "*", "/", "floor", "ceil", "round", "abs")
+INEXACT = frozenset((Operation.LN, Operation.EXP, Operation.SQRT, Operation.POWER))
+ARITHMETIC = INEXACT | frozenset(
+    Operation(name) for name in ("+", "-", "*", "/", "%", "floor", "ceil", "round", "abs")
 )
 COMPARISONS = frozenset(Operation(name) for name in ("=", "!=", "<", "<=", ">", ">="))
 LOGICAL = frozenset((Operation.AND, Operation.OR, Operation.NOT))
@@ -143,8 +173,22 @@ def with_children(expression: Expression, new: Iterable[Expression]) -> Expressi
 def columns_in(expression: Expression) -> Iterator[Column]:
     if isinstance(expression, Column):
         yield expression
+    if isinstance(expression, Window) and expression.value:
+        yield from columns_in(expression.value)
     for child in children(expression):
         yield from columns_in(child)
+
+
+def windows_in(expressions: Iterable[Expression | None]) -> list[Window]:
+    columns = (column for item in expressions if item for column in columns_in(item))
+    return list(dict.fromkeys(column for column in columns if isinstance(column, Window)))
+
+
+def calls_in(expression: Expression) -> Iterator[Call]:
+    if isinstance(expression, Call):
+        yield expression
+    for child in children(expression):
+        yield from calls_in(child)
 
 
 def constants_in(expression: Expression) -> Iterator[Constant]:

@@ -40,6 +40,7 @@ _OPERATIONS: dict[Operation, Callable[..., Any]] = {
     Operation.STARTS_WITH: str.startswith,
     Operation.ENDS_WITH: str.endswith,
     Operation.CONTAINS: operator.contains,
+    Operation.LENGTH: len,
     Operation.SUBSTRING: lambda text, start, length: text[start - 1 : start - 1 + length],
 }
 

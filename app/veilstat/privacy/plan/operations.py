@@ -1,14 +1,14 @@
 """Builds expressions, checking their types. SQL and JSON both come through here."""
 
 import re
-from calendar import monthrange
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 from itertools import pairwise
 
 from veilstat.core.columns import ColumnType
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.values import Value, typed_value
+from veilstat.privacy.plan.decimals import is_whole
 from veilstat.privacy.plan.expressions import (
     Bucket,
     Call,
@@ -35,8 +35,6 @@ NULL = Constant(None, ColumnType.TEXT)  # takes its type from what it meets
 
 _LONGEST_TEXT = 2**30
 _WILDCARDS = {"%": ".*", "_": "."}
-_MONTHS_IN = {"year": 12, "quarter": 3, "month": 1}
-_SECONDS_IN = {"week": 7 * 86_400, "day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
 _TIMES = (ColumnType.DATE, ColumnType.TIMESTAMP)
 _NUMBERS = (ColumnType.INTEGER, ColumnType.NUMBER)
 # Python reads more than SQL does, and takes the zone of '2021-01-01+02:00' for a time of day.
@@ -81,6 +79,10 @@ def condition(expression: Expression) -> Expression:
 
 def number(expression: Expression, user: str) -> Expression:
     return _of_type(expression, _NUMBERS, user)
+
+
+def time(expression: Expression, user: str) -> Expression:
+    return _of_type(expression, _TIMES, user)
 
 
 def logical(operation: Operation, *operands: Expression) -> Expression:
@@ -134,14 +136,12 @@ def is_among(operand: Expression, values: Sequence[Value | None]) -> Expression:
     return logical(Operation.OR, *tests)
 
 
-def like(operand: Expression, pattern: str) -> Expression:
+def like(operand: Expression, pattern: str, escape: str = "") -> Expression:
     """In linear time. An engine's own LIKE backtracks, and could be made slow on one chosen row."""
     text = pattern.strip("%")
     searched = _of_type(operand, (ColumnType.TEXT,), "LIKE")
-    if "%" in text or "_" in text:
-        if len(pattern.encode()) > MAX_LABEL_BYTES:
-            raise InvalidRequest(f"With _ or an inner %, LIKE takes {MAX_LABEL_BYTES} bytes.")
-        regex = constant("(?s)" + "".join(_WILDCARDS.get(c, f"\\x{{{ord(c):x}}}") for c in pattern))
+    if "%" in text or "_" in text or (escape and escape in pattern):
+        regex = constant(_regex(pattern, escape))
         return within_limit(on_text(Operation.MATCHES, searched, regex, kind=ColumnType.BOOLEAN))
     operation = {
         (False, False): Operation.EQUAL,
@@ -149,7 +149,21 @@ def like(operand: Expression, pattern: str) -> Expression:
         (True, False): Operation.ENDS_WITH,
         (True, True): Operation.CONTAINS,
     }[pattern.startswith("%"), pattern.endswith("%")]
-    return within_limit(on_text(operation, searched, constant(text), kind=ColumnType.BOOLEAN))
+    return search(operation, searched, text)
+
+
+def _regex(pattern: str, escape: str) -> str:
+    if len(pattern.encode()) > MAX_LABEL_BYTES:
+        raise InvalidRequest(f"With _, an inner % or ESCAPE, LIKE takes {MAX_LABEL_BYTES} bytes.")
+    parts, letters = [], iter(pattern)
+    for letter in letters:
+        if letter in _WILDCARDS and letter != escape:
+            parts.append(_WILDCARDS[letter])
+        elif plain := next(letters, "") if letter == escape else letter:
+            parts.append(f"\\x{{{ord(plain):x}}}")
+        else:
+            raise InvalidRequest("The pattern of LIKE ends with its ESCAPE character.")
+    return "(?s)" + "".join(parts)
 
 
 def substring(operand: Expression, start: float, length: float | None) -> Expression:
@@ -163,27 +177,22 @@ def substring(operand: Expression, start: float, length: float | None) -> Expres
     return within_limit(on_text(Operation.SUBSTRING, text, *ends, kind=ColumnType.TEXT))
 
 
-def shifted(time: Expression, amount: int, unit: str) -> Expression:
-    """A constant date or time, plus an interval. A month's end stays within the month."""
-    if not (isinstance(time, Constant) and isinstance(value := time.value, date)):
-        raise InvalidRequest(
-            "An INTERVAL can be added to a constant, as in DATE '2024-01-31' + INTERVAL 3 MONTH. "
-            "Move it to that side of the comparison."
-        )
-    unit = unit.lower().removesuffix("s")
-    if unit not in (*_MONTHS_IN, *_SECONDS_IN):
-        raise InvalidRequest(f"An INTERVAL is in one of {', '.join([*_MONTHS_IN, *_SECONDS_IN])}.")
-    try:
-        if unit in _MONTHS_IN:
-            year, month = divmod(value.year * 12 + value.month - 1 + amount * _MONTHS_IN[unit], 12)
-            day = min(value.day, monthrange(year, month + 1)[1])
-            return constant(value.replace(year, month + 1, day))
-        step = timedelta(seconds=amount * _SECONDS_IN[unit])
-        return constant(
-            (datetime.fromisoformat(value.isoformat()) if step.seconds else value) + step
-        )
-    except (OverflowError, ValueError):
-        raise InvalidRequest("That INTERVAL leads outside the years 1 to 9999.") from None
+def ending(operand: Expression, length: float) -> Expression:
+    if not (isinstance(length, int) and 0 <= length <= _LONGEST_TEXT):
+        raise InvalidRequest("RIGHT takes a whole length from 0.")
+    text = _of_type(operand, (ColumnType.TEXT,), "RIGHT")
+    return within_limit(on_text(Operation.RIGHT, text, constant(length), kind=ColumnType.TEXT))
+
+
+def length_of(operand: Expression) -> Expression:
+    text = _of_type(operand, (ColumnType.TEXT,), "LENGTH")
+    return within_limit(on_text(Operation.LENGTH, text, kind=ColumnType.INTEGER))
+
+
+def search(operation: Operation, operand: Expression, part: str) -> Expression:
+    """EQUAL, STARTS_WITH, ENDS_WITH or CONTAINS."""
+    text = _of_type(operand, (ColumnType.TEXT,), "A search")
+    return within_limit(on_text(operation, text, constant(part), kind=ColumnType.BOOLEAN))
 
 
 def change_case(operation: Operation, operand: Expression) -> Expression:
@@ -196,9 +205,21 @@ def arithmetic(operation: Operation, *operands: Expression) -> Expression:
     return folded(Call(operation, checked, ColumnType.NUMBER))
 
 
+def remainder(operand: Expression, divisor: Expression) -> Expression:
+    """Other operands could make it take a hundred times as long on one chosen row."""
+    by = divisor.value if isinstance(divisor, Constant) else None
+    if not (is_whole(number(operand, "%")) and type(by) is int and 0 < by <= 2**53):
+        raise InvalidRequest("% takes a whole number, and a whole constant above 0: FLOOR(x) % 7.")
+    return arithmetic(Operation.MODULO, operand, divisor)
+
+
 def as_double(operand: Expression) -> Expression:
     """Arithmetic on a quotient is that of doubles, and no longer that of decimals."""
     return arithmetic(Operation.DIVIDE, operand, constant(1))
+
+
+def as_number(test: Expression) -> Expression:
+    return case([test, logical(Operation.NOT, test)], [constant(1), constant(0), NULL])
 
 
 def rounded(operand: Expression, digits: float) -> Expression:

@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 
 from veilstat.core.columns import Column, ColumnType
 from veilstat.core.values import Value
-from veilstat.privacy.plan.expressions import Expression
+from veilstat.privacy.plan.expressions import Expression, Window, windows_in
 
 
 class Function(StrEnum):
@@ -54,6 +54,8 @@ class GroupKey:
     expression: Expression
     values: tuple[Value | None, ...] | None
     """Known from the policy or the query. If None, groups must be selected privately."""
+    is_inferred: bool = False
+    """Whether `values` come from a range of dates or a public table, so that nobody listed them."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,9 @@ class Presentation:
     def expressions(self) -> list[Expression]:
         outputs, order = (x for _, x in self.outputs), (by.expression for by in self.order)
         return list(filter(None, (*outputs, *order, self.having)))
+
+    def windows(self) -> list[Window]:
+        return windows_in(self.expressions())
 
 
 @dataclass(frozen=True)

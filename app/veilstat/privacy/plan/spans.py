@@ -77,6 +77,16 @@ def _apply(operation: Operation, first: Span, second: Span = _UNKNOWN, *_: Span)
             return np.where(spans_zero, -np.inf, least), np.where(spans_zero, np.inf, most)
         case Operation.ABS:
             return np.maximum(np.maximum(low, -high), 0), np.maximum(-low, high)
+        case Operation.MODULO:
+            return np.clip(low, 1 - other_high, 0), np.clip(high, 0, other_high - 1)
+        case Operation.EXP:
+            return np.exp(low), np.exp(high)
+        case Operation.LN | Operation.SQRT:
+            rising = np.log if operation is Operation.LN else np.sqrt
+            return rising(np.maximum(low, 0)), rising(np.where(high > 0, high, np.nan))
+        case Operation.POWER:  # for a base above zero, it is monotonic in either operand
+            least, most = _hull([np.power(a, b) for a in first for b in second])
+            return np.where(low > 0, least, -np.inf), np.where(low > 0, most, np.inf)
     return _UNKNOWN
 
 

@@ -125,6 +125,8 @@ def _solved(call: Call, constants: list[Any], cuts: list[float]) -> set[float] |
         return {math.floor(cut) + jump for cut in cuts for jump in _JUMPS[call.operation]}
     if call.operation is Operation.ABS:
         return {0, *cuts, *(-cut for cut in cuts)}
+    if not constants:
+        return None
     [other] = constants
     is_first = isinstance(call.operands[0], Constant)
     match call.operation:

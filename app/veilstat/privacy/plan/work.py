@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from veilstat.core.errors import InvalidRequest
 from veilstat.privacy.plan.decimals import is_rounded_with, needs_rounding, rounds_both_sides
 from veilstat.privacy.plan.expressions import (
+    INEXACT,
     Bucket,
     Call,
     Constant,
@@ -23,6 +24,14 @@ _VALUES_A_STEP = 10
 _STEPS_TO_CHANGE_CASE = 20
 _STEPS_TO_SEARCH = 5
 _PATTERN_BYTES_A_STEP = 10
+_STEPS = {
+    **dict.fromkeys((Operation.LOWER, Operation.UPPER), _STEPS_TO_CHANGE_CASE),
+    **dict.fromkeys(
+        (Operation.SUBSTRING, Operation.RIGHT, Operation.LENGTH), _STEPS_TO_CHANGE_CASE
+    ),
+    **dict.fromkeys((Operation.ADD_MONTHS, Operation.DATE_DIFF, Operation.MODULO, *INEXACT), 10),
+    Operation.LOCAL_TIME: 100,
+}
 
 
 def within_limit(expression: Expression) -> Expression:
@@ -57,8 +66,8 @@ def _own_steps(expression: Expression) -> int:
             return 1 + len(values) // _VALUES_A_STEP
         case Call(Operation.MATCHES, (_, Constant(str() as pattern))):
             return _STEPS_TO_CHANGE_CASE + len(pattern) // _PATTERN_BYTES_A_STEP
-        case Call(Operation.LOWER | Operation.UPPER | Operation.SUBSTRING):
-            return _STEPS_TO_CHANGE_CASE
+        case Call(operation) if operation in _STEPS:
+            return _STEPS[operation]
         case Call(Operation.CONTAINS, (_, Constant(str() as pattern))):
             # At worst, the whole pattern is tried at each place in the text.
             return _STEPS_TO_SEARCH + len(pattern.encode()) // _PATTERN_BYTES_A_STEP
@@ -76,6 +85,8 @@ def _evaluations(parent: Expression, position: int, child: Expression) -> int:
         case Bucket():
             return 4 * times
         case Call(Operation.DIVIDE) if position == 1:
+            return 2 * times
+        case Call(Operation.LN | Operation.SQRT | Operation.MODULO):
             return 2 * times
         case Call(Operation.COALESCE, options) if len(options) > 2 or children(options[-1]):
             return 2 * times

@@ -153,3 +153,10 @@ def test_a_null_constant_makes_the_answer_null(warehouse):
     sql = "SELECT COUNT(*) AS n FROM visits WHERE day > (SELECT COUNT(*) / 0 FROM logins)"
     answer = warehouse.answer(warehouse.design(sql), meter_for())
     assert (answer.rows, answer.intervals) == ([{"n": None}], [{"n": [None, None]}])
+
+
+def test_too_many_free_groups_are_selected_instead(warehouse):
+    sql = "SELECT seen, AVG(amount) FROM visits WHERE seen BETWEEN '{}' AND '2024-12-31' GROUP BY 1"
+    assert not warehouse.design(sql.format("2024-01-01")).selects_keys
+    assert warehouse.design(sql.format("2024-01-01"), select_groups=True).selects_keys
+    assert warehouse.design(sql.format("2000-01-01")).selects_keys

@@ -25,7 +25,7 @@ BAD_SQL = {
     "SELECT SUM(sex) FROM t": "needs numbers",
     "SELECT SUM(AVG(age)) FROM t": "cannot stand in",
     "SELECT QUANTILE(age, 1) FROM t": "strictly between",
-    "SELECT COUNT(*) OVER () FROM t": "OVER is not supported",
+    "SELECT COUNT(*) OVER () FROM t": "never released",
     "SELECT DISTINCT COUNT(*) FROM t": "not supported",
     "SELECT AVG(agee) FROM t": "Did you mean 'age'?",
     "SELECT AVG(AGEE) FROM t": "Did you mean 'age'?",

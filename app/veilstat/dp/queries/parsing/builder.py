@@ -9,6 +9,7 @@ from veilstat.core.columns import Column, ColumnType
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.values import Value
 from veilstat.privacy.plan import operations
+from veilstat.privacy.plan.date_ranges import values_in_range
 from veilstat.privacy.plan.expressions import (
     Bucket,
     Call,
@@ -39,6 +40,7 @@ from veilstat.privacy.policy import Policy
 
 MAX_KEYS = 16
 MAX_AGGREGATES = 100
+MOST_INFERRED_GROUPS = operations.MAX_LIST_LENGTH
 
 NO_ROWS = (
     "Rows are never released. Ask for an aggregate, such as COUNT(*). With LIMIT 0 you get the "
@@ -83,6 +85,8 @@ class QueryBuilder:
             raise InvalidRequest(f"A query may group by {MAX_KEYS} keys.")
         check_labels(expression)
         key = GroupKey(expression, self._public_values(expression))
+        if key.values is None and (values := self._inferred_values(expression)):
+            key = GroupKey(expression, values, is_inferred=True)
         self._keys.append(key)
         return key_column(len(self._keys) - 1, key)
 
@@ -161,6 +165,10 @@ class QueryBuilder:
                 + (f"Here it is {unit.name!r}." if unit else "Here that is the row: use COUNT(*).")
             )
 
+    def _inferred_values(self, key: Expression) -> tuple[Value | None, ...] | None:
+        values = values_in_range(key, self._filter)
+        return values if values and len(values) <= MOST_INFERRED_GROUPS else None
+
     def _public_values(self, key: Expression) -> tuple[Value | None, ...] | None:
         """All values of a key, where the policy or the query itself tells them."""
         match key:
@@ -217,9 +225,7 @@ def summable(function: Function, value: Expression | None) -> Expression:
     if value is None:
         raise InvalidRequest(f"{function.upper()} needs a column.")
     if value.type is ColumnType.BOOLEAN:
-        one, zero = operations.constant(1), operations.constant(0)
-        is_false = operations.logical(Operation.NOT, value)
-        return operations.case([value, is_false], [one, zero, operations.NULL])
+        return operations.as_number(value)
     if not value.type.is_numeric:
         raise InvalidRequest(
             f"{function.upper()} needs numbers, and {describe(value)} is of type {value.type}."

@@ -10,11 +10,11 @@ from veilstat.core.columns import Column
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.values import Value
 from veilstat.dp.queries.parsing.builder import (
+    MOST_INFERRED_GROUPS,
     QueryBuilder,
 )
 from veilstat.privacy.links import Warehouse
 from veilstat.privacy.plan import operations
-from veilstat.privacy.plan.date_ranges import values_in_range
 from veilstat.privacy.plan.expressions import Expression, columns_in, describe
 from veilstat.privacy.plan.joins.chosen_text import check_text_work
 from veilstat.privacy.plan.joins.joiner import TRUE, Joiner
@@ -31,8 +31,6 @@ from veilstat.privacy.plan.joins.uniqueness import is_unique
 from veilstat.privacy.plan.joins.units import TrackedRows
 from veilstat.privacy.plan.query import Function, Query
 from veilstat.privacy.policy import Policy, Rules
-
-_MOST_FREE_GROUPS = operations.MAX_LIST_LENGTH
 
 
 @dataclass(frozen=True)
@@ -94,11 +92,8 @@ class JoinedQueryBuilder(QueryBuilder):
         self._rows.relation, first = self._joiner.flag_one(rows, partition, counts)
         return super().aggregate(Function.COUNT, None, operations.all_of(where, first))
 
-    def _public_values(self, key: Expression) -> tuple[Value | None, ...] | None:
-        values = super()._public_values(key) or values_in_range(key, self._filter)
-        if values is None:
-            return self._in_public_tables(key)
-        return values if len(values) <= _MOST_FREE_GROUPS or key in self._policy.values else None
+    def _inferred_values(self, key: Expression) -> tuple[Value | None, ...] | None:
+        return super()._inferred_values(key) or self._in_public_tables(key)
 
     def _in_public_tables(self, key: Expression) -> tuple[Value | None, ...] | None:
         """Of the public rows that pass the conditions on public rows alone."""
@@ -109,9 +104,9 @@ class JoinedQueryBuilder(QueryBuilder):
             return None
         if used.isdisjoint(self._joiner.optional):
             tests = (test for test in rows.conditions if set(columns_in(test)) <= part.columns)
-            return public.values(part, key, operations.all_of(*tests), _MOST_FREE_GROUPS) or None
+            return public.values(part, key, operations.all_of(*tests), MOST_INFERRED_GROUPS) or None
         if isinstance(key, Column) and (
-            values := public.values(part, key, None, _MOST_FREE_GROUPS)
+            values := public.values(part, key, None, MOST_INFERRED_GROUPS)
         ):
             return _with_null(values)
         return None

@@ -11,7 +11,9 @@ from veilstat.core.columns import Column, nearest_name
 from veilstat.core.errors import InvalidRequest
 from veilstat.dp.queries.parsing.builder import NO_ROWS, NO_SUBTOTALS, QueryBuilder, default_name
 from veilstat.dp.queries.parsing.grouping_sets import grouping_sets, has_grouping_sets
+from veilstat.dp.queries.parsing.groups_builder import GroupsBuilder
 from veilstat.dp.queries.parsing.sql_expressions import number_literal, translate
+from veilstat.dp.queries.parsing.sql_windows import NOT_ON_ROWS, over_shown_groups, window
 from veilstat.dp.queries.parsing.syntax import SUPPORTED, only, unsupported, written
 from veilstat.dp.queries.parsing.trees import without_brackets
 from veilstat.dp.queries.requests import MAX_LISTED
@@ -42,6 +44,7 @@ _PAIRS: dict[type[exp.Expr], Function] = {
 _QUANTILES = (exp.Quantile, exp.PercentileCont, exp.PercentileDisc)
 _GROUPING = (exp.Grouping, exp.GroupingId)
 AGGREGATES = (exp.AggFunc, exp.Filter, exp.WithinGroup)
+_OF_GROUPS = (*AGGREGATES, exp.Window)
 _CLAUSES = ("expressions", "from_", "where", "group", "having", "order", "limit", "offset")
 
 
@@ -80,7 +83,11 @@ def is_aggregated(select: exp.Select) -> bool:
         for node in item.walk(prune=lambda part: isinstance(part, exp.Select))
     )
     is_grouped = any(map(select.args.get, ("group", "having")))
-    return is_grouped or any(isinstance(node, AGGREGATES) for node in own)
+    return is_grouped or any(isinstance(node, AGGREGATES) and not _is_window(node) for node in own)
+
+
+def _is_window(function: exp.Expr) -> bool:
+    return isinstance(function.parent, exp.Window) and function.arg_key == "this"
 
 
 class Builder(Protocol):
@@ -118,6 +125,8 @@ class RowNames(Protocol):
 
 def on_rows(node: exp.Expr, names: RowNames) -> Expression:
     def resolve(part: exp.Expr) -> Expression | None:
+        if isinstance(part, exp.Window):
+            raise InvalidRequest(NOT_ON_ROWS)
         if isinstance(part, AGGREGATES):
             raise InvalidRequest("An aggregate cannot stand in WHERE, GROUP BY or another one.")
         return names.column(part) if isinstance(part, exp.Column) else names.subquery(part)
@@ -134,7 +143,8 @@ class Translation:
         self._selection: list[list[tuple[str, Expression]]] = []
         self._has_subtotals = False
 
-    def presentation(self) -> Presentation:
+    def presentation(self, where: Expression | None = None) -> Presentation:
+        """`where` is a test on the results that comes before this SELECT's windows."""
         clauses = self._select.args
         keys = self._group_keys()
         if has_grouping_sets(keys):
@@ -144,13 +154,14 @@ class Translation:
                 self._builder.group_by(self._on_rows(key))
         self._selection = list(map(self._selected, self._select.selects))
         having, order = clauses.get("having"), clauses.get("order")
-        return Presentation(
+        shown = Presentation(
             tuple(chain(*self._selection)),
             having and operations.condition(self._on_results(having.this)),
             tuple(map(self._ordering, order.expressions if order else ())),
             row_count(clauses.get("limit")),
             row_count(clauses.get("offset")) or 0,
         )
+        return over_shown_groups(shown, where)
 
     def _group_keys(self) -> list[exp.Expr]:
         group = self._select.args.get("group")
@@ -161,7 +172,7 @@ class Translation:
         if not group.expressions:
             if not group.args.get("all"):
                 raise InvalidRequest("Name the keys after GROUP BY, or write GROUP BY ALL.")
-            return [x for x in selected if x.find(exp.Column) and not x.find(*AGGREGATES)]
+            return [x for x in selected if x.find(exp.Column) and not x.find(*_OF_GROUPS)]
         return list({id(key): key for key in map(self._key, group.expressions)}.values())
 
     def _key(self, written_key: exp.Expr) -> exp.Expr:
@@ -225,12 +236,16 @@ class Translation:
             if len(results) > 1:
                 raise InvalidRequest("A list of quantiles can only be selected as it is.")
             return results[0][1]
+        if isinstance(node, exp.Window):
+            if isinstance(self._builder, GroupsBuilder):
+                raise InvalidRequest(NOT_ON_ROWS)
+            return window(node, self._on_results)
         if node.find(exp.Select):
             raise InvalidRequest(
                 "A subquery may stand in FROM, in WHERE or inside an aggregate. To compare groups "
                 "with a total, ask for that total first."
             )
-        if node.find(*AGGREGATES) or not (names := list(node.find_all(exp.Column))):
+        if node.find(*_OF_GROUPS) or not (names := list(node.find_all(exp.Column))):
             return None
         is_on_rows = all(self._names.has(name.name) for name in names)
         if is_on_rows and (key := self._builder.key_for(self._on_rows(node))):

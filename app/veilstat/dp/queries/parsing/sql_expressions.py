@@ -11,13 +11,14 @@ from veilstat.core.columns import ColumnType
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.values import Value
 from veilstat.dp.queries.parsing.syntax import MAX_NESTING, only, unsupported, written
-from veilstat.privacy.plan import operations
+from veilstat.engines.zones import time_zones
+from veilstat.privacy.plan import operations, times
 from veilstat.privacy.plan.expressions import Constant, Expression, Operation
 from veilstat.privacy.plan.work import within_limit
 
 Resolver = Callable[[exp.Expr], Expression | None]
 
-_HIGHEST_POWER = 4
+_LONGEST_PRODUCT = 4
 _UNCHANGED_BY = {
     ColumnType.INTEGER: ("int", "bigint"),
     ColumnType.TEXT: ("varchar", "text"),
@@ -33,8 +34,6 @@ _COMPARISONS = {
     exp.GTE: Operation.AT_LEAST,
 }
 _ARITHMETIC = {
-    exp.Add: Operation.ADD,
-    exp.Sub: Operation.SUBTRACT,
     exp.Mul: Operation.MULTIPLY,
     exp.Div: Operation.DIVIDE,
 }
@@ -64,6 +63,12 @@ _PLAIN: dict[type[exp.Expr], tuple[Callable[..., Expression], tuple[str, ...]]] 
     exp.Floor: (partial(operations.arithmetic, Operation.FLOOR), ("this",)),
     exp.Ceil: (partial(operations.arithmetic, Operation.CEIL), ("this",)),
     exp.Abs: (partial(operations.arithmetic, Operation.ABS), ("this",)),
+    exp.Ln: (partial(operations.arithmetic, Operation.LN), ("this",)),
+    exp.Exp: (partial(operations.arithmetic, Operation.EXP), ("this",)),
+    exp.Sqrt: (partial(operations.arithmetic, Operation.SQRT), ("this",)),
+    exp.Pow: (lambda base, exponent: _power(base, exponent), ("this", "expression")),
+    exp.Mod: (operations.remainder, ("this", "expression")),
+    exp.Length: (operations.length_of, ("this",)),
     exp.Paren: (lambda inner: inner, ("this",)),
     exp.Not: (partial(operations.logical, Operation.NOT), ("this",)),
     exp.Between: (operations.between, ("this", "low", "high")),
@@ -71,6 +76,11 @@ _PLAIN: dict[type[exp.Expr], tuple[Callable[..., Expression], tuple[str, ...]]] 
     exp.Upper: (partial(operations.change_case, Operation.UPPER), ("this",)),
     exp.Nullif: (operations.null_if, ("this", "expression")),
     exp.DPipe: (lambda *sides: _joined_text(sides), ("this", "expression")),
+}
+_SEARCHES = {
+    exp.StartsWith: Operation.STARTS_WITH,
+    exp.EndsWith: Operation.ENDS_WITH,
+    exp.Contains: Operation.CONTAINS,
 }
 _TIME_TYPES = {
     "DATE": ColumnType.DATE,
@@ -89,14 +99,18 @@ def translate(node: exp.Expr | None, resolve: Resolver, depth: int = 0) -> Expre
     if (resolved := resolve(node)) is not None:
         return resolved
     inner = partial(translate, resolve=resolve, depth=depth + 1)
-    if isinstance(node, exp.Add | exp.Sub) and isinstance(node.expression, exp.Interval):
-        amount, unit = _interval(node.expression)
-        return operations.shifted(inner(node.this), -amount if node.key == "sub" else amount, unit)
+    if isinstance(node, exp.Add | exp.Sub):
+        return _sum(node, inner)
     if type(node) in _PLAIN:
         build, parts = _PLAIN[type(node)]
         only(node, (*parts, "safe", "typed", "zero_based"))
         return build(*(inner(node.args.get(part)) for part in parts))
-    return _logic(node, inner) or _function(node, inner) or operations.constant(literal(node))
+    return (
+        _logic(node, inner)
+        or _function(node, inner)
+        or _text(node, inner)
+        or operations.constant(literal(node))
+    )
 
 
 def literal(node: exp.Expr) -> Value | None:
@@ -133,6 +147,20 @@ def _time_literal(cast: exp.Cast) -> Value:
     if kind != "TIMESTAMPTZ" and datetime.fromisoformat(text).utcoffset():
         raise InvalidRequest(f"TIMESTAMP ignores the zone of {text!r:.100}. Write TIMESTAMPTZ.")
     return time
+
+
+def _sum(node: exp.Add | exp.Sub, inner: Callable[[exp.Expr], Expression]) -> Expression:
+    left, sign = inner(node.this), 1 if isinstance(node, exp.Add) else -1
+    if isinstance(node.expression, exp.Interval):
+        amount, unit = _interval(node.expression)
+        return times.shifted(left, sign * amount, unit)
+    right = inner(node.expression)
+    if left.type is ColumnType.DATE:
+        if right.type is ColumnType.DATE and sign < 0:
+            return times.difference("day", right, left)
+        if isinstance(right, Constant) and type(right.value) is int:
+            return times.shifted(left, sign * right.value, "day")
+    return operations.arithmetic(Operation.ADD if sign > 0 else Operation.SUBTRACT, left, right)
 
 
 def _interval(node: exp.Interval) -> tuple[int, str]:
@@ -194,6 +222,16 @@ def _function(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expres
             only(node, ("this", "decimals"))
             digits = node.args.get("decimals")
             return operations.rounded(inner(node.this), number_literal(digits) if digits else 0)
+        case exp.WidthBucket() if node.args.get("num_buckets"):
+            limits = (node.args[part] for part in ("min_value", "max_value", "num_buckets"))
+            return operations.bucket(inner(node.this), *map(number_literal, limits))
+        case exp.Cast() if not (node.this.is_string and node.to.this.name in _TIME_TYPES):
+            return _cast(node, inner(node.this))
+    return _calendar(node, inner)
+
+
+def _text(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expression | None:
+    match node:
         case exp.Substring(args={"start": exp.Expr() as start}):
             only(node, ("this", "start", "length"))
             length = number_literal(given) if (given := node.args.get("length")) else None
@@ -201,14 +239,18 @@ def _function(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expres
         case exp.Left():
             only(node, ("this", "expression"))
             return operations.substring(inner(node.this), 1, number_literal(node.expression))
-        case exp.WidthBucket() if node.args.get("num_buckets"):
-            limits = (node.args[part] for part in ("min_value", "max_value", "num_buckets"))
-            return operations.bucket(inner(node.this), *map(number_literal, limits))
-        case exp.Pow():
-            return _power(inner(node.this), number_literal(node.expression))
-        case exp.Cast() if not (node.this.is_string and node.to.this.name in _TIME_TYPES):
-            return _cast(node, inner(node.this))
-    return _calendar(node, inner)
+        case exp.Right():
+            return operations.ending(inner(node.this), number_literal(node.expression))
+        case exp.StartsWith() | exp.EndsWith() | exp.Contains() if node.expression.is_string:
+            only(node, ("this", "expression"))
+            return operations.search(_SEARCHES[type(node)], inner(node.this), node.expression.name)
+        case exp.Escape(this=exp.Like() as test) if test.expression.is_string:
+            only(test, ("this", "expression", "negate"))
+            if not node.expression.is_string or len(node.expression.name) != 1:
+                raise InvalidRequest("ESCAPE takes one character.")
+            found = operations.like(inner(test.this), test.expression.name, node.expression.name)
+            return operations.logical(Operation.NOT, found) if test.args.get("negate") else found
+    return None
 
 
 def _calendar(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expression | None:
@@ -221,6 +263,13 @@ def _calendar(node: exp.Expr, inner: Callable[[exp.Expr], Expression]) -> Expres
         case exp.DateTrunc() | exp.TimestampTrunc():
             only(node, ("this", "unit", "input_type_preserved"))
             return operations.start_of(node.text("unit"), inner(node.this))
+        case exp.DateDiff():
+            only(node, ("this", "expression", "unit", "date_part_boundary"))
+            return times.difference(node.text("unit"), inner(node.expression), inner(node.this))
+        case exp.AtTimeZone(args={"zone": exp.Literal(is_string=True) as zone}):
+            if zone.name not in time_zones():
+                raise InvalidRequest(f"{zone.name!r:.100} is no time zone. One is 'Europe/Oslo'.")
+            return times.local(inner(node.this), zone.name)
         case exp.Date(this=exp.Expr()):
             only(node, ("this",))
             return operations.start_of("day", inner(node.this))
@@ -246,10 +295,12 @@ def _joined_text(sides: tuple[Expression, ...]) -> Expression:
     return operations.constant("".join(_fixed_text(side, "Each side of ||") for side in sides))
 
 
-def _power(base: Expression, exponent: float) -> Expression:
-    if exponent not in range(1, _HIGHEST_POWER + 1):
-        raise InvalidRequest(f"POWER takes a whole exponent, from 1 to {_HIGHEST_POWER}.")
-    factors = [operations.number(within_limit(base), "POWER")] * int(exponent)
+def _power(base: Expression, exponent: Expression) -> Expression:
+    """A low one is a product, which stays decimal and has bounds for a negative base too."""
+    count = exponent.value if isinstance(exponent, Constant) else None
+    if type(count) is not int or not 1 <= count <= _LONGEST_PRODUCT:
+        return operations.arithmetic(Operation.POWER, base, exponent)
+    factors = [operations.number(within_limit(base), "POWER")] * count
     return within_limit(reduce(partial(operations.arithmetic, Operation.MULTIPLY), factors))
 
 
@@ -259,9 +310,23 @@ def _cast(node: exp.Cast, operand: Expression) -> Expression:
         return operand
     if node.is_type("double", "float") and operand.type.is_numeric:
         return operations.as_double(operand)
+    if node.is_type("timestamp", "timestampntz") and operand.type is ColumnType.DATE:
+        only(node.to, ("this",))
+        return times.as_timestamp(operand)
+    if node.is_type("int", "bigint") and operand.type is ColumnType.BOOLEAN:
+        return operations.as_number(operand)
+    if node.is_type("int", "bigint", "decimal") and operand.type.is_numeric:
+        return operations.rounded(operand, _places(node.to))
     if node.is_type("date") and not isinstance(operand, Constant):
         return operations.start_of("day", operand)
     raise InvalidRequest(
-        "Only casts of numbers to DOUBLE, of times to DATE and of a value to its own type are "
+        "Only casts among numbers, among dates and times, and of a value to its own type are "
         "supported, since others can fail on one person's row."
     )
+
+
+def _places(kind: exp.DataType) -> float:
+    """As in DuckDB, a plain DECIMAL has three. A value with too many digits is kept."""
+    if len(kind.expressions) == 2:
+        return number_literal(kind.expressions[1].this)
+    return 3 if kind.is_type("decimal") and not kind.expressions else 0

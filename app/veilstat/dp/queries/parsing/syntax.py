@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError
@@ -15,6 +15,7 @@ from veilstat.dp.queries.parsing.spellings import respell, without_top
 MAX_NESTING = 32
 MAX_WORDS = 20_000
 MAX_SELECTS_AND_JOINS = 48
+MAX_WINDOWS = 16
 
 SUPPORTED = (
     "Supported: SELECT keys and aggregates FROM datasets, with JOIN, WHERE, GROUP BY, HAVING, ORDER"
@@ -23,14 +24,15 @@ SUPPORTED = (
     " COVAR_SAMP, CORR and REGR_SLOPE, each with FILTER."
     " Expressions: comparisons, IN, BETWEEN, LIKE, IS NULL, AND, OR,"
     " NOT, + - * /, ABS, FLOOR, CEIL, ROUND, CASE, COALESCE, NULLIF, LOWER, UPPER, WIDTH_BUCKET,"
-    " SUBSTRING, INTERVAL, EXTRACT and DATE_TRUNC."
+    " %, LN, EXP, SQRT, POWER, SUBSTRING, LENGTH, INTERVAL, DATE_DIFF, AT TIME ZONE, EXTRACT and"
+    " DATE_TRUNC. Windows may stand over the results."
 )
 
 # On odd input sqlglot fails in more ways than it declares.
 _PARSER_FAULTS = (SqlglotError, RecursionError, ValueError, LookupError, AttributeError, TypeError)
 _DIALECT = Dialect.get_or_raise("duckdb")
 # The parser backtracks over some of these, taking exponential time when they nest.
-_NEVER_NEEDED = {TokenType.L_BRACE, TokenType.OVER}
+_NEVER_NEEDED = {TokenType.L_BRACE}
 _STARTS = (TokenType.SELECT, TokenType.WITH)
 _LIST_TOKENS = {TokenType.NUMBER, TokenType.STRING, TokenType.COMMA}
 _NESTING = {
@@ -51,6 +53,7 @@ def parse_select(sql: str, parameters: Parameters = ()) -> exp.Select:
     try:
         tokens = _DIALECT.tokenize(sql)
         _screen(tokens)
+        _screen_windows(tokens)
         _count_arguments(tokens)
         binding = Binding(without_top(tokens), parameters)
         parser = _DIALECT.parser(max_nodes=20 * len(tokens) + 100)
@@ -114,6 +117,17 @@ def _screen(tokens: list[Token]) -> None:
         depth = max(0, depth + _NESTING.get(token.token_type, 0))
         if depth > MAX_NESTING:
             raise InvalidRequest(f"The SQL may nest {MAX_NESTING} deep.")
+
+
+def _screen_windows(tokens: list[Token]) -> None:
+    """The parser backtracks over a window within a window."""
+    places = [place for place, token in enumerate(tokens) if token.token_type is TokenType.OVER]
+    if len(places) > MAX_WINDOWS:
+        raise InvalidRequest(f"The SQL may have {MAX_WINDOWS} windows.")
+    for place, following in pairwise(places):
+        steps = (_NESTING.get(token.token_type, 0) for token in tokens[place + 1 : following])
+        if min(accumulate(steps), default=1) > 0:
+            raise InvalidRequest("A window cannot stand in another one.")
 
 
 def _count_arguments(tokens: list[Token]) -> None:

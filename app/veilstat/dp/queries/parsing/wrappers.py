@@ -95,7 +95,9 @@ def _keeps_groups(outer: exp.Select, inner: exp.Select) -> bool:
     bare = (without_brackets(key.unalias()) for key in listed)
     kept = {key.name.lower() for key in bare if isinstance(key, exp.Column)}
     keys = [
-        x for x in inner.selects if x.is_star or (x.find(exp.Column) and not x.find(*AGGREGATES))
+        x
+        for x in inner.selects
+        if x.is_star or (x.find(exp.Column) and not x.find(*AGGREGATES, exp.Window))
     ]
     inner_group = inner.args.get("group")
     shows_all = len(keys) >= len(inner_group.expressions if inner_group else ())
@@ -111,9 +113,9 @@ def _wrapped_once(query: Query, select: exp.Select) -> Query:
     names = _ResultNames(source.alias_or_name, inner)
     select = names.without_stars(select)
     groups = _SingleRows(is_grouped=is_aggregated(select))
-    outer = Translation(select, names, groups).presentation()
-    where = select.args.get("where")
-    test = operations.all_of(where and on_rows(where.this, names), outer.having)
+    where = on_rows(clause.this, names) if (clause := select.args.get("where")) else None
+    outer = Translation(select, names, groups).presentation(operations.all_of(inner.having, where))
+    test = operations.all_of(where, outer.having)
 
     is_cut = inner.limit is not None or inner.offset > 0
     if groups.is_grouped:
@@ -121,7 +123,8 @@ def _wrapped_once(query: Query, select: exp.Select) -> Query:
         may_be_empty = where or inner.having or is_cut
         if query.grouping_sets or not keys <= groups.keys or (may_be_empty and not groups.keys):
             raise InvalidRequest(_REGROUPING)
-    if is_cut and (test or outer.order) and outer.limit != 0:
+    has_windows = set(outer.windows()) - set(inner.windows())
+    if is_cut and (test or outer.order or has_windows) and outer.limit != 0:
         raise InvalidRequest("Move LIMIT and OFFSET out of the subquery, or WHERE and ORDER BY in.")
     left = None if inner.limit is None else max(inner.limit - outer.offset, 0)
     shown = Presentation(
@@ -137,6 +140,8 @@ def _wrapped_once(query: Query, select: exp.Select) -> Query:
 def _without_unused(query: Query) -> Query:
     """So that no share of the cost goes on an aggregate that only the subquery shows."""
     shown = query.presentation
+    if shown.windows():
+        return query
     used = {column for item in shown.expressions() for column in columns_in(item)}
     kept = [index for index in range(len(query.aggregates)) if aggregate_column(index) in used]
     renumbered = {aggregate_column(old): aggregate_column(new) for new, old in enumerate(kept)}

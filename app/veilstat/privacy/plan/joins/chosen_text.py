@@ -4,11 +4,11 @@ On one table, a function of text reads its column on every row: see `folding.on_
 leave a long text on one person's rows alone, and the time of the work on it would reveal them.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from veilstat.core.columns import Column, ColumnType
+from veilstat.core.columns import Column
 from veilstat.core.errors import InvalidRequest
-from veilstat.privacy.plan.expressions import Call, Expression, Operation, children
+from veilstat.privacy.plan.expressions import Expression, Operation, calls_in
 from veilstat.privacy.plan.joins.steps import (
     Blanked,
     Flagged,
@@ -21,11 +21,8 @@ from veilstat.privacy.plan.joins.steps import (
 )
 
 _COSTLY = {
-    Operation.LOWER,
-    Operation.UPPER,
-    Operation.CONTAINS,
-    Operation.MATCHES,
-    Operation.SUBSTRING,
+    *(Operation.LOWER, Operation.UPPER, Operation.CONTAINS, Operation.MATCHES),
+    *(Operation.SUBSTRING, Operation.RIGHT, Operation.LENGTH, Operation.LOCAL_TIME),
 }
 
 
@@ -69,18 +66,10 @@ def _computed(
 
 
 def _check(chosen: frozenset[Column], expressions: Iterable[Expression]) -> None:
-    for call in (call for expression in expressions for call in _costly_calls(expression)):
-        if names := [c.name for c in row_columns(call) & chosen if c.type is ColumnType.TEXT]:
+    for call in (call for expression in expressions for call in calls_in(expression)):
+        if names := [c.name for c in row_columns(call) & chosen if call.operation in _COSTLY]:
             raise InvalidRequest(
                 f"A subquery or a LEFT JOIN's ON decides which rows have {min(names)!r}, so the "
-                "time of a search or a function on that text could reveal a person. Apply it in a "
+                "time of a search or a function on it could reveal a person. Apply it in a "
                 "subquery on the column's own table."
             )
-
-
-def _costly_calls(expression: Expression) -> Iterator[Call]:
-    if isinstance(expression, Call) and expression.operation in _COSTLY:
-        yield expression
-    else:
-        for child in children(expression):
-            yield from _costly_calls(child)
