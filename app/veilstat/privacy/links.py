@@ -74,13 +74,18 @@ class Warehouse:
             }
         return found
 
+    def own_unit(self, table: str) -> str | None:
+        """The table's column that holds the privacy unit, if it has one."""
+        holders = (own[0] for key, own in self.unit_keys(table) if key == self.unit_key)
+        return min(holders, default=None)
+
     def policy_of(self, table: str) -> "WarehousePolicy":
         """For releases. A linked table gains the unit as its last column."""
         policy = self.policies[table]
         fields = vars(policy)
         if policy.rules.link and (unit := self.unit):
             fields = fields | {"columns": (*policy.columns, unit), "unit": unit}
-        return WarehousePolicy(**fields, warehouse=self)
+        return WarehousePolicy(**fields, warehouse=self, own_unit=self.own_unit(table))
 
 
 @dataclass(frozen=True)
@@ -88,3 +93,4 @@ class WarehousePolicy(Policy):
     """A table's policy, with those of the other tables that the release reads."""
 
     warehouse: Warehouse = field(compare=False)
+    own_unit: str | None

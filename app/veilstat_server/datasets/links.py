@@ -77,9 +77,7 @@ def unit_column(connection: Connection, name: str, policy: Policy) -> str | None
     if policy.rules.link is None:
         return policy.rules.privacy_unit
     above = {other: table.policy for other, table in tables_above(connection, policy).items()}
-    warehouse = Warehouse(above | {name: policy})
-    holders = (own[0] for key, own in warehouse.unit_keys(name) if key == warehouse.unit_key)
-    return min(holders, default=None)
+    return Warehouse(above | {name: policy}).own_unit(name)
 
 
 def warehouse_of(tables: Iterable[PinnedTable], settings: Settings | None = None) -> Warehouse:

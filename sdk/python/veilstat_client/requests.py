@@ -151,7 +151,7 @@ class QueryRequest(TypedDict, total=False):
     max_rows_per_unit: Annotated[int | None, About("In place of the policy's cap. A unit with more matching rows counts as this many.")]
     max_groups_per_unit: Annotated[int | None, About("For COUNT(DISTINCT unit) by group. By default there is no cap.")]
     weighted: Annotated[bool, About("Whether to apply the policy's survey weights, if it has any.", True)]
-    select_groups: Annotated[bool, About("Select groups privately, even where the policy has `proposed_values`.", False)]
+    select_groups: Annotated[bool, About("Select groups privately, even where `proposed_values` or a range of dates gives them.", False)]
 
 
 class PlanRequest(QueryRequest, total=False):

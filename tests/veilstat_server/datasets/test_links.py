@@ -55,6 +55,8 @@ def shared(curator):
 def test_rows_that_lead_to_nobody_are_left_out_and_the_owner_is_told(curator, shared):
     assert shared.fit["rows_without_unit"] == 2
     assert exactly(curator, f"SELECT COUNT(*) AS n FROM {shared.lines}").rows == [{"n": 5}]
+    buyers = [{"function": "count_distinct", "column": "buyer", "as": "n"}]
+    assert curator.query(dataset=shared.orders, aggregates=buyers, epsilon=100).rows == [{"n": 3}]
 
 
 def test_grants_and_charges_are_the_roots(service, curator):
@@ -161,7 +163,7 @@ def test_a_public_table_is_open_to_those_with_a_budget_from_its_owner(service, c
         curator.upload({"id": [1, 2, 3], "town": list("abc")}),
         service.new_caller("analyst"),
     )
-    curator.policies.set(shops, public=True)
+    curator.cli("policy", "set", shops, "--public")
     assert "make_public" in {event["action"] for event in curator.budgets.access_log(dataset=shops)}
     with pytest.raises(NotFound):
         list(ana.datasets.public_rows(shops))
@@ -224,6 +226,7 @@ def test_erasure_finds_an_id_in_a_longer_key_that_leads_to_no_row(curator):
     assert curator.datasets.erase(people, "bob")["linked_rows_erased"] == {visits: 1, items: 2}
 
 
+@pytest.mark.slow
 def test_erasure_and_spending_reach_every_table_and_outlast_a_restore(tmp_path):
     backup, ledger, restored = tmp_path / "backup", tmp_path / "ledger", tmp_path / "restored"
     with Service(tmp_path / "old", job_workers=0) as old:

@@ -114,9 +114,9 @@ def shown_rows(
     rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     numbers = {c: v.to_numpy().astype(float) for c, v in keys.items() if c.type.is_numeric}
-    known: dict[Column, Span] = {column: (v, v) for column, v in numbers.items()}
-    spans = output_intervals(query, measured.estimates, known)
-    spans |= window_intervals(release.session, query, keys | noisy, measured.estimates, known)
+    exact: dict[Column, Span] = {column: (v, v) for column, v in numbers.items()}
+    spans = output_intervals(query, measured.estimates, exact)
+    spans |= window_intervals(session, query, keys | noisy, measured.estimates, exact)
     intervals: list[dict[str, list[float | None]]] = [{} for _ in rows]
     for name, ends in spans.items():
         lows, highs = (np.broadcast_to(end, measured.group_count)[shown].tolist() for end in ends)

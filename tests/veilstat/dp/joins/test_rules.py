@@ -149,6 +149,16 @@ def test_a_noisy_constant_takes_a_share_and_is_stated(warehouse):
     assert "The subquery mean was released first" in answer.notes[-1]
 
 
+def test_subtotals_work_with_a_join_a_constant_and_a_window(warehouse, plain):
+    sql = (
+        "SELECT size, SUM(COUNT(*)) OVER (PARTITION BY GROUPING(size)) FROM visits JOIN shops "
+        "USING (shop) WHERE day > (SELECT AVG(secs) FROM logins) AND size <> 4 "
+        "GROUP BY ROLLUP (size) ORDER BY size"
+    )
+    answer = warehouse.answer(warehouse.design(sql, max_rows_per_unit=4), noiseless())
+    assert [tuple(row.values()) for row in answer.rows] == plain["acct"].execute(sql).fetchall()
+
+
 def test_a_null_constant_makes_the_answer_null(warehouse):
     sql = "SELECT COUNT(*) AS n FROM visits WHERE day > (SELECT COUNT(*) / 0 FROM logins)"
     answer = warehouse.answer(warehouse.design(sql), meter_for())

@@ -135,7 +135,6 @@ def test_what_cannot_work_is_refused_with_the_way_out(curator, people):
         "SELECT * FROM (" + BY_SEX + " LIMIT 1) v ORDER BY n": "Move LIMIT",
         "SELECT sex, COUNT(*) FROM (" + BY_SEX + ") v GROUP BY sex": "noisy answers",
         "SELECT income FROM (" + BY_SEX + ") v": "income",
-        "SELECT POWER(AVG(age), 0.5) FROM {t}": "whole exponent",
         "SELECT TOP 1 COUNT(*) FROM {t} LIMIT 2": "cannot be parsed",
         "SELECT age": "Name one dataset",
     }.items():

@@ -8,6 +8,7 @@ from itertools import count
 from veilstat.core.columns import Column, ColumnType
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.values import Value
+from veilstat.privacy.links import WarehousePolicy
 from veilstat.privacy.plan import operations
 from veilstat.privacy.plan.date_ranges import values_in_range
 from veilstat.privacy.plan.expressions import (
@@ -159,7 +160,13 @@ class QueryBuilder:
 
     def _check_is_unit(self, value: Expression | None) -> None:
         unit = self._policy.unit
-        if unit is None or value != unit:
+        if isinstance(self._policy, WarehousePolicy) and self._policy.rules.link:
+            if not (isinstance(value, Column) and value.name == self._policy.own_unit):
+                raise InvalidRequest(
+                    "Only the privacy unit can be counted with DISTINCT. If this table does not "
+                    "hold it, write SQL that joins the one that does."
+                )
+        elif unit is None or value != unit:
             raise InvalidRequest(
                 "Only the privacy unit can be counted with DISTINCT. "
                 + (f"Here it is {unit.name!r}." if unit else "Here that is the row: use COUNT(*).")

@@ -27,8 +27,12 @@ NOT_ON_ROWS = (
     "outermost SELECT. Within one person's rows, use a subquery with GROUP BY."
 )
 
-_RANKS = {exp.Rank: "rank", exp.DenseRank: "dense_rank", exp.RowNumber: "row_number"}
-_OF_VALUES = {
+_RANKS: dict[type[exp.Expr], str] = {
+    exp.Rank: "rank",
+    exp.DenseRank: "dense_rank",
+    exp.RowNumber: "row_number",
+}
+_OF_VALUES: dict[type[exp.Expr], str] = {
     exp.Sum: "sum",
     exp.Avg: "avg",
     exp.Min: "min",
