@@ -26,8 +26,9 @@ class Noiseless(Meter):
         return exact
 
 
-def noiseless(*, selects_keys=False):
-    return meter_for(epsilon=1000, kind=Noiseless, selects_keys=selects_keys)
+def noiseless():
+    """Its epsilon is so large that a ladder takes no small weight for noise."""
+    return meter_for(epsilon=10**6, kind=Noiseless)
 
 
 def check_against_duckdb(warehouse, plain, sql, unit="acct"):
@@ -38,7 +39,7 @@ def check_against_duckdb(warehouse, plain, sql, unit="acct"):
     for row in (tuple(row.values()) for row in answer.rows):
         wanted = expected.pop(row[:keys], [0] * (len(row) - keys))
         wanted = [float(number or 0) for number in wanted]
-        assert [n or 0 for n in row[keys:]] == pytest.approx(wanted, rel=1e-4, abs=0.02), sql
+        assert [n or 0 for n in row[keys:]] == pytest.approx(wanted, rel=1e-4, abs=0.005), sql
     assert not expected, sql
     return answer
 
