@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from veilstat.core.description import KnownColumns
+from veilstat.core.errors import InvalidRequest
 from veilstat.engines.abilities import Ability
 from veilstat.engines.tables import StoredTable
 from veilstat.privacy.policy import Policy
@@ -24,6 +25,15 @@ class PinnedVersion:
     policy: Policy | None
     privacy_unit: str | None
     known: KnownColumns
+
+    def unit_for_counting(self) -> str | None:
+        """The column by which k counts people. None only if each row is one."""
+        if self.privacy_unit is None and self.policy and self.policy.rules.link:
+            raise InvalidRequest(
+                "A person may have several rows in this linked table, and no column says whose "
+                "they are, so people cannot be counted. Upload it with such a column, as the unit."
+            )
+        return self.privacy_unit
 
 
 def pin_owned(jobs: Jobs, name: str, number: int | None) -> PinnedVersion:

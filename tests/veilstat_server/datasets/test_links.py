@@ -59,6 +59,14 @@ def test_rows_that_lead_to_nobody_are_left_out_and_the_owner_is_told(curator, sh
     assert curator.query(dataset=shared.orders, aggregates=buyers, epsilon=100).rows == [{"n": 3}]
 
 
+def test_k_is_never_counted_in_the_rows_of_a_linked_table(curator, shared):
+    with pytest.raises(InvalidRequest, match="people cannot be counted"):
+        curator.risk.assess(shared.lines, ["shop"])
+    with pytest.raises(InvalidRequest, match="people cannot be counted"):
+        curator.anonymization.run(shared.lines, [{"method": "remove", "columns": ["note"]}])
+    assert curator.risk.assess(shared.orders, ["id"]).wait().result["privacy_unit"] == "buyer"
+
+
 def test_grants_and_charges_are_the_roots(service, curator):
     own, ana = shop(curator), service.new_caller("analyst")
     joined = f"SELECT COUNT(*) FROM {own.orders} JOIN {own.people} ON buyer = person"

@@ -175,6 +175,6 @@ def _requested_recipe(jobs: Jobs, body: AnonymizeRequest) -> Recipe:
 def _data(pinned: PinnedVersion) -> PinnedData:
     if pinned.version.rows == 0:
         raise InvalidRequest("The dataset has no rows, so there is nothing to anonymise.")
-    if pinned.privacy_unit is not None:
-        find_column(pinned.version.columns, pinned.privacy_unit)
-    return PinnedData(owner_id=pinned.dataset.owner_id, privacy_unit=pinned.privacy_unit)
+    if (unit := pinned.unit_for_counting()) is not None:
+        find_column(pinned.version.columns, unit)
+    return PinnedData(owner_id=pinned.dataset.owner_id, privacy_unit=unit)

@@ -33,7 +33,7 @@ def assess_dataset_risk(name: Name, body: RiskRequest, jobs: JobsDep) -> Respons
     pinned = pin_owned(jobs, name, body.version)
     chosen = pinned.version
     if body.privacy_unit is None:
-        body = body.model_copy(update={"privacy_unit": pinned.privacy_unit})
+        body = body.model_copy(update={"privacy_unit": pinned.unit_for_counting()})
     body = with_roles(body, chosen.columns, pinned.known)
     body.check(chosen.columns, None if chosen.location else chosen.rows)
     if needs_rows := body.fields_that_need_rows():
