@@ -21,6 +21,7 @@ lint: .venv/tools
 
 audit: .venv/tools
 	VEILSTAT_AUDIT_EFFORT=20 $(BIN)/pytest --numprocesses auto $$(find tests -name 'test_*audit.py')
+	$(BIN)/pytest tests/veilstat/dp/joins/check_generated_joins.py
 	$(BIN)/pytest -s tests/timing/check_response_times.py
 
 BENCHMARKS := queries defaults warehouse tables sql_clients spark files versions risk local geo tracks \

@@ -63,7 +63,9 @@ def test_k_is_never_counted_in_the_rows_of_a_linked_table(curator, shared):
     with pytest.raises(InvalidRequest, match="people cannot be counted"):
         curator.risk.assess(shared.lines, ["shop"])
     with pytest.raises(InvalidRequest, match="people cannot be counted"):
-        curator.anonymization.run(shared.lines, [{"method": "remove", "columns": ["note"]}])
+        curator.anonymization.run(
+            shared.lines, [{"method": "remove", "columns": ["note"]}], keep=["shop"]
+        )
     assert curator.risk.assess(shared.orders, ["id"]).wait().result["privacy_unit"] == "buyer"
 
 
