@@ -127,6 +127,36 @@ class AreaFiller:
             self._parts_left[area] -= 1
         return places
 
+    def missed(self, parts: Integers) -> Integers:
+        """The full areas among these whose counts are too high in some cell and too low in some."""
+        areas = np.unique(parts[self._parts_left[parts] == 0])
+        gaps = (self.margins.counts - self._achieved)[areas]
+        off = np.abs(gaps) > np.maximum(self.margins.counts[areas] / 100, 0.5)
+        missed: Integers = areas[
+            off.any(axis=1) & (gaps >= 1).any(axis=1) & (gaps <= -1).any(axis=1)
+        ]
+        return missed
+
+    @on_one_thread
+    def mend(
+        self,
+        area: int,
+        places: Integers,
+        kinds: Integers,
+        members: csr_array,
+        rng: np.random.Generator,
+    ) -> None:
+        """Swap the area's households for any spare ones, in `places`."""
+        own, listed = places == area, np.flatnonzero(~np.isnan(self.margins.counts[area]))
+        free = np.flatnonzero(own | ((places == SPARE) & np.isin(kinds, kinds[own])))
+        chosen, among = own[free], members[free]
+        self._achieved[area] -= among[chosen].sum(axis=0)
+        due = (self.margins.counts[area] - self._achieved[area])[listed]
+        slack = self.margins.slack[area, listed]
+        _swap(among[:, listed].toarray(), kinds[free], chosen, due, slack, rng, _MAX_ROUNDS // 2)
+        places[free] = np.where(chosen, area, SPARE)
+        self._achieved[area] += among[chosen].sum(axis=0)
+
     def _count_kinds(self, area: int, free: Integers, rng: np.random.Generator) -> Integers:
         """The next part's households of each kind. Later areas make up for the rounding."""
         own = np.flatnonzero(self.structure.strata == self.areas.strata[area])
@@ -222,6 +252,7 @@ def _swap(
     due: Floats,
     slack: Floats,
     rng: np.random.Generator,
+    patience: int = _PATIENCE,
 ) -> None:
     """Swap chosen households for others of their kind, the best pair first, towards `due`.
 
@@ -231,7 +262,7 @@ def _swap(
     gaps = ((due - chosen @ members) / np.sqrt(slack)).astype(np.float32)
     stalled = 0
     for _ in range(_MAX_ROUNDS):
-        if stalled == _PATIENCE or np.abs(gaps * np.sqrt(slack)).max() < 0.51:
+        if stalled == patience or np.abs(gaps * np.sqrt(slack)).max() < 0.51:
             return
         # At random among those that are in a cell with a gap, and then among the rest.
         wanted = np.where(chosen, -1, 1) * (scaled @ gaps) > 1e-6

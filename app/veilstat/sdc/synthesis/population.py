@@ -31,6 +31,7 @@ _REDRAWS = 40
 _REDRAWS_FOR_RELATIONS = 8
 _BATCH_CELLS = 20_000_000
 _SPARE_SHARE = 0.25
+_AREA_TOP_UPS, _MOST_MENDED = 2, 10
 _TOP_UPS, _TOP_UP_HOUSEHOLDS = 3, 20_000
 _LEAST_SPARES = 10
 
@@ -211,12 +212,32 @@ class Population:
             pool = self._pool(np.arange(len(self.structure.sizes)).repeat(filler.pool(parts)), rng)
             members = census.matcher.members(census.local.cells, pool.frame, pool.layout)
             pool.places[:] = filler.fill(parts, pool.kinds, members, rng)
+            pool = self._mended(pool, filler, parts, rng)
             # A batch of old areas is due more than its share of pensioners.
             usual = np.full(len(targets), np.average(shares, weights=weights))
             yield (
                 pool,
                 targets * np.divide(weights * shares @ sampled, whole, usual, where=whole > 0),
             )
+
+    def _mended(
+        self, pool: HouseholdPool, filler: AreaFiller, parts: Integers, rng: np.random.Generator
+    ) -> HouseholdPool:
+        """An unusual area needs households that are seldom drawn, so draw more of its kinds."""
+        for _ in range(_AREA_TOP_UPS):
+            if not len(missed := filler.missed(parts)[:_MOST_MENDED]):
+                break
+            wanted = pool.kinds[np.isin(pool.places, missed)]
+            # Large households are the hardest to fit, and people living alone the easiest.
+            times = np.clip(self.structure.sizes[wanted] - 1, 0.3, 6) ** 2
+            times *= min(10, _TOP_UP_HOUSEHOLDS / max(times.sum(), 1))
+            if not len(more := wanted.repeat(round_together(times, rng))):
+                break
+            pool = pool.joined(self._pool(more, rng))
+            members = self.census.matcher.members(self.census.local.cells, pool.frame, pool.layout)
+            for area in missed:
+                filler.mend(area, pool.places, pool.kinds, members, rng)
+        return pool
 
     @property
     def _batch_rows(self) -> int:
