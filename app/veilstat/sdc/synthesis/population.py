@@ -229,7 +229,7 @@ class Population:
                 break
             wanted = pool.kinds[np.isin(pool.places, missed)]
             # Large households are the hardest to fit, and people living alone the easiest.
-            times = np.clip(self.structure.sizes[wanted] - 1, 0.3, 6) ** 2
+            times: Floats = np.clip(self.structure.sizes[wanted] - 1.0, 0.3, 6) ** 2
             times *= min(10, _TOP_UP_HOUSEHOLDS / max(times.sum(), 1))
             if not len(more := wanted.repeat(round_together(times, rng))):
                 break

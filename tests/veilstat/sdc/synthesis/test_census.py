@@ -242,6 +242,16 @@ def test_unlike_areas_meet_their_own_margins_and_those_of_the_whole(monkeypatch)
     assert not result.notes
 
 
+def test_an_area_of_old_people_gets_households_that_are_seldom_drawn(monkeypatch):
+    monkeypatch.setattr(areas, "_MOST_EXTRA", 0)  # as few spare ones as a large population has
+    real = {"home": np.arange(3_000) // 3, "age": np.random.default_rng(0).integers(90, size=3_000)}
+    towns = [["town", "people"], ["Old", 60], ["New", 600]]
+    ages = {"ages": [["town", "age", "people"], ["Old", "<58", 0], ["Old", "58+", 60]]}
+    people, _ = run(real, household="home", method="logit", areas=towns, margin_tables=ages)
+    assert people.town.value_counts().to_dict() == {"New": 600, "Old": 60}
+    assert (people[people.town == "Old"].age < 58).sum() <= 2
+
+
 def test_the_library_the_client_and_the_command_read_the_same_files(curator, tmp_path):
     (folder := tmp_path / "margins").mkdir()
     towns = folder / "towns.csv"
