@@ -15,6 +15,7 @@ from veilstat.engines.censoring import double
 from veilstat.engines.connection import STORAGE_TYPES, storage_name
 from veilstat.privacy.plan import decimals
 from veilstat.privacy.plan.expressions import (
+    NULL_TESTS,
     Bucket,
     Call,
     Case,
@@ -187,11 +188,14 @@ class ExpressionCompiler:
     def __init__(self, columns: Sequence[Column]) -> None:
         self._positions = {column.name: position for position, column in enumerate(columns)}
         self.parameters: dict[str, Value] = {}
+        self._bound: dict[tuple[str, ColumnType], str] = {}
 
     def bind(self, value: Value | None, kind: ColumnType = ColumnType.NUMBER) -> Sql:
+        """A value keeps its name, so that the engine works out a repeated expression once."""
         if value is None:
             return cast(exp.Null(), kind)
-        name = f"p{len(self.parameters)}"
+        # By its text, since 0.0 == -0.0 == False.
+        name = self._bound.setdefault((repr(value), kind), f"p{len(self.parameters)}")
         self.parameters[name] = value
         return cast(exp.Placeholder(this=name), kind)
 
@@ -279,6 +283,10 @@ class ExpressionCompiler:
     def _operands(self, applied: Call) -> list[Sql]:
         if is_arithmetic(applied) and applied.operation not in (Operation.MODULO, Operation.POWER):
             return list(map(self._as_double, applied.operands))
+        first = applied.operands[0]
+        is_computed = first.type in (ColumnType.INTEGER, ColumnType.NUMBER) and children(first)
+        if applied.operation in NULL_TESTS and is_computed:
+            return [self.number(first)]  # which a sum of it works out anyway
         if decimals.rounds_both_sides(applied):
             size = self._size(*applied.operands)
             sides = map(self._unrounded, applied.operands)
