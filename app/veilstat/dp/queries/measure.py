@@ -57,15 +57,18 @@ class Measured:
 def measure(design: MeasurementPlan, release: Release) -> Measured:
     constants: dict[Column, float | None] = {}
     for column, part in design.constants:
-        estimates = _Measurement(part, _on_its_rows(part, release, constants)).run().estimates
+        estimates = _Measurement(part, *_on_its_rows(part, release, constants)).run().estimates
         results = {
             aggregate_column(index): pa.array(estimates[aggregate].values)
             for index, aggregate in enumerate(part.query.aggregates)
         }
         _, [values] = present(release.session, results, part.query.presentation)
         constants[column] = values[0].as_py()
-    release, subtotals = _on_its_rows(design, release, constants), design.subtotals
-    measured = subtotals.measure(release) if subtotals else _Measurement(design, release).run()
+    release, where = _on_its_rows(design, release, constants)
+    if design.subtotals:
+        measured = design.subtotals.measure(release)
+    else:
+        measured = _Measurement(design, release, where).run()
     measured.constants = constants
     if None in constants.values():
         hidden = np.full(measured.group_count, np.nan)
@@ -76,19 +79,22 @@ def measure(design: MeasurementPlan, release: Release) -> Measured:
 
 def _on_its_rows(
     design: MeasurementPlan, release: Release, constants: dict[Column, float | None]
-) -> Release:
-    if (rows := design.joined) is None:
-        return release
+) -> tuple[Release, Expression | None]:
+    """And the query's filter, as those rows have it."""
+    if design.joined is None:
+        return release, design.query.filter
+    rows = design.joined.to_store(design.query)
     columns = rows.policy.columns
     session = joined_session(release.session, rows.warehouse, rows.node, columns, constants)
-    return replace(release, policy=rows.policy, session=session)
+    return replace(release, policy=rows.policy, session=session), rows.mask or design.query.filter
 
 
 class _Measurement:
-    def __init__(self, design: MeasurementPlan, release: Release) -> None:
+    def __init__(self, design: MeasurementPlan, release: Release, where: Expression | None) -> None:
         self._design, self._release, self._meter = design, release, release.meter
         self._keys = [key.expression for key in design.query.keys]
-        self._filter = all_of(design.query.filter, *_in_declared_groups(design))
+        self._where = where
+        self._filter = all_of(where, *_in_declared_groups(design))
         self._rows = release.scan(Rows(self._filter))
         self._measured = Measured()
 
@@ -111,9 +117,7 @@ class _Measurement:
             share = design.selection_share
             measured.selected = private_keys(self._rows, self._meter, unknown, share, most=most)
         if lists := {key.expression: key.values or () for key in design.proposed_keys}:
-            noisy = private_unlisted_units(
-                self._release, lists, design.unlisted_share, design.query.filter
-            )
+            noisy = private_unlisted_units(self._release, lists, design.unlisted_share, self._where)
             units, margin = max(int(noisy.values[0]), 0), noisy.noise.tail_point(ALPHA / 2)
             measured.unlisted = max(units - margin, 0), units + margin
         if self._keys:

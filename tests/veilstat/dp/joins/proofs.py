@@ -56,9 +56,9 @@ def with_newcomer(settings, seed):
     return LocalWarehouse(settings, found)
 
 
-def rows_by_unit(warehouse, design):
+def rows_by_unit(warehouse, design, joined):
     """The rows that the bounding is given, masked ones too."""
-    joined, constants = design.joined, {column: 1.5 for column, _ in design.constants}
+    constants = {column: 1.5 for column, _ in design.constants}
     columns = joined.policy.columns
     with warehouse.release(design, None) as release:
         session = joined_session(release.session, joined.warehouse, joined.node, columns, constants)
@@ -73,9 +73,10 @@ def check_one_more_unit(without, with_unit, sql, unit, **fields):
     """Returns whether the unit moved anything."""
     design = without.design(sql, unit, **fields)
     assert design.canonical() == with_unit.design(sql, unit, **fields).canonical()
-    before, after = (rows_by_unit(each, design) for each in (without, with_unit))
+    joined = design.joined.to_store(design.query)
+    before, after = (rows_by_unit(each, design, joined) for each in (without, with_unit))
     after.pop(NEWCOMER[unit], None)
-    assert _unordered(before, design) == _unordered(after, design), sql
+    assert _unordered(before, joined) == _unordered(after, joined), sql
 
     meters = [meter_for(epsilon=20, kind=RecordingMeter) for _ in range(2)]
     meters[1].script = meters[0].records
@@ -90,9 +91,9 @@ def check_one_more_unit(without, with_unit, sql, unit, **fields):
     return any(moves)
 
 
-def _unordered(rows, design):
+def _unordered(rows, joined):
     """Which of its rows stands for a group is left to the engine, so flags are only counted."""
-    flags = ["is the first" in column.name for column in design.joined.policy.columns]
+    flags = ["is the first" in column.name for column in joined.policy.columns]
     return {
         unit: (
             sorted(

@@ -1,7 +1,7 @@
 """Assembles a query on joined rows whose aggregates get noise."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import JsonValue
@@ -18,6 +18,7 @@ from veilstat.privacy.plan import operations
 from veilstat.privacy.plan.expressions import Expression, columns_in, describe
 from veilstat.privacy.plan.joins.chosen_text import check_text_work
 from veilstat.privacy.plan.joins.joiner import TRUE, Joiner
+from veilstat.privacy.plan.joins.masks import with_mask
 from veilstat.privacy.plan.joins.steps import (
     Blanked,
     Flagged,
@@ -42,9 +43,21 @@ class JoinedRows:
     policy: Policy
     tables: tuple[str, ...]
     """Each use of a table so far, in the whole query."""
+    mask: Column | None = None
+    """If there is one, it stands for the query's filter, whose own columns may be gone."""
 
     def canonical(self) -> JsonValue:
         return canonical_rows(self.node)
+
+    def to_store(self, query: Query) -> "JoinedRows":
+        """With the filter worked out, for all scans at once. Subtotals apply it themselves."""
+        if query.filter is None or query.grouping_sets:
+            return self
+        node, mask = with_mask(self.node, query.filter)
+        rest = replace(query, filter=None).row_expressions()
+        used = {self.policy.unit, *(column for item in rest for column in columns_in(item))}
+        columns = (*(column for column in self.policy.columns if column in used), mask)
+        return replace(self, node=node, policy=replace(self.policy, columns=columns), mask=mask)
 
 
 @dataclass

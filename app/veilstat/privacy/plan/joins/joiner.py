@@ -22,6 +22,7 @@ from veilstat.privacy.plan.joins.equalities import (
     with_chains,
     without_pairs,
 )
+from veilstat.privacy.plan.joins.masks import MASK_NAME
 from veilstat.privacy.plan.joins.steps import (
     Blanked,
     Flagged,
@@ -60,7 +61,7 @@ class Joiner:
         self.warehouse = warehouse
         self.tables: list[Stored] = []
         self.optional: set[Column] = set()
-        self._names = {UNIT_NAME}
+        self._names = {UNIT_NAME, MASK_NAME}
         self._row_work: list[Expression] = []
 
     def column(self, name: str, kind: ColumnType, table: str = "") -> Column:
