@@ -30,6 +30,7 @@ from veilstat.sdc.anonymize.schemas import (
     SensitiveRisk,
 )
 from veilstat.sdc.anonymize.steps import Effect
+from veilstat.sdc.anonymize.tied_rows import tied_rows
 from veilstat.sdc.anonymize.verdict import judge, people_disclosed
 from veilstat.sdc.risk.diversity import value_counts
 from veilstat.sdc.risk.individual import individual_risk
@@ -81,6 +82,7 @@ def assess(
         households=_household_classes(keys, released, draft, groupings),
         identifiers_left=left,
         people_disclosed=people_disclosed(recipe, draft, released) if keys else {},
+        tied_rows=tied_rows(recipe, draft, released) if keys else [],
         rows=released.num_rows,
         dropped_rows=draft.dropped_rows,
         quasi_identifiers=keys,

@@ -89,6 +89,15 @@ class Recipe(RecipeOptions):
         steps = [step for step in self.steps if step.effect in effects]
         return [*dict.fromkeys(name for step in steps for name in step.changed())]
 
+    def randomised(self) -> set[str]:
+        """The columns by whose true values an intruder cannot place a person."""
+        return {
+            name
+            for step in self.steps
+            if step.effect is Effect.PERTURBS and not isinstance(step, methods.Microaggregate)
+            for name in step.changed()
+        }
+
     def removed(self) -> set[str]:
         return {name for s in self.steps if isinstance(s, methods.Remove) for name in s.columns}
 

@@ -22,6 +22,7 @@ from veilstat.sdc.anonymize.recipe import Recipe
 from veilstat.sdc.anonymize.release import AnonymizedRelease
 from veilstat.sdc.anonymize.schemas import AnonymizeResult, ClassRisk, Guarantee
 from veilstat.sdc.anonymize.search_schemas import Candidate, SearchRequest, SearchResult
+from veilstat.sdc.risk.unicity import MAX_POINTS
 from veilstat.sdc.utility.report import utility_sections
 
 _LIMITS = Section(
@@ -93,6 +94,12 @@ def _risk(result: AnonymizeResult) -> Iterator[Block]:
             "Class sizes say little of perturbed values, so records were also linked by distance. "
             "An intruder who knows the true values picks the right record for "
             f"{percent(linkage.rate)} of the {linkage.tried:,} that were tried{sampled}."
+        )
+    if result.tied_rows:
+        yield Table(
+            ["Rows tied by", *(count(known, "known row") for known in range(1, MAX_POINTS + 1))],
+            [[one.column, *map(percent, one.singled_out)] for one in result.tied_rows],
+            "The share singled out by the quasi-identifiers of a few rows, drawn at random.",
         )
     if result.guarantees:
         yield Table(

@@ -10,6 +10,7 @@ from veilstat.core.models import Name, RequestBody, ResponseBody
 from veilstat.core.verdict import Counted, Judgement
 from veilstat.sdc.anonymize.recipe import Recipe
 from veilstat.sdc.anonymize.steps import CipherOptions
+from veilstat.sdc.risk.schemas import Unicity
 from veilstat.sdc.utility.schemas import Utility, UtilityScore
 
 
@@ -91,6 +92,11 @@ class HouseholdClasses(ResponseBody):
     """The fewest households that share them."""
 
 
+class TiedRows(Unicity):
+    column: str
+    """The released id or pseudonym. A point is the quasi-identifiers of one of its rows."""
+
+
 class RecipeMeasures(ResponseBody):
     counted: Counted
     """What k, and every count of people here, is a count of."""
@@ -108,6 +114,8 @@ class RecipeMeasures(ResponseBody):
     """The direct identifiers whose real values `keep` has left in the file."""
     people_disclosed: dict[str, int]
     """By sensitive column, those whose value follows from their quasi-identifiers."""
+    tied_rows: list[TiedRows]
+    """For each column that ties a person's rows together, whom a few known rows single out."""
     risk: float | None
     """The rate of `linkage` if there is one, and otherwise the released file's `match_rate`."""
     risk_before: ClassRisk | None
@@ -180,6 +188,7 @@ class AnonymizeResult(RecipeAssessment):
         "households",
         "identifiers_left",
         "people_disclosed",
+        "tied_rows",
         "tone",
         "verdict",
     )

@@ -9,14 +9,14 @@ from veilstat.core.coding import Coded, code_column
 from veilstat.core.equivalence import equivalence_classes, groups_of
 from veilstat.core.reports.formats import count, number, percent
 from veilstat.core.verdict import Tone
-from veilstat.sdc.anonymize import steps
 from veilstat.sdc.anonymize.draft import Draft
 from veilstat.sdc.anonymize.households import Grouping
 from veilstat.sdc.anonymize.kanonymity.criteria import code_sensitive
 from veilstat.sdc.anonymize.recipe import Recipe
-from veilstat.sdc.anonymize.schemas import Guarantee, RecipeAssessment, RecipeMeasures
+from veilstat.sdc.anonymize.schemas import Guarantee, RecipeAssessment, RecipeMeasures, TiedRows
 from veilstat.sdc.anonymize.steps import Effect
 from veilstat.sdc.risk.diversity import value_counts
+from veilstat.sdc.risk.verdict import describe_unicity
 
 _MOSTLY_LINKED = 0.5
 
@@ -43,12 +43,7 @@ def people_disclosed(recipe: Recipe, draft: Draft, released: pa.Table) -> dict[s
 
     An intruder cannot place a person by a column that was randomised, so those form no classes.
     """
-    randomised = {
-        name
-        for step in recipe.steps
-        if step.effect is Effect.PERTURBS and not isinstance(step, steps.Microaggregate)
-        for name in step.changed()
-    }
+    randomised = recipe.randomised()
     keys = [name for name in recipe.key_columns() if name in released.column_names]
     classes = equivalence_classes(
         [groups_of(released, [name for name in keys if name not in randomised])], draft.units
@@ -84,12 +79,26 @@ def _dangers(recipe: Recipe, found: RecipeMeasures) -> Iterator[str]:
         yield "Most records can still be linked to their people."
     if not _states_risk(found):
         yield from _uniques(found)
+    yield from (_describe_tie(one) for one in found.tied_rows if _is_exposed(one, found))
     for name, people in found.people_disclosed.items():
         if people:
             yield (
                 f"For {found.counted.of(people)}, their class has only one value of {name!r}, "
                 "which gives it away. State an l."
             )
+
+
+def _is_exposed(tie: TiedRows, found: RecipeMeasures) -> bool:
+    """A k allows nobody to be singled out, and a risk allows that share."""
+    allowed = [one.stated for one in found.guarantees if one.measure.endswith("risk")]
+    return tie.singled_out[-1] > min(allowed, default=0)
+
+
+def _describe_tie(tie: TiedRows) -> str:
+    return (
+        f"{tie.column!r} ties rows together, and k holds only for single rows: "
+        f"{describe_unicity(tie, 'row')} of its values. Leave it out, or coarsen the rows."
+    )
 
 
 def _uniques(found: RecipeMeasures) -> Iterator[str]:
@@ -120,12 +129,17 @@ def _cautions(
             f"{household!r} keeps its real numbers, which lead back to the source and can show "
             "where a household lives. Name it as `household`, not in `keep`, for new ones."
         )
-    for one in groupings:
-        if one.column != household and found.k is not None:
+    ties = {one.column: None for one in groupings if one.column != household} | {
+        one.column: one for one in found.tied_rows
+    }
+    for name, tie in ties.items() if found.k is not None else ():
+        if tie is None or not tie.singled_out[-1]:
             yield (
-                f"{one.column!r} ties rows together, and several rows can single somebody out "
+                f"{name!r} ties rows together, and several rows can single somebody out "
                 "where one cannot. The risk figures are for single rows."
             )
+        elif not _is_exposed(tie, found):
+            yield _describe_tie(tie)
     if found.k is not None and not recipe.quasi_identifiers:
         yield from _unmeasured(recipe, draft)
     if found.k is not None and not found.guarantees:

@@ -29,6 +29,11 @@ PERSONAL_DETAIL = _words(
     r"|^(id|pid|uid|uuid|guid|nin)$"
 )
 SERIAL = _words(rf"({_ID}|pin|account)( \d+)?$")
+# Whoever, or whatever they carry or drive, has many rows in a table of events.
+TRACKED_ID = _words(
+    rf"^({_PERSON}|subscriber|driver|rider|device|vehicle|taxi|trip|track|trajectory) ?{_ID}$"
+    r"|^(user|person|customer|subscriber|imsi|imei|msisdn)$"
+)
 HOUSEHOLD = _words(rf"(household|hh|hhold|family|dwelling) ?{_ID}|hid|idhh|^(household|hh)$")
 WEIGHT = _words(r"(sampl(e|ing)|survey|design|person|household|hh)? ?weights?|\w*wgt\w*|wt|^w$")
 POSTCODE = _words(r"zip ?(code)?|post(al)? ?code|plz")

@@ -222,6 +222,13 @@ class DirectIdentifier(ResponseBody):
     """The share of its filled cells that do, or 1 if it was judged as a whole."""
 
 
+class Unicity(ResponseBody):
+    singled_out: list[float]
+    """The share singled out by 1, 2, 3, 4 and 5 of their points, drawn at random."""
+    exact: bool
+    """Whether every set of points was tried. If not, the standard error is at most 0.005."""
+
+
 class RiskMeasures(ResponseBody):
     quasi_identifiers: list[str]
     """The columns on which risk was measured."""

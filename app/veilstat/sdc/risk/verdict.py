@@ -2,7 +2,7 @@
 
 from veilstat.core.reports.formats import count, percent
 from veilstat.core.verdict import Tone
-from veilstat.sdc.risk.schemas import Interval, RiskMeasures, RiskResult
+from veilstat.sdc.risk.schemas import Interval, RiskMeasures, RiskResult, Unicity
 
 _SAFE_K = 5
 _UNREAD = (
@@ -33,6 +33,15 @@ def judged_unread(found: RiskMeasures) -> RiskResult:
 
 def span(interval: Interval) -> str:
     return f"{percent(interval.low)} to {percent(interval.high)}"
+
+
+def describe_unicity(found: Unicity, point: str) -> str:
+    """With the fewest points that single out as many as the most do."""
+    share = found.singled_out[-1]
+    known = found.singled_out.index(share) + 1
+    verb = "singles" if known == 1 else "single"
+    about = "" if found.exact else "about "
+    return f"{count(known, f'known {point}')} {verb} out {about}{percent(share)}"
 
 
 def _headline(found: RiskMeasures) -> str:
