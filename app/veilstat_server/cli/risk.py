@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from veilstat.core.reports.formats import number, percent
+from veilstat.core.reports.formats import count, number, percent
 from veilstat_client import Client, Job
 from veilstat_client.requests import RiskRequest
 from veilstat_client.transport import Json, given
@@ -48,6 +48,8 @@ def _print_result(result: Json) -> None:
     for found in result["direct_identifiers"]:
         fields[f"identifier: {found['column']}"] = found["kind"].replace("_", " ")
     print_fields(fields)
+    if tracks := result.get("tracks"):
+        _print_tracks(tracks)
     if result["sample_uniques"]:
         console.print()
         print_table(
@@ -61,6 +63,26 @@ def _print_result(result: Json) -> None:
         )
     for note in result["notes"]:
         errors.print("Note:", cell(note))
+
+
+def _print_tracks(tracks: Json) -> None:
+    console.print()
+    print_table(
+        {
+            "metres": number(one["cell_metres"]),
+            "hours": number(one["period_hours"]) if one["period_hours"] else "any",
+        }
+        | {
+            count(known, "point"): percent(share)
+            for known, share in enumerate(one["singled_out"], 1)
+        }
+        for one in tracks["points"]
+    )
+    console.print()
+    print_table(
+        {"metres": number(one["cell_metres"]), "home and work": percent(one["singled_out"])}
+        for one in tracks["home_and_work"]
+    )
 
 
 def _interval(found: Json) -> str:

@@ -348,6 +348,11 @@ class RiskRequest(TypedDict, total=False):
     max_msu_size: Annotated[int | None, About("The most columns in a set that is searched. By default as many as the limits allow.")]
     recursive_l: Annotated[int, About("The l of recursive (c, l)-diversity.", 2)]
     records: Annotated[Sequence[Mapping[str, bool | int | float | str | None]], About("People to score against the population, each with a value for every quasi-identifier.")]
+    latitude: Annotated[str | None, About("With `longitude` and a privacy unit, turns on the risk of tracks. In degrees.")]
+    longitude: Annotated[str | None, About("The column of each point's longitude.")]
+    time: Annotated[str | None, About("The column of each point's date or timestamp.")]
+    cell_metres: Annotated[Sequence[float], About("How precisely an intruder knows a point's place: the sides of square cells.", [100, 1000, 10000])]
+    period_hours: Annotated[Sequence[float], About("How precisely an intruder knows a point's time.", [1, 24, 168])]
 
 
 class AssessFileRiskForm(TypedDict, total=False):

@@ -21,6 +21,7 @@ from veilstat.sdc.risk.population.estimate import (
     Uniqueness,
 )
 from veilstat.sdc.risk.schemas import RiskRequest
+from veilstat.sdc.risk.tracks import track_risk
 from veilstat.sdc.risk.uniques import SudaScores, Uniques, find_uniques, members, suda_scores
 from veilstat.sdc.risk.wildcard import wildcard_sizes
 
@@ -69,10 +70,12 @@ class Assessment:
     suda: SudaScores
     worst_subsets: list[schemas.WorstSubset]
     population: PopulationRisk | None
+    tracks: schemas.TrackRisk | None
 
 
 def assess(data: Microdata, request: RiskRequest, progress: Progress) -> Assessment:
     keys, wildcard = data.key_codes, request.missing == "wildcard"
+    tracks = track_risk(data, request, lambda: progress(0, "Measuring the risk of tracks"))
     progress(0, "Counting equivalence classes")
     classes = equivalence_classes(keys, data.units)
     fraction = _sampling_fraction(request, classes, data.weights)
@@ -118,6 +121,7 @@ def assess(data: Microdata, request: RiskRequest, progress: Progress) -> Assessm
         suda=suda_scores(uniques, len(keys), classes.sizes, fraction),
         worst_subsets=worst,
         population=population,
+        tracks=tracks,
     )
 
 

@@ -13,7 +13,7 @@ from veilstat.core.conversion import is_ordered, to_weights
 from veilstat.core.description import KnownColumns
 from veilstat.core.errors import InvalidRequest
 from veilstat.sdc.description.identifiers import direct_identifier
-from veilstat.sdc.risk.schemas import Cell, DirectIdentifier, RiskRequest
+from veilstat.sdc.risk.schemas import TRACK_FIELDS, Cell, DirectIdentifier, RiskRequest
 
 ReadColumn = Callable[[str], pa.ChunkedArray]
 
@@ -54,6 +54,8 @@ class Microdata:
     units: Coded | None
     clusters: Coded | None
     identifiers: list[DirectIdentifier]
+    track: Mapping[str, CodedVariable]
+    """By the request's field: the latitude, longitude and time, where they are named."""
 
     @property
     def key_codes(self) -> list[Coded]:
@@ -94,4 +96,5 @@ def read_microdata(
         units=units,
         clusters=clusters.coded if clusters else None,
         identifiers=identifiers,
+        track={f: variables[name] for f, name in request.named_columns() if f in TRACK_FIELDS},
     )

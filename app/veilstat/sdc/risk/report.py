@@ -23,8 +23,10 @@ from veilstat.sdc.risk.schemas import (
     RiskRequest,
     RiskResult,
     Suda,
+    TrackRisk,
 )
 from veilstat.sdc.risk.summary import caveats
+from veilstat.sdc.risk.unicity import MAX_POINTS
 from veilstat.sdc.risk.uniques import members
 from veilstat.sdc.risk.verdict import span
 
@@ -47,6 +49,7 @@ def _report(
     population = result.population_uniqueness
     sections = {
         "Columns that may name people outright": _identifiers(result),
+        "Whom their tracks single out": _tracks(result.tracks) if result.tracks else [],
         "Who stands out": [*_classes(request, result), *exposed],
         "Through which columns": _columns(result, result.suda) if result.suda else [],
         "In the whole population": _population(population, request.cluster, result.counted)
@@ -81,6 +84,34 @@ def _identifiers(result: RiskResult) -> list[Block]:
         return []
     advice = "Remove, coarsen or pseudonymise these: each can identify people whatever k is."
     return [Note(advice), Table(["Column", "Holds", "Share of cells"], rows)]
+
+
+def _tracks(tracks: TrackRisk) -> list[Block]:
+    known = [count(points, "point") for points in range(1, MAX_POINTS + 1)]
+    rows = [
+        [
+            one.cell_metres,
+            one.period_hours or "Time unknown",
+            *map(percent, one.singled_out),
+            "Exact" if one.exact else "Estimated",
+        ]
+        for one in tracks.points
+    ]
+    return [
+        "An intruder knows some of the places where a person was, and when. The person is singled "
+        "out if nobody else's track has all of those points.",
+        Table(
+            ["Cell (metres)", "Period (hours)", *known, "Figures"],
+            rows,
+            "Points are drawn at random from the person's track. An estimate has a standard error "
+            "of at most half a percentage point.",
+        ),
+        Table(
+            ["Cell (metres)", "Singled out by home and work"],
+            [[one.cell_metres, percent(one.singled_out)] for one in tracks.home_and_work],
+            "A person's two most visited cells stand for their home and their work.",
+        ),
+    ]
 
 
 def _band(band: ClassSizes) -> str:

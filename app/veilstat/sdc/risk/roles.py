@@ -11,7 +11,8 @@ from veilstat.sdc.risk.schemas import RiskRequest
 
 def with_roles(request: RiskRequest, columns: Sequence[Column], known: KnownColumns) -> RiskRequest:
     """A request that names its keys takes only the sensitive columns that the owner stated."""
-    sensitive, keys = named_by_wording(columns, known, "sensitive"), request.quasi_identifiers
+    sensitive = named_by_wording(columns, known, "sensitive")
+    keys = request.quasi_identifiers or request.track_columns()
     if keys:
         sensitive = [name for name in sensitive if known.of(name).role and name not in keys]
     else:

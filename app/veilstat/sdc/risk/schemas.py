@@ -6,15 +6,18 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from veilstat.core.columns import Column, find_column
+from veilstat.core.columns import Column, ColumnType, find_column
 from veilstat.core.errors import InvalidRequest
 from veilstat.core.models import DatasetRequest, ResponseBody
 from veilstat.core.verdict import Counted, Judgement
 
 MAX_KEYS = 60  # a set of keys is a 64-bit mask
+TRACK_FIELDS = ("latitude", "longitude", "time")
 
 _Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 _Text = Annotated[str, Field(max_length=10_000)]
+_Metres = Annotated[float, Field(ge=1, le=10**6)]
+_Hours = Annotated[float, Field(ge=0.001, le=10**5)]
 Cell = bool | _Integer | float | _Text | None
 
 
@@ -45,6 +48,16 @@ class RiskRequest(DatasetRequest):
     """The l of recursive (c, l)-diversity."""
     records: list[dict[str, Cell]] = Field(default_factory=list, max_length=1000)
     """People to score against the population, each with a value for every quasi-identifier."""
+    latitude: str | None = None
+    """With `longitude` and a privacy unit, turns on the risk of tracks. In degrees."""
+    longitude: str | None = None
+    """The column of each point's longitude."""
+    time: str | None = None
+    """The column of each point's date or timestamp."""
+    cell_metres: list[_Metres] = Field(default=[100, 1000, 10_000], min_length=1, max_length=6)
+    """How precisely an intruder knows a point's place: the sides of square cells."""
+    period_hours: list[_Hours] = Field(default=[1, 24, 168], min_length=1, max_length=6)
+    """How precisely an intruder knows a point's time."""
 
     @field_validator("quasi_identifiers", "sensitive")
     @classmethod
@@ -61,6 +74,10 @@ class RiskRequest(DatasetRequest):
                 raise ValueError(
                     f"{name!r} is both a quasi-identifier and sensitive; list it as one of them"
                 )
+        if self.track_columns() and None in (self.latitude, self.longitude):
+            raise ValueError("tracks need both latitude and longitude")
+        if len({*self.track_columns()}) < len(self.track_columns()):
+            raise ValueError("latitude, longitude and time must be different columns")
         if self.population_size is None and (self.cluster or self.records):
             raise ValueError("cluster and records concern the population; give population_size")
         for position, record in enumerate(self.records if self.quasi_identifiers else ()):
@@ -75,9 +92,12 @@ class RiskRequest(DatasetRequest):
         """Each column that the request names, after the field that names it."""
         for field in ("quasi_identifiers", "sensitive"):
             yield from ((field, name) for name in getattr(self, field))
-        for field in ("weight", "household", "privacy_unit", "cluster"):
+        for field in ("weight", "household", "privacy_unit", "cluster", *TRACK_FIELDS):
             if (name := getattr(self, field)) is not None:
                 yield field, name
+
+    def track_columns(self) -> list[str]:
+        return [name for field, name in self.named_columns() if field in TRACK_FIELDS]
 
     def fields_that_need_rows(self) -> list[str]:
         """What was asked for beyond the measures that come from counts of classes."""
@@ -88,11 +108,22 @@ class RiskRequest(DatasetRequest):
         """Refuse what can be seen to be wrong without reading the rows."""
         for field, name in self.named_columns():
             column = find_column(columns, name, field=field)
-            if field == "weight" and not column.type.is_numeric:
+            if field in ("weight", "latitude", "longitude") and not column.type.is_numeric:
                 raise InvalidRequest(
-                    f"The weight {name!r} is of type {column.type}. Name a column of numbers.",
+                    f"The {field} {name!r} is of type {column.type}. Name a column of numbers.",
                     field=field,
                 )
+            if field == "time" and column.type not in (ColumnType.DATE, ColumnType.TIMESTAMP):
+                raise InvalidRequest(
+                    f"The time {name!r} is of type {column.type}. Name a column of dates or "
+                    "timestamps.",
+                    field=field,
+                )
+        if self.track_columns() and self.privacy_unit is None:
+            raise InvalidRequest(
+                "The risk of tracks needs to know whose each point is. Name the privacy_unit.",
+                field="privacy_unit",
+            )
         if rows == 0:
             raise InvalidRequest("The table has no rows, so there is nobody to assess. Add some.")
 
@@ -229,6 +260,31 @@ class Unicity(ResponseBody):
     """Whether every set of points was tried. If not, the standard error is at most 0.005."""
 
 
+class TrackUnicity(Unicity):
+    cell_metres: float
+    """The side of the cell in which the intruder places a point."""
+    period_hours: float | None
+    """The length of the period in which they place it; null if they know no times."""
+
+
+class HomeAndWork(ResponseBody):
+    cell_metres: float
+    """The side of a cell."""
+    singled_out: float
+    """The share whose two most visited cells, in that order, are nobody else's."""
+
+
+class TrackRisk(ResponseBody):
+    people: int
+    """The people who have a point. The shares are of them."""
+    rows_left_out: int
+    """The rows that lack a coordinate or a time."""
+    points: list[TrackUnicity]
+    """For each resolution of space and time, the finest first."""
+    home_and_work: list[HomeAndWork]
+    """For each resolution of space."""
+
+
 class RiskMeasures(ResponseBody):
     quasi_identifiers: list[str]
     """The columns on which risk was measured."""
@@ -268,6 +324,8 @@ class RiskMeasures(ResponseBody):
     """One for each number of columns. All subsets are in subsets.csv."""
     population_uniqueness: PopulationUniqueness | None
     """Given a `population_size`."""
+    tracks: TrackRisk | None = None
+    """Given a `latitude` and a `longitude`."""
     direct_identifiers: list[DirectIdentifier]
     """The columns that seem to name people outright."""
     notes: list[str]
@@ -277,4 +335,4 @@ class RiskMeasures(ResponseBody):
 class RiskResult(RiskMeasures, Judgement):
     pass
 
-    added_later = ("counted", "findings", "quasi_identifiers", "tone", "weight")
+    added_later = ("counted", "findings", "quasi_identifiers", "tone", "tracks", "weight")

@@ -44,6 +44,7 @@ def summarise(assessment: Assessment, notes: Sequence[str] = ()) -> schemas.Risk
         suda=_suda(assessment),
         worst_subsets=assessment.worst_subsets,
         population_uniqueness=population.summary if population else None,
+        tracks=assessment.tracks,
         direct_identifiers=assessment.data.identifiers,
         notes=[*notes, *caveats(assessment)],
     )
@@ -113,6 +114,8 @@ def unowned_rows(rows: int) -> list[str]:
 def caveats(assessment: Assessment) -> list[str]:
     data, size = assessment.data, assessment.uniques.max_size
     notes = unowned_rows(int(np.count_nonzero(data.units.is_missing())) if data.units else 0)
+    if assessment.tracks and (rows := assessment.tracks.rows_left_out):
+        notes.append(f"The tracks leave out {count(rows, 'row')} with no position or no time.")
     if size < len(data.keys):
         notes.append(
             f"Sets of more than {count(size, 'column')} were not searched, so SUDA scores are "

@@ -1,6 +1,6 @@
 """The verdict on a table's risk."""
 
-from veilstat.core.reports.formats import count, percent
+from veilstat.core.reports.formats import count, number, percent
 from veilstat.core.verdict import Tone
 from veilstat.sdc.risk.schemas import Interval, RiskMeasures, RiskResult, Unicity
 
@@ -12,6 +12,27 @@ _UNREAD = (
 
 
 def judged(found: RiskMeasures) -> RiskResult:
+    result = _judged_by_rows(found)
+    if found.tracks is None:
+        return result
+    worst = max(found.tracks.points, key=lambda one: one.singled_out[-1])
+    if not worst.singled_out[-1]:
+        return result
+    home = max(found.tracks.home_and_work, key=lambda one: one.singled_out)
+    within = f"{number(worst.cell_metres)} m"
+    if worst.period_hours is not None:
+        within += f" and {number(worst.period_hours)} h"
+    findings = [
+        f"Home and work, to within {number(home.cell_metres)} m, single out "
+        f"{percent(home.singled_out)}.",
+        result.verdict,
+        *result.findings,
+    ]
+    verdict = f"To within {within}, {describe_unicity(worst, 'point')} of the {found.counted}."
+    return RiskResult(**dict(found), verdict=verdict, tone="danger", findings=findings)
+
+
+def _judged_by_rows(found: RiskMeasures) -> RiskResult:
     findings = _findings(found)
     if names := [one.column for one in found.direct_identifiers]:
         named = f"People may be named outright by {', '.join(names)}."
