@@ -221,8 +221,6 @@ class ExpressionCompiler:
     def clamp(self, value: Sql, low: float, high: float) -> Sql:
         """A missing value stays missing, which LEAST and GREATEST would not do. NaN is high."""
         inside = call("LEAST", call("GREATEST", value.copy(), self.bind(low)), self.bind(high))
-        if not isinstance(value.this if isinstance(value, exp.Cast) else value, exp.Column):
-            return _null_where(_is_null(value), inside)
         # Zero or null. A CASE would be quicker only until some unit's value lay outside.
         return binary(exp.Add, inside, binary(exp.Mul, call("SIGN", value), integer(0)))
 
