@@ -67,11 +67,7 @@ def stamped_rows(
     What is dropped here follows from the policies, and no request can change it.
     """
     policy = warehouse.policies[table]
-    own = exp.select(exp.Star()).from_(stored(table), copy=False)
-    if censor := policy.rules.censor:
-        place = (exp.column(cell_of(policy, name)) for name in (censor.latitude, censor.longitude))
-        own = own.where(outside(next(place), next(place), [censor.area]), copy=False)
-    select = select_from(own, *(exp.column(cell, "own") for cell in cells), name="own")
+    select = uncensored_rows(policy, stored(table), cells)
     if link := policy.rules.link:
         keys = [cell_of(warehouse.policies[link.to], key) for key in link.keys]
         equal = (
@@ -85,6 +81,15 @@ def stamped_rows(
         return select.select(integer(0).as_(UNIT), copy=False)
     unit = exp.column(cell_of(policy, policy.unit.name), "own")
     return select.select(unit.as_(UNIT), copy=False).where(unit.is_(exp.Null()).not_(), copy=False)
+
+
+def uncensored_rows(policy: Policy, rows: Sql, cells: Sequence[str]) -> exp.Select:
+    """With no `unit`, so they cannot reach a release until a join along their link gives one."""
+    own = exp.select(exp.Star()).from_(rows, copy=False)
+    if censor := policy.rules.censor:
+        place = (exp.column(cell_of(policy, name)) for name in (censor.latitude, censor.longitude))
+        own = own.where(outside(next(place), next(place), [censor.area]), copy=False)
+    return select_from(own, *(exp.column(cell, "own") for cell in cells), name="own")
 
 
 def cell_of(policy: Policy, name: str) -> str:

@@ -27,6 +27,7 @@ from veilstat.engines.links import (
     cell_of,
     select_from,
     stamped_rows,
+    uncensored_rows,
 )
 from veilstat.engines.session import MAX_ROWS, Session, Statement
 from veilstat.engines.terms import as_mask
@@ -34,6 +35,7 @@ from veilstat.privacy.links import Warehouse
 from veilstat.privacy.plan import operations
 from veilstat.privacy.plan.decimals import is_decimal
 from veilstat.privacy.plan.expressions import Expression
+from veilstat.privacy.plan.joins.along_links import table_stamped_by
 from veilstat.privacy.plan.joins.steps import (
     Blanked,
     Flagged,
@@ -128,14 +130,17 @@ class _RelationCompiler(ExpressionCompiler):
             return self.bind(self._constants[column])
         return exp.column(self._name(column))
 
-    def rows(self, node: Node, used: Iterable[Expression]) -> exp.Select:
+    def rows(
+        self, node: Node, used: Iterable[Expression], unstamped: Stored | None = None
+    ) -> exp.Select:
+        """The unit of `unstamped` is null, and its rows may lead to nobody: see `_joined`."""
         needed = set().union(*map(row_columns, used)) & node.columns
         wanted = sorted(needed, key=lambda column: column.name)
         match node:
             case Stored():
-                return self._table(node, wanted)
+                return self._table(node, wanted, is_stamped=node is not unstamped)
             case KeyJoin():
-                return self._joined(node, wanted)
+                return self._joined(node, wanted, unstamped)
             case Blanked():
                 return self._blanked(node, wanted)
             case Flagged():
@@ -148,30 +153,42 @@ class _RelationCompiler(ExpressionCompiler):
     def _name(self, column: Column) -> str:
         return self._names.setdefault(column, f"r{len(self._names)}")
 
-    def _select(self, rows: exp.Query, cells: Mapping[Column, Sql]) -> exp.Select:
+    def _select(
+        self, rows: exp.Query, cells: Mapping[Column, Sql], unit_of: str = "below"
+    ) -> exp.Select:
         named = (exp.alias_(sql, self._name(column), copy=False) for column, sql in cells.items())
-        return select_from(rows, exp.column(UNIT, "below"), *named, name="below")
+        return select_from(rows, exp.column(UNIT, unit_of), *named, name="below")
 
-    def _table(self, node: Stored, wanted: Sequence[Column]) -> exp.Select:
+    def _table(self, node: Stored, wanted: Sequence[Column], *, is_stamped: bool) -> exp.Select:
         policy, names = self._warehouse.policies[node.table], dict(node.names)
         cells = {column: cell_of(policy, names[column]) for column in wanted}
-        stamped = stamped_rows(self._warehouse, self._stored, node.table, list(cells.values()))
-        return self._select(stamped, {column: exp.column(cell) for column, cell in cells.items()})
+        read = list(cells.values())
+        if is_stamped:
+            rows = stamped_rows(self._warehouse, self._stored, node.table, read)
+        else:
+            rows = uncensored_rows(policy, self._stored(node.table), read)
+            rows = rows.select(exp.Null().as_(UNIT), copy=False)
+        return self._select(rows, {column: exp.column(cell) for column, cell in cells.items()})
 
-    def _joined(self, node: KeyJoin, wanted: Sequence[Column]) -> exp.Select:
+    def _joined(
+        self, node: KeyJoin, wanted: Sequence[Column], unstamped: Stored | None
+    ) -> exp.Select:
+        """A join along a table's link is the very join that stamps it, so it runs only once."""
+        child = table_stamped_by(self._warehouse, node)
         used = [*wanted, *(column for pair in node.pairs for column in pair)]
         other_unit = exp.column(UNIT, "other")
         equal: list[Sql] = [self.column(own).eq(self.column(other)) for own, other in node.pairs]
-        if node.other.is_private:
+        if node.other.is_private and child is None:
             equal.append(exp.column(UNIT, "below").eq(other_unit))
         found = exp.Nullif(
             this=exp.paren(other_unit.is_(exp.Null()).not_()), expression=exp.false()
         )
         cells = {c: found if c == node.found else self.column(c) for c in wanted}
-        return self._select(self.rows(node.source, used), cells).join(
+        source = self.rows(node.source, used, child or unstamped)
+        return self._select(source, cells, unit_of="other" if child else "below").join(
             self.rows(node.other, used).subquery("other", copy=False),
             on=exp.and_(*equal or [exp.true()]),
-            join_type="left",
+            join_type="inner" if child else "left",
             copy=False,
         )
 
