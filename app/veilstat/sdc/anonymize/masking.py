@@ -53,6 +53,7 @@ from veilstat.sdc.anonymize.methods import (
 )
 from veilstat.sdc.anonymize.methods.sampling import sample, surplus_rows
 from veilstat.sdc.anonymize.recipe import NEW_WEIGHT, SHUFFLE_ID, TOKENS_FILE, Recipe
+from veilstat.sdc.anonymize.track_steps import changing_pseudonyms, trim_trips
 from veilstat.sdc.written_values import locate
 
 TRANSITIONS_FILE = "private-transitions.csv"
@@ -114,6 +115,8 @@ def _apply(draft: Draft, step: steps.Step, strata: Coded | None, recipe: Recipe)
             draft.set({name: _randomised(draft, step, name) for name in step.columns})
         case steps.Sample():
             _sample(draft, step, step.weight or recipe.released_weight() or NEW_WEIGHT)
+        case steps.TrimTrips():
+            trim_trips(draft, step)
         case steps.Shuffle():
             _shuffle(draft, step)
         case steps.RankSwap():
@@ -136,6 +139,8 @@ def _stand_in(
         return tokens
     key = draft.source.keys[step.key]
     if isinstance(step, steps.Pseudonymize):
+        if step.per:
+            return changing_pseudonyms(draft, step, name)
         return replacement.pseudonyms(column, key)
     cipher = replacement.FormatCipher(key, step.alphabet, step.tweak)
     with _naming(name):

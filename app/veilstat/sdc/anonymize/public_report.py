@@ -80,8 +80,12 @@ def _advice(recipe: Recipe, result: AnonymizeResult) -> list[str]:
     advice = ["The rows are in random order."]
     if any(isinstance(step, steps.Sample) for step in recipe.steps):
         advice.append("The file is a random sample of the original. Use its weights.")
-    if result.dropped_rows:
+    if any(isinstance(step, steps.TrimTrips) for step in recipe.steps):
+        advice.append("The ends of trips were left out, as were short trips and perhaps rare rows.")
+    elif result.dropped_rows:
         advice.append("Some rows with rare combinations of values were left out.")
+    periods = {step.per for step in recipe.steps if isinstance(step, steps.Pseudonymize)}
+    advice += [f"Pseudonyms change with each {per}." for per in ("day", "trip") if per in periods]
     if isinstance(last := recipe.steps[-1], steps.Decompose):
         advice.append(
             f"The columns are in {count(len(last.tables) + 1, 'table')}, which cannot be joined."

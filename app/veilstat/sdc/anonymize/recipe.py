@@ -240,7 +240,7 @@ def _named(step: Step) -> list[str]:
 
 def _check_reversible(shuffle: methods.Shuffle, later: Sequence[Step]) -> None:
     for step in later:
-        drops_rows = isinstance(step, methods.Sample) or (
+        drops_rows = isinstance(step, methods.Sample | methods.TrimTrips) or (
             isinstance(step, methods.KAnonymize) and step.max_dropped
         )
         if drops_rows or {*step.changed()} & {*shuffle.within}:

@@ -135,7 +135,7 @@ def _loss(result: AnonymizeResult) -> Iterator[Block]:
             [[c.name, percent(c.loss), c.suppressed, _MEASURES[c.measure]] for c in result.losses],
         )
     if result.dropped_rows:
-        yield f"Left out to reach k: {count(result.dropped_rows, 'row')}, counted as wholly lost."
+        yield f"Left out: {count(result.dropped_rows, 'row')}, counted as wholly lost."
     if score := result.utility_score:
         yield (
             f"On average, {percent(score.one_way)} of records change cells in a one-way table and "

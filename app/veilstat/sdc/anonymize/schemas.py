@@ -103,7 +103,7 @@ class RecipeMeasures(ResponseBody):
     rows: int
     """The rows that are released."""
     dropped_rows: int
-    """The rows that were left out to reach k. Each loses all of its cells."""
+    """The rows that were left out to reach k or to trim trips. Each loses all of its cells."""
     quasi_identifiers: list[str]
     """The columns on which risk is measured."""
     k: int | None

@@ -26,6 +26,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Level = Annotated[int, Field(ge=0, le=MAX_LEVELS + 1)]
 NoiseLevel = Annotated[float, Field(gt=0, le=100)]
 Label = Annotated[str, Field(min_length=1, max_length=200)]
+GapMinutes = Annotated[float, Field(gt=0, le=10**6)]
 Recoding = Literal["local", "global"]
 
 
@@ -89,7 +90,22 @@ class Pseudonymize(ColumnStep):
     method: Literal["pseudonymize"]
     key: Name = "default"
     """The name of one of the owner's keys. It is made when first used."""
+    per: Literal["day", "trip"] | None = None
+    """Give a new pseudonym for each day in UTC, or for each trip."""
+    time: str | None = None
+    """With `per`: the column of dates or timestamps."""
+    gap_minutes: GapMinutes = 30
+    """A longer pause ends a trip."""
     effect = Effect.REPLACES
+
+    def consulted(self) -> list[str]:
+        return [] if self.time is None else [self.time]
+
+    @model_validator(mode="after")
+    def _has_a_time_to_change_by(self) -> Self:
+        if (self.per is None) != (self.time is None):
+            raise ValueError("give both per and time, or neither")
+        return self
 
 
 class Tokenize(ColumnStep):
@@ -393,6 +409,32 @@ class Sample(BaseStep):
         return [name for name in (self.household, self.weight, *self.within) if name is not None]
 
 
+class TrimTrips(BaseStep):
+    """Leave out the points near each trip's start and end, which show where people live."""
+
+    method: Literal["trim_trips"]
+    person: str
+    """The column that tells whose each point is."""
+    time: str
+    """The column of timestamps."""
+    latitude: str
+    """The column of latitudes, in degrees."""
+    longitude: str
+    """The column of longitudes, in degrees."""
+    metres: float = Field(200, gt=0, le=10**6)
+    """Each person gets a random radius between this and twice this."""
+    gap_minutes: GapMinutes = 30
+    """A longer pause ends a trip."""
+
+    def consulted(self) -> list[str]:
+        return [self.person, self.time, self.latitude, self.longitude]
+
+    @model_validator(mode="after")
+    def _columns_differ(self) -> Self:
+        distinct(self.consulted())
+        return self
+
+
 class Decompose(BaseStep):
     """Move columns to tables of their own, which only `private-links.csv` can join again."""
 
@@ -416,6 +458,6 @@ class Decompose(BaseStep):
 Step = Annotated[
     Remove | Pseudonymize | Tokenize | Encrypt | Round | TopBottomCode | Generalize | Suppress
     | KAnonymize | Microaggregate | AddNoise | Pram | RandomizedResponse | Sample | Decompose
-    | Shuffle | RankSwap | SwapRecords | Recode | MergeCategories | SuppressToRisk,
+    | Shuffle | RankSwap | SwapRecords | Recode | MergeCategories | SuppressToRisk | TrimTrips,
     Field(discriminator="method"),
 ]  # fmt: skip

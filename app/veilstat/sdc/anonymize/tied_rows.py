@@ -22,7 +22,9 @@ def tied_rows(recipe: Recipe, draft: Draft, released: pa.Table) -> list[TiedRows
     for name in released.column_names:
         if name in recipe.released() and (groups := _tied_by(name, recipe, draft, released)):
             known = [n for n in _beside(name, recipe, released) if n in keys and n != name]
-            measured = unicity(groups, groups_of(released, known))
+            owners = draft.units or households_of(draft.truth, name)
+            is_owned = count_people(groups, owners).max() == 1
+            measured = unicity(groups, groups_of(released, known), owners if is_owned else None)
             # Where no column is known, a lone id would count as singled out.
             shares = measured.singled_out if known else [0.0] * len(measured.singled_out)
             found.append(TiedRows(column=name, singled_out=shares, exact=measured.exact))

@@ -22,8 +22,10 @@ def track_risk(
 ) -> TrackRisk | None:
     if not data.track or data.units is None:
         return None
-    latitude = _degrees(data.track["latitude"], "latitude", 90)
-    longitude = _degrees(data.track["longitude"], "longitude", 180)
+    latitude, longitude = (
+        checked_degrees(_numbers(data.track[field]), data.track[field].name, field)
+        for field in ("latitude", "longitude")
+    )
     seconds = _numbers(data.track["time"]) if request.time else np.zeros(len(latitude))
     is_point = np.isfinite(latitude + longitude + seconds)
     if not is_point.any():
@@ -71,11 +73,11 @@ def _numbers(variable: CodedVariable) -> Floats:
     return to_numbers(variable.values)[variable.coded.codes]
 
 
-def _degrees(variable: CodedVariable, field: str, most: int) -> Floats:
-    degrees = _numbers(variable)
+def checked_degrees(degrees: Floats, name: str, field: str) -> Floats:
+    most = 90 if field == "latitude" else 180
     if (np.abs(degrees) > most).any():
         raise InvalidRequest(
-            f"{variable.name!r} has values outside -{most} to {most}, so it is not a {field} in "
+            f"{name!r} has values outside -{most} to {most}, so it is not a {field} in "
             "degrees. Name another column, or empty the cells that stand for no position.",
             field=field,
         )

@@ -24,8 +24,9 @@ _COMPARISONS_AT_ONCE = 2**21
 class _Visits:
     """Who has been at which point, indexed both ways. Each pair counts once."""
 
-    def __init__(self, people: Coded, points: Coded) -> None:
+    def __init__(self, people: Coded, points: Coded, owners: Coded) -> None:
         people = densify(people.codes, people.size)
+        self._owner = owners.codes[people.representatives()]
         rows = combine([people, points]).representatives()
         person, self.point = people.codes[rows].astype(np.int64), points.codes[rows]
         self.lengths = np.bincount(person)
@@ -50,7 +51,7 @@ class _Visits:
             sets, offsets = np.nonzero(tried + np.arange(block) < visitors[pending, None])
             sets = pending[sets]
             others = self._visitors[first[sets] + tried + offsets]
-            fits = others != people[sets]
+            fits = self._owner[others] != self._owner[people[sets]]
             for points in known.T[1:]:
                 sets, others = sets[fits], others[fits]
                 wanted = others * self._points + points[sets]
@@ -60,9 +61,13 @@ class _Visits:
         return alone
 
 
-def unicity(people: Coded, points: Coded) -> Unicity:
-    """Of rows that each give a person and a point. Needs one row."""
-    visits = _Visits(people, points)
+def unicity(people: Coded, points: Coded, owners: Coded | None = None) -> Unicity:
+    """Of rows that each give a person and a point. Needs one row.
+
+    Where `people` are changing pseudonyms, `owners` says whose each row is: one's own track of
+    another day is no cover.
+    """
+    visits = _Visits(people, points, owners or people)
     sets = sum(
         int(tracks) * comb(int(length), min(known, int(length)))
         for length, tracks in zip(*np.unique(visits.lengths, return_counts=True), strict=True)

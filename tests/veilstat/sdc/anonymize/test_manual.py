@@ -37,8 +37,24 @@ def test_the_commands_run_as_written(curator, adult, reference, tmp_path):
 
 def test_the_python_and_the_requests_run_as_written(curator, adult, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    [code], (recipe, search) = blocks("python"), map(json.loads, blocks("json"))
+    [code], (recipe, _, search) = blocks("python"), map(json.loads, blocks("json"))
     exec(code.replace('"adult"', repr(adult)), {"client": curator})
     assert (tmp_path / "release" / "data.csv").is_file()
     assert curator.anonymization.run(adult, **recipe).wait().result["k"] >= 5
     assert len(curator.anonymization.search(adult, **search).result["candidates"]) == 4
+
+
+def test_the_recipe_for_tracks_runs_as_written(curator):
+    minutes = [*range(40), *range(600, 640)]
+    points = {
+        "user": [7] * len(minutes),
+        "at": pyarrow.array([60 * minute for minute in minutes], pyarrow.timestamp("s")),
+        "lat": [50 + minute / 1000 for minute in minutes],
+        "lon": [8.5] * len(minutes),
+    }
+    job = curator.anonymization.run(
+        curator.upload(pyarrow.table(points)), **json.loads(blocks("json")[1])
+    ).wait()
+    file = pyarrow.csv.read_csv(pyarrow.BufferReader(job.read("data.csv")))
+    assert (len(file["user"].unique()), job.result["tone"]) == (2, "danger")
+    assert 8 <= job.result["dropped_rows"] <= 16
