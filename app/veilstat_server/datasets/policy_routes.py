@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import Response
 from pydantic import ConfigDict, Field
+from sqlalchemy import Connection
 
 from veilstat.core.errors import Conflict, InvalidRequest
 from veilstat.core.models import Name, ResponseBody
@@ -14,7 +15,7 @@ from veilstat_server.auth.access import CallerDep, Role, closed_router
 from veilstat_server.auth.access_log import AccessChange, record
 from veilstat_server.datasets import linking
 from veilstat_server.datasets.assumptions import check_version, taking_effect
-from veilstat_server.datasets.catalog import known_dataset, owned_dataset
+from veilstat_server.datasets.catalog import Dataset, known_dataset, owned_dataset
 from veilstat_server.datasets.policies import (
     bind_to_columns,
     policy_etag,
@@ -26,6 +27,8 @@ from veilstat_server.datasets.policy_fit import PolicyFit, policy_fit
 from veilstat_server.http.dependencies import DatabaseDep, SettingsDep
 from veilstat_server.http.preconditions import PreconditionFailed, PreconditionsDep, send_etag
 from veilstat_server.http.problems import documented
+from veilstat_server.ledger.accounts import client_accounts
+from veilstat_server.ledger.db import TOTAL
 
 router = closed_router("policies")
 
@@ -115,6 +118,7 @@ def set_policy(
         if has_other_columns or dataset.withheld != checked.withheld or is_unchecked:
             raise Conflict("The dataset changed in the meantime. Send the policy again.")
         linking.check_policy_change(connection, dataset, policy)
+        changes = _describe_changes(connection, dataset, body)
         if body.budget:
             budget, accounting = body.budget.exact(), body.budget.accounting
             set_policy_and_total(connection, caller, dataset, policy, budget, accounting)
@@ -122,7 +126,8 @@ def set_policy(
             linking.set_linked_policy(connection, settings, caller, dataset, policy)
         else:
             linking.set_public_policy(connection, caller, dataset, policy)
-        record(connection, actor=caller.name, action=AccessChange.SET_POLICY, dataset=name)
+        action = AccessChange.SET_POLICY
+        record(connection, actor=caller.name, action=action, dataset=name, detail=changes)
         send_etag(response, policy_etag(owned_dataset(connection, caller, name)))
     return PolicySet(**dict(policy.rules), budget=body.budget, **dict(fit))
 
@@ -141,3 +146,19 @@ def get_policy(
         return PolicyView(**dict(rules), budget=total and TotalBudget.of(total))
     send_etag(response, policy_etag(dataset, is_public=True))
     return PolicyView(**dict(public_rules(rules)), budget=None)
+
+
+def _describe_changes(connection: Connection, dataset: Dataset, new: PolicyBody) -> str:
+    """For the access log. It names the rules and not their values, which could be somebody's."""
+    if dataset.policy_id is None:
+        return ""
+    old = present_policy(connection, dataset).rules
+    whole = [field for field in Rules.model_fields if field != "columns"]
+    changed = [field for field in whole if getattr(old, field) != getattr(new, field)]
+    total = client_accounts(connection, dataset.name, TOTAL).total
+    if new.budget and total and new.budget != TotalBudget.of(total):
+        changed.append("budget")
+    for column in sorted(old.columns.keys() | new.columns.keys()):
+        before, after = (rules.columns.get(column, ColumnRules()) for rules in (old, new))
+        changed += [f"{column}.{rule}" for rule, value in after if value != getattr(before, rule)]
+    return f"changed {', '.join(changed)}" if changed else ""

@@ -1,9 +1,11 @@
 """The one way to spend a budget."""
 
+from dataclasses import replace
+
 from sqlalchemy import Connection, bindparam, update
 
 from veilstat.core.errors import BudgetExhausted
-from veilstat.privacy.accounting import Account, Cost
+from veilstat.privacy.accounting import ZERO, Account, Cost
 from veilstat_server.ledger.accounts import client_accounts
 from veilstat_server.ledger.db import accounts
 from veilstat_server.ledger.entries import Actor, append
@@ -54,8 +56,11 @@ def charge(
 
 def _shortfall(whose: str, account: Account, cost: Cost) -> str:
     budget, after = account.budget, account.accountant.spent(account.spent + cost)
+    advice = "Offer less, or have the owner raise the budget."
+    if account.covers(replace(cost, delta=ZERO, selection_delta=ZERO)):
+        advice = "There is enough epsilon, but too little delta is left."
     return (
         f"{whose} is epsilon {float(budget.epsilon):g} and delta {float(budget.delta):g}. This "
         f"would bring the spending to epsilon {float(after.epsilon):.12g} and delta "
-        f"{float(after.delta):.12g}. Offer less, or have the owner raise the budget."
+        f"{float(after.delta):.12g}. {advice}"
     )

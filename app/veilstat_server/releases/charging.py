@@ -142,15 +142,7 @@ def replay_or_charge(
     check_source(source)
     plan, requested = make_plan(source.policy), body.requested_budget()
     cost = source.account.accountant.price(requested, selects_keys=plan.selects_keys)
-    pinned: dict[str, object] = {
-        "client_id": caller.id,
-        "version_id": source.version.id,
-        "policy_id": source.policy_id,
-    }
-    if source.others:
-        pinned["linked"] = source.pins
-    budget = [requested.mechanism, *map(str, (requested.epsilon, requested.delta, requested.rho))]
-    fingerprint = _digest(CANONICAL_VERSION, call.kind, plan.canonical, budget, pinned)
+    fingerprint = _fingerprint(call, source, plan.canonical)
 
     def same_plan(connection: Connection) -> StoredRelease | None:
         if body.fresh:
@@ -201,10 +193,35 @@ def replay_or_charge(
             "created_at": now(),
             "lease_ends_at": None if job_id else now() + LEASE,
         }
-        connection.execute(_RECORD, release | pinned | vars(cost))
+        connection.execute(_RECORD, release | _pins(caller, source) | vars(cost))
         return NewCharge(release_id, job_id, source, plan, cost, session)
 
     return _commit(database, record)
+
+
+def is_stored(
+    connection: Connection, call: ReleaseCall, source: ReleaseSource, canonical: JsonValue
+) -> bool:
+    """Whether this request would now be a free replay."""
+    same = {"fingerprint": _fingerprint(call, source, canonical)}
+    return not call.body.fresh and connection.execute(_BY_FINGERPRINT, same).first() is not None
+
+
+def _pins(caller: Caller, source: ReleaseSource) -> dict[str, object]:
+    pinned: dict[str, object] = {
+        "client_id": caller.id,
+        "version_id": source.version.id,
+        "policy_id": source.policy_id,
+    }
+    if source.others:
+        pinned["linked"] = source.pins
+    return pinned
+
+
+def _fingerprint(call: ReleaseCall, source: ReleaseSource, canonical: JsonValue) -> str:
+    requested = call.body.requested_budget()
+    budget = [requested.mechanism, *map(str, (requested.epsilon, requested.delta, requested.rho))]
+    return _digest(CANONICAL_VERSION, call.kind, canonical, budget, _pins(call.caller, source))
 
 
 def _commit(

@@ -1,6 +1,6 @@
 import pytest
 
-from veilstat_client import Forbidden, InvalidRequest
+from veilstat_client import BudgetExhausted, Forbidden, InvalidRequest
 
 
 @pytest.fixture
@@ -41,6 +41,24 @@ def test_an_auditor_follows_a_dataset_past_its_deletion_and_gets_no_data(service
         (curator.name, action)
         for action in ("delete_dataset", "set_budget", "set_policy", "upload")
     ]
+
+
+def test_the_access_log_names_what_changed_in_a_policy(curator):
+    name = curator.upload({"x": [1], "y": [1]}, policy={"columns": {"x": {"hidden": True}}})
+    columns = {"y": {"bounds": [0, 9]}}
+    curator.policies.set(name, privacy_unit="x", budget={"epsilon": 7.5}, columns=columns)
+    latest = next(iter(curator.budgets.access_log(dataset=name)))
+    assert latest["detail"] == "changed privacy_unit, budget, x.hidden, y.bounds"
+
+
+def test_a_refusal_says_when_it_is_delta_that_has_run_out(curator, analyst):
+    name = curator.upload({"x": [1]}, policy={})
+    curator.budgets.grant(name, analyst.name, epsilon=1, delta=1e-9)
+    sql = f"SELECT COUNT(*) FROM {name}"
+    with pytest.raises(BudgetExhausted, match="too little delta"):
+        analyst.query(sql, epsilon=0.1, delta=2e-9, mechanism="gaussian")
+    with pytest.raises(BudgetExhausted, match="Offer less"):
+        analyst.query(sql, epsilon=2)
 
 
 def test_a_curator_sees_the_access_log_of_its_own_datasets_alone(service, curator, name):

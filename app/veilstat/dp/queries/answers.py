@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import date, datetime
 from fractions import Fraction
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from veilstat.core.columns import ColumnType
 from veilstat.core.models import ResponseBody
@@ -81,6 +81,10 @@ class QueryPlan(Quote):
     threshold: int | None
     split: list[BudgetShare]
     notes: list[str]
+    datasets: list[str] = Field(default_factory=list)
+    """The datasets that the query names."""
+    stored: bool | None = None
+    """Whether you have paid for this answer, so that asking is free. Null with `width`."""
 
 
 class PastQuery(ResponseBody):

@@ -30,7 +30,7 @@ from veilstat_server.http.dependencies import DatabaseDep, IdempotencyKey, Setti
 from veilstat_server.http.long_json import dump_json
 from veilstat_server.http.paging import PageDep
 from veilstat_server.http.problems import PAYMENT_ERRORS, documented
-from veilstat_server.releases.charging import ReleaseCall
+from veilstat_server.releases.charging import ReleaseCall, is_stored
 from veilstat_server.releases.db import State, releases
 from veilstat_server.releases.immediate import ImmediatePlan, release_now
 from veilstat_server.releases.source import find_joined_source
@@ -115,7 +115,17 @@ async def plan_query(
         names, design = prepare(body, settings.max_answer_cells)
         with database.read() as connection:
             target = find_joined_source(connection, settings, caller, names, body.version)
-        return forecast(design(target.policy), body, target.policy, target.account)
+        designed = design(target.policy)
+        quoted = forecast(designed, body, target.policy, target.account)
+        quoted.datasets = list(names)
+        if designed.is_free:
+            quoted.stored = False
+        elif not body.width:
+            call = ReleaseCall(caller, KIND, names[0], body, None, names[1:])
+            canonical = designed.canonical()
+            with database.read() as connection:
+                quoted.stored = is_stored(connection, call, target, canonical)
+        return quoted
 
     return await reply_in_turn(caller, plan)
 

@@ -16,6 +16,25 @@ def test_a_plan_is_free_and_foretells_the_widths(curator, analyst, people):
     assert plan["split"] == answer.body["split"]
 
 
+def test_a_plan_knows_whether_its_answer_is_paid_for(curator, analyst):
+    name = curator.upload({"x": [1.0]}, policy={})
+    curator.budgets.grant(name, analyst.name, epsilon=1, delta=1e-6)
+    sql = f"SELECT COUNT(*) FROM {name}"
+
+    def is_stored(caller=analyst, **changes):
+        return caller.queries.plan(sql, **{"epsilon": 0.1} | changes)["stored"]
+
+    assert analyst.queries.plan(sql, epsilon=0.1)["datasets"] == [name]
+    assert is_stored() is False
+    analyst.query(sql, epsilon=0.1)
+    assert is_stored() is True
+    assert not any([is_stored(curator), is_stored(fresh=True), is_stored(mechanism="gaussian")])
+    budget = curator.policies.get(name)["budget"]
+    curator.policies.set(name, privacy_unit=None, budget=budget, columns={"x": {"bounds": [0, 1]}})
+    assert is_stored() is False
+    assert not analyst.query(sql, epsilon=0.1).replayed
+
+
 @pytest.mark.parametrize("mechanism", ["laplace", "gaussian"])
 def test_a_wanted_width_gets_the_least_epsilon_that_buys_it(curator, people, mechanism):
     sql = f"SELECT SUM(income) AS total FROM {people}"
