@@ -96,8 +96,11 @@ class Person:
         self.settle()
         target.click()
 
-    def confirm_with(self, name):
+    def agree_next(self):
         self.page.once("dialog", lambda dialog: dialog.accept())
+
+    def confirm_with(self, name):
+        self.agree_next()
         self.press(name)
 
     def fill_edges(self, bbox):

@@ -4,6 +4,7 @@ import csv
 import json
 from collections import Counter
 
+import httpx
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -42,7 +43,14 @@ def test_a_curator_goes_from_a_file_to_a_ledger(visit, service, analyst, tmp_pat
     person.field("A group for missing town").check()
     person.press("Save the policy")
     person.is_told("Lowest pay", "low below high")
-    person.fill({"Lowest pay": 0, "Highest pay": 100})
+    person.fill({"Lowest pay": "0,5", "Highest pay": 100})
+    person.press("Save the policy")
+    person.is_told("Lowest pay", "no commas")
+    person.fill({"Lowest pay": 0})
+    with person.page.expect_event("dialog") as asked:
+        person.page.once("dialog", lambda dialog: dialog.dismiss())
+        person.click(person.page.get_by_role("link", name="Budgets"))
+    assert "not saved" in asked.value.message
     person.press("Save the policy")
     person.sees("Outside the bounds of pay: 1 row.")
     policy = curator.policies.get(name)
@@ -71,6 +79,18 @@ def test_a_curator_adds_a_version_erases_a_person_and_deletes_a_version(visit, c
     person = visit(curator)
     person.open(f"datasets/{name}/versions")
     person.field("File").set_input_files(file)
+
+    def lose_the_reply(route):
+        more = {"file": ("more.csv", file.read_bytes())}
+        headers = {h: route.request.headers[h] for h in ("authorization", "idempotency-key")}
+        httpx.post(
+            route.request.url, data={"mode": "append"}, files=more, headers=headers
+        ).raise_for_status()
+        route.abort()
+
+    person.page.route("**/versions", lose_the_reply, times=1)
+    person.press("Upload")
+    person.sees("cannot be reached")
     person.press("Upload")
     person.sees("5 rows · 1 column · version 2")
 
@@ -85,6 +105,17 @@ def test_a_curator_adds_a_version_erases_a_person_and_deletes_a_version(visit, c
     person.sees("1 id matched nobody: 9.")
     person.sees("Erased from 2 versions, with 3 rows of the latest.")
 
+    held = []
+    person.page.route("**/erasures", lambda route: held.append(route), times=1)
+    person.fill({"Ids to erase": 8})
+    person.confirm_with("Erase")
+    person.page.get_by_role("link", name="Datasets", exact=True).click()
+    person.fill({"Name": "half_typed"})
+    held[0].continue_()
+    expect(person.card(f"From {name}")).to_contain_text("Nothing was erased.")
+    expect(person.field("Name")).to_have_value("half_typed")
+
+    person.open(f"datasets/{name}/versions")
     person.confirm_with("Delete")
     expect(person.card("Versions").get_by_role("row")).to_have_count(2)
     assert [(v["version"], v["rows"]) for v in curator.datasets.versions(name)] == [(2, 2)]
@@ -104,6 +135,7 @@ def test_a_curator_states_a_type_that_one_row_had_decided(visit, curator, tmp_pa
 
     save_policy()
     person.sees("only because of row 101 of the data")
+    person.agree_next()
     person.open(f"datasets/{name}/versions")
     person.field("File").set_input_files(file)
     person.choose("Its rows", "Replace the present ones")
@@ -131,6 +163,35 @@ def test_saving_a_policy_keeps_what_the_form_cannot_spell(visit, curator):
     assert curator.policies.get(name) == before
 
 
+def test_linked_and_public_tables_keep_their_standing(visit, curator, analyst):
+    total = {"epsilon": 3, "delta": 1e-6, "accounting": "zcdp"}
+    root = curator.upload({"id": [1, 2]}, policy={"privacy_unit": "id", "budget": total})
+    orders, towns = curator.upload({"buyer": [1, 1, 2]}), curator.upload({"town": ["Bonn"]})
+    curator.policies.set(orders, link={"columns": ["buyer"], "to": root, "keys": ["id"]})
+    curator.policies.set(towns, public=True)
+    curator.budgets.grant(root, analyst.name, epsilon=3, delta=1e-6)
+    person = visit(curator)
+    for name, standing in [(orders, f"linked to {root}"), (towns, "· public")]:
+        before = curator.policies.get(name)
+        person.open(f"datasets/{name}/policy")
+        person.sees(standing)
+        person.press("Save the policy")
+        person.sees("The policy is saved.")
+        assert curator.policies.get(name) == before
+
+    person = visit(analyst)
+    person.open(f"datasets/{towns}")
+    expect(person.card("The first rows")).to_contain_text("Bonn")
+    person.open(f"datasets/{orders}/query")
+    person.fill({"SQL": f"SELECT COUNT(*) FROM {root}", "Epsilon (ε) to pay": 0.3})
+    person.sees(f"This reads {root}, not {orders}")
+    person.settle()
+    price = person.page.locator(".preview strong").inner_text()
+    person.press("Pay and run")
+    person.sees("Free: you have paid for this answer.")
+    assert price.startswith(f"ε {analyst.budgets.get(root)['epsilon_spent']:.4g} ")
+
+
 def test_a_curator_scores_risk_anonymises_and_synthesises(visit, curator, census):
     keys = ["age", "sex", "region"]
     person = visit(curator)
@@ -143,7 +204,8 @@ def test_a_curator_scores_risk_anonymises_and_synthesises(visit, curator, census
     report = person.page.frame_locator("dialog iframe")
     expect(report.get_by_role("heading", level=1)).to_contain_text("risk")
     assert report.locator("body").evaluate("() => window.origin") == "null"
-    person.press("Close")
+    report.locator("body").press("Escape")
+    expect(person.page.locator("dialog")).to_have_count(0)
 
     person.follow("Anonymise")
     person.tick("Quasi-identifiers", *keys)
@@ -163,12 +225,21 @@ def test_a_curator_scores_risk_anonymises_and_synthesises(visit, curator, census
     person.follow("Synthesise")
     person.tick("Columns", "age", "sex")
     person.fill({"Rows": 300})
+    person.sees("A new release costs ε 1")
+    person.page.keyboard.press("Enter")
+    person.settle()
+    assert curator.budgets.list(census)["total"]["epsilon_spent"] == 0
     person.press("Synthesise")
     assert len(person.download("data.csv").splitlines()) == 301
     person.choose("Method", "Logistic regression")
     person.press("Synthesise")
     expect(person.card("Synthetic data")).to_contain_text("no formal guarantee")
     assert curator.budgets.list(census)["total"]["epsilon_spent"] == 1
+
+    curator.tables.release(census, tables=[["sex"]], epsilon=1).wait()
+    person.follow("Jobs")
+    person.follow("Set of tables")
+    person.sees("charged for the whole set")
 
 
 def test_a_curator_watches_a_collection(visit, curator):
@@ -252,6 +323,7 @@ def test_an_analyst_prices_rehearses_and_pays_by_keyboard(visit, analyst, census
 
     use(person.button("Pay and run"))
     person.sees("40% of your budget remains.")
+    person.sees("Free: you have paid for this answer.")
     [past] = analyst.queries.history(census)
     women = f"{analyst.queries.get(past['id']).rows[0]['people']:,}"
     expect(person.card("Answer").get_by_role("row").nth(1)).to_contain_text(f"Female{women}")
@@ -264,6 +336,9 @@ def test_an_analyst_prices_rehearses_and_pays_by_keyboard(visit, analyst, census
     expect(person.page.locator(".failure")).to_contain_text("budget")
     use(person.button("Show"))
     person.sees("A stored answer, so free.")
+    person.follow("Jobs")
+    person.page.go_back()
+    expect(person.field("Epsilon (ε) to pay")).to_have_value("0.5")
 
 
 def test_every_tab_fits_a_phone_and_shows_markup_as_text(visit, curator, analyst):
@@ -325,7 +400,7 @@ def test_the_admin_issues_and_revokes_a_key(visit, service):
     auditor.follow("Access log")
     auditor.sees(f"{name} (auditor)")
 
-    admin.page.once("dialog", lambda dialog: dialog.accept())
+    admin.agree_next()
     row = admin.page.get_by_role("row").filter(has_text=name)
     admin.click(row.get_by_text("Revoke"))
     expect(row).to_contain_text("revoked")
@@ -358,6 +433,7 @@ def test_a_form_that_was_open_during_another_edit_is_not_saved(visit, curator, a
     assert curator.policies.get(name)["columns"]["pay"]["hidden"]
 
     curator.budgets.grant(name, analyst.name, epsilon=1, delta=1e-6)
+    person.agree_next()
     person.open(f"datasets/{name}/budgets")
     person.fill({"Client's name": analyst.name, "Epsilon (ε)": 2})
     person.press("Grant")
@@ -372,8 +448,12 @@ def test_a_form_that_was_open_during_another_edit_is_not_saved(visit, curator, a
 
 def test_the_admin_hands_on_a_deleted_datasets_name(visit, service, curator):
     heir = service.new_caller("curator")
-    curator.datasets.delete(name := curator.upload({"x": [1]}))
+    curator.datasets.delete(name := curator.upload({"x": [1]}, policy={}))
     person = visit(service.admin)
+    person.open(f"datasets/{name}/budgets")
+    person.sees("This dataset has been deleted.")
+    expect(person.card("Ledger")).to_contain_text(curator.name)
+    person.follow("Datasets")
     person.choose("Reserved name", name)
     person.fill({"New owner": heir.name})
     person.confirm_with("Hand on")

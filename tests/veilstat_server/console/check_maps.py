@@ -64,6 +64,10 @@ def test_a_curator_censors_an_area_and_plays_a_heat_map(visit, curator, checkins
 def test_a_heat_map_can_have_hexagons(visit, curator, checkins):
     person = visit(curator)
     person.open(f"datasets/{checkins}/heatmap")
+    west, south, east, north = tables.CITY
+    person.fill_edges([east, south, west, north])
+    person.press("Pay and release")  # and declines to map the rest of the globe
+    person.is_told("West", "Swap")
     person.fill_edges(tables.CITY)
     person.fill({"Cells a side": "", "Epsilon (ε) to pay": AMPLE_EPSILON})
     person.choose("Cells", "H3 hexagons")

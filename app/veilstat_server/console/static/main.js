@@ -1,7 +1,8 @@
 // Shows the page that the address names.
 
 import { api } from "./lib/api.js";
-import { button, empty, fill, h, link, navigation, note } from "./lib/dom.js";
+import { announce, button, empty, fill, h, link, navigation, note, pageName } from "./lib/dom.js";
+import { mayLeave } from "./lib/leaving.js";
 import { session } from "./lib/session.js";
 import { finishSignOn } from "./lib/sign-on.js";
 import { accessLogPage, clientsPage } from "./pages/clients.js";
@@ -46,7 +47,9 @@ function takeKeyFromAddress() {
 
 function showHeader(me, sections, current) {
   const signOut = () => {
-    session.key = null;
+    if (!mayLeave()) return;
+    sessionStorage.clear();
+    fill(document.querySelector("#notices"));
     history.replaceState(null, "", "#/datasets");
     show();
   };
@@ -78,7 +81,12 @@ async function page(signal, outcome) {
   showHeader(me, sections, section);
   const render = name ? section?.item : section?.list;
   if (!render) return empty("There is no such page.", link("#/datasets", "See your datasets"));
-  return Promise.all([holdBanner(me), render({ me, name, tab, signal, outcome, reload: show })]);
+  // Work that ends after its page was left must not redraw another.
+  const reload = (change) =>
+    signal.aborted
+      ? announce(name ?? section.title, change?.outcome ?? note("The change is made.", "good"))
+      : show(change);
+  return Promise.all([holdBanner(me), render({ me, name, tab, signal, outcome, reload })]);
 }
 
 /** A page that reloads itself after a change can hand on that change's `outcome`. */
@@ -97,11 +105,12 @@ async function show({ outcome } = {}) {
   if (signal.aborted) return;
   fill(main, content);
   main.removeAttribute("aria-busy");
-  document.title = [main.querySelector("h1")?.textContent, "Veilstat"].filter(Boolean).join(" · ");
+  document.title = [pageName(), "Veilstat"].filter(Boolean).join(" · ");
   (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: !outcome });
 }
 
-addEventListener("hashchange", () => {
+addEventListener("hashchange", ({ oldURL }) => {
+  if (!mayLeave()) return history.pushState(null, "", oldURL);
   scrollTo({ top: 0, behavior: "instant" });
   show();
 });

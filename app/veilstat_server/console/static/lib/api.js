@@ -2,11 +2,11 @@
 
 import { session } from "./session.js";
 
-/** A refusal, by the service or by a form. `field` names the input at fault. */
+/** A refusal, by the service or by a form. `field` names the input at fault, or `target` is it. */
 export class Problem extends Error {
-  constructor({ detail, field, status }) {
+  constructor({ detail, field, status, target }) {
     super(detail);
-    Object.assign(this, { field, status });
+    Object.assign(this, { field, status, target });
   }
 }
 
@@ -15,9 +15,17 @@ export const route = (parts, ...values) => String.raw(parts, ...values.map(encod
 
 const UNREACHABLE = "The service cannot be reached. Check that it is running, and try again.";
 
+/** Drops later sentences that advise a call to the API, which is no help on a page. */
+const withoutRoutes = (detail) =>
+  detail
+    .split(/(?<=\.) /)
+    .filter((sentence, i) => i === 0 || !sentence.includes("/v1/"))
+    .join(" ");
+
 function refusal(status, text) {
   try {
-    return new Problem(JSON.parse(text));
+    const problem = JSON.parse(text);
+    return new Problem({ ...problem, detail: withoutRoutes(problem.detail) });
   } catch {
     return new Problem({
       status,
@@ -110,12 +118,13 @@ async function edit(path, absentStatus) {
 }
 
 /** `fetch` cannot report an upload's progress. */
-async function upload(path, form, onProgress) {
+async function sendForm(path, form, idempotencyKey, onProgress) {
   const credential = await authorization();
   return new Promise((resolve, reject) => {
     const call = new XMLHttpRequest();
     call.open("POST", `v1${path}`);
     call.setRequestHeader("Authorization", credential);
+    call.setRequestHeader("Idempotency-Key", idempotencyKey);
     call.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
     call.onerror = () => reject(new Problem({ detail: UNREACHABLE }));
     call.onload = () =>
@@ -124,6 +133,22 @@ async function upload(path, form, onProgress) {
         : reject(refusal(call.status, call.responseText));
     call.send(form);
   });
+}
+
+/** Until an upload is known to have ended, the same one goes with the same key, and counts once. */
+async function upload(path, form, onProgress) {
+  const parts = [...form.values()].map((part) =>
+    part instanceof File ? [part.name, part.size, part.lastModified] : part,
+  );
+  const name = `upload ${JSON.stringify([path, parts])}`;
+  const key = session.recall(name) ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
+  session.keep(name, key);
+  const reply = await sendForm(path, form, key, onProgress).catch((error) => {
+    if (error.status === 422) session.forget(name);
+    throw error;
+  });
+  session.forget(name);
+  return reply;
 }
 
 export const api = {

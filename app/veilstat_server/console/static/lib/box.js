@@ -1,5 +1,6 @@
 // A map's edges, as `[west, south, east, north]`. With west > east it crosses the antimeridian.
 
+import { Problem } from "./api.js";
 import { row } from "./dom.js";
 import { numeric } from "./forms.js";
 
@@ -12,6 +13,13 @@ export function edgeFields(name) {
     edges,
     fields: [row(south, north), row(west, east)],
     read: () => edges.map((edge) => edge.read()),
+    /** Swapped edges are a valid box too: nearly the whole way round the globe. */
+    check() {
+      const width = east.read() - west.read() + 360;
+      const question = `West is east of East, so the map would go ${Math.round(width)}° round the globe. Go on?`;
+      if (width > 180 && width < 360 && !confirm(question))
+        throw new Problem({ detail: "Swap West and East.", target: west });
+    },
   };
 }
 

@@ -1,12 +1,22 @@
 // A budget in plain words.
 
 import { api, route } from "./api.js";
-import { h, hint, stack } from "./dom.js";
+import { h, hint, note, stack } from "./dom.js";
 import { number, percent } from "./format.js";
 
 // Rounded, since 1 - 0.9 is not 0.1 in floating point.
 export const epsilonLeft = (balance) =>
   Math.max(0, Number((balance.epsilon - balance.epsilon_spent).toFixed(9)));
+
+export const deltaLeft = ({ delta, delta_spent }) =>
+  delta - delta_spent > delta * 1e-9 ? delta - delta_spent : 0;
+
+function describeDelta(balance) {
+  if (!balance.delta) return null;
+  if (deltaLeft(balance))
+    return hint(`Delta (δ): ${number(deltaLeft(balance))} left of ${number(balance.delta)}.`);
+  return note("All of the delta (δ) is spent. What needs none can still be asked.", "caution");
+}
 
 export function shareLeft(balance) {
   const spent = balance.rho
@@ -33,6 +43,12 @@ export function budgetSummary(balance) {
       left > 0 ? `${percent(left)} of ${whose} remains. ` : `All of ${whose} is spent. `,
       "It does not refill, but earlier answers stay free.",
     ),
+    balance.rho > 0 &&
+      hint(
+        `Under zCDP, costs add up in ρ: ${number(balance.rho_spent)} of ${number(balance.rho)} is spent. `,
+        "Epsilon falls faster at first.",
+      ),
+    describeDelta(balance),
   );
 }
 

@@ -48,6 +48,8 @@ export const notes = (texts) =>
     {},
     texts.map((text) => h("li", {}, text)),
   );
+export const asJson = (value) =>
+  h("pre.scroll", { tabindex: 0 }, h("code", {}, JSON.stringify(value, null, 2)));
 export const more = (summary, ...children) =>
   h("details", {}, h("summary", {}, summary), stack(children));
 export const heading = (title, ...subtitle) => h("hgroup", {}, h("h1", {}, title), hint(subtitle));
@@ -60,6 +62,19 @@ export const navigation = (items, current, base) =>
     h("a", { href: `${base}/${item.id}`, "aria-current": item === current && "page" }, item.title),
   );
 
+export const pageName = () => document.querySelector("main h1")?.textContent;
+
+/** The outcome that a page was handed when it reloaded itself. */
+export const handedOn = (outcome) =>
+  outcome && h("div", { role: "status", tabindex: -1, autofocus: true }, outcome);
+
+/** Tells, above whatever page is open, what came of work on the `page` that has been left. */
+export function announce(page, outcome) {
+  const dismiss = button("Dismiss", () => notice.remove());
+  const notice = card(`From ${page}`, outcome, row(dismiss));
+  document.querySelector("#notices").append(notice);
+}
+
 /** Runs one action at a time, and shows a failure beside itself. */
 export function button(label, action, kind = "plain") {
   const failure = h("span.error", { role: "alert" });
@@ -68,11 +83,13 @@ export function button(label, action, kind = "plain") {
     if (element.ariaBusy) return;
     element.ariaBusy = "true";
     failure.remove();
+    const page = pageName();
     try {
       await action(element);
     } catch (error) {
       failure.textContent = error.message;
-      element.after(failure);
+      if (element.isConnected) element.after(failure);
+      else announce(page, note(`${label} failed. ${error.message}`, "danger"));
     } finally {
       element.ariaBusy = null;
     }

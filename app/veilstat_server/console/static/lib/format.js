@@ -35,5 +35,9 @@ export const count = (amount, noun) => `${whole(amount)} ${noun}${amount === 1 ?
 export const time = (text) =>
   new Date(text).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
-export const cost = ({ epsilon, delta }) =>
-  `ε ${number(epsilon)}${delta ? `, δ\u00a0${number(delta)}` : ""}`;
+
+/** Under zCDP a charge has a rho, which is what the ledger adds up. */
+export function cost({ epsilon, delta, rho }) {
+  if (rho) return `ρ\u00a0${number(rho)}`;
+  return `ε ${number(epsilon)}${delta ? `, δ\u00a0${number(delta)}` : ""}`;
+}

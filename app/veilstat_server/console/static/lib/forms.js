@@ -1,7 +1,7 @@
 // Forms whose inputs are named as the API's fields are, so that a refusal lands beside its cause.
 
 import { Problem } from "./api.js";
-import { fill, h, note, row } from "./dom.js";
+import { announce, fill, h, note, pageName, row } from "./dom.js";
 
 let fieldCount = 0;
 
@@ -31,12 +31,34 @@ export function text(name, label, { value, hint, quiet, ...attributes } = {}) {
   return field(name, label, input, () => input.value.trim() || undefined, { hint, quiet });
 }
 
-export function numeric(name, label, { value, hint, quiet, ...attributes } = {}) {
-  const input = h("input", { type: "number", step: "any", value, ...attributes });
-  return field(name, label, input, () => (input.value ? input.valueAsNumber : undefined), {
-    hint,
-    quiet,
-  });
+const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
+const THOUSANDS_OR_DECIMALS = /^[-+]?[1-9]\d{0,2}\.000$/;
+
+/** Why `written` is not plainly one number, if it is not. */
+export function numberFault(written) {
+  if (THOUSANDS_OR_DECIMALS.test(written))
+    return `Write ${written} as ${written.replace(".", "")} or as ${Number(written)}.`;
+  if (!NUMBER.test(written) || !Number.isFinite(Number(written)))
+    return "Write a number such as 0.5 or 1200, with no commas or spaces.";
+}
+
+/** A text input, since a browser's number input drops commas and turns with the wheel. */
+export function numeric(name, label, { value, min, max, step, ...options } = {}) {
+  const shown = value?.rawJSON ?? value;
+  const element = text(name, label, { value: shown, class: "numeric", ...options });
+  const written = element.read;
+  function fault() {
+    const amount = element.read();
+    if (amount < min) return `Give at least ${min}.`;
+    if (amount > max) return `Give at most ${max}.`;
+    if (step === 1 && amount % 1) return "Give a whole number.";
+  }
+  element.read = () => written() && Number(written());
+  element.check = () => {
+    const detail = written() && (numberFault(written()) ?? fault());
+    if (detail) throw new Problem({ detail, target: element });
+  };
+  return element;
 }
 
 export function paragraph(name, label, { value, hint, quiet, ...attributes } = {}) {
@@ -98,11 +120,28 @@ export function file(name, label, { hint, ...attributes } = {}) {
 const fieldsOf = (element) =>
   [...element.querySelectorAll(".field")].filter((f) => !f.closest("[hidden]"));
 
+/** Puts the labels of `fields` in place of the API's names for them. */
+function inFormsWords(message, fields) {
+  const labels = new Map(fields.map((f) => [f.dataset.field, f.firstChild.textContent]));
+  return message
+    .replace(/(?<!['"\w.])[a-z]+([._][a-z]+)+\b/g, (name) =>
+      labels.has(name) ? `“${labels.get(name)}”` : name,
+    )
+    .replace(/^List should have (at \w+ \d+) items?.*/, "Give $1.");
+}
+
 function showProblem(element, error) {
-  const blamed = `${error.field}.`;
-  const target = fieldsOf(element).find(({ dataset }) => blamed.startsWith(`${dataset.field}.`));
-  if (!target) return fill(element.querySelector(".failure"), note(error.message, "danger"));
-  target.querySelector(".error").textContent = error.message.replace(`${error.field}: `, "");
+  const [fields, blamed] = [fieldsOf(element), `${error.field}.`];
+  const target =
+    error.target ??
+    fields.find(({ dataset }) => blamed.startsWith(`${dataset.field}.`)) ??
+    fields.find(({ dataset }) => dataset.field.startsWith(blamed));
+  if (!target) {
+    const failure = note(inFormsWords(error.message, fields), "danger");
+    return fill(element.querySelector(".failure"), failure);
+  }
+  const message = error.message.replace(`${error.field}: `, "");
+  target.querySelector(".error").textContent = inFormsWords(message, fields);
   target.control.ariaInvalid = "true";
   target.closest("details")?.setAttribute("open", "");
   (target.control.querySelector("input") ?? target.control).focus();
@@ -116,9 +155,12 @@ export function clearProblems(element) {
   }
 }
 
-/** The visible fields' values, by name. */
-export const valuesOf = (element) =>
-  Object.fromEntries(fieldsOf(element).map((f) => [f.dataset.field, f.read()]));
+/** The visible fields' values, by name. Refuses a number that is not plainly written. */
+export function valuesOf(element) {
+  const fields = fieldsOf(element);
+  for (const { check } of fields) check?.();
+  return Object.fromEntries(fields.map((f) => [f.dataset.field, f.read()]));
+}
 
 export function refuse(name, detail) {
   throw new Problem({ field: name, detail });
@@ -136,10 +178,12 @@ export function form(children, actions) {
     const pressed = event.submitter ?? buttons[0];
     pressed.ariaBusy = "true";
     clearProblems(element);
+    const page = pageName();
     try {
       await actions[pressed.textContent](valuesOf(element));
     } catch (error) {
-      showProblem(element, error);
+      if (element.isConnected) showProblem(element, error);
+      else announce(page, note(`${pressed.textContent} failed. ${error.message}`, "danger"));
     } finally {
       pressed.ariaBusy = null;
     }

@@ -2,14 +2,31 @@
 
 import { RESULTS } from "../results/index.js";
 import { api, jobFile, route, save } from "./api.js";
-import { button, card, empty, fill, h, hint, note, row, stack } from "./dom.js";
+import { asJson, button, card, empty, fill, h, hint, link, note, row, stack } from "./dom.js";
 import { time, words } from "./format.js";
 
 export const titleOf = (job) => RESULTS[job.kind]?.title ?? words(job.kind);
 export const isActive = (job) => job.status === "queued" || job.status === "running";
 
-const showAsJson = ({ result }) =>
-  h("pre.scroll", { tabindex: 0 }, h("code", {}, JSON.stringify(result, null, 2)));
+export const shortId = (job) => job.id.slice(0, 8);
+
+export function cancelButton(job) {
+  const isSure = () => !job.paid || confirm("Its charge stands, and you get no result. Cancel it?");
+  return button("Cancel", () => isSure() && api.post(route`/jobs/${job.id}/cancel`));
+}
+
+/** Says which run a result is of. */
+const origin = (job) =>
+  hint(
+    link(route`#/jobs/${job.id}`, `Job ${shortId(job)}`),
+    [
+      job.datasets.join(", "),
+      job.result.version && `version ${job.result.version}`,
+      time(job.created_at),
+    ].map((fact) => fact && ` · ${fact}`),
+  );
+
+const showAsJson = ({ result }) => asJson(result);
 
 async function openReport(job) {
   const report = await (await jobFile(job, "report.html")).text();
@@ -21,28 +38,32 @@ async function openReport(job) {
   frame.addEventListener("load", () => frame.contentWindow.postMessage(report, "*"), {
     once: true,
   });
-  const dialog = h(
-    "dialog",
-    { onclose: () => dialog.remove() },
-    button("Close", () => dialog.close()),
-    frame,
-  );
+  const showing = new AbortController();
+  const whileShown = { signal: showing.signal };
+  function close() {
+    showing.abort();
+    dialog.close();
+    dialog.remove();
+  }
+  const dialog = h("dialog", { onclose: close }, button("Close", close), frame);
+  addEventListener("hashchange", close, whileShown);
+  addEventListener("message", ({ source }) => source === frame.contentWindow && close(), whileShown);
   document.body.append(dialog);
   dialog.showModal();
 }
 
 function files(job) {
   const names = job.files.filter((name) => !/^frame_\d+\.png$/.test(name));
+  const savedAs = (name) => [...job.datasets, shortId(job), name].join("-");
   return row(
     names.includes("report.html") && button("Open the report", () => openReport(job), "primary"),
-    names.map((name) => button(name, () => save(jobFile(job, name), name), "download")),
+    names.map((name) => button(name, () => save(jobFile(job, name), savedAs(name)), "download")),
   );
 }
 
 async function follow(panel, job, { signal, isOwner }, onDone) {
   const [bar, stage] = [h("progress", { "aria-label": "Progress" }), hint()];
   stage.role = "status";
-  const cancel = button("Cancel", () => api.post(route`/jobs/${job.id}/cancel`));
   fill(
     panel,
     card(
@@ -50,7 +71,7 @@ async function follow(panel, job, { signal, isOwner }, onDone) {
       bar,
       stage,
       job.paid && hint("Its charge stands if you cancel it."),
-      row(cancel),
+      row(cancelButton(job)),
     ),
   );
   const replayed = job.replayed;
@@ -67,7 +88,8 @@ async function follow(panel, job, { signal, isOwner }, onDone) {
   return [
     card(
       titleOf(job),
-      hint(time(job.created_at), replayed && ". You had paid for this before, so it was free."),
+      origin(job),
+      replayed && hint("You had paid for this before, so it was free."),
       (RESULTS[job.kind]?.show ?? showAsJson)(job, { signal, isOwner, start: next.start }),
       files(job),
     ),

@@ -16,6 +16,10 @@ export const session = {
   get renewal() {
     return JSON.parse(sessionStorage.getItem("renewal"));
   },
+  /** For what should outlast a page, such as a draft. Signing out forgets it. */
+  recall: (name) => JSON.parse(sessionStorage.getItem(`kept ${name}`)),
+  keep: (name, value) => sessionStorage.setItem(`kept ${name}`, JSON.stringify(value)),
+  forget: (name) => sessionStorage.removeItem(`kept ${name}`),
   keepTokens({ access_token, refresh_token, expires_in }) {
     const life = Math.max(expires_in - EARLY_SECONDS, expires_in / 2);
     const renewal = { refresh_token, at: expires_in && Date.now() + 1000 * life };

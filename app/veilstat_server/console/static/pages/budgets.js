@@ -1,12 +1,12 @@
 import { api, route } from "../lib/api.js";
-import { budgetSummary, epsilonLeft, gauge } from "../lib/budget.js";
-import { button, card, empty, fill, h, hint, more, row, split } from "../lib/dom.js";
+import { budgetSummary, deltaLeft, epsilonLeft, gauge } from "../lib/budget.js";
+import { button, card, empty, fill, h, heading, hint, link, more, row, split } from "../lib/dom.js";
 import { cost, number, time } from "../lib/format.js";
 import { form, numeric, refuse, text } from "../lib/forms.js";
 import { titleOf } from "../lib/jobs.js";
 import { pagedTable, table } from "../lib/tables.js";
 
-const LEDGER = [
+const ledgerColumns = (total) => [
   ["When", ({ at }) => time(at), "brief"],
   ["Who", ({ client }) => client],
   [
@@ -16,7 +16,11 @@ const LEDGER = [
         ? h("code", {}, summary)
         : [h("span.badge", {}, titleOf({ kind })), " ", summary],
   ],
-  ["Cost", (entry) => entry.kind !== "budget" && cost(entry), "number"],
+  [
+    "Cost",
+    (entry) => entry.kind !== "budget" && cost({ ...entry, rho: total.rho && entry.rho }),
+    "number",
+  ],
 ];
 
 function grantCard(name, budgets, reload) {
@@ -56,34 +60,52 @@ function grantCard(name, budgets, reload) {
   return card("Grant a budget", form(fields, { Grant: grant }));
 }
 
-export async function budgetsTab({ name, isOwner, reload }) {
+export async function budgetsTab({ name, policy, isOwner, reload }) {
+  const parent = policy?.link?.to;
+  const mayGrant = isOwner && !parent;
   const { total, budgets } = await api.get(route`/datasets/${name}/budgets`);
   const [explanation, ledger] = await Promise.all([
     api.get(route`/budgets/explanation?epsilon=${total.epsilon}&delta=${total.delta}`),
-    pagedTable(route`/datasets/${name}/ledger`, "entries", LEDGER),
+    pagedTable(route`/datasets/${name}/ledger`, "entries", ledgerColumns(total)),
   ]);
-  const withdraw = ({ client }) =>
-    button("Withdraw", () => api.delete(route`/datasets/${name}/budgets/${client}`).then(reload));
+  async function withdraw({ client }) {
+    if (!confirm(`Withdraw the budget of ${client}? It loses access to its answers too.`)) return;
+    await api.delete(route`/datasets/${name}/budgets/${client}`);
+    await reload();
+  }
+  const access = (balance) => button("Withdraw", () => withdraw(balance));
   const columns = [
     ["Client", ({ client }) => h("strong", {}, client)],
-    ["Limit", cost, "number"],
+    ["Limit", ({ epsilon, delta }) => cost({ epsilon, delta }), "number"],
     ["ε left", (balance) => number(epsilonLeft(balance)), "number"],
+    ["δ left", (balance) => number(deltaLeft(balance)), "number"],
     ["Share left", gauge],
-    ...(isOwner ? [["Access", withdraw]] : []),
+    ...(mayGrant ? [["Access", access]] : []),
   ];
   return split(
     [
       card("Total", budgetSummary(total), more("What the total means", hint(explanation.text))),
-      isOwner && grantCard(name, budgets, reload),
+      mayGrant && grantCard(name, budgets, reload),
+      parent &&
+        hint(
+          "Linked tables share these budgets and this ledger. See ",
+          link(route`#/datasets/${parent}/budgets`, parent),
+          ".",
+        ),
     ],
     [
       budgets.length
         ? card("Clients", table(columns, budgets))
         : empty(
             "Nobody has a budget yet.",
-            isOwner && "Grant one to let an analyst ask questions.",
+            mayGrant && "Grant one to let an analyst ask questions.",
           ),
       ledger && card("Ledger", ledger),
     ],
   );
+}
+
+/** A ledger outlasts its dataset, for the admin and auditors. */
+export async function deletedDatasetPage(context) {
+  return [heading(context.name, "This dataset has been deleted."), await budgetsTab(context)];
 }

@@ -7,6 +7,7 @@ import {
   h,
   heading,
   hint,
+  link,
   row,
   secret,
   split,
@@ -108,7 +109,7 @@ export async function accessLogPage() {
     ["When", ({ at }) => time(at), "brief"],
     ["Who", ({ actor }) => actor],
     ["Action", ({ action }) => words(action)],
-    ["Dataset", ({ dataset }) => dataset],
+    ["Dataset", ({ dataset }) => dataset && link(route`#/datasets/${dataset}/budgets`, dataset)],
     ["Detail", ({ detail }) => detail],
   ]);
   return [

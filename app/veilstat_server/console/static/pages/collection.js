@@ -20,6 +20,7 @@ import {
 import { count, number, percent, time } from "../lib/format.js";
 import { form, lines, numeric, text } from "../lib/forms.js";
 import { jobPanel } from "../lib/jobs.js";
+import { session } from "../lib/session.js";
 import { table } from "../lib/tables.js";
 
 const WATCH_MILLISECONDS = 5000;
@@ -57,6 +58,7 @@ function robustColumns({ false_reports }, format) {
 
 function estimatesCard(result) {
   const { reports, mean, quantiles, start, values_since } = result;
+  if (!reports) return empty("No reports in this period.");
   const statistics = [...STATISTICS, ...robustColumns(result, number)];
   return card(
     `Estimates from ${count(reports, "report")}`,
@@ -104,18 +106,30 @@ const noReports = (name) =>
     h("code", {}, `veilstat collections simulate ${name}`),
   ]);
 
-export async function collectionPage({ name, signal, reload }) {
+export async function collectionPage({ name, signal }) {
   const path = route`/collections/${name}`;
   let collection = await api.get(path);
-  const { grid, mechanism, closed } = collection;
+  const { grid, mechanism } = collection;
   const [outcome, news] = [jobPanel({ signal }), hint()];
   const needsCandidates = mechanism === "rappor" && !grid;
   let [request, reportsShown] = [{}, null];
 
+  /** Each map is a job, so the same reports are not drawn twice. */
+  async function mapJob(wanted) {
+    const asked = JSON.stringify([collection.created_at, collection.reports, wanted]);
+    const drawn = session.recall(`map ${name}`);
+    const earlier =
+      drawn?.asked === asked && (await api.get(route`/jobs/${drawn.id}`).catch(() => null));
+    if (earlier?.status === "done") return earlier;
+    const job = await api.post(`${path}/heatmap`, wanted);
+    session.keep(`map ${name}`, { asked, id: job.id });
+    return job;
+  }
+
   async function estimate(wanted) {
     const { reports } = collection;
     if (!reports) fill(outcome, noReports(name));
-    else if (grid) outcome.show(await api.post(`${path}/heatmap`, wanted));
+    else if (grid) outcome.show(await mapJob(wanted));
     else if (needsCandidates && !wanted.candidates)
       fill(outcome, empty("List the values to look for."));
     else fill(outcome, estimatesCard(await api.post(`${path}/estimates`, wanted)));
@@ -131,7 +145,7 @@ export async function collectionPage({ name, signal, reload }) {
   function showNews() {
     const unshown = collection.reports - reportsShown;
     if (unshown > 0) fill(news, `Draw the map again to add ${count(unshown, "new report")}.`);
-    else if (closed) fill(news, "New reports are refused.");
+    else if (collection.closed) fill(news, "New reports are refused.");
     else fill(news, grid ? "The map is up to date." : "New reports show here as they arrive.");
   }
 
@@ -157,9 +171,17 @@ export async function collectionPage({ name, signal, reload }) {
     row(text("start", "From", { type: "date" }), text("end", "Until before", { type: "date" })),
     !grid && numeric("false_reports", "False reports to allow for", { min: 0, step: 1 }),
   ];
-  const toggle = button(closed ? "Reopen" : "Close to new reports", () =>
-    api.patch(path, { closed: !closed }).then(reload),
-  );
+  const [state, toggle] = [h("h2"), button("Close to new reports", switchState)];
+  function showState() {
+    fill(state, collection.closed ? "Closed" : "Open");
+    fill(toggle, collection.closed ? "Reopen" : "Close to new reports");
+  }
+  async function switchState() {
+    collection = await api.patch(path, { closed: state.textContent === "Open" });
+    showState();
+    if (grid || collection.reports === reportsShown) showNews();
+  }
+  showState();
   async function remove() {
     if (!confirm(`Delete ${name}, with all of its reports and maps? This cannot be undone.`)) return;
     await api.delete(path);
@@ -177,12 +199,7 @@ export async function collectionPage({ name, signal, reload }) {
     split(
       [
         card("Estimate", form(fields, { [grid ? "Draw the map" : "Estimate"]: estimateAfresh })),
-        card(
-          closed ? "Closed" : "Open",
-          news,
-          row(toggle, button("Delete", remove, "danger")),
-          keyForm(path, name),
-        ),
+        card(null, state, news, row(toggle, button("Delete", remove, "danger")), keyForm(path, name)),
       ],
       outcome,
     ),

@@ -48,10 +48,11 @@ function locationFields() {
       hint("Edges are in degrees. Aim for square cells. A finer grid needs more devices."),
       mechanism,
     ],
-    read: () => ({
-      mechanism: mechanism.read(),
-      grid: { bbox: box.read(), columns: columns.read(), rows: rows.read() },
-    }),
+    read() {
+      box.check();
+      const grid = { bbox: box.read(), columns: columns.read(), rows: rows.read() };
+      return { mechanism: mechanism.read(), grid };
+    },
   };
 }
 

@@ -1,9 +1,10 @@
 import { api, route, save } from "../lib/api.js";
-import { button, card, h, hint, row } from "../lib/dom.js";
+import { asJson, button, card, h, hint, row } from "../lib/dom.js";
 import { datum, number } from "../lib/format.js";
 import { table } from "../lib/tables.js";
 
 const MOST_VALUES_SHOWN = 12;
+const MOST_PUBLIC_ROWS = 20;
 
 export const rulesOf = (policy, name) =>
   policy && Object.hasOwn(policy.columns, name) ? policy.columns[name] : {};
@@ -87,7 +88,7 @@ function shapeCard({ dataset, policy, isOwner }) {
       "Declared",
       (c) =>
         describeRules(rulesOf(policy, c.name)) ||
-        "Nothing: each query finds bounds or groups privately",
+        (policy?.public ? "Nothing" : "Nothing: each query finds bounds or groups privately"),
     ],
   ];
   return card(isOwner ? "Columns" : "The table's public shape", table(columns, dataset.columns));
@@ -108,6 +109,23 @@ function sparkCard({ name, me, reload }) {
   );
 }
 
+const rowsTable = (columns, rows) =>
+  table(
+    columns.map(({ name }) => [name, (values) => datum(values[name])]),
+    rows,
+  );
+
+async function publicRowsCard({ name }) {
+  const { columns, rows } = await api.get(route`/datasets/${name}/public-rows`);
+  return card(
+    "The first rows",
+    hint("This table is public, so they are exact. Join it in a query on a private dataset."),
+    rowsTable(columns, rows.slice(0, MOST_PUBLIC_ROWS)),
+  );
+}
+
+const policyCard = ({ policy }) => policy && card("The whole policy", asJson(policy));
+
 async function madeUpCard({ name }) {
   const path = route`/datasets/${name}/made-up-rows`;
   const { columns, rows } = await api.get(`${path}?rows=8`);
@@ -118,10 +136,7 @@ async function madeUpCard({ name }) {
     hint(
       "Drawn from the policy alone. They show what a row looks like, and say nothing about the real ones.",
     ),
-    table(
-      columns.map((column) => [column.name, (values) => datum(values[column.name])]),
-      rows,
-    ),
+    rowsTable(columns, rows),
     row(button("1,000 rows as CSV", download, "download")),
   );
 }
@@ -129,5 +144,7 @@ async function madeUpCard({ name }) {
 export async function columnsTab(context) {
   if (context.isOwner)
     return context.onSpark ? [shapeCard(context), sparkCard(context)] : profileCard(context);
-  return [shapeCard(context), context.me.role !== "auditor" && (await madeUpCard(context))];
+  if (context.me.role === "auditor") return [shapeCard(context), policyCard(context)];
+  const rowsCard = context.policy?.public ? publicRowsCard : madeUpCard;
+  return [shapeCard(context), await rowsCard(context)];
 }

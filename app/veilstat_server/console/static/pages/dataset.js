@@ -4,7 +4,7 @@ import { api, route } from "../lib/api.js";
 import { empty, h, heading, link, navigation } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { anonymizeTab } from "./anonymize.js";
-import { budgetsTab } from "./budgets.js";
+import { budgetsTab, deletedDatasetPage } from "./budgets.js";
 import { columnsTab } from "./columns.js";
 import { heatmapTab } from "./heatmap.js";
 import { policyTab } from "./policy.js";
@@ -47,17 +47,29 @@ const TABS = [
   { id: "versions", title: "Versions", render: versionsTab, for: ["owner"] },
 ];
 const NEED_AN_UPLOAD = ["roles", "anonymize", "synthesize", "tracks", "versions"];
+const NEED_A_BUDGET = ["query", "budgets", "heatmap", "tracks"];
+
+function describeUnit({ privacy_unit, link: parent, public: isPublic }) {
+  if (isPublic) return "public";
+  if (parent) return `linked to ${parent.to}`;
+  return privacy_unit === null ? "each row is one person" : `protects each ${privacy_unit}`;
+}
 
 export async function datasetPage(context) {
   const { me, name } = context;
-  const dataset = await api.get(route`/datasets/${name}`);
+  const dataset = await api.get(route`/datasets/${name}`).catch((error) => {
+    if (error.status !== 404 || !["admin", "auditor"].includes(me.role)) throw error;
+  });
+  if (!dataset) return deletedDatasetPage(context);
   const { value: policy, save: savePolicy } = await api.edit(route`/datasets/${name}/policy`, 409);
   const isOwner = dataset.rows !== null; // nobody else is told the exact size
   const viewer = isOwner ? "owner" : me.role === "auditor" ? "auditor" : "analyst";
   const onSpark = dataset.engine === "spark";
-  const tabs = TABS.filter(
-    (tab) => tab.for.includes(viewer) && !(onSpark && NEED_AN_UPLOAD.includes(tab.id)),
-  );
+  const unsuited = [
+    onSpark && NEED_AN_UPLOAD,
+    policy?.public && [NEED_A_BUDGET, !isOwner && "synthesize"],
+  ].flat(2);
+  const tabs = TABS.filter((tab) => tab.for.includes(viewer) && !unsuited.includes(tab.id));
   const tab = tabs.find(({ id }) => id === (context.tab ?? (isOwner && "columns"))) ?? tabs[0];
   const base = route`#/datasets/${name}`;
   const names = dataset.columns.map((column) => column.name);
@@ -67,10 +79,7 @@ export async function datasetPage(context) {
     onSpark && "on Spark",
     count(names.length, "column"),
     `version ${dataset.version}`,
-    policy &&
-      (policy.privacy_unit === null
-        ? "each row is one person"
-        : `protects each ${policy.privacy_unit}`),
+    policy && describeUnit(policy),
   ];
   return [
     heading(name, facts.filter(Boolean).join(" · ")),

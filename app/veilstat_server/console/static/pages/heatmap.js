@@ -2,6 +2,7 @@ import { api, route } from "../lib/api.js";
 import { card, empty, row, split } from "../lib/dom.js";
 import { form, numeric, select, text, when } from "../lib/forms.js";
 import { latestJobPanel } from "../lib/jobs.js";
+import { payment } from "../lib/price.js";
 import { columnsOfType, mapForm } from "./map-form.js";
 
 const CYCLES = [
@@ -76,6 +77,7 @@ function cellFields({ onSpark }) {
 export async function heatmapTab(context) {
   const map = mapForm(context);
   if (!map) return empty("A heat map needs two columns of numbers: a latitude and a longitude.");
+  const price = payment(context, "laplace");
   const panel = await latestJobPanel(
     context,
     ["heatmap"],
@@ -90,13 +92,14 @@ export async function heatmapTab(context) {
   async function start(path, { epsilon }) {
     const body = { ...(await map.read()), ...cells.read(), time: time.read(), epsilon };
     panel.start(await api.post(route`/datasets/${context.name}/` + path, body));
+    price.refresh();
   }
   const fields = [
     map.place,
     cells.fields,
     time.fields,
     map.areas,
-    numeric("epsilon", "Epsilon (ε) to pay", { value: 1, required: true }),
+    price,
   ];
   const actions = {
     "Pay and release": (values) => start("heatmaps", values),

@@ -1,7 +1,7 @@
 import { api, route } from "../lib/api.js";
-import { button, card, empty, h, heading, link } from "../lib/dom.js";
+import { card, empty, h, heading, link } from "../lib/dom.js";
 import { time } from "../lib/format.js";
-import { isActive, jobPanel, titleOf } from "../lib/jobs.js";
+import { cancelButton, isActive, jobPanel, shortId, titleOf } from "../lib/jobs.js";
 import { pagedTable } from "../lib/tables.js";
 
 const TONES = { done: "good", failed: "danger", cancelled: "caution" };
@@ -10,12 +10,7 @@ const TONES = { done: "good", failed: "danger", cancelled: "caution" };
 function status(job, signal) {
   if (!isActive(job)) return h(`span.badge.${TONES[job.status]}`, {}, job.status);
   const bar = h("progress", { value: job.progress || null, "aria-label": job.status });
-  const element = h(
-    "div.player",
-    {},
-    bar,
-    button("Cancel", () => api.post(route`/jobs/${job.id}/cancel`)),
-  );
+  const element = h("div.player", {}, bar, cancelButton(job));
   async function follow() {
     do {
       await new Promise((resume) => setTimeout(resume, job.status === "running" ? 1000 : 3000));
@@ -31,6 +26,7 @@ function status(job, signal) {
 export async function jobsPage({ signal }) {
   const list = await pagedTable("/jobs", "jobs", [
     ["Job", (job) => h("strong", {}, link(route`#/jobs/${job.id}`, titleOf(job)))],
+    ["Id", (job) => h("code", {}, shortId(job))],
     ["Dataset", (job) => job.datasets.join(", ")],
     ["Started", (job) => time(job.created_at), "brief"],
     ["Status", (job) => status(job, signal)],

@@ -3,7 +3,7 @@
 import { api, jobFile, route } from "../lib/api.js";
 import { areaPad } from "../lib/area-pad.js";
 import { edgeFields } from "../lib/box.js";
-import { button, h, hint, more, row } from "../lib/dom.js";
+import { button, h, handedOn, hint, more, note, row } from "../lib/dom.js";
 import { file, refuse, select } from "../lib/forms.js";
 import { areaOf, polygonsOf, shapesIn } from "../lib/geojson.js";
 import { latestJob } from "../lib/jobs.js";
@@ -46,7 +46,7 @@ function placeFields(numbers, policy, pad) {
   return {
     fields: [row(latitude, longitude), box.fields],
     columns: () => ({ latitude: latitude.read(), longitude: longitude.read() }),
-    box: box.read,
+    box,
   };
 }
 
@@ -88,7 +88,7 @@ export function mapForm(context) {
       ...current,
       censor: { ...place.columns(), ...current.censor, area },
     });
-    await reload();
+    await reload({ outcome: note("The areas are in the policy now.", "good") });
   }
 
   return {
@@ -97,11 +97,15 @@ export function mapForm(context) {
       h("h3", {}, "Censored areas"),
       hint("Your latest heat map, if any, is drawn underneath. Its areas do not carry over."),
       pad,
+      handedOn(context.outcome),
       fixed.length > 0 && hint("Grey areas are in the policy, and bind every release."),
       more("Add areas from a file", chooser),
       isOwner && row(button("Add the areas to the policy", censorForAll)),
     ],
-    read: async () => ({ ...place.columns(), bbox: place.box(), censor: areaOf(await censored()) }),
+    async read() {
+      place.box.check();
+      return { ...place.columns(), bbox: place.box.read(), censor: areaOf(await censored()) };
+    },
     showBackdrop: () => lastReleasedCells(name).then(pad.setBackdrop, () => pad.setBackdrop([])),
   };
 }

@@ -1,7 +1,18 @@
 import { exactNumber, route } from "../lib/api.js";
 import { card, fill, h, hint, link, note, row, stack } from "../lib/dom.js";
 import { count, datum } from "../lib/format.js";
-import { checkbox, form, lines, numeric, optional, refuse, select, when } from "../lib/forms.js";
+import {
+  checkbox,
+  form,
+  lines,
+  numberFault,
+  numeric,
+  optional,
+  refuse,
+  select,
+  when,
+} from "../lib/forms.js";
+import { guardEdits } from "../lib/leaving.js";
 import { table } from "../lib/tables.js";
 import { describeProposals, rulesOf } from "./columns.js";
 import { hasProposals, proposalCard, proposalsIn } from "./proposal.js";
@@ -10,7 +21,10 @@ const isNumeric = ({ type }) => type === "integer" || type === "number";
 
 /** What does not fit the type is sent as text, for the service to refuse in its own words. */
 function typed(line, column) {
-  if (isNumeric(column) && Number.isFinite(Number(line))) return exactNumber(line);
+  if (isNumeric(column)) {
+    const fault = numberFault(line);
+    return fault ? refuse(`columns.${column.name}.values`, fault) : exactNumber(line);
+  }
   return column.type === "boolean" && /^(true|false)$/i.test(line) ? /true/i.test(line) : line;
 }
 
@@ -73,8 +87,20 @@ function misfits(saved) {
     .map(([rows, what]) => note(`${what}: ${count(rows, "row")}.`, "caution"));
 }
 
+/** For a table that has no privacy unit and budget of its own. */
+function describeStanding({ link: parent }) {
+  if (!parent)
+    return "This table is public: anybody with a budget on one of your datasets can read it exactly.";
+  return [
+    `This table is linked by ${parent.columns.join(", ")} to `,
+    link(route`#/datasets/${parent.to}/policy`, parent.to),
+    ", and shares its privacy unit and budget.",
+  ];
+}
+
 export function policyTab(context) {
   const { name, names, dataset, policy, savePolicy } = context;
+  const hasOwnUnit = !policy?.link && !policy?.public;
   const unit = select(
     "privacy_unit",
     "Privacy unit",
@@ -98,12 +124,12 @@ export function policyTab(context) {
   );
   const censoring = policy?.censor && checkbox("Keep the censored areas", true);
   const epsilon = numeric("budget.epsilon", "Total epsilon (ε)", {
-    value: policy?.budget.epsilon,
+    value: policy?.budget?.epsilon,
     required: true,
     hint: "What all clients together may ever spend. Smaller is more private.",
   });
   const delta = numeric("budget.delta", "Total delta (δ)", {
-    value: policy?.budget.delta ?? 1e-6,
+    value: policy?.budget?.delta ?? 1e-6,
     hint: "Needed for groups that you do not list. Keep it far below one over the number of people.",
   });
   const accounting = select(
@@ -113,7 +139,7 @@ export function policyTab(context) {
       ["basic", "Basic: costs add up"],
       ["zcdp", "zCDP: fits more small queries"],
     ],
-    { value: policy?.budget.accounting },
+    { value: policy?.budget?.accounting },
   );
   const proposals = hasProposals(policy) && checkbox("Keep what was proposed", true);
   const keepsProposals = () => proposals && proposals.read();
@@ -126,9 +152,11 @@ export function policyTab(context) {
     columnEditor(column, rulesOf(policy, column.name), keepsProposals),
   );
   const outcome = h("div.stack", { role: "status" });
+  const proposal = !policy?.public && proposalCard(context);
 
   async function save(values) {
     fill(outcome);
+    const budget = { epsilon: epsilon.read(), delta: delta.read(), accounting: accounting.read() };
     const saved = await savePolicy({
       privacy_unit: values.privacy_unit,
       max_rows_per_unit: values.max_rows_per_unit,
@@ -136,7 +164,7 @@ export function policyTab(context) {
       weight: values.weight,
       censor: censoring?.read() ? policy.censor : undefined,
       min_response_seconds: values.min_response_seconds,
-      budget: { epsilon: epsilon.read(), delta: delta.read(), accounting: accounting.read() },
+      ...(hasOwnUnit ? { budget } : { link: policy.link, public: policy.public }),
       columns: Object.fromEntries(
         editors
           // A column that was added under a policy stays hidden unless it is named.
@@ -144,14 +172,10 @@ export function policyTab(context) {
           .map((editor) => [editor.column.name, editor.read()]),
       ),
     });
-    fill(
-      outcome,
-      note(
-        ["The policy is saved. ", link(route`#/datasets/${name}/budgets`, "Grant a budget")],
-        "good",
-      ),
-      misfits(saved),
-    );
+    markSaved();
+    if (proposal) proposal.reprice();
+    const next = hasOwnUnit && link(route`#/datasets/${name}/budgets`, "Grant a budget");
+    fill(outcome, note(["The policy is saved. ", next], "good"), misfits(saved));
     outcome.scrollIntoView({ block: "nearest" });
   }
 
@@ -167,19 +191,20 @@ export function policyTab(context) {
     ["Groups", ({ groups, missing }) => h("div.row.top", {}, groups, missing)],
     ["Analysts", ({ hidden }) => hidden],
   ];
+  const protection = (...children) => card("Who is protected", children, censoring);
   const cards = [
-    h(
-      "div.halves",
-      {},
-      card(
-        "Who is protected",
-        unit,
-        when(unit, (chosen) => typeof chosen === "string", cap),
-        weight,
-        censoring,
-      ),
-      card("How much may be learnt", epsilon, delta, accounting, floor),
-    ),
+    hasOwnUnit
+      ? h(
+          "div.halves",
+          {},
+          protection(
+            unit,
+            when(unit, (chosen) => typeof chosen === "string", cap),
+            weight,
+          ),
+          card("How much may be learnt", epsilon, delta, accounting, floor),
+        )
+      : protection(h("p", {}, describeStanding(policy)), policy.link && cap, floor),
     card(
       "Columns",
       hint(
@@ -189,5 +214,7 @@ export function policyTab(context) {
       proposals,
     ),
   ];
-  return stack(form(cards, { "Save the policy": save }), outcome, proposalCard(context));
+  const element = form(cards, { "Save the policy": save });
+  const markSaved = guardEdits(element);
+  return stack(element, outcome, proposal);
 }

@@ -3,7 +3,9 @@
 import { api, route } from "../lib/api.js";
 import { button, card, fill, h, hint, note, row } from "../lib/dom.js";
 import { cost, count, datum } from "../lib/format.js";
-import { form, numeric } from "../lib/forms.js";
+import { form } from "../lib/forms.js";
+import { mayLeave } from "../lib/leaving.js";
+import { payment } from "../lib/price.js";
 import { table } from "../lib/tables.js";
 
 export const proposalsIn = ({ proposed_bounds, proposed_values }) => ({
@@ -35,14 +37,18 @@ function findings({ proposed, not_proposed }) {
   ];
 }
 
-export function proposalCard({ name, savePolicy }) {
+export function proposalCard(context) {
+  const { name, savePolicy, reload } = context;
+  const epsilon = payment(context, "gaussian", "Epsilon (ε) for the proposal");
   const outcome = h("div.stack", { role: "status" });
 
   async function propose(body) {
     const proposal = await api.post(route`/datasets/${name}/policy/proposal`, body);
+    epsilon.refresh();
     async function apply() {
+      if (!mayLeave()) return;
       await savePolicy(proposal.policy, proposal.etag);
-      location.reload(); // the form above still holds the policy as it was
+      await reload(); // the form above still holds the policy as it was
     }
     const price = proposal.replayed
       ? "A stored proposal, so free."
@@ -50,14 +56,13 @@ export function proposalCard({ name, savePolicy }) {
     fill(outcome, findings(proposal), row(button("Add to the policy", apply), hint(price)));
   }
 
-  return card(
+  const element = card(
     "Declare without peeking",
     hint(
       "Once the policy is saved, the service can propose bounds, a cap and groups from noisy measurements, which are charged to the total. Proposals never clamp or cap an answer.",
     ),
-    form([numeric("epsilon", "Epsilon (ε) for the proposal", { value: 1, required: true })], {
-      "Pay and propose": propose,
-    }),
+    form(epsilon, { "Pay and propose": propose }),
     outcome,
   );
+  return Object.assign(element, { reprice: epsilon.refresh });
 }

@@ -1,13 +1,23 @@
 import { api, route } from "../lib/api.js";
 import { budgetSummary, epsilonLeft, ownBalance } from "../lib/budget.js";
-import { button, card, fill, h, hint, more, notes, row, stack } from "../lib/dom.js";
+import { button, card, fill, h, hint, more, note, notes, row, stack } from "../lib/dom.js";
 import { cost, number, time } from "../lib/format.js";
 import { form, numeric, paragraph, select, valuesOf } from "../lib/forms.js";
+import { describeQuote, pricePanel } from "../lib/price.js";
+import { session } from "../lib/session.js";
 import { pagedTable } from "../lib/tables.js";
 import { answerCard } from "../results/answer.js";
 import { describeRules, rulesOf } from "./columns.js";
 
-const TYPING_PAUSE_MILLISECONDS = 350;
+// The service keeps this many characters of a query's text.
+const LONGEST_SUMMARY = 2000;
+const isCut = ({ summary }) => [...summary].length >= LONGEST_SUMMARY;
+const textOf = (query) => query.summary + (isCut(query) ? " …" : "");
+
+const MECHANISMS = [
+  ["laplace", "Laplace"],
+  ["gaussian", "Gaussian"],
+];
 
 // Plain words that SQL would not read as a column's name.
 const KEYWORDS =
@@ -23,7 +33,7 @@ function firstQuery(name, columns, policy) {
   return `SELECT ${identifier(group.name)}, COUNT(*)\nFROM ${identifier(name)}\nGROUP BY ${identifier(group.name)}`;
 }
 
-function describePlan(plan) {
+function describePlan(plan, name) {
   const errors = Object.entries(plan.widths).map(([result, width]) =>
     h(
       "span",
@@ -32,35 +42,16 @@ function describePlan(plan) {
       width === null ? " depends on the data" : ` ±${number(Number((width / 2).toPrecision(2)))}`,
     ),
   );
-  const after = plan.affordable
-    ? `, and leaves ε ${number(plan.remaining.epsilon)}.`
-    : ", which is more than you have left.";
+  const readsOthers = plan.datasets.length > 0 && !plan.datasets.includes(name);
   return [
-    h("p", {}, "Costs ", h("strong", {}, cost(plan.cost)), after, " A repeat is free."),
+    readsOthers &&
+      note(`This reads ${plan.datasets.join(", ")}, not ${name}, and is charged there.`, "caution"),
+    plan.stored
+      ? h("p", {}, h("strong", {}, "Free"), ": you have paid for this answer.")
+      : describeQuote(plan),
     h("p.row", {}, "Expected error, at 95%:", errors),
     plan.notes.length > 0 && more("What this assumes", notes(plan.notes)),
   ];
-}
-
-/** Prices the form's query whenever typing pauses. */
-function keepPriced(element, preview, signal) {
-  let [timer, latest] = [null, null];
-  async function price() {
-    clearTimeout(timer);
-    preview.ariaBusy = "true";
-    const asked = (latest = api.post("/queries/plan", valuesOf(element)));
-    const content = await asked.then(describePlan, (error) => hint(error.message));
-    if (asked !== latest) return;
-    fill(preview, content);
-    preview.ariaBusy = null;
-  }
-  element.addEventListener("input", () => {
-    clearTimeout(timer);
-    [latest, preview.ariaBusy] = [null, "true"];
-    timer = setTimeout(price, TYPING_PAUSE_MILLISECONDS);
-  });
-  signal.addEventListener("abort", () => clearTimeout(timer));
-  return price;
 }
 
 function columnList(columns, policy, editor) {
@@ -80,41 +71,38 @@ function columnList(columns, policy, editor) {
 }
 
 export async function queryTab(context) {
-  const { name, dataset, policy, signal } = context;
+  const { me, name, dataset, policy, signal } = context;
   const columns = dataset.columns.filter((column) => !rulesOf(policy, column.name).hidden);
-  const [budget, outcome, history, preview] = [
-    stack(),
-    stack(),
-    stack(),
-    h("div.preview", { role: "status" }),
-  ];
+  const [budget, outcome, history] = [stack(), stack(), stack()];
   const [balance, past] = await Promise.all([
     ownBalance(context),
     api.get(route`/datasets/${name}/queries?limit=1`),
   ]);
   const last = past.queries.find((query) => query.has_answer && !query.summary.startsWith("{"));
+  const draftName = `query ${me.name} ${name}`;
+  const draft = session.recall(draftName);
+  const price = pricePanel(
+    async () => describePlan(await api.post("/queries/plan", valuesOf(element)), name),
+    signal,
+  );
 
   const sql = paragraph("sql", "SQL", {
-    value: last?.summary ?? firstQuery(name, columns, policy),
+    value: draft?.sql ?? (last && !isCut(last) ? last.summary : firstQuery(name, columns, policy)),
     required: true,
     class: "sql",
   });
-  const fields = [
-    sql,
-    row(
-      numeric("epsilon", "Epsilon (ε) to pay", {
-        value: last?.epsilon || Math.min(0.1, epsilonLeft(balance) || 0.1),
-        required: true,
-      }),
-      select("mechanism", "Noise", [
-        ["laplace", "Laplace"],
-        ["gaussian", "Gaussian"],
-      ]),
-    ),
-    preview,
-  ];
+  const epsilon = numeric("epsilon", "Epsilon (ε) to pay", {
+    value: draft?.epsilon ?? (last?.epsilon || Math.min(0.1, epsilonLeft(balance) || 0.1)),
+    required: true,
+  });
+  const noise = select("mechanism", "Noise", MECHANISMS, { value: draft?.mechanism });
+  const fields = [sql, row(epsilon, noise), price];
   const element = form(fields, { "Pay and run": run, "Rehearse for free": rehearse });
-  const price = keepPriced(element, preview, signal);
+  element.addEventListener("input", () => {
+    const written = { sql: sql.read(), epsilon: epsilon.control.value, mechanism: noise.read() };
+    session.keep(draftName, written);
+    price.refreshSoon();
+  });
 
   function showAnswer(answer, query) {
     fill(outcome, answerCard(answer, query));
@@ -130,17 +118,17 @@ export async function queryTab(context) {
       showAnswer(await api.post("/queries", body), body.sql);
     } finally {
       fill(budget, budgetSummary(await ownBalance(context)));
-      await Promise.all([showHistory(), price()]);
+      await Promise.all([showHistory(), price.refresh()]);
     }
   }
 
   async function showHistory() {
-    const reopen = async ({ id, summary }) =>
-      showAnswer(await api.get(route`/queries/${id}`), summary);
+    const reopen = async (query) =>
+      showAnswer(await api.get(route`/queries/${query.id}`), textOf(query));
     const earlier = await pagedTable(route`/datasets/${name}/queries`, "queries", [
       ["When", ({ at }) => time(at), "brief"],
-      ["Query", ({ summary }) => h("code", {}, summary)],
-      ["Cost", cost, "number"],
+      ["Query", (query) => h("code", {}, textOf(query))],
+      [balance.rho ? "Cost on its own" : "Cost", cost, "number"],
       ["Answer", (query) => (query.has_answer ? button("Show", () => reopen(query)) : "No answer")],
     ]);
     fill(history, earlier && card("Earlier answers", earlier));
@@ -151,8 +139,8 @@ export async function queryTab(context) {
     last &&
     api
       .get(route`/queries/${last.id}`)
-      .then((answer) => fill(outcome, answerCard(answer, last.summary)));
-  await Promise.all([showHistory(), price(), lastAnswer]);
+      .then((answer) => fill(outcome, answerCard(answer, textOf(last))));
+  await Promise.all([showHistory(), price.refresh(), lastAnswer]);
   return h(
     "div.split.reversed",
     {},

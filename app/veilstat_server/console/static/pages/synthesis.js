@@ -2,6 +2,7 @@ import { api, route } from "../lib/api.js";
 import { card, split } from "../lib/dom.js";
 import { choices, form, numeric, optional, select, when } from "../lib/forms.js";
 import { latestJobPanel } from "../lib/jobs.js";
+import { payment } from "../lib/price.js";
 import { orByRole } from "./risk.js";
 
 const PRIVATE = ["dp", "Differentially private"];
@@ -14,6 +15,7 @@ const MODELS = [
 
 export async function synthesisTab(context) {
   const { name, names, policy, isOwner } = context;
+  const price = policy && !policy.public && payment(context, "gaussian");
   const panel = await latestJobPanel(
     context,
     ["synthesis", "dp_synthesis"],
@@ -22,7 +24,7 @@ export async function synthesisTab(context) {
   const method = select(
     "method",
     "Method",
-    [...(policy ? [PRIVATE] : []), ...(isOwner ? MODELS : [])],
+    [...(price ? [PRIVATE] : []), ...(isOwner ? MODELS : [])],
     {
       hint:
         isOwner &&
@@ -32,12 +34,11 @@ export async function synthesisTab(context) {
   const fields = [
     method,
     choices("columns", "Columns", names, { hint: "With none ticked, all that can be used." }),
-    numeric("rows", "Rows", { min: 1, placeholder: "About as many as there are" }),
-    when(
-      method,
-      (chosen) => chosen === "dp",
-      numeric("epsilon", "Epsilon (ε) to pay", { value: 1, required: true }),
-    ),
+    numeric("rows", "Rows", {
+      min: 1,
+      hint: "If empty, about as many as there are. With survey weights, the whole population.",
+    }),
+    when(method, (chosen) => chosen === "dp", price),
     when(
       method,
       (chosen) => chosen !== "dp",
@@ -53,6 +54,7 @@ export async function synthesisTab(context) {
         columns: columns.length ? columns : undefined,
       }),
     );
+    if (body.method === "dp") price.refresh();
   }
   return split(card("Make synthetic rows", form(fields, { Synthesise: synthesize })), panel);
 }

@@ -3,6 +3,7 @@ import { card, empty, more, row, split } from "../lib/dom.js";
 import { file, form, numeric, select, text } from "../lib/forms.js";
 import { linesOf, networkOf, shapesIn } from "../lib/geojson.js";
 import { latestJobPanel } from "../lib/jobs.js";
+import { payment } from "../lib/price.js";
 import { columnsOfType, mapForm } from "./map-form.js";
 
 const GENERATORS = [
@@ -12,11 +13,13 @@ const GENERATORS = [
 
 export async function tracksTab(context) {
   const [map, times] = [mapForm(context), columnsOfType(context, "timestamp")];
-  if (!map || !times.length || context.policy.privacy_unit === null)
+  const hasUnit = context.policy.privacy_unit !== null || context.policy.link;
+  if (!map || !times.length || !hasUnit)
     return empty(
       "Synthetic tracks need a latitude, a longitude and a timestamp.",
       "The policy must also name a privacy unit: the column that says whose each row is.",
     );
+  const price = payment(context, "laplace");
   const panel = await latestJobPanel(
     context,
     ["tracks"],
@@ -32,6 +35,7 @@ export async function tracksTab(context) {
       anchors && networkOf(await shapesIn(anchors, linesOf, "anchors", "point or line"));
     const body = { ...(await map.read()), ...network, time, generator, tracks, epsilon };
     panel.start(await api.post(route`/datasets/${context.name}/tracks`, body));
+    price.refresh();
   }
   const fields = [
     map.place,
@@ -53,7 +57,7 @@ export async function tracksTab(context) {
       }),
     ),
     map.areas,
-    numeric("epsilon", "Epsilon (ε) to pay", { value: 1, required: true }),
+    price,
   ];
   return split(
     card("Release synthetic tracks", form(fields, { "Pay and release": release })),

@@ -1,5 +1,5 @@
 import { api, route } from "../lib/api.js";
-import { card, fill, h, hint, more, notes, row } from "../lib/dom.js";
+import { announce, card, fill, h, hint, more, notes, row } from "../lib/dom.js";
 import { count, words } from "../lib/format.js";
 import { file, form, lines, numeric, refuse, select, text } from "../lib/forms.js";
 import { table } from "../lib/tables.js";
@@ -93,7 +93,7 @@ export const tableChooser = () =>
 
 /** Sends `chooser`'s file to `path`, with the `detail` field and the options for reading it. */
 export function uploadForm(path, chooser, detail, onUploaded, further = []) {
-  const progress = h("progress", { hidden: true, "aria-label": "Upload" });
+  const progress = h("progress.upload", { hidden: true, "aria-label": "Upload" });
   const showShare = (share) =>
     share < 1 ? (progress.value = share) : progress.removeAttribute("value");
   const detailName = detail.dataset.field;
@@ -136,6 +136,7 @@ export function uploadCard(outcome, onUploaded) {
       h("a.button", { href: route`#/datasets/${reply.name}/columns` }, "Check its columns"),
     );
     suggested = "";
+    if (!outcome.isConnected) return announce("Datasets", readingCard(reply, next));
     fill(outcome, readingCard(reply, next));
     outcome.querySelector("a").focus();
     await onUploaded();

@@ -1,7 +1,7 @@
 // A dataset's versions: adding one, deleting old ones, and erasing people from all of them.
 
 import { api, route } from "../lib/api.js";
-import { button, card, h, hint, note, split } from "../lib/dom.js";
+import { button, card, h, handedOn, hint, note, split } from "../lib/dom.js";
 import { count, number, time } from "../lib/format.js";
 import { form, lines, refuse, select } from "../lib/forms.js";
 import { table } from "../lib/tables.js";
@@ -12,11 +12,15 @@ const MODES = [
   ["replace", "Replace the present ones"],
 ];
 
-function erasureNote({ column, rows_erased, versions, jobs_deleted, unmatched }) {
+function erasureNote(reply) {
+  const { column, rows_erased, versions, jobs_deleted, unmatched } = reply;
   if (!versions.length)
     return note(`No row of any version has such a ${column}. Nothing was erased.`, "caution");
   const jobs = jobs_deleted ? ` ${count(jobs_deleted, "job")} with exact results went too.` : "";
-  const erased = `Erased from ${count(versions.length, "version")}, with ${count(rows_erased, "row")} of the latest.${jobs}`;
+  const linked = Object.entries(reply.linked_rows_erased ?? {})
+    .map(([table, rows]) => ` ${count(rows, "row")} of ${table} went too.`)
+    .join("");
+  const erased = `Erased from ${count(versions.length, "version")}, with ${count(rows_erased, "row")} of the latest.${linked}${jobs}`;
   if (!unmatched.length) return note(erased, "good");
   const missed = `${count(unmatched.length, "id")} matched nobody: ${unmatched.join(", ")}.`;
   return note(`${missed} Check the spelling. The others are gone. ${erased}`, "caution");
@@ -82,8 +86,7 @@ export async function versionsTab(context) {
       ),
     ],
     [
-      context.outcome &&
-        h("div", { role: "status", tabindex: -1, autofocus: true }, context.outcome),
+      handedOn(context.outcome),
       card(
         "Versions",
         hint("Queries and jobs read the latest. All versions share one budget."),

@@ -54,7 +54,10 @@ export function answerCard(answer, sql) {
     results.includes(name) && "number",
   ]);
   const download = () =>
-    save(api.file(route`/queries/${answer.id}`, { headers: { Accept: "text/csv" } }), "answer.csv");
+    save(
+      api.file(route`/queries/${answer.id}`, { headers: { Accept: "text/csv" } }),
+      `answer-${answer.id.slice(0, 8)}.csv`,
+    );
   const price = () =>
     answer.replayed ? "A stored answer, so free." : `Charged ${cost(answer.charged)}.`;
   return card(
@@ -85,7 +88,7 @@ export function answerCard(answer, sql) {
     answer.id &&
       row(
         button("answer.csv", download, "download"),
-        hint(price(), " Ranges and error bars are 95% intervals."),
+        hint(price(), ` Of version ${answer.version}. Ranges and error bars are 95% intervals.`),
       ),
   );
 }

@@ -4,6 +4,7 @@ import { showAnonymized, showSearch } from "./anonymize.js";
 import { showCheck, showHeatmap, showLocationMap } from "./heatmap.js";
 import { showRisk } from "./risk.js";
 import { showPrivateSynthesis, showSynthesis } from "./synthesis.js";
+import { showTables } from "./tables.js";
 import { showTracks, showTracksQuality } from "./tracks.js";
 
 export const RESULTS = {
@@ -12,6 +13,7 @@ export const RESULTS = {
   anonymize: { title: "Anonymised file", show: showAnonymized },
   synthesis: { title: "Synthetic data", show: showSynthesis },
   dp_synthesis: { title: "Private synthetic data", show: showPrivateSynthesis },
+  tables: { title: "Set of tables", show: showTables },
   heatmap: { title: "Heat map", show: showHeatmap },
   heatmap_check: { title: "Check of the points", show: showCheck },
   location_map: { title: "Map of the reports", show: showLocationMap },

@@ -85,7 +85,7 @@ export function showTracks(job, { isOwner, start }) {
     note("These tracks are differentially private. Analysing them costs no more budget.", "good"),
     map,
     figures(
-      [number(result.tracks), "tracks, each one trip"],
+      [number(result.tracks), result.tracks === 1 ? "track, of one trip" : "tracks, each one trip"],
       realTrips(result),
       [cost(result.charged), "charged"],
     ),
