@@ -39,6 +39,7 @@ def jobs_as_subclasses(schemas: Json) -> None:
 
 def send_required_nulls(schemas: Json) -> None:
     """The client leaves nulls out, but a policy must say `"privacy_unit": null`."""
+    schemas["PolicyBody"]["required"] = ["privacy_unit"]  # linked and public tables may say so too
     for schema in schemas.values():
         for name in schema.get("required", ()):
             options = schema["properties"][name].get("anyOf", ())

@@ -29,8 +29,6 @@ from veilstat.privacy.plan.query import (
 )
 from veilstat.privacy.plan.spans import Span, span
 
-_ONE_ROW = {Column("row", ColumnType.INTEGER): pa.array([1])}  # for a SELECT of constants
-
 
 def answer_from(design: MeasurementPlan, measured: Measured, release: Release) -> Answer:
     query = design.query
@@ -107,7 +105,8 @@ def shown_rows(
         aggregate_column(index): pa.array(measured.estimates[aggregate].values, from_pandas=True)
         for index, aggregate in enumerate(query.aggregates)
     }
-    shown, values = present(session, keys | noisy or _ONE_ROW, query.presentation)
+    one_row = {Column("row", ColumnType.INTEGER): pa.array([1])}  # for a SELECT of constants
+    shown, values = present(session, keys | noisy or one_row, query.presentation)
     whole = {name for name, output in query.presentation.outputs if _is_whole(query, output)}
     names = [name for name, _ in query.presentation.outputs]
     columns = [_plain(column, name in whole) for name, column in zip(names, values, strict=True)]
