@@ -16,7 +16,7 @@ SALES = pa.table(
         "buyer": np.arange(ROWS) // 3,
         "region": RANDOM.choice(["north", "south", "west", None], ROWS, p=[0.5, 0.3, 0.1, 0.1]),
         "size": RANDOM.integers(1, 4, ROWS),
-        "day": np.datetime64("2024-01-01") + RANDOM.integers(0, 90, ROWS),
+        "day": np.datetime64("2024-01-01") + RANDOM.integers(0, 90, ROWS).astype("timedelta64[D]"),
         "amount": pa.array(RANDOM.integers(-5, 20, ROWS), mask=RANDOM.random(ROWS) < 0.1),
     }
 )
