@@ -15,7 +15,8 @@ from veilstat.ingest.options import ReadOptions
 from veilstat.ingest.spellings import is_value
 
 MAX_LINE_BYTES = 2**21
-_BUFFER_BYTES = 2 * MAX_LINE_BYTES  # faster than the default of eight times as much
+# Small buffers are faster, but each one's rows take a whole vector's memory for every column.
+_LEAST_BUFFER_BYTES, _BUFFER_BYTES_A_COLUMN = 2 * MAX_LINE_BYTES, 2**13
 _FOOTER_ROWS = 50
 _NOTE = re.compile(
     r"(?i)(sources?|notes?|quelle|anmerkung(en)?|hinweis|fuente|fonte|nota|bron|zdroj|źródło"
@@ -29,11 +30,12 @@ _TOTAL = re.compile(
 def csv_sql(path: Path, width: int, dialect: str = r"delim = ',', new_line = '\n'") -> str:
     """Reads a file into the columns f0, f1 and so on, by default one that `write_body` wrote."""
     columns = ", ".join(f"f{position}: 'VARCHAR'" for position in range(width))
+    buffer_bytes = max(_LEAST_BUFFER_BYTES, width * _BUFFER_BYTES_A_COLUMN)
     return (
         f"read_csv({literal(str(path))}, columns = {{{columns}}}, {dialect}, "
         f"header = false, auto_detect = false, quote = '\"', escape = '\"', "
         "strict_mode = true, compression = 'none', hive_partitioning = false, "
-        f"max_line_size = {MAX_LINE_BYTES}, buffer_size = {_BUFFER_BYTES})"
+        f"max_line_size = {MAX_LINE_BYTES}, buffer_size = {buffer_bytes})"
     )
 
 
