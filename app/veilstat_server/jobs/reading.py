@@ -33,6 +33,7 @@ from veilstat_server.settings import Settings
 
 _SUMMARY = select(*(jobs.c[name] for name in JobSummary.model_fields if name in jobs.c))
 _LINKS = table("datasets", column("name"), column("root"))  # a linked table has its root's budgets
+_OF_COLLECTIONS = table("collection_jobs", column("job_id"))
 
 
 def find_job(connection: Connection, caller: Caller, job_id: str) -> JobSummary:
@@ -143,6 +144,8 @@ def _visible_to(caller: Caller) -> ColumnElement[bool]:
     is_closed = jobs.c.paid & (jobs.c.status == JobStatus.DONE) & _reads_other_than(open_names)
     if caller.has_token:  # an exact result is for the owner, and a person can lose that role
         is_closed |= ~jobs.c.paid & _reads_other_than(owned)
+        if caller.role is not Role.CURATOR:
+            is_closed |= jobs.c.id.in_(select(_OF_COLLECTIONS.c.job_id))
     return current & (jobs.c.client_id == caller.id) & ~is_closed
 
 

@@ -160,9 +160,12 @@ def test_a_curator_who_loses_the_role_loses_the_rows_and_exact_results(person):
     curator = person("curators")
     name = curator.upload({"x": [1]}, policy={})
     job = curator.risk.assess(name, ["x"])
-    curator.collections.create(name, epsilon=1, values=["a", "b"])
+    grid = {"bbox": [0, 0, 1, 1], "columns": 2, "rows": 2}
+    curator.collections.create(name, mechanism="rr", epsilon=1, grid=grid)
+    curator.collections.add_reports(name, {"values": [0, 1, 2, 3] * 25})
+    results = (f"jobs/{job.id}", f"jobs/{curator.collections.heatmap(name).id}")
     demoted = person("analysts", sub=curator.sub)
-    for route in (f"datasets/{name}/profile", f"jobs/{job.id}", f"collections/{name}"):
+    for route in (f"datasets/{name}/profile", f"collections/{name}", *results):
         assert demoted.http.get(f"/v1/{route}").status_code == 404
         assert curator.http.get(f"/v1/{route}").status_code == 200
     with pytest.raises(Forbidden):
