@@ -84,7 +84,7 @@ class MeasurementPlan:
     def threshold(self, meter: Meter) -> int:
         """The noisy count that a key needs, where keys are selected."""
         if self.subtotals:
-            return self.subtotals.threshold(meter)
+            return self.subtotals.design.threshold(meter)
         return meter.threshold(self.selection_share)
 
     def policy_of_rows(self, of_table: Policy) -> Policy:
@@ -278,9 +278,8 @@ def plan_measurements(
             f"may have {design.most_groups:,}. Use fewer keys or aggregates"
             + ("." if all(map(design.is_stated, statistics)) else ", or state bounds and a cap.")
         )
-    if (
-        statistics and not request.select_groups
-    ):  # without any, the groups are all that is asked for
+    # Without statistics, the groups are all that is asked for.
+    if statistics and not request.select_groups:
         design = _with_proposed_groups(design, policy)
     if design.subtotals:
         design.subtotals.design.check_limits()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from veilstat.dp.queries.measure import Measured
 from veilstat.dp.queries.parsing.builder import NO_SUBTOTALS
 from veilstat.dp.release import Release
 from veilstat.dp.tables.design import Quantity, SetDesign
-from veilstat.dp.tables.margins import outer
+from veilstat.dp.tables.margins import Levels, outer
 from veilstat.dp.tables.measure import expected_errors, measure_set, planned_shares
 from veilstat.dp.tables.notes import design_notes, measured_notes
 from veilstat.dp.tables.publication import Publication
@@ -25,6 +25,7 @@ from veilstat.dp.tables.variables import TableVariable, Values
 from veilstat.engines.groups import ARROW_TYPES
 from veilstat.privacy.estimate import ALPHA, Estimate, Interval
 from veilstat.privacy.meter import Meter
+from veilstat.privacy.noise import Mechanism
 from veilstat.privacy.plan.expressions import describe
 from veilstat.privacy.plan.operations import all_of, is_not_null
 from veilstat.privacy.plan.query import Aggregate, Function
@@ -59,16 +60,17 @@ class Subtotals:
     def notes(self) -> Iterator[str]:
         return design_notes(self.design)
 
-    def threshold(self, meter: Meter) -> int:
-        each = Fraction(1, len(self.design.unlisted_keys))
-        return meter.threshold(self.design.selection_share * each, each)
+    @cached_property
+    def _shares(self) -> Callable[[Mechanism], dict[Levels, Fraction]]:
+        """They are the same at every epsilon that a plan tries."""
+        return cache(partial(planned_shares, self.design, self.design.least_layout))
 
     def typical(self, meter: Meter, rows: int) -> dict[Aggregate, Estimate]:
         """For an imagined group in each grouping set, if all values and the cap are known."""
         design, layout = self.design, self.design.least_layout
         if design.unlisted_keys or (cap := design.cap) is None:
             return {}
-        shares = planned_shares(design, layout, meter.mechanism)
+        shares = self._shares(meter.mechanism)
 
         def total(quantity: Quantity) -> Estimate:
             squares = expected_errors(design, layout, meter, shares, quantity, cap)

@@ -11,7 +11,7 @@ from veilstat.core.errors import InvalidRequest
 from veilstat.dp.tables.margins import Margins, WantedTable
 from veilstat.dp.tables.variables import CategoryList, Dimension, TableVariable, Values
 from veilstat.privacy.contributions import ONE_ROW_A_UNIT, RowWeight
-from veilstat.privacy.meter import ALL
+from veilstat.privacy.meter import ALL, Meter
 from veilstat.privacy.plan.expressions import Expression, describe
 from veilstat.privacy.plan.operations import MAX_LIST_LENGTH
 from veilstat.privacy.plan.terms import OnGrid, Sum, portion
@@ -130,6 +130,11 @@ class SetDesign:
             "choosing the cap": self.cap_share,
             "the tables": self.quantity_share * len(self.quantities),
         }
+
+    def threshold(self, meter: Meter) -> int:
+        """The noisy count that a value needs, where values are selected."""
+        each = Fraction(1, len(self.unlisted_keys))
+        return meter.threshold(self.selection_share * each, each)
 
     @cached_property
     def least_layout(self) -> SetLayout:

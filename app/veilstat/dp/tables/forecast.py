@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 
 from veilstat.core.errors import InvalidRequest
 from veilstat.dp.pricing import least_cost, quote
@@ -68,10 +67,10 @@ def forecast(design: SetDesign, request: TablesPlanRequest, account: Account) ->
 
 
 def _selection_notes(design: SetDesign, meter: Meter) -> Iterator[str]:
-    keys, each = design.unlisted_keys, Fraction(1, len(design.unlisted_keys))
+    keys = design.unlisted_keys
     yield (
         f"A value of {', '.join(map(describe, keys))} will need a noisy count of "
-        f"{meter.threshold(design.selection_share * each, each):,} privacy units to be shown."
+        f"{design.threshold(meter):,} privacy units to be shown."
     )
     for room in _ROOMS:
         if design.layout(dict.fromkeys(keys, tuple(range(room)))).size(design.wanted) > MAX_CELLS:
